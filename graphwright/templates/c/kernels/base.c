@@ -1,0 +1,35 @@
+/* What every kernel needs: standard headers, integer helpers and aligned allocation. */
+#ifndef GW_BASE_C
+#define GW_BASE_C
+
+#if !defined(_DEFAULT_SOURCE)
+#define _DEFAULT_SOURCE /* POSIX declarations, even under -std=c11 */
+#endif
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define GW_API static __attribute__((unused))
+#define GW_INLINE static inline __attribute__((always_inline, unused))
+/* For loops over registers: the trip count is a constant once the function is inlined. */
+#if defined(__clang__)
+#define GW_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define GW_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+enum { GW_CACHE_LINE = 64 };
+
+GW_INLINE int64_t gw_min(int64_t a, int64_t b) { return a < b ? a : b; }
+GW_INLINE int64_t gw_max(int64_t a, int64_t b) { return a > b ? a : b; }
+GW_INLINE int64_t gw_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+GW_INLINE int64_t gw_round_up(int64_t a, int64_t b) { return gw_ceil_div(a, b) * b; }
+
+/* Memory aligned to a cache line, for free(). NULL means failure, even for zero bytes. */
+GW_API void *gw_alloc(int64_t bytes) {
+    return aligned_alloc(GW_CACHE_LINE, (size_t)gw_round_up(gw_max(bytes, 1), GW_CACHE_LINE));
+}
+
+#endif

@@ -32,4 +32,6 @@ GW_API void *gw_alloc(int64_t bytes) {
     return aligned_alloc(GW_CACHE_LINE, (size_t)gw_round_up(gw_max(bytes, 1), GW_CACHE_LINE));
 }
 
+GW_API float *gw_alloc_floats(int64_t count) { return gw_alloc(count * (int64_t)sizeof(float)); }
+
 #endif

@@ -32,4 +32,61 @@ typedef struct {
     const void *context;
 } gw_epilogue;
 
+/* The part of an epilogue that a kernel applies in registers, after bias and residual. */
+typedef struct {
+    bool active;
+    float low, high;
+} gw_clamp;
+
+GW_INLINE gw_clamp gw_epilogue_clamp(const gw_epilogue *e) {
+    if (e->activation == GW_RELU) return (gw_clamp){true, 0, INFINITY};
+    if (e->activation == GW_CLIP) return (gw_clamp){true, e->alpha, e->beta};
+    return (gw_clamp){false, -INFINITY, INFINITY};
+}
+
+/* Whether anything is left for gw_epilogue_finish. */
+GW_INLINE bool gw_epilogue_remains(const gw_epilogue *e) {
+    return e->hook || e->activation > GW_CLIP;
+}
+
+/* Add the residual to `count` biased sums, clamp them and store them at y[at]. */
+GW_INLINE void gw_epilogue_store(gw_vec sum, const float *residual, gw_clamp clamp, float *y,
+                                 int64_t at, int64_t count) {
+    if (residual) sum += gw_load_part(residual + at, count);
+    if (clamp.active) sum = gw_vclip(sum, clamp.low, clamp.high);
+    gw_store_part(y + at, sum, count);
+}
+
+#define GW_APPLY(expression)                          \
+    for (int64_t i = 0; i < count; i += GW_LANES) {   \
+        gw_vec x = gw_load_part(y + i, count - i);    \
+        gw_store_part(y + i, expression, count - i);  \
+    }                                                 \
+    break
+
+static void gw_activate(const gw_epilogue *e, float *y, int64_t count) {
+    float alpha = e->alpha, beta = e->beta;
+    switch (e->activation) {
+    case GW_LEAKY_RELU: GW_APPLY(gw_select(x < 0.0f, x * alpha, x));
+    case GW_SIGMOID: GW_APPLY(gw_vsigmoid(x));
+    case GW_TANH: GW_APPLY(gw_vtanh(x));
+    case GW_GELU: GW_APPLY(gw_vgelu(x));
+    case GW_GELU_TANH: GW_APPLY(gw_vgelu_tanh(x));
+    case GW_SILU: GW_APPLY(x * gw_vsigmoid(x));
+    case GW_HARD_SIGMOID: GW_APPLY(gw_vclip(x * alpha + beta, 0, 1));
+    case GW_HARD_SWISH: GW_APPLY(x * gw_vclip(x * (1.0f / 6) + 0.5f, 0, 1));
+    default: break;
+    }
+}
+
+/* The other activations and the hook, on the stored block whose corner y is at (row, column). */
+GW_API void gw_epilogue_finish(const gw_epilogue *e, float *y, int64_t y_stride, int64_t row,
+                               int64_t rows, int64_t column, int64_t columns) {
+    if (columns == y_stride) gw_activate(e, y, rows * columns);
+    else for (int64_t i = 0; i < rows; i++) gw_activate(e, y + i * y_stride, columns);
+    if (!e->hook) return;
+    for (int64_t i = 0; i < rows; i++)
+        e->hook(e->context, y + i * y_stride, row + i, column, columns);
+}
+
 #endif

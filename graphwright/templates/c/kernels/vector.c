@@ -12,13 +12,6 @@
 #define GW_LANES 4
 #endif
 
-/* Without this, clang splits 512-bit vectors in two on CPUs that are tuned for 256 bits. */
-#if defined(__clang__) && GW_LANES == 16
-#define GW_WIDE __attribute__((min_vector_width(512)))
-#else
-#define GW_WIDE
-#endif
-
 typedef float gw_vec __attribute__((vector_size(4 * GW_LANES)));
 /* Also the type of a comparison's result: all ones where it holds. */
 typedef int32_t gw_ivec __attribute__((vector_size(4 * GW_LANES)));
@@ -45,9 +38,9 @@ typedef float gw_unaligned __attribute__((vector_size(4 * GW_LANES), aligned(4),
 #define GW_SHUFFLE(a, b, f, x) __builtin_shuffle(a, b, (gw_ivec){GW_EACH_LANE(f, x)})
 #endif
 
-GW_INLINE GW_WIDE gw_vec gw_splat(float x) { return (gw_vec){GW_EACH_LANE(GW_SAME, x)}; }
-GW_INLINE GW_WIDE gw_vec gw_load(const float *from) { return *(const gw_unaligned *)from; }
-GW_INLINE GW_WIDE void gw_store(float *to, gw_vec x) { *(gw_unaligned *)to = x; }
+GW_INLINE gw_vec gw_splat(float x) { return (gw_vec){GW_EACH_LANE(GW_SAME, x)}; }
+GW_INLINE gw_vec gw_load(const float *from) { return *(const gw_unaligned *)from; }
+GW_INLINE void gw_store(float *to, gw_vec x) { *(gw_unaligned *)to = x; }
 
 /* A mask of the first `count` lanes. */
 GW_INLINE gw_ivec gw_first_lanes(int64_t count) {

@@ -1,0 +1,1 @@
+"""Writers that turn a graph into a target's files."""

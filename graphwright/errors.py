@@ -1,0 +1,21 @@
+"""The errors that graphwright reports to its users."""
+
+
+class GraphwrightError(Exception):
+    """Base of every error whose message is meant for the user."""
+
+
+class ModelError(GraphwrightError):
+    """A model file is missing, damaged or breaks the rules of its format."""
+
+
+class ShapeError(ModelError):
+    """The shapes, dtypes or attributes given to an operator do not fit together."""
+
+
+class UnsupportedError(GraphwrightError):
+    """The model is valid, but graphwright or the chosen target cannot express it."""
+
+
+class InputError(GraphwrightError):
+    """The data or the options given for a model do not suit it."""

@@ -1,0 +1,1 @@
+"""Readers that turn a source model into a graph."""

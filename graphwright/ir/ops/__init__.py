@@ -1,0 +1,10 @@
+"""The ops, a family to a module. Importing this package imports them all.
+
+Names, operands and attributes follow the newest ONNX opset, except where a docstring says more.
+"""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

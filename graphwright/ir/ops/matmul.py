@@ -1,0 +1,101 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from graphwright.ir import guards
+from graphwright.ir.builder import op
+from graphwright.ir.graph import Value
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.registry import composite, primitive
+from graphwright.ir.types import BOOL, FLOAT64, Array, Shape, is_float
+
+
+def matmul_shape(a: Value, b: Value) -> Shape:
+    guards.no_less(min(a.rank, b.rank), 1, "the rank of each operand")
+    guards.same(a.shape[-1], b.shape[-2 if b.rank > 1 else 0], "the inner size")
+    batch = guards.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.rank > 1 else ()))
+
+
+@primitive("MatMul", shape=matmul_shape, alike=(0, 1))
+def matmul(a: Array, b: Array) -> Array:
+    return np.matmul(a, b)
+
+
+def swap_last_axes(x: Value) -> Value:
+    return op.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+def _linear_shape(x: Value, weight: Value, bias: Value | None) -> Shape:
+    guards.no_less(x.rank, 1, "the rank of the input")
+    guards.same(weight.rank, 2, "the rank of the weight")
+    guards.same(x.shape[-1], weight.shape[1], "the number of input features")
+    if bias is not None:
+        guards.same(bias.rank, 1, "the rank of the bias")
+        guards.same(bias.shape[0], weight.shape[0], "the size of the bias")
+    return (*x.shape[:-1], weight.shape[0])
+
+
+@composite("Linear", shape=_linear_shape, alike=(0, 1, 2))
+def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
+    """PyTorch's: the weight is (outputs, inputs), and the bias a vector."""
+    y = x @ op.Transpose(weight, perm=(1, 0))
+    return y if bias is None else y + bias
+
+
+@composite("Gemm", alike=(0, 1, 2))
+def gemm(
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: bool = False,
+    transB: bool = False,
+) -> Value:
+    y = (op.Transpose(a, perm=(1, 0)) if transA else a) @ (
+        op.Transpose(b, perm=(1, 0)) if transB else b
+    )
+    whole = is_float(a.dtype) or (alpha % 1 == 0 and beta % 1 == 0)
+    dtype = a.dtype if whole else FLOAT64
+    y = cast(y, dtype) if alpha == 1 else cast(y, dtype) * alpha
+    if c is not None and beta != 0:
+        y = y + (cast(c, dtype) if beta == 1 else cast(c, dtype) * beta)
+    return cast(y, a.dtype)
+
+
+@composite("ScaledDotProductAttention", alike=(0, 1, 2))
+def scaled_dot_product_attention(
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None = None,
+    *,
+    scale: float | None = None,
+    is_causal: bool = False,
+) -> Value:
+    """PyTorch's, on (..., positions, features). A bool mask keeps; a float one is added.
+
+    The causal mask is aligned at the top left. A query that may see no key gives zeros.
+    """
+    features = query.shape[-1]
+    scores = query @ swap_last_axes(key)
+    if scale is None and isinstance(features, int):
+        scale = 1 / math.sqrt(features)
+    if scale is None:
+        scores = scores / op.Sqrt(op.Cast(features, to=scores.dtype))
+    elif scale != 1:
+        scores = scores * scale
+    if is_causal:
+        rows, columns = (op.Range(0, size, 1) for size in scores.shape[-2:])
+        scores = op.Where(columns <= op.Unsqueeze(rows, [1]), scores, -math.inf)
+    if mask is None:
+        return op.Softmax(scores) @ value
+    scores = op.Where(mask, scores, -math.inf) if mask.dtype == BOOL else scores + mask
+    blind = op.Equal(op.ReduceMax(scores, [-1]), -math.inf)
+    return op.Where(blind, 0, op.Softmax(scores)) @ value

@@ -1,0 +1,140 @@
+"""Cutting and padding along axes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphwright.errors import ShapeError
+from graphwright.ir import dims, guards
+from graphwright.ir.dims import Dim
+from graphwright.ir.graph import Value
+from graphwright.ir.ops.rules import fresh_shape, item_count, moved, partial_dims
+from graphwright.ir.registry import primitive
+from graphwright.ir.types import Array, Shape
+
+ENDLESS = 2**31 - 1
+"""Exporters write this or more for "to the end"; a symbolic size is taken to be below it."""
+
+PAD_MODES = ("constant", "reflect", "edge", "wrap")
+
+
+class Span(NamedTuple):
+    """The items ``start + i * step`` for ``i`` in ``range(length)``, all within the axis."""
+
+    start: Dim
+    step: int
+    length: Dim
+
+
+def _clamp(position: Dim, size: Dim, low: Dim, high: Dim) -> Dim:
+    """A slice bound counted from the front and clamped."""
+    if isinstance(position, int) and not isinstance(size, int) and abs(position) >= ENDLESS:
+        return high if position > 0 else low
+    if dims.at_least(-1, position):
+        position = position + size
+    elif not dims.at_least(position, 0):
+        # -1 where the position is negative and 0 elsewhere, without a branch.
+        position = position - size * dims.maximum(dims.minimum(position, 0), -1)
+    return dims.minimum(dims.maximum(position, low), high)
+
+
+def _span(size: Dim, start: Dim | None, end: Dim | None, step: Dim | None) -> Span | None:
+    if step == 0:
+        raise ShapeError("a step is zero")
+    if start is None or end is None or not isinstance(step, int):
+        return None
+    high = size if step > 0 else size - 1
+    first, last = _clamp(start, size, 0, high), _clamp(end, size, 0 if step > 0 else -1, high)
+    distance = dims.maximum(last - first if step > 0 else first - last, 0)
+    return Span(first, step, dims.ceildiv(distance, abs(step)))
+
+
+def slice_spans(
+    x: Value, starts: Value, ends: Value, axes: Value | None, steps: Value | None
+) -> dict[int, Span | None] | None:
+    """What a Slice takes from each axis that it names; None for whatever depends on data."""
+    count = item_count(starts)
+    named = list(range(count)) if axes is None else axes.ints
+    if named is None:
+        return None
+    strides = [1] * count if steps is None else partial_dims(steps)
+    if not count == item_count(ends) == len(named) == len(strides):
+        raise ShapeError("starts, ends, axes and steps differ in length")
+    bounds = zip(
+        guards.axis_indices(named, x.rank), partial_dims(starts), partial_dims(ends), strides
+    )
+    return {axis: _span(x.shape[axis], start, end, step) for axis, start, end, step in bounds}
+
+
+def _slice_shape(x: Value, *bounds: Value) -> Shape:
+    spans = slice_spans(x, *bounds)
+    if spans is None:
+        return fresh_shape(x.rank)
+    sizes = {axis: dims.fresh() if span is None else span.length for axis, span in spans.items()}
+    return tuple(sizes.get(axis, size) for axis, size in enumerate(x.shape))
+
+
+@primitive("Slice", shape=_slice_shape, contents=moved(), exact=True)
+def strided_slice(
+    x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
+) -> Array:
+    """As Python's slices, except that a backward slice from before the front takes item 0."""
+    index = [slice(None)] * x.ndim
+    for i, (start, end) in enumerate(zip(starts.ravel().tolist(), ends.ravel().tolist())):
+        axis = i if axes is None else int(axes.flat[i])
+        step = 1 if steps is None else int(steps.flat[i])
+        index[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return x[tuple(index)]
+
+
+def pad_amounts(
+    x: Value, pads: Value, axes: Value | None
+) -> list[tuple[Dim | None, Dim | None]] | None:
+    """What a Pad adds before and after every axis of ``x``; None for whatever depends on data."""
+    named = list(range(x.rank)) if axes is None else axes.ints
+    if named is None or not pads.has_rank or not isinstance(dims.product(pads.shape), int):
+        return None
+    given = partial_dims(pads)
+    guards.same(len(given), 2 * len(named), "the number of pads")
+    amounts = dict(zip(guards.axis_indices(named, x.rank), zip(given, given[len(named) :])))
+    return [amounts.get(axis, (0, 0)) for axis in range(x.rank)]
+
+
+def _pad_shape(x: Value, pads: Value, _: Value | None, axes: Value | None, *, mode: str) -> Shape:
+    if mode not in PAD_MODES:
+        raise ShapeError(f"there is no padding mode {mode!r}")
+    amounts = pad_amounts(x, pads, axes)
+    if amounts is None:
+        return fresh_shape(x.rank)
+    return tuple(
+        dims.fresh()
+        if before is None or after is None
+        else guards.no_less(size + before + after, 0, "a padded size")
+        for size, (before, after) in zip(x.shape, amounts)
+    )
+
+
+@primitive("Pad", shape=_pad_shape, alike=(0, 2), exact=True)
+def pad(
+    x: Array,
+    pads: Array,
+    value: Array | None = None,
+    axes: Array | None = None,
+    *,
+    mode: str = "constant",
+) -> Array:
+    """Negative amounts crop first, and the border modes then repeat only what is left."""
+    named = range(x.ndim) if axes is None else axes.ravel().tolist()
+    widths = [(0, 0)] * x.ndim
+    for axis, (before, after) in zip(named, pads.reshape(2, -1).T.tolist(), strict=True):
+        widths[axis] = (before, after)
+    shape = [size + before + after for size, (before, after) in zip(x.shape, widths)]
+    x = x[tuple(slice(max(-b, 0), max(n + min(a, 0), 0)) for n, (b, a) in zip(x.shape, widths))]
+    if mode == "constant":
+        fill = np.zeros((), x.dtype) if value is None or value.size == 0 else value.reshape(())
+        result = np.full(shape, "" if value is None and x.dtype == object else fill, x.dtype)
+        result[tuple(slice(max(b, 0), max(b, 0) + n) for n, (b, _) in zip(x.shape, widths))] = x
+        return result
+    return np.pad(x, np.maximum(widths, 0), mode) if x.ndim else x  # type: ignore[call-overload]

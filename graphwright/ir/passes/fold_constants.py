@@ -1,0 +1,48 @@
+"""Compute at conversion time the nodes whose operands are all constants."""
+
+from __future__ import annotations
+
+import math
+
+from graphwright.errors import InputError, ShapeError
+from graphwright.ir.evaluate import run_kernel
+from graphwright.ir.graph import Graph, Node, Role, Value, constant
+from graphwright.ir.infer import SMALL
+from graphwright.ir.rewrite import rewrite
+
+MAX_GROWTH = 1 << 20
+"""The most items by which folding may make a graph's constants grow, for each node."""
+
+
+def fold_constants(graph: Graph, *, weights: bool = False) -> bool:
+    """Fold literals and buffers. Parameters stay trainable unless ``weights`` folds them too.
+
+    Without ``weights`` the graph may be bound for source, where a large constant made from small
+    ones reads better as the call that makes it.
+    """
+    growth = MAX_GROWTH if weights else SMALL
+    return rewrite(graph, lambda node: _fold(node, weights, growth))
+
+
+def _fold(node: Node, weights: bool, growth: int) -> list[Value] | None:
+    operands = node.operands
+    if node.op.random or node.op.effect or any(value.data is None for value in operands):
+        return None
+    if node.subgraphs or (not weights and any(value.role is Role.PARAMETER for value in operands)):
+        return None
+    if not all(v.has_rank and all(isinstance(n, int) for n in v.shape) for v in node.outputs):
+        return None
+    if sum(map(_items, node.outputs)) > sum(map(_items, operands)) + growth:
+        return None
+    try:
+        results = run_kernel(node, [None if value is None else value.data for value in node.inputs])
+    except (IndexError, ValueError, ZeroDivisionError, InputError, ShapeError):
+        return None  # The node may stand in a branch that never runs; if it runs, it fails then.
+    stored = next((value for value in operands if value.role is not Role.LITERAL), None)
+    if stored is None:
+        return [constant(result) for result in results]
+    return [constant(result, Role.BUFFER, stored.name) for result in results]
+
+
+def _items(value: Value) -> int:
+    return math.prod(size for size in value.shape if isinstance(size, int))

@@ -1,0 +1,38 @@
+"""The clean-up that every graph gets between its frontend and anything else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from graphwright.ir.graph import Graph
+from graphwright.ir.passes.canonicalize import canonicalize
+from graphwright.ir.passes.common_subexpressions import merge_common_subexpressions
+from graphwright.ir.passes.fold_branches import fold_branches
+from graphwright.ir.passes.fold_constants import fold_constants
+from graphwright.ir.passes.fold_shapes import fold_shapes
+from graphwright.ir.rewrite import remove_dead_code
+
+_MAX_ROUNDS = 8
+
+
+def simplify(
+    graph: Graph, *, weights: bool = False, after_pass: Callable[[Graph], None] | None = None
+) -> None:
+    """Run the passes until none changes anything. ``weights`` lets folding swallow parameters."""
+    passes: list[Callable[[Graph], bool]] = [
+        fold_branches,
+        fold_shapes,
+        canonicalize,
+        partial(fold_constants, weights=weights),
+        merge_common_subexpressions,
+    ]
+    remove_dead_code(graph)
+    for _ in range(_MAX_ROUNDS):
+        changed = False
+        for run_pass in passes:
+            changed |= run_pass(graph)
+            if after_pass is not None:
+                after_pass(graph)
+        if not changed:
+            return

@@ -1,0 +1,122 @@
+"""The types of values. Element types are NumPy dtypes; strings are ``object``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from graphwright.errors import ShapeError
+from graphwright.ir import dims
+from graphwright.ir.dims import Dim
+
+Array: TypeAlias = np.ndarray[Any, Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[Dim, ...]
+Ints: TypeAlias = tuple[int, ...]
+
+BOOL: DType = np.dtype(np.bool_)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+STRING: DType = np.dtype(object)
+HALVES = (FLOAT16, BFLOAT16)
+
+
+def is_float(dtype: DType) -> bool:
+    """Whether ``dtype`` is a floating-point type of any width."""
+    return dtype.kind == "f" or "float" in dtype.name
+
+
+def is_integer(dtype: DType) -> bool:
+    """Whether ``dtype`` is an integer type of any width; bool is not."""
+    return dtype.kind in "iu" or "int" in dtype.name
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A tensor. ``shape`` is None where even the rank is unknown."""
+
+    dtype: DType
+    shape: Shape | None
+
+    def __str__(self) -> str:
+        sizes = "..." if self.shape is None else ", ".join(map(str, self.shape))
+        return f"{'string' if self.dtype == STRING else self.dtype.name}[{sizes}]"
+
+
+@dataclass(frozen=True)
+class SequenceType:
+    """A list of tensors. A fresh symbol in ``element`` may differ from one item to the next."""
+
+    element: Type
+
+    def __str__(self) -> str:
+        return f"sequence<{self.element}>"
+
+
+@dataclass(frozen=True)
+class OptionalType:
+    """A tensor or a sequence, or None."""
+
+    element: Type
+
+    def __str__(self) -> str:
+        return f"optional<{self.element}>"
+
+
+Type: TypeAlias = TensorType | SequenceType | OptionalType
+
+
+def tensor_of(type_: Type) -> TensorType:
+    """The tensor type inside any number of sequences and optionals."""
+    return type_ if isinstance(type_, TensorType) else tensor_of(type_.element)
+
+
+def map_dims(type_: Type, function: Callable[[Dim], Dim]) -> Type:
+    """``type_`` with ``function`` applied to each of its sizes."""
+    if not isinstance(type_, TensorType):
+        return type(type_)(map_dims(type_.element, function))
+    if type_.shape is None:
+        return type_
+    return TensorType(type_.dtype, tuple(map(function, type_.shape)))
+
+
+def join(a: Type, b: Type) -> Type:
+    """The narrowest type that holds values of both; sizes that differ get fresh symbols."""
+    if isinstance(a, OptionalType) or isinstance(b, OptionalType):
+        return OptionalType(
+            join(*(t.element if isinstance(t, OptionalType) else t for t in (a, b)))
+        )
+    if isinstance(a, SequenceType) and isinstance(b, SequenceType):
+        return SequenceType(join(a.element, b.element))
+    if not (isinstance(a, TensorType) and isinstance(b, TensorType)) or a.dtype != b.dtype:
+        raise ShapeError(f"one value cannot be both {a} and {b}")
+    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+        return TensorType(a.dtype, None)
+    return TensorType(
+        a.dtype, tuple(x if x == y else dims.fresh() for x, y in zip(a.shape, b.shape))
+    )
+
+
+def hide_inner_sizes(types: list[Type], since: int) -> list[Type]:
+    """Give a fresh symbol to each size that depends on one made after the watermark ``since``.
+
+    Sizes found inside a subgraph or a decomposition have no meaning outside it.
+    """
+    renamed: dict[Dim, Dim] = {}
+
+    def hide(dim: Dim) -> Dim:
+        if not any(dims.is_fresh(name, since) for name in dims.symbols(dim)):
+            return dim
+        if dim not in renamed:
+            renamed[dim] = dims.fresh()
+        return renamed[dim]
+
+    return [map_dims(type_, hide) for type_ in types]

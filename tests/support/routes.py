@@ -1,0 +1,62 @@
+"""The four ways in which a graph gets run."""
+
+import importlib.util
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from graphwright.frontends import onnx as onnx_frontend
+from graphwright.ir import check
+from tests.support.models import assert_matches, run_onnxruntime
+
+ROUTES = ("numpy", "native", "pytorch", "onnx")
+
+
+def import_file(path):
+    spec = importlib.util.spec_from_file_location("emitted_model", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def prepare(graph, route, folder):
+    """A function from a dict of inputs to the list of outputs. Files go in ``folder``."""
+    if route == "onnx":
+        from graphwright.emitters import onnx
+
+        onnx.emit(graph, folder / "model.onnx")
+        return lambda inputs: run_onnxruntime(folder / "model.onnx", inputs)
+    if route == "pytorch":
+        import torch
+
+        from graphwright.emitters import pytorch
+
+        pytorch.emit(graph, folder)
+        module = import_file(folder / "model.py").load()
+
+        def run(inputs):
+            with torch.no_grad():
+                result = module(*(torch.from_numpy(np.array(inputs[x.name])) for x in graph.inputs))
+            return [y.numpy() for y in (result if isinstance(result, tuple) else [result])]
+
+        return run
+    from graphwright.runtime import compile_graph
+
+    compiled = compile_graph(graph, engine=route, threads=1)
+    return lambda inputs: list(compiled.run(inputs).values())
+
+
+def run_route(model, route, *input_sets):
+    """The outputs of an ONNX model for each set of inputs, from one conversion."""
+    graph = onnx_frontend.load(model)
+    check(graph)
+    with tempfile.TemporaryDirectory() as folder:
+        run = prepare(graph, route, Path(folder))
+        return [run(inputs) for inputs in input_sets]
+
+
+def assert_route_matches(model, route, *input_sets, tolerance=1e-5):
+    """Compare a route with ONNX Runtime on the original."""
+    for inputs, actual in zip(input_sets, run_route(model, route, *input_sets)):
+        assert_matches(actual, run_onnxruntime(model, inputs), tolerance)

@@ -13,12 +13,15 @@
 
 #define GW_API static __attribute__((unused))
 #define GW_INLINE static inline __attribute__((always_inline, unused))
-/* For loops over registers: the trip count is a constant once the function is inlined. */
+/* For loops over registers, whose trip count is a constant. */
 #if defined(__clang__)
 #define GW_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define GW_UNROLL _Pragma("GCC unroll 16")
 #endif
+/* The same where `count` is a constant only once its function is inlined. clang unrolls before
+ * that, and needs the limit. */
+#define GW_REPEAT(i, count, limit) GW_UNROLL for (int i = 0; i < (limit); i++) if (i < (count))
 
 enum { GW_CACHE_LINE = 64 };
 

@@ -23,67 +23,67 @@ GW_API void gw_average_pool(gw_pool *pool, const gw_pooling_args *args);
 GW_API void gw_global_average_pool(gw_pool *pool, const float *x, float *y, int64_t batch,
                                    int64_t pixels, int64_t channels);
 
-/* One output pixel, at `at`, of the image that starts at x. */
-GW_INLINE void gw_pool_pixel(const gw_pooling_args *p, const float *x, const int64_t at[GW_AXES],
-                             float *y, bool average) {
-    const gw_window *window = &p->window;
-    const gw_extent *extent = &p->extent;
-    int64_t taps[GW_AXES], step[GW_AXES], first = 0, stride = p->channels, divisor = 1;
-    GW_UNROLL for (int axis = GW_AXES - 1; axis >= 0; axis--) {
-        gw_span span = gw_span_at(window, extent, axis, at[axis]);
-        taps[axis] = span.end - span.first;
-        step[axis] = window->dilation[axis] * stride;
-        first += span.start * stride + span.first * step[axis];
-        stride *= extent->input[axis];
-        int64_t padded_end = extent->input[axis] + p->pad_end[axis];
-        divisor *= p->count_include_pad ? gw_clip_taps(window, axis, span.start, padded_end).end
-                                        : taps[axis];
-    }
-    for (int64_t c = 0, channels = p->channels; c < channels; c += GW_LANES) {
+typedef struct {
+    gw_pool *pool;
+    const gw_pooling_args *args;
+    bool average;
+} gw_pooling_job;
+
+/* One output pixel, from the window whose tap 0 is at x[at]. */
+GW_INLINE void gw_pool_pixel(const float *x, int64_t at, const gw_tap *taps, int64_t tap_count,
+                             float *y, int64_t channels, bool average, float divisor) {
+    for (int64_t c = 0; c < channels; c += GW_LANES) {
         gw_vec result = gw_splat(average ? 0 : -INFINITY);
-        for (int64_t d = 0; d < taps[0]; d++)
-            for (int64_t h = 0; h < taps[1]; h++)
-                for (int64_t w = 0; w < taps[2]; w++) {
-                    int64_t from = first + d * step[0] + h * step[1] + w * step[2] + c;
-                    gw_vec value = gw_load_part(x + from, channels - c);
-                    result = average ? result + value : gw_vmax(result, value);
-                }
-        gw_store_part(y + c, average ? result / (float)divisor : result, channels - c);
+        for (int64_t i = 0; i < tap_count; i++) {
+            gw_vec value = gw_load_part(x + (at + c + taps[i].offset), channels - c);
+            result = average ? result + value : gw_vmax(value, result);
+        }
+        gw_store_part(y + c, average ? result / divisor : result, channels - c);
     }
 }
 
-GW_INLINE void gw_pool_pixels(const gw_pooling_args *p, int64_t begin, int64_t end, bool average) {
-    const int64_t *output = p->extent.output;
+/* How many taps fall inside the input or its padding. */
+static int64_t gw_padded_taps(const gw_pooling_args *p, const gw_reach *reach) {
+    int64_t count = 1;
+    for (int axis = 0; axis < GW_AXES; axis++) {
+        int64_t end = p->extent.input[axis] + p->pad_end[axis];
+        count *= gw_clip_taps(&p->window, axis, reach->span[axis].start, end).end;
+    }
+    return count;
+}
+
+static void gw_pooling_task(const void *context, int64_t begin, int64_t end, int thread) {
+    const gw_pooling_job *job = context;
+    const gw_pooling_args *p = job->args;
+    int64_t channels = p->channels;
+    gw_tap *taps = gw_tap_scratch(job->pool, thread, &p->window);
+    if (!taps) return;
     for (int64_t pixel = begin; pixel < end;) {
-        int64_t line = pixel / output[2], plane = line / output[1];
-        int64_t at[GW_AXES] = {plane % output[0], line % output[1], pixel % output[2]};
-        const float *x = p->x + plane / output[0] * gw_volume(p->extent.input) * p->channels;
-        for (; at[2] < output[2] && pixel < end; at[2]++, pixel++)
-            gw_pool_pixel(p, x, at, p->y + pixel * p->channels, average);
+        gw_reach reach = gw_reach_at(&p->window, &p->extent, pixel);
+        int64_t count = gw_list_taps(&p->window, &p->extent, channels, &reach, taps);
+        float divisor = (float)(p->count_include_pad ? gw_padded_taps(p, &reach) : count);
+        int64_t at = reach.pixel * channels, last = gw_min(end, pixel + reach.run);
+        for (; pixel < last; pixel++, at += p->window.stride[2] * channels) {
+            float *y = p->y + pixel * channels;
+            if (job->average) gw_pool_pixel(p->x, at, taps, count, y, channels, true, divisor);
+            else gw_pool_pixel(p->x, at, taps, count, y, channels, false, 1);
+        }
     }
 }
 
-static void gw_max_pool_task(const void *context, int64_t begin, int64_t end, int thread) {
-    (void)thread;
-    gw_pool_pixels(context, begin, end, false);
-}
-
-static void gw_average_pool_task(const void *context, int64_t begin, int64_t end, int thread) {
-    (void)thread;
-    gw_pool_pixels(context, begin, end, true);
-}
-
-static void gw_run_pooling(gw_pool *pool, const gw_pooling_args *args, gw_task *task) {
-    double cycles = 20 + 2 * gw_ceil_div(args->channels, GW_LANES) * gw_volume(args->window.size);
-    gw_parallel(pool, args->extent.batch * gw_volume(args->extent.output), cycles, task, args);
+static void gw_run_pooling(gw_pool *pool, const gw_pooling_args *args, bool average) {
+    gw_pooling_job job = {pool, args, average};
+    double cycles = 10 + 2 * gw_ceil_div(args->channels, GW_LANES) * gw_volume(args->window.size);
+    gw_parallel(pool, args->extent.batch * gw_volume(args->extent.output), cycles, gw_pooling_task,
+                &job);
 }
 
 GW_API void gw_max_pool(gw_pool *pool, const gw_pooling_args *args) {
-    gw_run_pooling(pool, args, gw_max_pool_task);
+    gw_run_pooling(pool, args, false);
 }
 
 GW_API void gw_average_pool(gw_pool *pool, const gw_pooling_args *args) {
-    gw_run_pooling(pool, args, gw_average_pool_task);
+    gw_run_pooling(pool, args, true);
 }
 
 /* Pixels are summed in batches, which keeps the rounding error of a large image small. */

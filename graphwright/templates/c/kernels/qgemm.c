@@ -103,7 +103,7 @@ static void gw_widen_row(const gw_qmatrix *a, int64_t row, int64_t k, int16_t *r
 GW_INLINE void gw_qtile(const int16_t *a, int rows, int64_t depth, const int16_t *b, int32_t *y,
                         int64_t y_stride, int64_t columns) {
 #define GW_EACH_QSUM \
-    GW_UNROLL for (int i = 0; i < rows; i++) GW_UNROLL for (int j = 0; j < GW_QVECTORS; j++)
+    GW_REPEAT(i, rows, GW_QROWS) GW_UNROLL for (int j = 0; j < GW_QVECTORS; j++)
     gw_uvec sum[GW_QROWS][GW_QVECTORS];
     GW_EACH_QSUM sum[i][j] = (gw_uvec){0};
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k += 2, b += 2 * GW_QPANEL) {

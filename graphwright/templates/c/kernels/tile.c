@@ -23,52 +23,58 @@ typedef struct {
     uintptr_t ahead, ahead_step;
 } gw_strip;
 
-/* Rows [first, first + rows), where `rows` and `vectors` are constants. */
+#define GW_EACH_ROW GW_REPEAT(i, rows, GW_TILE_ROWS)
+#define GW_EACH_VECTOR GW_REPEAT(j, vectors, GW_PANEL_VECTORS)
+#define GW_EACH_SUM GW_EACH_ROW GW_EACH_VECTOR
+
+/* In the next three functions, `rows` and `vectors` are constants. */
+typedef gw_vec gw_sums[GW_TILE_ROWS][GW_PANEL_VECTORS];
+
+GW_INLINE void gw_tile_step(gw_sums sum, const float *const *a, int64_t k, const float *b, int rows,
+                            int vectors) {
+    gw_vec weights[GW_PANEL_VECTORS];
+    GW_EACH_VECTOR weights[j] = gw_pin(gw_load(b + j * GW_LANES));
+    GW_EACH_SUM sum[i][j] = gw_pin(sum[i][j] + a[i][k] * weights[j]);
+}
+
+GW_INLINE void gw_tile_store(const gw_strip *s, gw_sums sum, int64_t first, int rows, int vectors) {
+    const float *bias = s->bias, *addend = s->addend;
+    float *y = s->y;
+    int64_t at[GW_TILE_ROWS], count[GW_PANEL_VECTORS];
+    GW_EACH_ROW at[i] = s->y_rows[first + i];
+    GW_EACH_VECTOR count[j] = j < vectors - 1 ? GW_LANES : s->columns - j * GW_LANES;
+    if (bias) GW_EACH_SUM sum[i][j] += gw_load_part(bias + j * GW_LANES, count[j]);
+    if (addend) GW_EACH_SUM sum[i][j] += gw_load_part(addend + at[i] + j * GW_LANES, count[j]);
+    if (s->clamp.active) GW_EACH_SUM sum[i][j] = gw_vclip(sum[i][j], s->clamp.low, s->clamp.high);
+    GW_EACH_SUM gw_store_part(y + at[i] + j * GW_LANES, sum[i][j], count[j]);
+}
+
+/* Rows [first, first + rows) of a strip. */
 GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
-    /* A small tile keeps several sums of each output, or it would wait for the latency of FMA. */
-    const int sets = rows * vectors <= 2 ? 4 : rows * vectors <= 6 ? 2 : 1;
-    gw_vec sum[GW_TILE_UNROLL][GW_TILE_ROWS][GW_PANEL_VECTORS];
-    GW_UNROLL for (int set = 0; set < sets; set++)
-        GW_UNROLL for (int i = 0; i < rows; i++)
-            GW_UNROLL for (int j = 0; j < vectors; j++) sum[set][i][j] = gw_splat(0);
-    GW_UNROLL for (int i = 0; i < rows; i++)
-        GW_UNROLL for (int j = 0; j < vectors * GW_LANES; j += GW_CACHE_LINE / 4)
-            __builtin_prefetch((s->addend ? s->addend : s->y) + s->y_rows[first + i] + j);
+    /* A small tile keeps two sums of each output, or it would wait for the latency of FMA. */
+    const int sets = rows * vectors <= 6 ? 2 : 1;
+    gw_sums sum[2];
+    GW_REPEAT(set, sets, 2) GW_EACH_SUM sum[set][i][j] = gw_splat(0);
 
-    const float *a[GW_TILE_ROWS], *b = s->b;
-    GW_UNROLL for (int i = 0; i < rows; i++) a[i] = s->a + s->a_rows[first + i];
+    const float *a[GW_TILE_ROWS], *b = s->b, *touched = s->addend ? s->addend : s->y;
+    GW_EACH_ROW a[i] = s->a + s->a_rows[first + i];
+    GW_EACH_SUM if (j * sizeof(gw_vec) % GW_CACHE_LINE == 0)
+        __builtin_prefetch(touched + s->y_rows[first + i] + j * GW_LANES);
+
     uintptr_t ahead = s->ahead;
-
-#define GW_TILE_STEP(set, k)                                                             \
-    GW_UNROLL for (int i = 0; i < rows; i++) GW_UNROLL for (int j = 0; j < vectors; j++) \
-        sum[set][i][j] += a[i][k] * gw_load(b + j * GW_LANES);                           \
-    b += vectors * GW_LANES
-
     for (int64_t tap = 0; tap < s->tap_count; tap++) {
         int64_t k = s->taps[tap], end = k + s->depth;
         for (; k <= end - GW_TILE_UNROLL; k += GW_TILE_UNROLL) {
             __builtin_prefetch((const void *)ahead, 0, 2);
             ahead += s->ahead_step;
-            GW_UNROLL for (int u = 0; u < GW_TILE_UNROLL; u++) { GW_TILE_STEP(u % sets, k + u); }
+            GW_UNROLL for (int u = 0; u < GW_TILE_UNROLL; u++, b += vectors * GW_LANES)
+                gw_tile_step(sum[u % 2 * (sets - 1)], a, k + u, b, rows, vectors);
         }
-        for (; k < end; k++) { GW_TILE_STEP(0, k); }
+        for (; k < end; k++, b += vectors * GW_LANES) gw_tile_step(sum[0], a, k, b, rows, vectors);
     }
     s->ahead = ahead;
-
-    const float *bias = s->bias, *addend = s->addend;
-    float *y = s->y;
-    gw_clamp clamp = s->clamp;
-    int64_t last = s->columns - (vectors - 1) * GW_LANES;
-#define GW_EACH_SUM \
-    GW_UNROLL for (int i = 0; i < rows; i++) GW_UNROLL for (int j = 0; j < vectors; j++)
-#define GW_COUNT (j < vectors - 1 ? GW_LANES : last)
-    GW_UNROLL for (int set = 1; set < sets; set++) GW_EACH_SUM sum[0][i][j] += sum[set][i][j];
-    int64_t at[GW_TILE_ROWS];
-    GW_UNROLL for (int i = 0; i < rows; i++) at[i] = s->y_rows[first + i];
-    if (bias) GW_EACH_SUM sum[0][i][j] += gw_load_part(bias + j * GW_LANES, GW_COUNT);
-    if (addend) GW_EACH_SUM sum[0][i][j] += gw_load_part(addend + at[i] + j * GW_LANES, GW_COUNT);
-    if (clamp.active) GW_EACH_SUM sum[0][i][j] = gw_vclip(sum[0][i][j], clamp.low, clamp.high);
-    GW_EACH_SUM gw_store_part(y + at[i] + j * GW_LANES, sum[0][i][j], GW_COUNT);
+    if (sets == 2) GW_EACH_SUM sum[0][i][j] += sum[1][i][j];
+    gw_tile_store(s, sum[0], first, rows, vectors);
 }
 
 #define GW_DEFINE_STRIP(vectors)                                                           \

@@ -42,6 +42,15 @@ GW_INLINE gw_vec gw_splat(float x) { return (gw_vec){GW_EACH_LANE(GW_SAME, x)}; 
 GW_INLINE gw_vec gw_load(const float *from) { return *(const gw_unaligned *)from; }
 GW_INLINE void gw_store(float *to, gw_vec x) { *(gw_unaligned *)to = x; }
 
+/* x, held in a register at this point. In a tile that fills the registers, gcc otherwise loads a
+ * value again at each use, or reorders the sums until they spill. */
+GW_INLINE gw_vec gw_pin(gw_vec x) {
+#if !defined(__clang__) && (GW_LANES == 8 && defined(__AVX__) || defined(__AVX512F__))
+    __asm__ volatile("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* A mask of the first `count` lanes. */
 GW_INLINE gw_ivec gw_first_lanes(int64_t count) {
     return (gw_ivec){GW_EACH_LANE(GW_XOR, 0)} < (int32_t)gw_min(count, GW_LANES);

@@ -9,7 +9,7 @@
 
 GW_INLINE gw_vec gw_horner(gw_vec x, const float *coefficients, int count) {
     gw_vec y = gw_splat(coefficients[0]);
-    GW_UNROLL for (int i = 1; i < count; i++) y = y * x + coefficients[i];
+    GW_REPEAT(i, count - 1, 8) y = y * x + coefficients[i + 1];
     return y;
 }
 

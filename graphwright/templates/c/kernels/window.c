@@ -39,11 +39,53 @@ GW_INLINE gw_span gw_clip_taps(const gw_window *window, int axis, int64_t start,
     return span;
 }
 
-/* The taps of output position `at` that fall inside the input. */
-GW_INLINE gw_span gw_span_at(const gw_window *window, const gw_extent *extent, int axis,
-                             int64_t at) {
-    return gw_clip_taps(window, axis, at * window->stride[axis] - extent->pad[axis],
-                        extent->input[axis]);
+/* What the window of one output pixel covers of the input. */
+typedef struct {
+    gw_span span[GW_AXES];
+    int64_t pixel; /* where tap 0 is, in pixels from the start of the batch; it may be outside */
+    int64_t run;   /* this many outputs of the line, from this one on, have the same taps inside */
+} gw_reach;
+
+GW_API gw_reach gw_reach_at(const gw_window *window, const gw_extent *extent, int64_t pixel) {
+    gw_reach reach = {.run = 1};
+    int64_t stride = 1, rest_of_line = extent->output[2] - pixel % extent->output[2];
+    GW_UNROLL for (int axis = GW_AXES - 1; axis >= 0; axis--) {
+        int64_t start = pixel % extent->output[axis] * window->stride[axis] - extent->pad[axis];
+        reach.span[axis] = gw_clip_taps(window, axis, start, extent->input[axis]);
+        reach.pixel += start * stride;
+        stride *= extent->input[axis];
+        pixel /= extent->output[axis];
+    }
+    reach.pixel += pixel * stride;
+    int64_t start = reach.span[2].start;
+    int64_t room = extent->input[2] - start - (window->size[2] - 1) * window->dilation[2];
+    if (start >= 0 && room > 0) reach.run = gw_min(rest_of_line, gw_ceil_div(room, window->stride[2]));
+    return reach;
+}
+
+/* A tap's row-major index in the window, and its distance from tap 0 in the image, in floats. */
+typedef struct {
+    int64_t index, offset;
+} gw_tap;
+
+GW_API gw_tap *gw_tap_scratch(gw_pool *pool, int thread, const gw_window *window) {
+    return gw_thread_scratch(pool, thread, gw_volume(window->size) * (int64_t)sizeof(gw_tap));
+}
+
+/* List the taps that fall inside the input, and return their number. */
+GW_API int64_t gw_list_taps(const gw_window *window, const gw_extent *extent, int64_t channels,
+                            const gw_reach *reach, gw_tap *restrict taps) {
+    const gw_span *span = reach->span;
+    int64_t count = 0;
+    for (int64_t d = span[0].first; d < span[0].end; d++)
+        for (int64_t h = span[1].first; h < span[1].end; h++) {
+            int64_t index = (d * window->size[1] + h) * window->size[2];
+            int64_t line = d * window->dilation[0] * extent->input[1] + h * window->dilation[1];
+            for (int64_t w = span[2].first; w < span[2].end; w++)
+                taps[count++] = (gw_tap){
+                    index + w, (line * extent->input[2] + w * window->dilation[2]) * channels};
+        }
+    return count;
 }
 
 /* Images with zeros around them. The pixel at `before` is the original's first. */

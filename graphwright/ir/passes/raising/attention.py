@@ -1,0 +1,94 @@
+"""Scaled dot-product attention, wherever its scale is applied and however it is masked.
+
+One result changes: a query whose every key is masked with minus infinity gives zeros, as in
+PyTorch, where a bare softmax gives NaN.
+"""
+
+from __future__ import annotations
+
+import math
+
+from graphwright.ir import guards
+from graphwright.ir.builder import op
+from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.passes.raising.inspection import is_close, made_by, number, private, unscaled
+from graphwright.ir.pattern import P, Rule
+
+
+def _batched_transpose(x: Value, turn: Node, node: Node) -> Value | None:
+    """PyTorch's exporter merges the batch axes in order to swap the last two."""
+    merged = turn.inputs[0]
+    if x.rank < 2 or merged.shape[-2:] != x.shape[-2:]:
+        return None
+    return swap_last_axes(x) if node.output.shape == (*x.shape[:-2], *x.shape[:-3:-1]) else None
+
+
+def _product(scores: Value) -> tuple[Node, float] | None:
+    """The MatMul that ``scores`` is a multiple of, if nothing else needs either."""
+    bare, scale = unscaled(scores)
+    product = made_by(bare, "MatMul")
+    if product is None or not private(product) or scores.only_consumer is None:
+        return None
+    return product, scale
+
+
+def _unmasked(scores: Value) -> tuple[Value, Value | None]:
+    """The scores before their mask, and the mask in the form that the op takes."""
+    node = scores.producer
+    if node is not None and private(node) and node.kind == "Add":
+        for bare, mask in (node.inputs, node.inputs[::-1]):
+            if _product(bare) is not None:
+                return bare, mask
+    if node is not None and private(node) and node.kind == "Where":
+        condition, a, b = node.inputs
+        if number(b) == -math.inf:
+            return a, condition
+        if number(a) == -math.inf:
+            return b, ~condition
+    return scores, None
+
+
+def _attention(softmax: Node, value: Value, uses: int = 1) -> Value | None:
+    if softmax.attrs["axis"] != softmax.output.rank - 1:
+        return None
+    if len(softmax.output.uses) != uses:
+        return None
+    scores, mask = _unmasked(softmax.inputs[0])
+    if (found := _product(scores)) is None:
+        return None
+    product, scale = found
+    (query, query_scale), (keys, key_scale) = map(unscaled, product.inputs)
+    if query.rank < 3 or not query.shape[:-2] == keys.shape[:-2] == value.shape[:-2]:
+        return None
+    if mask is not None:
+        if guards.broadcast_shapes(mask.shape, scores.shape) != scores.shape:
+            return None
+        if mask.rank < 2:
+            mask = op.Unsqueeze(mask, list(range(2 - mask.rank)))
+    scale *= query_scale * key_scale
+    features = query.shape[-1]
+    usual = isinstance(features, int) and features > 0 and is_close(scale, features**-0.5, query)
+    key = swap_last_axes(keys)
+    return op.ScaledDotProductAttention(query, key, value, mask, scale=None if usual else scale)
+
+
+def _guarded_attention(guard: Node, weights: Value, value: Value) -> Value | None:
+    softmax = made_by(weights, "Softmax")
+    return _attention(softmax, value, uses=2) if softmax and private(guard) else None
+
+
+LAYOUT_RULES: list[Rule] = [
+    (
+        P.Reshape(P.Transpose(P.Reshape("x"), name="turn", perm=(0, 2, 1)), name="node"),
+        _batched_transpose,
+    )
+]
+
+RULES: list[Rule] = [
+    (P.MatMul(P.Softmax(name="softmax"), "value"), _attention),
+    (
+        P.MatMul(P.Where(P.IsNaN("weights"), 0, "weights", name="guard"), "value"),
+        _guarded_attention,
+    ),
+]

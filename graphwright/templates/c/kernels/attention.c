@@ -103,8 +103,9 @@ static void gw_attention_task(const void *context, int64_t begin, int64_t end, i
         key_floats + value_floats + score_floats + gw_packed_floats(GW_QUERY_BLOCK, a->value_depth);
     float *scratch = gw_thread_scratch(job->pool, thread, floats * (int64_t)sizeof(float));
     if (!scratch) return;
+    int64_t width = gw_round_up(a->value_depth, GW_LANES);
     gw_head head = {.keys = {scratch, a->depth, a->keys},
-                    .values = {scratch + key_floats, a->keys, gw_round_up(a->value_depth, GW_LANES)},
+                    .values = {scratch + key_floats, a->keys, width},
                     .scores = scratch + key_floats + value_floats,
                     .mixed = scratch + key_floats + value_floats + score_floats};
 

@@ -1,4 +1,4 @@
-/* Channels-last convolution, as a matrix product whose left side is read from the image in place. */
+/* Channels-last convolution: a matrix product whose left side is read from the image in place. */
 #ifndef GW_CONV_C
 #define GW_CONV_C
 #include "depthwise.c"

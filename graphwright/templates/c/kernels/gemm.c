@@ -56,12 +56,15 @@ typedef struct {
 } gw_product;
 
 enum {
-    GW_BLOCK_ROWS = 240,      /* a block of the left side stays in the second-level cache */
-    GW_BLOCK_DEPTH = 512,
+    /* A panel and the prefetched next one stay in the second-level cache, */
+    GW_BLOCK_DEPTH = 24576 / GW_PANEL,
     GW_BLOCK_TAPS = 64,
-    GW_BLOCK_COLUMNS = 256,   /* and so does a block of the output, until its epilogue */
-    GW_SHORT_BLOCK_ROWS = 48, /* with weights that fit the cache, rereading them costs nothing */
-    GW_CACHED_WEIGHTS = 32768
+    /* and so does a block of the output, until its epilogue. */
+    GW_BLOCK_ROWS = 240,
+    GW_BLOCK_COLUMNS = 256,
+    /* This many weights stay there too, so rereading them for every few rows costs nothing. */
+    GW_CACHED_WEIGHTS = 32768,
+    GW_SHORT_BLOCK_ROWS = 48
 };
 
 /* The start of part `index` when `size` is cut into `parts` near-equal multiples of `unit`. */
@@ -78,10 +81,15 @@ static int64_t gw_plan_product(gw_product *p, int threads) {
     p->column_blocks = gw_ceil_div(p->n, GW_BLOCK_COLUMNS);
     if (threads > 1) {
         int64_t wanted = gw_ceil_div(4 * threads, p->groups);
-        if (m < 2 * p->n && p->row_blocks * p->column_blocks < wanted)
-            p->column_blocks = gw_min(gw_ceil_div(wanted, p->row_blocks), gw_ceil_div(p->n, GW_PANEL));
-        if (p->row_blocks * p->column_blocks < (m < 2 * p->n ? gw_ceil_div(wanted, 4) : wanted))
-            p->row_blocks = gw_min(gw_ceil_div(wanted, p->column_blocks), gw_ceil_div(m, GW_TILE_ROWS));
+        int64_t panels = gw_ceil_div(p->n, GW_PANEL), tiles = gw_ceil_div(m, GW_TILE_ROWS);
+        /* Cutting the rows makes each part read all the weights, so wide products avoid it. */
+        if (m < 2 * p->n) {
+            p->column_blocks = gw_max(p->column_blocks, gw_ceil_div(wanted, p->row_blocks));
+            p->column_blocks = gw_min(p->column_blocks, panels);
+            wanted = gw_ceil_div(wanted, 4);
+        }
+        p->row_blocks = gw_max(p->row_blocks, gw_ceil_div(wanted, p->column_blocks));
+        p->row_blocks = gw_min(p->row_blocks, tiles);
     }
     return p->row_blocks * p->groups * p->column_blocks;
 }
@@ -169,8 +177,8 @@ GW_INLINE double gw_product_cycles(int64_t m, int64_t k, int64_t n) {
 }
 
 GW_API void gw_run_product(gw_pool *pool, gw_product *p) {
-    double cycles = (double)p->groups * gw_product_cycles(gw_grid_points(&p->a_rows),
-                                                          gw_grid_points(&p->taps) * p->depth, p->n);
+    int64_t m = gw_grid_points(&p->a_rows), k = gw_grid_points(&p->taps) * p->depth;
+    double cycles = (double)p->groups * gw_product_cycles(m, k, p->n);
     int64_t blocks = gw_plan_product(p, cycles < GW_PARALLEL_CYCLES ? 1 : pool->threads);
     if (blocks) gw_parallel(pool, blocks, cycles / (double)blocks, gw_product_task, p);
 }

@@ -50,7 +50,7 @@ GW_INLINE gw_uvec gw_add_pairs(gw_uvec sum, gw_uvec a, gw_uvec b) {
 }
 #endif
 
-enum { GW_QROWS = 4, GW_QVECTORS = 2, GW_QPANEL = GW_QVECTORS * GW_LANES, GW_QBLOCK_ROWS = 64 };
+enum { GW_QROWS = 4, GW_QVECTORS = 2, GW_QPANEL = GW_QVECTORS * GW_LANES, GW_QBLOCK_ROWS = 128 };
 
 GW_INLINE int gw_qvalue(const void *data, bool is_signed, int64_t at) {
     return is_signed ? ((const int8_t *)data)[at] : ((const uint8_t *)data)[at];
@@ -71,9 +71,10 @@ GW_API bool gw_qpack(gw_qpacked *packed, gw_qmatrix b, int64_t k, int64_t n) {
     for (int64_t j = 0; j < n; j++) {
         int16_t *to = packed->data + (j - j % GW_QPANEL) * depth + j % GW_QPANEL * 2;
         int zero = gw_qzero(&b, j);
-        for (int64_t i = 0; i < k; i++)
-            to[(i & ~1) * GW_QPANEL + (i & 1)] =
-                (int16_t)(gw_qvalue(b.data, b.is_signed, i * b.row_stride + j * b.column_stride) - zero);
+        for (int64_t i = 0; i < k; i++) {
+            int value = gw_qvalue(b.data, b.is_signed, i * b.row_stride + j * b.column_stride);
+            to[(i & ~1) * GW_QPANEL + (i & 1)] = (int16_t)(value - zero);
+        }
     }
     return true;
 }
@@ -106,7 +107,9 @@ GW_INLINE void gw_qtile(const int16_t *a, int rows, int64_t depth, const int16_t
     GW_REPEAT(i, rows, GW_QROWS) GW_UNROLL for (int j = 0; j < GW_QVECTORS; j++)
     gw_uvec sum[GW_QROWS][GW_QVECTORS];
     GW_EACH_QSUM sum[i][j] = (gw_uvec){0};
+    uintptr_t ahead = (uintptr_t)depth * GW_QPANEL * sizeof *b; /* to the next panel */
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k += 2, b += 2 * GW_QPANEL) {
+        __builtin_prefetch((const void *)((uintptr_t)b + ahead), 0, 2);
         GW_EACH_QSUM {
             uint32_t pair;
             memcpy(&pair, a + i * depth + k, sizeof pair);
@@ -137,7 +140,8 @@ static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int t
         int64_t row = item / panels * GW_QBLOCK_ROWS, column = item % panels * GW_QPANEL;
         int64_t rows = gw_min(GW_QBLOCK_ROWS, job->m - row), i = 0;
         if (item == begin || column == 0)
-            for (int64_t r = 0; r < rows; r++) gw_widen_row(&job->a, row + r, job->b->k, a + r * depth);
+            for (int64_t r = 0; r < rows; r++)
+                gw_widen_row(&job->a, row + r, job->b->k, a + r * depth);
         const int16_t *b = job->b->data + column * depth;
         int32_t *y = job->y + row * n + column;
         for (; i + GW_QROWS <= rows; i += GW_QROWS)
@@ -149,7 +153,8 @@ static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int t
 GW_API void gw_qgemm(gw_pool *pool, gw_qmatrix a, int64_t m, const gw_qpacked *b, int32_t *y) {
     gw_qgemm_job job = {pool, a, m, b, y};
     int64_t items = gw_ceil_div(m, GW_QBLOCK_ROWS) * gw_ceil_div(b->n, GW_QPANEL);
-    gw_parallel(pool, items, (gw_min(m, GW_QBLOCK_ROWS) + 2) * (b->k + 8) / 2.0, gw_qgemm_task, &job);
+    double cycles = (gw_min(m, GW_QBLOCK_ROWS) + 2) * (b->k + 8) / 2.0;
+    gw_parallel(pool, items, cycles, gw_qgemm_task, &job);
 }
 
 #endif

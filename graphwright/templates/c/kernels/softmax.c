@@ -21,17 +21,22 @@ GW_INLINE float gw_row_max(const float *x, int64_t count) {
     return gw_lane_max(gw_at_least(even, odd));
 }
 
+/* exp(x) for x <= 0. Its relative error grows with -x, but only as that of x itself does. */
+GW_INLINE gw_vec gw_softmax_exp(gw_vec x) {
+    return gw_vexp2_negative(gw_at_least(x * 1.44269502f, gw_splat(-127)));
+}
+
 /* y = exp(x - largest). Returns the sum of y. */
 GW_INLINE float gw_row_exp(const float *x, float *y, int64_t count, float largest) {
     gw_vec sum = gw_splat(0);
     int64_t i = 0;
     for (; i + GW_LANES <= count; i += GW_LANES) {
-        gw_vec e = gw_vexp_negative(gw_load(x + i) - largest);
+        gw_vec e = gw_softmax_exp(gw_load(x + i) - largest);
         gw_store(y + i, e);
         sum += e;
     }
     if (i < count) {
-        gw_vec e = gw_vexp_negative(gw_load_part(x + i, count - i) - largest);
+        gw_vec e = gw_softmax_exp(gw_load_part(x + i, count - i) - largest);
         gw_store_part(y + i, e, count - i);
         sum += gw_select(gw_first_lanes(count - i), e, gw_splat(0));
     }

@@ -4,7 +4,7 @@
 #include "epilogue.c"
 #include "pack.c"
 
-enum { GW_TILE_ROWS = 6, GW_TILE_UNROLL = 4 };
+enum { GW_TILE_ROWS = 6 };
 
 /* Some rows of the left side times one panel. The left side is never copied: row i consists of one
  * run of `depth` floats for each tap t, at a + a_rows[i] + taps[t]. A plain matrix has one tap. */
@@ -19,22 +19,26 @@ typedef struct {
     const float *bias, *addend; /* optional; the addend is laid out like y */
     gw_clamp clamp;
     /* Weights usually come from main memory, so the next panel is fetched during this one: a
-     * pointer moves `ahead_step` bytes every GW_TILE_UNROLL steps. It may run off the end. */
-    uintptr_t ahead, ahead_step;
+     * pointer moves `ahead_step` bytes for each step along the depth. It may run off the end. */
+    uintptr_t ahead;
+    int64_t ahead_step;
 } gw_strip;
 
 #define GW_EACH_ROW GW_REPEAT(i, rows, GW_TILE_ROWS)
 #define GW_EACH_VECTOR GW_REPEAT(j, vectors, GW_PANEL_VECTORS)
 #define GW_EACH_SUM GW_EACH_ROW GW_EACH_VECTOR
 
-/* In the next three functions, `rows` and `vectors` are constants. */
+/* In the next four functions, `rows` and `vectors` are constants. */
 typedef gw_vec gw_sums[GW_TILE_ROWS][GW_PANEL_VECTORS];
 
 GW_INLINE void gw_tile_step(gw_sums sum, const float *const *a, int64_t k, const float *b, int rows,
                             int vectors) {
     gw_vec weights[GW_PANEL_VECTORS];
     GW_EACH_VECTOR weights[j] = gw_pin(gw_load(b + j * GW_LANES));
-    GW_EACH_SUM sum[i][j] = gw_pin(sum[i][j] + a[i][k] * weights[j]);
+    GW_EACH_ROW {
+        gw_vec left = gw_pin(gw_splat(a[i][k]));
+        GW_EACH_VECTOR sum[i][j] = gw_pin(sum[i][j] + left * weights[j]);
+    }
 }
 
 GW_INLINE void gw_tile_store(const gw_strip *s, gw_sums sum, int64_t first, int rows, int vectors) {
@@ -53,6 +57,8 @@ GW_INLINE void gw_tile_store(const gw_strip *s, gw_sums sum, int64_t first, int 
 GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
     /* A small tile keeps two sums of each output, or it would wait for the latency of FMA. */
     const int sets = rows * vectors <= 6 ? 2 : 1;
+    /* A large tile gains nothing from unrolling, which makes gcc spill it. */
+    const int unroll = rows * vectors > 12 ? 1 : 4;
     gw_sums sum[2];
     GW_REPEAT(set, sets, 2) GW_EACH_SUM sum[set][i][j] = gw_splat(0);
 
@@ -61,14 +67,16 @@ GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
     GW_EACH_SUM if (j * sizeof(gw_vec) % GW_CACHE_LINE == 0)
         __builtin_prefetch(touched + s->y_rows[first + i] + j * GW_LANES);
 
-    uintptr_t ahead = s->ahead;
+    uintptr_t ahead = s->ahead, step = (uintptr_t)gw_min(GW_CACHE_LINE, s->ahead_step * unroll);
     for (int64_t tap = 0; tap < s->tap_count; tap++) {
         int64_t k = s->taps[tap], end = k + s->depth;
-        for (; k <= end - GW_TILE_UNROLL; k += GW_TILE_UNROLL) {
+        for (; k <= end - unroll; k += unroll) {
             __builtin_prefetch((const void *)ahead, 0, 2);
-            ahead += s->ahead_step;
-            GW_UNROLL for (int u = 0; u < GW_TILE_UNROLL; u++, b += vectors * GW_LANES)
+            ahead += step;
+            GW_REPEAT(u, unroll, 4) {
                 gw_tile_step(sum[u % 2 * (sets - 1)], a, k + u, b, rows, vectors);
+                b += vectors * GW_LANES;
+            }
         }
         for (; k < end; k++, b += vectors * GW_LANES) gw_tile_step(sum[0], a, k, b, rows, vectors);
     }
@@ -77,14 +85,16 @@ GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
     gw_tile_store(s, sum[0], first, rows, vectors);
 }
 
-#define GW_DEFINE_STRIP(vectors)                                                           \
-    static void gw_strip_##vectors(gw_strip *s, int64_t rows) {                            \
-        int64_t i = 0;                                                                     \
-        for (; rows - i >= GW_TILE_ROWS; i += GW_TILE_ROWS) gw_tile(s, i, GW_TILE_ROWS, vectors); \
-        if (rows - i >= 4) gw_tile(s, i, 4, vectors), i += 4;                              \
-        if (rows - i >= 2) gw_tile(s, i, 2, vectors), i += 2;                              \
-        if (rows - i >= 1) gw_tile(s, i, 1, vectors);                                      \
-    }
+GW_INLINE void gw_tiles(gw_strip *s, int64_t rows, int vectors) {
+    int64_t i = 0;
+    for (; rows - i >= GW_TILE_ROWS; i += GW_TILE_ROWS) gw_tile(s, i, GW_TILE_ROWS, vectors);
+    if (rows - i >= 4) gw_tile(s, i, 4, vectors);
+    if ((rows - i) % 4 >= 2) gw_tile(s, rows - 2 - rows % 2, 2, vectors);
+    if (rows % 2) gw_tile(s, rows - 1, 1, vectors);
+}
+
+#define GW_DEFINE_STRIP(vectors) \
+    static void gw_strip_##vectors(gw_strip *s, int64_t rows) { gw_tiles(s, rows, vectors); }
 GW_DEFINE_STRIP(1)
 GW_DEFINE_STRIP(2)
 #if GW_PANEL_VECTORS == 4
@@ -95,9 +105,7 @@ GW_DEFINE_STRIP(4)
 /* Compute `rows` rows of a strip, and prefetch the panel at `next`, taken to be as large. */
 GW_API void gw_run_strip(gw_strip *s, int64_t rows, const float *next) {
     s->ahead = (uintptr_t)next;
-    s->ahead_step = (uintptr_t)gw_min(
-        GW_CACHE_LINE,
-        gw_ceil_div(GW_TILE_UNROLL * GW_PANEL * 4, gw_ceil_div(rows, GW_TILE_ROWS)));
+    s->ahead_step = gw_ceil_div(GW_PANEL * sizeof(float), gw_ceil_div(rows, GW_TILE_ROWS));
     switch (gw_ceil_div(s->columns, GW_LANES)) {
     case 1: gw_strip_1(s, rows); break;
     case 2: gw_strip_2(s, rows); break;

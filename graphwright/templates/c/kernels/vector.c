@@ -47,6 +47,8 @@ GW_INLINE void gw_store(float *to, gw_vec x) { *(gw_unaligned *)to = x; }
 GW_INLINE gw_vec gw_pin(gw_vec x) {
 #if !defined(__clang__) && (GW_LANES == 8 && defined(__AVX__) || defined(__AVX512F__))
     __asm__ volatile("" : "+v"(x));
+#elif !defined(__clang__) && GW_LANES == 4 && defined(__aarch64__)
+    __asm__ volatile("" : "+w"(x));
 #endif
     return x;
 }

@@ -44,7 +44,7 @@ GW_INLINE gw_vec gw_vexp_negative(gw_vec x) {
     return gw_exp_fraction(x, rounded - GW_ROUNDER) * gw_power_of_two(rounded);
 }
 
-/* 2^x for x in [-126, 0]. */
+/* 2^x for x in [-127, 0]. It is zero at the low end. */
 GW_INLINE gw_vec gw_vexp2_negative(gw_vec x) {
     gw_vec rounded = x + GW_ROUNDER, r = x - (rounded - GW_ROUNDER);
     return gw_power_of_two(rounded) * GW_POLYNOMIAL(r, 0.00132647261f, 0.00967151299f,

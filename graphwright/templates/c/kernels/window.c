@@ -59,7 +59,8 @@ GW_API gw_reach gw_reach_at(const gw_window *window, const gw_extent *extent, in
     reach.pixel += pixel * stride;
     int64_t start = reach.span[2].start;
     int64_t room = extent->input[2] - start - (window->size[2] - 1) * window->dilation[2];
-    if (start >= 0 && room > 0) reach.run = gw_min(rest_of_line, gw_ceil_div(room, window->stride[2]));
+    if (start >= 0 && room > 0)
+        reach.run = gw_min(rest_of_line, gw_ceil_div(room, window->stride[2]));
     return reach;
 }
 

@@ -158,7 +158,8 @@ static void gw_store_patch(const gw_winograd_job *job, const gw_patch *patch, co
         int64_t at = (patch->pixel + i * job->extent->output[2]) * n + column;
         gw_winograd_output(half + i * GW_PATCH, 1, y, 1);
         GW_UNROLL for (int j = 0; j < GW_PATCH_OUTPUTS; j++)
-            if (j < width) gw_epilogue_store(y[j] + bias, e->residual, clamp, job->y, at + j * n, count);
+            if (j < width)
+                gw_epilogue_store(y[j] + bias, e->residual, clamp, job->y, at + j * n, count);
     }
 }
 
@@ -228,7 +229,7 @@ GW_API void gw_winograd(gw_pool *pool, const gw_filter *filter, const float *wei
                            epilogue, .column_blocks = 1};
     job.patches = extent->batch * gw_patches(extent, 1) * gw_patches(extent, 2);
     job.patch_blocks = gw_ceil_div(job.patches, GW_PATCH_BLOCK);
-    /* Threads that split the channels each transform the same patches, but read half the weights. */
+    /* Threads that split the channels repeat the input transform, but share out the weights. */
     if (job.patch_blocks < 2 * pool->threads)
         job.column_blocks = gw_min(pool->threads, gw_ceil_div(job.n, GW_PANEL));
     int64_t blocks = job.patch_blocks * job.column_blocks;

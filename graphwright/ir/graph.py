@@ -345,6 +345,11 @@ class Graph:
         graph.set_outputs([twins.get(value, value) for value in self.outputs], self.output_names)
         return graph
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from graphwright.ir.flat import flatten, unflatten
+
+        return unflatten, flatten(self)
+
     def __str__(self) -> str:
         from graphwright.ir.text import dump
 

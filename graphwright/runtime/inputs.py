@@ -1,0 +1,132 @@
+"""Checking a call's inputs against a graph, so that engines get only what they can take."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from graphwright.errors import InputError
+from graphwright.ir import Graph, OptionalType, SequenceType, TensorType, Type, dims
+from graphwright.ir.types import Ints, tensor_of
+from graphwright.runtime.casting import as_array
+from graphwright.runtime.sizes import Sizes, decidable_guards, input_symbols
+
+_REMEMBERED_SHAPES = 1024
+
+Bound = dict[str, tuple[int, str]]
+"""For each symbol, its size and the input that gave it."""
+
+
+class Signature:
+    """What a graph takes. Shapes that have passed once are not checked again."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._types = {value.name: value.type for value in graph.inputs}
+        self._slots = [(f"input {name!r}", type_) for name, type_ in self._types.items()]
+        self._optional = {n for n, type_ in self._types.items() if isinstance(type_, OptionalType)}
+        self._guards = decidable_guards(graph.nodes, input_symbols(graph))
+        self._accepted: set[tuple[Any, ...]] = set()
+
+    def by_name(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """The inputs in the graph's order, cast and dense. An optional one may be left out."""
+        if not isinstance(inputs, Mapping):
+            raise InputError(f"the inputs must be a dict by name, not {type(inputs).__name__}")
+        if inputs.keys() != self._types.keys():
+            self._check_names(inputs)
+        return self._prepare(map(inputs.get, self._types))
+
+    def by_position(self, inputs: Sequence[Any]) -> list[Any]:
+        """As ``by_name``, for inputs that are already in order."""
+        if len(inputs) > len(self._types):
+            raise InputError(f"too many inputs: {len(inputs)}\n{self._usage()}")
+        return self.by_name(dict(zip(self._types, inputs)))
+
+    def _check_names(self, inputs: Mapping[str, Any]) -> None:
+        missing = [n for n in self._types if n not in inputs and n not in self._optional]
+        unknown = [name for name in inputs if name not in self._types]
+        faults = [
+            f"{fault} input{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"
+            for fault, names in (("missing", missing), ("unknown", unknown))
+            if names
+        ]
+        if faults:
+            raise InputError(f"{'; '.join(faults)}\n{self._usage()}")
+
+    def _usage(self) -> str:
+        described = ", ".join(f"{name!r} {type_}" for name, type_ in self._types.items())
+        return f"The model takes {described or 'no inputs'}."
+
+    def _prepare(self, given: Iterable[Any]) -> list[Any]:
+        values = [_convert(x, type_, label) for x, (label, type_) in zip(given, self._slots)]
+        shapes = tuple(map(_outline, values))
+        if shapes not in self._accepted:
+            self._check_sizes(values)
+            if len(self._accepted) >= _REMEMBERED_SHAPES:
+                self._accepted.clear()
+            self._accepted.add(shapes)
+        return values
+
+    def _check_sizes(self, values: list[Any]) -> None:
+        bound: Bound = {}
+        for value, (label, type_) in zip(values, self._slots):
+            _bind(value, tensor_of(type_), label, bound)
+        sizes = Sizes({name: size for name, (size, _) in bound.items()})
+        for guard, node in self._guards.items():
+            try:
+                complaint = sizes.complaint(guard)
+            except KeyError:  # Only a sequence or an absent optional has this symbol.
+                continue
+            if complaint is not None:
+                shapes = ", ".join(
+                    f"{name!r} {list(value.shape)}"
+                    for name, value in zip(self._types, values)
+                    if hasattr(value, "shape")
+                )
+                raise InputError(f"{node.label} cannot take the sizes of {shapes}: {complaint}")
+
+
+def _convert(given: Any, type_: Type, label: str) -> Any:
+    if isinstance(type_, TensorType):
+        return as_array(given, type_.dtype, label)
+    if isinstance(type_, SequenceType):
+        if not isinstance(given, list | tuple):
+            raise InputError(f"{label} must be a list of arrays, not {type(given).__name__}")
+        return [_convert(x, type_.element, f"item {i} of {label}") for i, x in enumerate(given)]
+    return None if given is None else _convert(given, type_.element, label)
+
+
+def _outline(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_outline, value))
+    return None if value is None else value.shape
+
+
+def _bind(value: Any, type_: TensorType, label: str, bound: Bound) -> None:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            own: Bound = {}
+            _bind(item, type_, f"item {index} of {label}", own)
+            for name, (size, source) in own.items():
+                if not dims.is_fresh(name):  # A fresh symbol may differ from item to item.
+                    _bind_symbol(name, size, source, bound)
+    elif value is not None:
+        _bind_shape(value.shape, type_, label, bound)
+
+
+def _bind_shape(shape: Ints, type_: TensorType, label: str, bound: Bound) -> None:
+    wanted = type_.shape
+    if wanted is None:
+        return
+    if len(shape) != len(wanted) or any(
+        isinstance(dim, int) and dim != size for dim, size in zip(wanted, shape)
+    ):
+        raise InputError(f"{label} must have shape {list(wanted)}, not {list(shape)}")
+    for axis, (dim, size) in enumerate(zip(wanted, shape)):
+        if not isinstance(dim, int) and dim.name is not None:
+            _bind_symbol(dim.name, size, f"axis {axis} of {label}", bound)
+
+
+def _bind_symbol(name: str, size: int, source: str, bound: Bound) -> None:
+    first, first_source = bound.setdefault(name, (size, source))
+    if first != size:
+        raise InputError(f"the size {name!r} is {first} on {first_source}, but {size} on {source}")

@@ -1,0 +1,81 @@
+"""The compiled model: one face for every engine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, Protocol
+
+from graphwright.errors import InputError
+from graphwright.ir import Graph
+from graphwright.runtime.inputs import Signature
+from graphwright.runtime.native.toolchain import has_compiler
+from graphwright.runtime.numpy_engine import NumpyEngine
+
+ENGINES = ("native", "numpy")
+
+
+class Engine(Protocol):
+    """Runs validated inputs, from any number of threads, and gives arrays that the caller owns."""
+
+    @property
+    def fallbacks(self) -> Sequence[str]: ...
+
+    def run(self, inputs: list[Any], /) -> list[Any]: ...
+
+
+class CompiledModel:
+    """A graph that is ready to run. It can be pickled, and called from several threads at once.
+
+    A pickle holds the graph and the options as they were given, not machine code, so it suits the
+    machine that loads it.
+    """
+
+    def __init__(self, graph: Graph, engine: str | None = None, threads: int | None = None) -> None:
+        if engine is not None and engine not in ENGINES:
+            raise InputError(f"there is no engine {engine!r}; choose {' or '.join(ENGINES)}")
+        if threads is not None and not (isinstance(threads, Integral) and threads > 0):
+            raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
+        self._options = (engine, threads)
+        self._graph = graph.copy()
+        self._signature = Signature(self._graph)
+        self.engine = engine or ("native" if has_compiler() else "numpy")
+        self.threads = int(threads or usable_cores())
+        self._engine = _start_engine(self.engine, self._graph, self.threads)
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """The labels of the nodes that the native engine leaves to NumPy."""
+        return list(self._engine.fallbacks)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs by name, in the graph's order, for the inputs by name."""
+        results = self._engine.run(self._signature.by_name(inputs))
+        return dict(zip(self._graph.output_names, results))
+
+    def __call__(self, *inputs: Any) -> Any:
+        """The output, or a tuple of several, for the inputs in the graph's order."""
+        results = self._engine.run(self._signature.by_position(inputs))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledModel, (self._graph, *self._options)
+
+    def __repr__(self) -> str:
+        return f"<CompiledModel {self._graph.name!r} on the {self.engine} engine>"
+
+
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _start_engine(name: str, graph: Graph, threads: int) -> Engine:
+    if name == "numpy":
+        return NumpyEngine(graph)
+    from graphwright.runtime.native.engine import NativeEngine
+
+    return NativeEngine(graph, threads)

@@ -1,0 +1,1 @@
+"""The native engine: generated C, compiled once and cached."""

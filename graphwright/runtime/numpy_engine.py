@@ -1,0 +1,36 @@
+"""The engine that needs no compiler: each node runs on its NumPy kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphwright.ir import Graph
+from graphwright.ir.evaluate import Interpreter
+from graphwright.ir.passes.legalize import decompose_unsupported
+from graphwright.ir.passes.simplify import simplify
+
+
+class NumpyEngine:
+    """Runs a graph on validated inputs. It keeps no state between runs."""
+
+    fallbacks: Sequence[str] = ()
+
+    def __init__(self, graph: Graph) -> None:
+        graph = graph.copy()
+        # A composite that is left needs to see its operands: it is decomposed when it runs.
+        decompose_unsupported(graph, lambda node: node.op.kernel is not None)
+        simplify(graph, weights=True)
+        self._interpreter = Interpreter(graph)
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        return [_owned(result) for result in self._interpreter.run(inputs)]
+
+
+def _owned(result: Any) -> Any:
+    """A copy for the caller, since a kernel may return a view of a weight or an input."""
+    if isinstance(result, list):
+        return [_owned(item) for item in result]
+    return None if result is None else np.array(result, order="C")

@@ -1,0 +1,49 @@
+"""The structs of ``window.c``, which always speak of three spatial axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphwright.emitters.c.layers.arguments import braces
+from graphwright.emitters.c.layers.select import MAX_SPATIAL_AXES
+from graphwright.emitters.c.writer import Writer
+from graphwright.ir.dims import Dim
+from graphwright.ir.graph import Node
+from graphwright.ir.ops.windows import window_pads
+
+
+def _axes(c: Writer, sizes: Sequence[Dim], filler: int) -> str:
+    return braces(c, [*[filler] * (MAX_SPATIAL_AXES - len(sizes)), *sizes])
+
+
+def _kernel(node: Node) -> Sequence[Dim]:
+    return node.attrs["window"].get("kernel_shape") or node.inputs[1].shape[2:]
+
+
+def _pads(node: Node) -> tuple[list[Dim], list[Dim]]:
+    sizes = node.inputs[0].shape[1:-1]
+    pads = window_pads(sizes, _kernel(node), {"auto_pad": "NOTSET"} | node.attrs["window"])
+    return pads[: len(sizes)], pads[len(sizes) :]
+
+
+def window(c: Writer, node: Node) -> str:
+    attrs = node.attrs["window"]
+    parts = (_axes(c, sizes, 1) for sizes in (_kernel(node), attrs["strides"], attrs["dilations"]))
+    return f"{{{', '.join(parts)}}}"
+
+
+def extent(c: Writer, node: Node) -> str:
+    x, y = node.inputs[0].shape, node.output.shape
+    parts = c.dim(x[0]), _axes(c, x[1:-1], 1), _axes(c, y[1:-1], 1), _axes(c, _pads(node)[0], 0)
+    return f"{{{', '.join(parts)}}}"
+
+
+def end_pads(c: Writer, node: Node) -> str:
+    return _axes(c, _pads(node)[1], 0)
+
+
+def filter_address(c: Writer, node: Node) -> str:
+    """A gw_filter made from the weight's shape alone, so that it is fixed if the weight is."""
+    groups, (first, second, *_) = node.attrs["window"]["group"], node.inputs[1].shape
+    channels = (second * groups, first) if node.kind == "c.Conv" else (first, second * groups)
+    return f"&(gw_filter){{{', '.join(map(c.dim, channels))}, {groups}, {window(c, node)}}}"

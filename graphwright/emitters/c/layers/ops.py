@@ -1,0 +1,158 @@
+"""The ops that exist only on the way to C: one for each kernel, on the layout that it reads.
+
+Each is defined by ordinary ops, which gives it its shapes and guards and lets NumPy run it.
+Images are channels-last, while convolution weights keep their usual layout.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from graphwright.ir.builder import bind, op
+from graphwright.ir.graph import Value
+from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.registry import composite
+from graphwright.ir.types import Ints
+
+
+class Activation(NamedTuple):
+    """An activation that an epilogue can apply: a key of ``ACTIVATIONS``, and its parameters."""
+
+    name: str
+    alpha: float = 0.0
+    beta: float = 0.0
+
+
+ACTIVATIONS: dict[str, Any] = {
+    "GW_RELU": lambda x, *_: op.Relu(x),
+    "GW_CLIP": op.Clip,
+    "GW_LEAKY_RELU": lambda x, alpha, _: op.LeakyRelu(x, alpha=alpha),
+    "GW_SIGMOID": lambda x, *_: op.Sigmoid(x),
+    "GW_TANH": lambda x, *_: op.Tanh(x),
+    "GW_GELU": lambda x, *_: op.Gelu(x),
+    "GW_GELU_TANH": lambda x, *_: op.Gelu(x, approximate="tanh"),
+    "GW_SILU": lambda x, *_: op.Swish(x),
+    "GW_HARD_SIGMOID": lambda x, alpha, beta: op.HardSigmoid(x, alpha=alpha, beta=beta),
+    "GW_HARD_SWISH": lambda x, *_: op.HardSwish(x),
+}
+
+WITH_EPILOGUE = ("c.Conv", "c.ConvTranspose", "c.MatMul")
+"""Ops whose operands are (input, weight, bias, residual), and which have an ``activation``."""
+
+
+def first_order(rank: int) -> Ints:
+    """The perm that turns a channels-last image into a channels-first one."""
+    return (0, rank - 1, *range(1, rank - 1))
+
+
+def channels_first(x: Value) -> Value:
+    return op.Transpose(x, perm=first_order(x.rank))
+
+
+def channels_last(x: Value) -> Value:
+    return op.Transpose(x, perm=(0, *range(2, x.rank), 1))
+
+
+def _on_image(kind: str, x: Value, *operands: Value | None, **attrs: Any) -> Value:
+    return channels_last(bind(kind, channels_first(x), *operands, **attrs))
+
+
+def _finish(y: Value, residual: Value | None, activation: Activation | None) -> Value:
+    y = y if residual is None else y + residual
+    return y if activation is None else ACTIVATIONS[activation.name](y, *activation[1:])
+
+
+@composite("c.Conv")
+def conv(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    residual: Value | None = None,
+    *,
+    window: dict[str, Any],
+    activation: Activation | None = None,
+) -> Value:
+    """``window`` holds the attributes of the ordinary op, here and below."""
+    return _finish(_on_image("Conv", x, weight, bias, **window), residual, activation)
+
+
+@composite("c.ConvTranspose")
+def conv_transpose(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    residual: Value | None = None,
+    *,
+    window: dict[str, Any],
+    activation: Activation | None = None,
+) -> Value:
+    return _finish(_on_image("ConvTranspose", x, weight, bias, **window), residual, activation)
+
+
+@composite("c.MaxPool")
+def max_pool(x: Value, *, window: dict[str, Any]) -> Value:
+    return _on_image("MaxPool", x, **window)
+
+
+@composite("c.AveragePool")
+def average_pool(x: Value, *, window: dict[str, Any]) -> Value:
+    return _on_image("AveragePool", x, **window)
+
+
+@composite("c.GlobalAveragePool")
+def global_average_pool(x: Value, *, start: int, end: int, keepdims: bool) -> Value:
+    """The mean over a run of axes; those before it are the batch and those after the channels."""
+    return op.ReduceMean(x, list(range(start, end)), keepdims=keepdims)
+
+
+@composite("c.MatMul")
+def matmul(
+    a: Value,
+    b: Value,
+    bias: Value | None = None,
+    residual: Value | None = None,
+    *,
+    transposed: bool = False,
+    activation: Activation | None = None,
+) -> Value:
+    """Both factors have two axes or more. A ``transposed`` ``b`` is (..., columns, depth)."""
+    if bias is not None and transposed and b.rank == 2:
+        return _finish(op.Linear(a, b, bias), residual, activation)
+    y = a @ (swap_last_axes(b) if transposed else b)
+    return _finish(y if bias is None else y + bias, residual, activation)
+
+
+@composite("c.Attention")
+def attention(
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None = None,
+    *,
+    scale: float | None,
+    is_causal: bool,
+) -> Value:
+    """From (batch, head, position, feature) to (batch, position, head, feature).
+
+    That is the order in which heads are merged next. The mask has a float for each key.
+    """
+    y = op.ScaledDotProductAttention(query, key, value, mask, scale=scale, is_causal=is_causal)
+    return op.Transpose(y, perm=(0, 2, 1, 3))
+
+
+@composite("c.Softmax")
+def softmax(x: Value) -> Value:
+    """Over the last axis, as are the norms below."""
+    return op.Softmax(x)
+
+
+@composite("c.LayerNormalization")
+def layer_norm(
+    x: Value, scale: Value | None = None, bias: Value | None = None, *, epsilon: float
+) -> Value:
+    return op.LayerNormalization(x, scale, bias, epsilon=epsilon)
+
+
+@composite("c.RMSNormalization")
+def rms_norm(x: Value, scale: Value | None = None, *, epsilon: float) -> Value:
+    return op.RMSNormalization(x, scale, epsilon=epsilon)

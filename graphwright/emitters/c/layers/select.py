@@ -1,0 +1,130 @@
+"""Replace each layer by the op of its kernel, with transposes and casts around it as needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphwright.emitters.c.layers.ops import channels_first, channels_last
+from graphwright.ir import dims
+from graphwright.ir.builder import bind, canonical_attrs, op
+from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.reductions import reduced_axes
+from graphwright.ir.ops.rules import cast, widened
+from graphwright.ir.types import BOOL, FLOAT32, HALVES
+
+MAX_SPATIAL_AXES = 3
+_FEWEST_MEAN_CHANNELS = 4
+
+
+def select_kernel(node: Node) -> Value | None:
+    """The lowering of a layer, if a kernel takes it."""
+    rule = RULES.get(node.kind)
+    if rule is None:
+        return None
+    attrs = canonical_attrs(node.op, node.inputs, node.attrs)
+    if node.output.dtype in HALVES:
+        operands = [None if x is None else widened(x) for x in node.inputs]
+        return cast(bind(node.kind, *operands, **attrs), node.output.dtype)
+    return rule(node, *node.inputs, **attrs) if _is_c_number(node.output) else None
+
+
+def _is_c_number(x: Value) -> bool:
+    return issubclass(x.dtype.type, np.integer | np.float32 | np.float64)
+
+
+def _windowed(node: Node, x: Value, *weights: Value | None, **window: Any) -> Value | None:
+    if x.rank > MAX_SPATIAL_AXES + 2:
+        return None
+    return channels_first(bind(f"c.{node.kind}", channels_last(x), *weights, window=window))
+
+
+def _matmul(_: Node, a: Value, b: Value) -> Value:
+    left = op.Unsqueeze(a, [0]) if a.rank == 1 else a
+    right = op.Unsqueeze(b, [1]) if b.rank == 1 else b
+    y = bind("c.MatMul", left, right)
+    added = [axis for axis, x in ((-2, a), (-1, b)) if x.rank == 1]
+    return op.Squeeze(y, added) if added else y
+
+
+def _linear(_: Node, x: Value, weight: Value, bias: Value | None) -> Value:
+    if x.rank == 1:
+        return op.Squeeze(op.Linear(op.Unsqueeze(x, [0]), weight, bias), [0])
+    return bind("c.MatMul", x, weight, bias, transposed=True)
+
+
+def with_rank(x: Value, rank: int) -> Value:
+    """``x`` with the leading axes that broadcasting would give it."""
+    return x if x.rank == rank else op.Unsqueeze(x, list(range(rank - x.rank)))
+
+
+def _attention(
+    node: Node, query: Value, key: Value, value: Value, mask: Value | None, **attrs: Any
+) -> Value | None:
+    rank, heads = query.rank, query.shape[:-2]
+    if query.dtype != FLOAT32 or not 2 <= rank <= 4 or min(key.rank, value.rank) < 2:
+        return None
+    if (
+        not heads == key.shape[:-2] == value.shape[:-2]
+        or node.output.shape[:-1] != query.shape[:-1]
+    ):
+        return None
+    if mask is not None:
+        if mask.dtype == BOOL:
+            mask = op.Where(mask, np.float32(0), np.float32(-math.inf))
+        mask = with_rank(mask, 4)
+        if mask.shape[-1] != key.shape[-2]:
+            mask = op.Expand(mask, [key.shape[-2]])
+        if mask.shape[-1] != key.shape[-2]:
+            return None
+    y = bind("c.Attention", *(with_rank(x, 4) for x in (query, key, value)), mask, **attrs)
+    y = op.Transpose(y, perm=(0, 2, 1, 3))
+    return y if rank == 4 else op.Squeeze(y, list(range(4 - rank)))
+
+
+def _softmax(_: Node, x: Value, *, axis: int) -> Value | None:
+    if x.dtype != FLOAT32:
+        return None
+    order = [*range(axis), *range(axis + 1, x.rank), axis]
+    y = bind("c.Softmax", op.Transpose(x, perm=order))
+    return op.Transpose(y, perm=np.argsort(order).tolist())
+
+
+def _norm(node: Node, x: Value, *affine: Value | None, axis: int, epsilon: float) -> Value | None:
+    if x.dtype != FLOAT32:
+        return None
+    kind = f"c.{node.kind}"
+    factors = [None if factor is None else cast(factor, FLOAT32) for factor in affine]
+    if axis == x.rank - 1 and all(f is None or f.shape == x.shape[-1:] for f in factors):
+        return bind(kind, x, *factors, epsilon=epsilon)
+    rows = op.Reshape(x, [*x.shape[:axis], dims.product(x.shape[axis:])])
+    y = op.Reshape(bind(kind, rows, epsilon=epsilon), list(x.shape))
+    for apply, factor in zip((op.Mul, op.Add), factors):
+        y = y if factor is None else apply(y, factor)
+    return y
+
+
+RULES: dict[str, Callable[..., Value | None]] = {
+    **dict.fromkeys(["Conv", "ConvTranspose", "MaxPool", "AveragePool"], _windowed),
+    "MatMul": _matmul,
+    "Linear": _linear,
+    "ScaledDotProductAttention": _attention,
+    "Softmax": _softmax,
+    "LayerNormalization": _norm,
+    "RMSNormalization": _norm,
+}
+
+
+def select_global_pool(node: Node) -> Value | None:
+    """A mean over inner axes, which is what global pooling has become once channels are last."""
+    if node.kind != "ReduceMean" or node.output.dtype != FLOAT32:
+        return None
+    x, axes = node.inputs[0], reduced_axes(*node.inputs)
+    if not axes or axes != list(range(axes[0], axes[-1] + 1)):
+        return None
+    if dims.at_least(_FEWEST_MEAN_CHANNELS - 1, dims.product(x.shape[axes[-1] + 1 :])):
+        return None
+    return bind("c.GlobalAveragePool", x, start=axes[0], end=axes[-1] + 1, **node.attrs)

@@ -1,0 +1,199 @@
+"""Sink transposes towards the outputs until they cancel.
+
+Each kernel's op arrives between a transpose to its layout and a transpose back. Moving the second
+past whatever follows brings it to the first of the next layer, so an image stays channels-last
+from end to end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphwright.emitters.c.layers.ops import first_order
+from graphwright.emitters.c.layers.select import with_rank
+from graphwright.ir import dims
+from graphwright.ir.builder import bind, op
+from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.ops.reductions import reduced_axes
+from graphwright.ir.passes.raising.inspection import made_by
+from graphwright.ir.rewrite import rewrite
+from graphwright.ir.types import Ints, Shape
+
+
+def sink_transposes(graph: Graph) -> bool:
+    """One sweep in order, which carries each transpose as far as it can go."""
+    return rewrite(graph, _sink, revisit=False)
+
+
+def reshape_trivial_transposes(graph: Graph) -> bool:
+    """A transpose that moves only axes of size 1 moves no item."""
+
+    def reshape(node: Node) -> Value | None:
+        if node.kind != "Transpose":
+            return None
+        x = node.inputs[0]
+        moved = [axis for axis in node.attrs["perm"] if x.shape[axis] != 1]
+        return op.Reshape(x, list(node.output.shape)) if moved == sorted(moved) else None
+
+    return rewrite(graph, reshape)
+
+
+def _sink(node: Node) -> Any:
+    if not node.inputs or not node.outputs or node.op.random:
+        return None
+    if node.op.elementwise or node.kind == "Concat":
+        return _through_all_operands(node)
+    rule = _RULES.get(node.kind)
+    if rule is None or (perm := _perm(node.inputs[0])) is None:
+        return None
+    return rule(node, node.inputs[0].producer.inputs[0], perm)
+
+
+def _perm(x: Value) -> Ints | None:
+    turn = made_by(x, "Transpose")
+    return turn.attrs["perm"] if turn is not None and turn.inputs[0].has_rank else None
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    """The perm that sorts ``order``, which need not hold every number."""
+    return np.argsort(order).tolist()
+
+
+def _turned(x: Value, perm: Sequence[int]) -> Value:
+    """``x`` transposed, with one node at most between it and its source."""
+    if (inner := _perm(x)) is not None:
+        assert x.producer is not None
+        x, perm = x.producer.inputs[0], [inner[axis] for axis in perm]
+    return x if list(perm) == sorted(perm) else op.Transpose(x, perm=list(perm))
+
+
+def _restored(y: Value, source_axes: Sequence[int]) -> Value:
+    """Transpose ``y``, whose axes are sorted, so that they come as ``source_axes`` lists them."""
+    return _turned(y, _inverse(_inverse(source_axes)))
+
+
+def _through_all_operands(node: Node) -> Value | None:
+    """The operands that are not broadcast vote; on a tie only images move."""
+    shape, joined = node.output.shape, node.kind == "Concat"
+    voters = [x for x in node.operands if x.data is None and x.rank == len(shape)]
+    if not joined:
+        fewest = min((x.shape.count(1) for x in voters), default=0)
+        voters = [x for x in voters if x.shape.count(1) == fewest]
+    votes = [_perm(x) for x in voters]
+    perm = max((vote for vote in votes if vote), key=votes.count, default=None)
+    if perm is None:
+        return None
+    if votes.count(perm) + (perm == first_order(len(perm))) <= votes.count(None):
+        return None
+    operands = [
+        x if x is None or x.rank == 0 else _turned(with_rank(x, len(perm)), _inverse(perm))
+        for x in node.inputs
+    ]
+    attrs = node.attrs | ({"axis": perm[node.attrs["axis"]]} if joined else {})
+    return _turned(bind(node.kind, *operands, **attrs), perm)
+
+
+def _transpose(node: Node, _: Value, __: Ints) -> Value:
+    return _turned(node.inputs[0], node.attrs["perm"])
+
+
+def _rowwise(node: Node, x: Value, perm: Ints) -> Value | None:
+    if perm[-1] != len(perm) - 1:
+        return None
+    return _turned(bind(node.kind, x, *node.inputs[1:], **node.attrs), perm)
+
+
+def _split(node: Node, x: Value, perm: Ints) -> list[Value]:
+    parts = op.Split(x, node.inputs[1], axis=perm[node.attrs["axis"]])
+    return [_turned(part, perm) for part in parts]
+
+
+def _named_axes(node: Node, x: Value, perm: Ints) -> Value | None:
+    """Slice and Pad, whose fourth operand says which axes the others speak of."""
+    operands, axes = node.inputs[1:], node.inputs[3]
+    count = len(perm) if node.kind == "Pad" else dims.product(operands[0].shape)
+    if axes is not None:
+        named = axes.ints
+    else:
+        named = list(range(count)) if isinstance(count, int) else None
+    if named is None:
+        return None
+    operands[2] = np.array([perm[axis] for axis in named], np.int64)
+    return _turned(bind(node.kind, x, *operands, **node.attrs), perm)
+
+
+def _reduce(node: Node, x: Value, perm: Ints) -> Value | None:
+    gone = reduced_axes(*node.inputs)
+    if not gone:
+        return None
+    y = bind(node.kind, x, sorted(perm[axis] for axis in gone), **node.attrs)
+    kept = [perm[i] for i in range(len(perm)) if node.attrs["keepdims"] or i not in gone]
+    return _restored(y, kept)
+
+
+def _search(node: Node, x: Value, perm: Ints) -> Value:
+    source = perm[node.attrs["axis"]]
+    y = bind(node.kind, x, **node.attrs | {"axis": source})
+    return _restored(y, [axis for axis in perm if node.attrs["keepdims"] or axis != source])
+
+
+def _gather(node: Node, x: Value, perm: Ints) -> Value:
+    indices, source = node.inputs[1], perm[node.attrs["axis"]]
+    order: list[int] = []
+    for axis in perm:
+        if axis == source:
+            order += range(source, source + indices.rank)
+        else:
+            order.append(axis if axis < source else axis + indices.rank - 1)
+    return _turned(op.Gather(x, indices, axis=source), order)
+
+
+def _axis_groups(before: Shape, after: Shape) -> list[tuple[list[int], list[int]]] | None:
+    """The runs of axes that a reshape turns into each other, leaving out those of size 1."""
+    old = [axis for axis, size in enumerate(before) if size != 1]
+    new = [axis for axis, size in enumerate(after) if size != 1]
+    groups = []
+    while old or new:
+        have = {dims.product(before[a] for a in old[:n]): n for n in range(len(old), 0, -1)}
+        totals = (dims.product(after[a] for a in new[: n + 1]) for n in range(len(new)))
+        match = next(((have[t], n + 1) for n, t in enumerate(totals) if t in have), None)
+        if match is None:
+            return None
+        groups.append((old[: match[0]], new[: match[1]]))
+        old, new = old[match[0] :], new[match[1] :]
+    return groups
+
+
+def _reshape(node: Node, x: Value, perm: Ints) -> Value | None:
+    """Reshape each run of axes where it lies. Only axes that are merged may have to move first."""
+    before, after = node.inputs[0].shape, node.output.shape
+    groups = _axis_groups(before, after)
+    if not groups:
+        return None
+    ordered = sorted(groups, key=lambda group: max(perm[axis] for axis in group[0]))
+    if ordered == groups:
+        return None
+    gathered = [perm[axis] for old, _ in ordered for axis in old]
+    if gathered != sorted(gathered):
+        x = _turned(x, [axis for axis in range(x.rank) if axis not in gathered] + gathered)
+    order = [axis for _, new in ordered for axis in new]
+    # Axes of size 1 could go anywhere; this place gives an image its usual channels-last order.
+    for axis in (axis for axis, size in enumerate(after) if size == 1):
+        follows = 0 if axis == 2 else axis - 1
+        order.insert(order.index(follows) + 1 if axis else 0, axis)
+    return _turned(op.Reshape(x, [after[axis] for axis in order]), _inverse(order))
+
+
+_RULES: dict[str, Callable[[Node, Value, Ints], Any]] = {
+    "Transpose": _transpose,
+    "Split": _split,
+    "Gather": _gather,
+    **dict.fromkeys(["c.Softmax", "c.LayerNormalization", "c.RMSNormalization"], _rowwise),
+    **dict.fromkeys(["Slice", "Pad"], _named_axes),
+    **dict.fromkeys(["ArgMax", "ArgMin"], _search),
+    **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze"], _reshape),
+    **dict.fromkeys(["ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin"], _reduce),
+}

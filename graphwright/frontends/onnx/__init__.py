@@ -1,0 +1,70 @@
+"""The ONNX frontend. ``registry`` says how to add an op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from onnx import ModelProto
+
+from graphwright.errors import InputError, ModelError
+from graphwright.frontends.onnx import converters
+from graphwright.frontends.onnx.blocks import Block, check_closed, check_text, graph_block
+from graphwright.frontends.onnx.declarations import declared_dims, input_types
+from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
+from graphwright.frontends.onnx.importer import Frame, Importer
+from graphwright.frontends.onnx.reader import read
+from graphwright.frontends.onnx.roles import assign_roles
+from graphwright.frontends.onnx.scopes import Scopes
+from graphwright.frontends.onnx.survey import survey
+from graphwright.frontends.onnx.tensors import Storage
+from graphwright.ir.builder import building
+from graphwright.ir.graph import Graph
+from graphwright.ir.passes.simplify import simplify
+
+__all__ = ["converters", "load"]
+
+
+def load(source: Path | ModelProto, *, outputs: Sequence[str] = ()) -> Graph:
+    """The simplified graph of a model file, or of a model in memory, which is left unchanged.
+
+    ``outputs`` names values to return in place of the model's own outputs. The nodes after them
+    are never converted, so they may be of ops that graphwright lacks.
+    """
+    if isinstance(source, ModelProto):
+        model, storage, title = source, Storage(), "the model"
+    else:
+        (model, storage), title = read(Path(source)), Path(source).name
+    block = graph_block(model.graph, outputs=outputs)
+    if not block.outputs:
+        raise ModelError(f"{title} has no outputs")
+    if unknown := [name for name in outputs if name in block.free]:
+        raise InputError(f"{title} has no value called {unknown[0]!r}")
+    check_closed(block)
+    opsets, functions = opset_versions(model.opset_import), LocalFunctions(model.functions)
+    survey(block, opsets, functions, title)
+
+    graph = _declare(model, block)
+    with building(graph, near=graph.inputs):
+        results = Importer(storage, functions, Scopes(block)).run(
+            block, Frame(opsets), graph.inputs
+        )
+    graph.set_outputs(results, block.outputs)
+    assign_roles(graph)
+    simplify(graph)
+    return graph
+
+
+def _declare(model: ModelProto, block: Block) -> Graph:
+    """A graph with the model's inputs and descriptions, and no nodes yet."""
+    graph = Graph(model.graph.name)
+    graph.doc = model.doc_string or model.graph.doc_string
+    graph.metadata = {entry.key: entry.value for entry in model.metadata_props}
+    check_text(graph.name, graph.doc, *graph.metadata, *graph.metadata.values())
+    infos = {info.name: info for info in model.graph.input}
+    for name, type_ in zip(block.inputs, input_types([infos[name] for name in block.inputs])):
+        graph.add_input(name, type_)
+    for info in model.graph.output:
+        if info.name in block.outputs and (sizes := declared_dims(info)) is not None:
+            graph.output_dims[info.name] = sizes
+    return graph

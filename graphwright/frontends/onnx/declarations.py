@@ -1,0 +1,90 @@
+"""The types that a model declares for its inputs and outputs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from onnx import TensorShapeProto, TypeProto, ValueInfoProto, helper
+
+from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.onnx.blocks import check_text
+from graphwright.frontends.onnx.tensors import MAX_ITEMS, element_type
+from graphwright.ir import dims
+from graphwright.ir.dims import Dim
+from graphwright.ir.ops.rules import MAX_RANK
+from graphwright.ir.types import OptionalType, SequenceType, TensorType, Type
+
+
+def _label(dim: TensorShapeProto.Dimension) -> int | str | None:
+    """A size, a name, or None for any of the ways to say "unknown"."""
+    if dim.HasField("dim_value"):
+        return dim.dim_value if dim.dim_value >= 0 else None
+    name = dim.dim_param
+    check_text(name)
+    return None if name in ("", "-1", "None") or name.startswith("?") else name
+
+
+def declared_dims(info: ValueInfoProto) -> tuple[int | str | None, ...] | None:
+    """The sizes written for a tensor, if any are."""
+    tensor = info.type.tensor_type
+    return tuple(map(_label, tensor.shape.dim)) if tensor.HasField("shape") else None
+
+
+def declared_type(proto: TypeProto) -> Type:
+    """A type in which every size that is not a number is a fresh symbol."""
+    match proto.WhichOneof("value"):
+        case "sequence_type":
+            return SequenceType(declared_type(proto.sequence_type.elem_type))
+        case "optional_type":
+            return OptionalType(declared_type(proto.optional_type.elem_type))
+        case "tensor_type":
+            tensor = proto.tensor_type
+            labels = [_label(dim) for dim in tensor.shape.dim]
+            if len(labels) > MAX_RANK or any(isinstance(n, int) and n > MAX_ITEMS for n in labels):
+                raise ModelError(f"the declared shape {labels[:MAX_RANK]} is too large")
+            shape = tuple(size if isinstance(size, int) else dims.fresh() for size in labels)
+            return TensorType(
+                element_type(tensor.elem_type), shape if tensor.HasField("shape") else None
+            )
+        case None:
+            raise ModelError("no type is declared")
+        case kind:
+            raise UnsupportedError(f"values of {kind} are not supported")
+
+
+def input_types(inputs: Sequence[ValueInfoProto]) -> list[Type]:
+    """The types of a model's inputs. A named size is a symbol; each unnamed one gets its own."""
+    taken = {label for info in inputs for label in declared_dims(info) or ()}
+
+    def size(info: ValueInfoProto, axis: int, label: int | str | None) -> Dim:
+        if label is None:
+            label = f"{re.sub(r'[^0-9A-Za-z]+', '_', info.name).strip('_') or 'input'}_dim{axis}"
+            while label in taken:
+                label += "_"
+            taken.add(label)
+        return label if isinstance(label, int) else dims.symbol(label)
+
+    types: list[Type] = []
+    for info in inputs:
+        try:
+            type_ = declared_type(info.type)
+        except (ModelError, UnsupportedError) as error:
+            raise type(error)(f"the input {info.name!r}: {error}") from None
+        labels = declared_dims(info)
+        if isinstance(type_, TensorType) and labels is not None:
+            type_ = TensorType(type_.dtype, tuple(size(info, *pair) for pair in enumerate(labels)))
+        types.append(type_)
+    return types
+
+
+def type_proto(type_: Type) -> TypeProto:
+    """``type_`` as ONNX writes it, with its symbolic sizes left unknown."""
+    if isinstance(type_, SequenceType):
+        return helper.make_sequence_type_proto(type_proto(type_.element))
+    if isinstance(type_, OptionalType):
+        return helper.make_optional_type_proto(type_proto(type_.element))
+    shape = (
+        None if type_.shape is None else [n if isinstance(n, int) else None for n in type_.shape]
+    )
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(type_.dtype), shape)

@@ -1,0 +1,198 @@
+"""Cutting and reshaping a ``ModelProto`` in place, before it is imported.
+
+At that point every value still has its name, and an operator that is cut off is never looked at.
+The result is an ONNX model too, so ONNX Runtime can serve as its reference.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
+
+from graphwright.errors import InputError
+from graphwright.ir.types import Array, DType
+
+Description: TypeAlias = "tuple[Sequence[int | str | None] | None, DType | None]"
+"""The sizes and the dtype of a tensor, as far as they are known."""
+
+
+def check_names(model: ModelProto, names: Sequence[str]) -> None:
+    """Refuse any name that is not that of a value of the main graph."""
+    graph = model.graph
+    known = _defined(graph)
+    for name in names:
+        if name in known:
+            continue
+        made = [out for node in graph.node if node.name == name for out in node.output if out]
+        close = made or difflib.get_close_matches(name, known)
+        hint = f". Did you mean {' or '.join(map(repr, close))}?" if close else ""
+        raise InputError(f"the model has no value {name!r}{hint}")
+
+
+def cut(model: ModelProto, inputs: Mapping[str, Description], outputs: Sequence[str]) -> None:
+    """Make ``inputs`` inputs and ``outputs``, if any, the outputs; drop all that is not needed."""
+    graph = model.graph
+    if outputs:
+        set_outputs(model, outputs)
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output}
+    needed, kept = set(), set()
+    pending = [info.name for info in graph.output]
+    while pending:
+        name = pending.pop()
+        needed.add(name)
+        if name and name not in inputs and name in producers and producers[name] not in kept:
+            kept.add(producers[name])
+            pending += _reads(graph.node[producers[name]])
+    if unused := [name for name in inputs if name not in needed]:
+        raise InputError(f"the outputs do not depend on {', '.join(map(repr, unused))}")
+
+    taken = _names(graph)
+    for index in reversed(range(len(graph.node))):
+        if index not in kept:
+            del graph.node[index]
+    for node in graph.node:
+        node.output[:] = [_unused(n, taken) if n in inputs else n for n in node.output]
+    wanted = needed - inputs.keys()
+    _keep(graph.initializer, lambda tensor: tensor.name in wanted)
+    _keep(graph.sparse_initializer, lambda tensor: tensor.values.name in wanted)
+    _keep(graph.value_info, lambda info: info.name in wanted)
+    remaining = [info for info in graph.input if info.name in wanted]
+    del graph.input[:]
+    graph.input.extend([_value_info(name, *inputs[name]) for name in inputs] + remaining)
+
+
+def set_outputs(model: ModelProto, names: Sequence[str]) -> None:
+    """Return these values. The types of new outputs are left to inference."""
+    present = {info.name: info for info in model.graph.output}
+    infos = [present.get(name, ValueInfoProto(name=name)) for name in dict.fromkeys(names)]
+    del model.graph.output[:]
+    model.graph.output.extend(infos)
+
+
+def declared(model: ModelProto, name: str) -> Description:
+    """What the file says of a value's type."""
+    graph = model.graph
+    infos = (info for info in [*graph.input, *graph.output, *graph.value_info] if info.name == name)
+    tensor = next(infos, ValueInfoProto()).type.tensor_type
+    sizes = [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in tensor.shape.dim
+    ]
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+    return sizes if tensor.HasField("shape") else None, dtype
+
+
+def reshape_inputs(model: ModelProto, shapes: Mapping[str, Description]) -> None:
+    """Give inputs other sizes. A named size that changes does so in the other inputs too."""
+    graph = model.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    infos = {info.name: info for info in graph.input if info.name not in weights}
+    changes: dict[str, int | str | None] = {}
+    for name, (sizes, dtype) in shapes.items():
+        if name not in infos or not infos[name].type.HasField("tensor_type"):
+            listed = ", ".join(map(repr, infos))
+            raise InputError(f"the model has no tensor input {name!r}. Its inputs are {listed}")
+        old_sizes, old_dtype = declared(model, name)
+        if dtype is not None and dtype != old_dtype:
+            raise InputError(f"the input {name!r} is {old_dtype}, and cannot become {dtype}")
+        if old_sizes is not None and sizes is not None:
+            if len(sizes) != len(old_sizes):
+                raise InputError(f"the input {name!r} has {len(old_sizes)} axes, not {len(sizes)}")
+            changes |= {a: b for a, b in zip(old_sizes, sizes) if isinstance(a, str) and a != "?"}
+        infos[name].type.CopyFrom(_value_info(name, sizes, old_dtype).type)
+    for name in infos.keys() - shapes.keys():
+        sizes, dtype = declared(model, name)
+        if sizes:
+            sizes = [changes.get(size, size) if isinstance(size, str) else size for size in sizes]
+            infos[name].type.CopyFrom(_value_info(name, sizes, dtype).type)
+    for inner in _graphs(graph):
+        del inner.value_info[:]
+        for info in inner.output:
+            if info.type.HasField("tensor_type"):
+                info.type.tensor_type.ClearField("shape")
+
+
+def rounded_values(model: ModelProto) -> list[str]:
+    """The results of the main graph's quantisers, and of the operators that end in one."""
+    return [
+        name
+        for node in model.graph.node
+        if node.op_type.endswith("QuantizeLinear") or node.op_type.startswith(("QLinear", "QGemm"))
+        for name in node.output
+        if name
+    ]
+
+
+def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Return the named values, and let their users read new inputs; give the arrays for those."""
+    graph = model.graph
+    taken = _names(graph)
+    fed = {name: _unused(name, taken) for name in arrays}
+    for node in (node for inner in _graphs(graph) for node in inner.node):
+        node.input[:] = [fed.get(name, name) for name in node.input]
+    graph.input.extend(_value_info(fed[name], x.shape, x.dtype) for name, x in arrays.items())
+    set_outputs(model, [*(info.name for info in graph.output), *arrays])
+    return {fed[name]: array for name, array in arrays.items()}
+
+
+def external_files(model: ModelProto) -> set[str]:
+    """The locations of the model's external data."""
+    tensors: list[TensorProto] = []
+    for graph in _graphs(model.graph):
+        tensors += graph.initializer
+        tensors += (attribute.t for node in graph.node for attribute in node.attribute)
+    return {item.value for t in tensors for item in t.external_data if item.key == "location"}
+
+
+def _value_info(
+    name: str, sizes: Sequence[int | str | None] | None, dtype: DType | None
+) -> ValueInfoProto:
+    element = TensorProto.UNDEFINED if dtype is None else helper.np_dtype_to_tensor_dtype(dtype)
+    return helper.make_tensor_value_info(name, element, sizes)
+
+
+def _subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [g for a in node.attribute for g in ([a.g] if a.HasField("g") else a.graphs)]
+
+
+def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for subgraph in _subgraphs(node):
+            yield from _graphs(subgraph)
+
+
+def _defined(graph: GraphProto) -> set[str]:
+    names = {name for node in graph.node for name in node.output}
+    names.update(info.name for info in graph.input)
+    names.update(tensor.name for tensor in graph.initializer)
+    return names - {""}
+
+
+def _names(graph: GraphProto) -> set[str]:
+    return {name for inner in _graphs(graph) for name in _defined(inner)}
+
+
+def _reads(node: NodeProto) -> set[str]:
+    """The names that a node reads, with those that its subgraphs capture."""
+    names = set(node.input)
+    for graph in _subgraphs(node):
+        inner = {info.name for info in graph.output}.union(*map(_reads, graph.node))
+        names |= inner - _defined(graph)
+    return names
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def _keep(items: Any, wanted: Callable[[Any], bool]) -> None:
+    for index in reversed(range(len(items))):
+        if not wanted(items[index]):
+            del items[index]

@@ -1,0 +1,72 @@
+"""A look over the whole model before any of it is converted, to refuse it early and in full."""
+
+from __future__ import annotations
+
+from onnx import defs
+
+from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.onnx.attributes import find_schema
+from graphwright.frontends.onnx.blocks import Block, Step, check_nesting
+from graphwright.frontends.onnx.functions import LocalFunctions, Opsets, has_standard_body
+from graphwright.frontends.onnx.registry import find_converter
+
+OLDEST_OPSET = 7
+MAX_NODES = 1_000_000
+"""The most nodes that a model may have once its functions are inlined."""
+
+
+def survey(block: Block, opsets: Opsets, functions: LocalFunctions, title: str) -> None:
+    """Refuse a model that is too large or too deep, or that uses opsets or ops that we lack."""
+    missing: dict[str, list[Step]] = {}
+    sizes: dict[int, int] = {}
+
+    def count(block: Block, opsets: Opsets, depth: int) -> int:
+        check_nesting(depth)
+        total = len(block.steps)
+        for step in block.steps:
+            total += sum(count(inner, opsets, depth + 1) for inner in step.blocks.values())
+            if function := functions.find(step):
+                if id(function) not in sizes:
+                    sizes[id(function)] = count(function.block, opsets | function.opsets, depth + 1)
+                total += sizes[id(function)]
+            elif not _is_supported(step, opsets, title):
+                missing.setdefault(step.operator, []).append(step)
+        return total
+
+    if count(block, opsets, 0) > MAX_NODES:
+        raise ModelError(f"{title} has more than {MAX_NODES:,} nodes with its functions inlined")
+    if missing:
+        raise UnsupportedError(_report(missing, title))
+
+
+def _is_supported(step: Step, opsets: Opsets, title: str) -> bool:
+    opset, newest = opsets.get(step.domain, 1), defs.onnx_opset_version()
+    if not step.domain and "" not in opsets:
+        raise ModelError(f"{title} is truncated or damaged: it does not say which opset it uses")
+    if not step.domain and not OLDEST_OPSET <= opset <= newest:
+        # An op that has not changed since an older opset means there what it means in ours.
+        schemas = [find_schema("", step.op_type, version) for version in (opset, OLDEST_OPSET)]
+        if opset > newest or len({s and s.definition.since_version for s in schemas}) > 1:
+            raise UnsupportedError(
+                f"{title} uses opset {opset}; graphwright reads opsets {OLDEST_OPSET} to {newest}. "
+                "Export it again with one of those, or use onnx.version_converter."
+            )
+    return find_converter(step) is not None or has_standard_body(
+        find_schema(step.domain, step.op_type, opset)
+    )
+
+
+def _report(missing: dict[str, list[Step]], title: str) -> str:
+    several = len(missing) > 1
+    operators = f"{len(missing)} operator{'s' * several}"
+    lines = [f"{title} uses {operators} that graphwright does not have"]
+    width = max(map(len, missing))
+    for operator, steps in sorted(missing.items(), key=lambda item: -len(item[1])):
+        nodes = f"{len(steps)} nodes, first" if len(steps) > 1 else "1 node,"
+        lines.append(f"  {operator:<{width}}   {nodes} {steps[0].title}")
+    them = "them" if several else "it"
+    lines.append(
+        f"Cut the graph before {them} with --output, "
+        f"or define {them} in a plug-in (docs/extending.md)."
+    )
+    return "\n".join(lines)

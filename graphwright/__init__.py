@@ -1,0 +1,28 @@
+"""A compiler for trained neural networks.
+
+The functions are imported on first use, so that ``import graphwright`` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from graphwright.errors import GraphwrightError, MismatchError
+
+if TYPE_CHECKING:
+    from graphwright.api.conversion import convert, emit
+    from graphwright.api.execution import compile
+    from graphwright.api.sources import load
+
+__all__ = ["GraphwrightError", "MismatchError", "compile", "convert", "emit", "load"]
+
+_HOMES = {"compile": "execution", "convert": "conversion", "emit": "conversion", "load": "sources"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"graphwright.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -19,3 +19,11 @@ class UnsupportedError(GraphwrightError):
 
 class InputError(GraphwrightError):
     """The data or the options given for a model do not suit it."""
+
+
+class OutputError(GraphwrightError):
+    """The result cannot be written where it was asked for, or would destroy something there."""
+
+
+class MismatchError(GraphwrightError):
+    """A conversion was run beside its source, and their results differ."""

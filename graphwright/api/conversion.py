@@ -1,0 +1,90 @@
+"""``emit`` writes a graph; ``convert`` reads a source, writes it and proves the result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from graphwright.api.runners import Inputs
+from graphwright.api.sources import Shapes, SourceLike, files_of, open_source
+from graphwright.api.staging import Destination, staged
+from graphwright.api.targets import Target, choose_target
+from graphwright.api.verification import Status, Verdict, Written
+from graphwright.api.verification import verify as run_both
+from graphwright.errors import InputError, MismatchError
+from graphwright.ir import Graph
+from graphwright.runtime.inputs import Signature
+
+
+def emit(
+    graph: Graph,
+    dest: str | os.PathLike[str],
+    to: str | None = None,
+    *,
+    force: bool = False,
+    **options: Any,
+) -> None:
+    """Write ``graph`` atomically, without running the result.
+
+    ``to`` defaults from ``dest``: "onnx" for a ``.onnx`` file, else "pytorch". Files that were
+    edited, or that graphwright did not write, are replaced only with ``force``. ``options`` go to
+    the target.
+    """
+    if not isinstance(graph, Graph):
+        raise InputError(f"emit takes a graph from graphwright.load, not a {type(graph).__name__}")
+    path, target, write = _plan(dest, to, options)
+    with staged(Destination(path, target.suffix is None, force, files_of(graph))) as stage:
+        write(graph, stage.path)
+        stage.finish()
+        stage.commit()
+
+
+def convert(
+    source: SourceLike,
+    dest: str | os.PathLike[str],
+    to: str | None = None,
+    *,
+    data: Inputs | None = None,
+    shapes: Shapes | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    verify: bool = True,
+    force: bool = False,
+    progress: Callable[[str], object] = lambda step: None,
+    **options: Any,
+) -> Verdict:
+    """``load`` and ``emit``, with a run of both sides on ``data`` or on drawn inputs between.
+
+    A mismatch raises ``MismatchError`` and leaves ``dest`` as it was. ``progress`` is told of
+    each step as it starts.
+    """
+    path, target, write = _plan(dest, to, options)
+    progress("Reading the model")
+    opened = open_source(source, shapes=shapes, inputs=inputs, outputs=outputs)
+    graph = opened.graph
+    if data is not None:
+        data = dict(zip((value.name for value in graph.inputs), Signature(graph).by_name(data)))
+    with staged(Destination(path, target.suffix is None, force, files_of(graph))) as stage:
+        progress(f"Writing {path}")
+        write(graph, stage.path)
+        stage.finish()
+        verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
+        if verify:
+            progress("Verifying")
+            verdict = run_both(opened, Written(str(path), stage.path, target, write), data)
+        if verdict.status == Status.MISMATCH:
+            raise MismatchError(f"{verdict}\n{path} was left as it was.")
+        stage.commit()
+    return verdict
+
+
+def _plan(
+    dest: str | os.PathLike[str], to: str | None, options: dict[str, Any]
+) -> tuple[Path, Target, Callable[[Graph, Path], None]]:
+    path = Path(os.path.expanduser(dest))
+    given = {name: value for name, value in options.items() if value is not None}
+    target = choose_target(path, to, given)
+    return path, target, partial(target.write, **given)

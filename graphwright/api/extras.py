@@ -1,0 +1,23 @@
+"""Optional dependencies, imported only when the job at hand needs them."""
+
+from importlib import import_module
+from typing import Any
+
+from graphwright.errors import GraphwrightError
+
+_EXTRAS = {"onnxruntime": "verify", "torch": "torch"}
+
+
+class UnavailableError(GraphwrightError):
+    """A framework is not installed, or cannot load the model at hand."""
+
+
+def require(module: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        command = f"pip install '.[{_EXTRAS[module]}]'"
+        raise UnavailableError(
+            f"{module} is not installed (in graphwright's project folder, run: {command})"
+        ) from None

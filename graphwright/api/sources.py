@@ -1,0 +1,94 @@
+"""The table of sources, and ``load``."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+from weakref import WeakKeyDictionary
+
+from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.shapes import parse_shape
+from graphwright.errors import ModelError
+from graphwright.ir import Graph
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+SourceLike: TypeAlias = "str | os.PathLike[str] | ModelProto"
+Shapes: TypeAlias = Mapping[str, str | Sequence[int | str]]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of source. Its ``module`` in ``formats`` has ``open_source(spec, options)``."""
+
+    module: str
+    description: str
+    claims: Callable[[object], bool]
+
+
+def _is_onnx(spec: object) -> bool:
+    if isinstance(spec, str):
+        return Path(spec).suffix.lower() in (".onnx", ".onnxtxt")
+    return isinstance(spec, import_module("onnx").ModelProto)
+
+
+FORMATS = (Format("onnx", ".onnx and .onnxtxt files", _is_onnx),)
+
+_files: WeakKeyDictionary[Graph, Sequence[Path]] = WeakKeyDictionary()
+
+
+def find_format(spec: object) -> Format | None:
+    return next((format_ for format_ in FORMATS if format_.claims(spec)), None)
+
+
+def open_source(
+    source: SourceLike,
+    *,
+    shapes: Shapes | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+) -> Source:
+    """Read any source, keeping what is needed to run it in its own framework."""
+    spec = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
+    format_ = find_format(spec)
+    if format_ is None:
+        if isinstance(spec, str) and not os.path.exists(spec):
+            raise ModelError(f"there is no file {spec}")
+        what = spec if isinstance(spec, str) else f"a {type(spec).__name__}"
+        known = "; ".join(format_.description for format_ in FORMATS)
+        raise ModelError(f"cannot read {what}: graphwright reads {known}")
+    parsed = {name: parse_shape(shape) for name, shape in (shapes or {}).items()}
+    options = SourceOptions(parsed, _names(inputs), _names(outputs))
+    module = import_module(f"graphwright.api.formats.{format_.module}")
+    opened: Source = module.open_source(spec, options)
+    _files[opened.graph] = [path.absolute() for path in opened.files]
+    return opened
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def files_of(graph: Graph) -> list[Path]:
+    """The files that ``graph`` was read from, if it came from ``load``."""
+    return [path for path in _files.get(graph, ()) if path.exists()]
+
+
+def load(
+    source: SourceLike,
+    *,
+    shapes: Shapes | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+) -> Graph:
+    """Read a model from a path or an ``onnx.ModelProto``.
+
+    ``shapes`` fixes or names the sizes of inputs, as in ``{"x": ("batch", 3, 224, 224)}``.
+    ``inputs`` and ``outputs`` cut the graph at the values that they name.
+    """
+    return open_source(source, shapes=shapes, inputs=inputs, outputs=outputs).graph

@@ -1,0 +1,87 @@
+"""The table of targets. It imports nothing heavy, because ``--help`` lists it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphwright.api.seals import BLANK_SEAL
+from graphwright.errors import InputError
+
+if TYPE_CHECKING:
+    from graphwright.api.runners import Runner
+    from graphwright.ir import Graph
+
+
+@dataclass(frozen=True)
+class Target:
+    """A kind of output: a folder, or with a ``suffix`` one file, which ends in a blank seal.
+
+    ``write(graph, path, **options)`` takes the keywords in ``options``. ``runner(path, graph)``
+    runs what was written in its own framework.
+    """
+
+    name: str
+    write: Callable[..., None]
+    runner: Callable[[Path, Graph], Runner]
+    suffix: str | None = None
+    options: tuple[str, ...] = ()
+
+
+def _write_pytorch(graph: Graph, folder: Path) -> None:
+    from graphwright.emitters import pytorch
+
+    pytorch.emit(graph, folder)
+
+
+def _run_pytorch(folder: Path, graph: Graph) -> Runner:
+    from graphwright.api.runners import on_torch
+
+    return on_torch(folder, graph)
+
+
+def _write_onnx(graph: Graph, path: Path, opset: int | None = None) -> None:
+    from onnx import ModelProto
+
+    from graphwright.emitters import onnx
+
+    onnx.emit(graph, path, opset=opset)
+    # Protocol buffers merge when joined, so this sets one field without rewriting the file.
+    with path.open("ab") as file:
+        file.write(ModelProto(producer_version=BLANK_SEAL.decode()).SerializeToString())
+
+
+def _run_onnx(path: Path, graph: Graph) -> Runner:
+    from graphwright.api.runners import on_onnxruntime
+
+    return on_onnxruntime(path, graph)
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("pytorch", _write_pytorch, _run_pytorch),
+        Target("onnx", _write_onnx, _run_onnx, suffix=".onnx", options=("opset",)),
+    )
+}
+
+_FILE_SUFFIXES = (".py", ".pt", ".pth", ".pt2", ".safetensors", ".onnxtxt", ".gw", ".npz")
+
+
+def choose_target(dest: Path, to: str | None, options: dict[str, Any]) -> Target:
+    """The target called ``to``, or else the one that the name of ``dest`` suggests."""
+    suffix = dest.suffix.lower()
+    by_suffix = next((target for target in TARGETS.values() if target.suffix == suffix), None)
+    if to is not None and to not in TARGETS:
+        raise InputError(f"there is no target {to!r}. The targets are {', '.join(TARGETS)}")
+    target = TARGETS[to] if to else by_suffix or TARGETS["pytorch"]
+    if target.suffix is None and (by_suffix or suffix in _FILE_SUFFIXES) and not dest.is_dir():
+        raise InputError(
+            f"the {target.name} target writes a folder, and {dest} is named like a file. "
+            f"Try {dest.with_suffix('')}"
+        )
+    for name in options.keys() - set(target.options):
+        raise InputError(f"the {target.name} target has no option {name!r}")
+    return target

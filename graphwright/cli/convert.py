@@ -1,0 +1,36 @@
+"""``graphwright convert``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from graphwright.api.targets import TARGETS
+from graphwright.cli.options import force_option, source_options
+from graphwright.cli.terminal import progress, say
+
+
+@click.command(short_help="Convert a model, and verify the result by running it.")
+@click.option("-o", "dest", required=True, metavar="DEST", help="The folder or file to write.")
+@click.option(
+    "--to", type=click.Choice(list(TARGETS)), help="Default: onnx for DEST.onnx, else pytorch."
+)
+@click.option("--opset", type=int, metavar="N", help="The opset of an ONNX output.")
+@source_options
+@click.option("--no-verify", is_flag=True, help="Do not run the result.")
+@force_option
+def convert(source: str, dest: str, data: tuple[str, ...], no_verify: bool, **options: Any) -> None:
+    """Convert SOURCE, then run what was written beside it and compare their results.
+
+    A mismatch exits with 1 and leaves DEST as it was.
+    """
+    with progress() as show:
+        from graphwright.api import conversion
+        from graphwright.api.data import read_data
+
+        arrays = read_data(data).arrays if data else None
+        verdict = conversion.convert(
+            source, dest, data=arrays, verify=not no_verify, progress=show, **options
+        )
+    say(f"wrote {dest}\n{verdict}")

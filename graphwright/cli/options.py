@@ -1,0 +1,66 @@
+"""The argument and options that every command with a SOURCE shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    shapes = {}
+    for text in texts:
+        name, equals, shape = text.rpartition("=")
+        if not equals:
+            raise click.BadParameter(f"{text!r} names no input. Write NAME={shape}")
+        if name in shapes:
+            raise click.BadParameter(f"{name!r} is given twice")
+        shapes[name] = shape
+    return shapes
+
+
+_SOURCE_OPTIONS = (
+    click.argument("source"),
+    click.option(
+        "--data",
+        multiple=True,
+        metavar="FILE.npz|NAME=FILE.npy",
+        help="Inputs by name. Without it, they are drawn. Repeatable.",
+    ),
+    click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        callback=_shapes,
+        metavar="NAME=DIMS[:DTYPE]",
+        help="Fix or name an input's sizes: x=batch,3,224,224 or x=1x3x224x224. Repeatable.",
+    ),
+    click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="NAME",
+        help="Cut the graph so that it starts at this value. Repeatable.",
+    ),
+    click.option(
+        "--output",
+        "outputs",
+        multiple=True,
+        metavar="NAME",
+        help="Cut the graph so that it ends at this value. Repeatable.",
+    ),
+)
+
+force_option = click.option(
+    "--force", is_flag=True, help="Overwrite files that were edited, or are not graphwright's."
+)
+
+
+def source_options(command: F) -> F:
+    """Add SOURCE, ``data``, and the keywords of ``graphwright.load``."""
+    for option in reversed(_SOURCE_OPTIONS):
+        command = option(command)
+    return command

@@ -54,7 +54,7 @@ GW_API void gw_pack_panel(float *to, const float *b, int64_t k, int64_t columns,
 GW_API void gw_pack_into(float *to, const float *b, int64_t k, int64_t n, int64_t k_stride,
                          int64_t n_stride) {
     /* A row-major matrix is read in bands, which stay in cache while every panel takes its part. */
-    int64_t band = n_stride == 1 ? 16 : k;
+    int64_t band = n_stride == 1 ? 64 : k;
     for (int64_t i = 0; i < k; i += band)
         for (int64_t j = 0; j < n; j += GW_PANEL)
             gw_pack_panel(to + j * k + i * gw_panel_width(j, n), b + i * k_stride + j * n_stride,

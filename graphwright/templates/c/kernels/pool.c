@@ -127,9 +127,12 @@ static void *gw_worker(void *argument) {
     return NULL;
 }
 
+/* Workers do not survive fork(), whatever they held at that moment. The caller then works alone. */
+static bool gw_was_forked(const gw_pool *pool) { return pool->process != getpid(); }
+
 static void gw_wake_workers(gw_pool *pool) {
-    /* Threads do not survive fork(), and the lock may have been held. The caller works alone. */
-    if (pool->process != getpid()) return;
+    if (gw_was_forked(pool)) return;
+    /* A worker that has the lock is between its last look at the counter and its sleep. */
     pthread_mutex_lock(&pool->lock);
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_broadcast(&pool->wake);
@@ -155,7 +158,7 @@ GW_API gw_pool *gw_pool_create(int threads) {
 
 GW_API void gw_pool_free(gw_pool *pool) {
     if (!pool) return;
-    if (pool->process == getpid()) {
+    if (!gw_was_forked(pool)) {
         pool->resting = pool->stopping = true;
         gw_wake_workers(pool);
         for (int i = 1; i < pool->threads; i++) pthread_join(pool->thread[i].handle, NULL);
@@ -189,7 +192,10 @@ GW_API void gw_parallel(gw_pool *pool, int64_t count, double cycles, gw_task *ta
     if (pool->sleepers) gw_wake_workers(pool);
     gw_drain_loop(pool, 0);
     pool->loop++;
-    for (int64_t spins = 0; pool->joined; spins++) gw_pause(spins);
+    for (int64_t spins = 0; pool->joined; spins++) {
+        if (spins == GW_SPINS && gw_was_forked(pool)) break;
+        gw_pause(spins);
+    }
 }
 
 GW_API void gw_pool_rest(gw_pool *pool) { pool->resting = true; }

@@ -38,23 +38,27 @@ GW_INLINE void gw_tile_step(gw_sums sum, const float *const *a, int64_t k, const
     GW_EACH_ROW {
         gw_vec left = gw_pin(gw_splat(a[i][k]));
         GW_EACH_VECTOR sum[i][j] = gw_pin(sum[i][j] + left * weights[j]);
+        gw_pin(left); /* or gcc writes a sum over its dead factor, and must move it back */
     }
+    GW_EACH_VECTOR gw_pin(weights[j]);
 }
 
-GW_INLINE void gw_tile_store(const gw_strip *s, gw_sums sum, int64_t first, int rows, int vectors) {
+GW_INLINE void gw_tile_store(const gw_strip *s, gw_sums sum, const int64_t *y_rows, int rows,
+                             int vectors) {
     const float *bias = s->bias, *addend = s->addend;
     float *y = s->y;
-    int64_t at[GW_TILE_ROWS], count[GW_PANEL_VECTORS];
-    GW_EACH_ROW at[i] = s->y_rows[first + i];
+    int64_t count[GW_PANEL_VECTORS];
     GW_EACH_VECTOR count[j] = j < vectors - 1 ? GW_LANES : s->columns - j * GW_LANES;
     if (bias) GW_EACH_SUM sum[i][j] += gw_load_part(bias + j * GW_LANES, count[j]);
-    if (addend) GW_EACH_SUM sum[i][j] += gw_load_part(addend + at[i] + j * GW_LANES, count[j]);
+    if (addend)
+        GW_EACH_SUM sum[i][j] += gw_load_part(addend + y_rows[i] + j * GW_LANES, count[j]);
     if (s->clamp.active) GW_EACH_SUM sum[i][j] = gw_vclip(sum[i][j], s->clamp.low, s->clamp.high);
-    GW_EACH_SUM gw_store_part(y + at[i] + j * GW_LANES, sum[i][j], count[j]);
+    GW_EACH_SUM gw_store_part(y + y_rows[i] + j * GW_LANES, sum[i][j], count[j]);
 }
 
 /* Rows [first, first + rows) of a strip. */
 GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
+    const int64_t *a_rows = s->a_rows + first, *y_rows = s->y_rows + first;
     /* A small tile keeps two sums of each output, or it would wait for the latency of FMA. */
     const int sets = rows * vectors <= 6 ? 2 : 1;
     /* A large tile gains nothing from unrolling, which makes gcc spill it. */
@@ -63,9 +67,9 @@ GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
     GW_REPEAT(set, sets, 2) GW_EACH_SUM sum[set][i][j] = gw_splat(0);
 
     const float *a[GW_TILE_ROWS], *b = s->b, *touched = s->addend ? s->addend : s->y;
-    GW_EACH_ROW a[i] = s->a + s->a_rows[first + i];
+    GW_EACH_ROW a[i] = s->a + a_rows[i];
     GW_EACH_SUM if (j * sizeof(gw_vec) % GW_CACHE_LINE == 0)
-        __builtin_prefetch(touched + s->y_rows[first + i] + j * GW_LANES);
+        __builtin_prefetch(touched + y_rows[i] + j * GW_LANES);
 
     uintptr_t ahead = s->ahead, step = (uintptr_t)gw_min(GW_CACHE_LINE, s->ahead_step * unroll);
     for (int64_t tap = 0; tap < s->tap_count; tap++) {
@@ -82,7 +86,7 @@ GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
     }
     s->ahead = ahead;
     if (sets == 2) GW_EACH_SUM sum[0][i][j] += sum[1][i][j];
-    gw_tile_store(s, sum[0], first, rows, vectors);
+    gw_tile_store(s, sum[0], y_rows, rows, vectors);
 }
 
 GW_INLINE void gw_tiles(gw_strip *s, int64_t rows, int vectors) {

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from graphwright.ir import guards
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.matmul import swap_last_axes
@@ -116,9 +117,9 @@ def matmul(
     activation: Activation | None = None,
 ) -> Value:
     """Both factors have two axes or more. A ``transposed`` ``b`` is (..., columns, depth)."""
-    if bias is not None and transposed and b.rank == 2:
-        return _finish(op.Linear(a, b, bias), residual, activation)
     y = a @ (swap_last_axes(b) if transposed else b)
+    if bias is not None:
+        guards.same(bias.shape[0], y.shape[-1], "the size of the bias")
     return _finish(y if bias is None else y + bias, residual, activation)
 
 

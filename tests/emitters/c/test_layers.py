@@ -1,0 +1,294 @@
+"""Layers against ONNX Runtime: lowered and run on NumPy, then compiled. A graph holds many."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from graphwright.emitters.c.layers import lower
+from graphwright.frontends import onnx as onnx_frontend
+from graphwright.ir import check
+from graphwright.ir.evaluate import evaluate
+from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.simplify import simplify
+from graphwright.runtime import compile_graph
+from tests.support.models import assert_matches, make_model, run_onnxruntime
+
+
+class Net:
+    """``net.Relu(x)`` adds a node and gives its output's name. Arrays become constants."""
+
+    def __init__(self):
+        self.nodes, self.constants, self.shapes = [], {}, {}
+        self.random = np.random.default_rng(0)
+
+    def input(self, *shape, dtype=np.float32):
+        name = f"x{len(self.shapes)}"
+        self.shapes[name] = (shape, dtype)
+        return name
+
+    def weight(self, *shape, dtype=np.float32):
+        scale = 20 if np.dtype(dtype).kind in "iu" else 0.5
+        return (
+            (self.random.standard_normal(shape) * scale)
+            .astype(np.int64 if scale > 1 else dtype)
+            .astype(dtype)
+        )
+
+    def __getattr__(self, kind):
+        def add(*operands, outputs=1, **attrs):
+            names = [f"{kind}{len(self.nodes)}_{index}" for index in range(outputs)]
+            self.nodes.append(helper.make_node(kind, map(self.operand, operands), names, **attrs))
+            return names[0] if outputs == 1 else names
+
+        return add
+
+    def operand(self, x):
+        if isinstance(x, str):
+            return x
+        name = f"w{len(self.constants)}"
+        self.constants[name] = np.float32(x) if isinstance(x, float) else np.asarray(x)
+        return name
+
+    def inputs(self, sizes):
+        return {
+            name: self.weight(*(sizes.get(size, size) for size in shape), dtype=dtype)
+            for name, (shape, dtype) in self.shapes.items()
+        }
+
+    def model(self, outputs):
+        model = make_model(self.nodes, self.inputs(SIZES[0]), outputs, self.constants, opset=23)
+        for declared in model.graph.input:
+            for dim, size in zip(
+                declared.type.tensor_type.shape.dim, self.shapes[declared.name][0]
+            ):
+                if isinstance(size, str):
+                    dim.dim_param = size
+        return model
+
+    def batch_norm(self, x, channels):
+        scale, bias, mean, spread = (self.weight(channels) for _ in range(4))
+        return self.BatchNormalization(x, scale, bias, mean, np.abs(spread) + 0.5)
+
+
+SIZES = [{"n": 2, "h": 9, "w": 12}, {"n": 1, "h": 14, "w": 7}]
+
+
+def image_network(net):
+    """What CNNs put between their convolutions."""
+    w, same = net.weight, {"pads": [1, 1, 1, 1]}
+    x = net.Pad(net.input("n", 3, "h", "w"), [0, 0, 1, 0, 0, 0, 0, 2])
+    x = net.Relu(net.batch_norm(net.Conv(x, w(8, 3, 3, 3), **same), 8))
+    x = net.Clip(
+        net.Add(x, net.batch_norm(net.Conv(x, w(8, 1, 3, 3), group=8, **same), 8)), 0.0, 6.0
+    )
+    gate = net.Sigmoid(net.Conv(net.GlobalAveragePool(x), w(8, 8, 1, 1), w(8)))
+    left, right = net.Split(net.Mul(x, gate), [3, 5], axis=1, outputs=2)
+    x = net.Concat(net.PRelu(right, w(5, 1, 1)), net.Softmax(left, axis=1), axis=1)
+    x = net.Pad(net.Slice(x, [0, 1, 1], [99, 7, 99]), [0, 0, 1, 1, 0, 0, 0, 1], mode="reflect")
+    x = net.MaxPool(net.Gather(x, [5, 0, 1, 3], axis=1), kernel_shape=[2, 2])
+    x = net.Div(x, net.Add(net.ReduceMax(net.Abs(x), [1]), 1.0))
+    x = net.batch_norm(net.ConvTranspose(x, w(4, 3, 2, 2), strides=[2, 2], group=2), 6)
+    x = net.InstanceNormalization(net.HardSwish(x), w(6), w(6))
+    x = net.Flatten(net.GlobalAveragePool(net.Conv(x, w(7, 6, 1, 1))))
+    return [net.Gemm(x, w(5, 7), w(5), transB=1)]
+
+
+def reshaped_images(net):
+    w = net.weight
+    x = net.Conv(net.input("n", 3, 4, 5), w(6, 3, 1, 1))
+    groups = net.Transpose(net.Reshape(x, [0, 2, 3, 4, 5]), perm=[0, 2, 1, 3, 4])
+    shuffled = net.Conv(net.Reshape(groups, [0, 6, 4, 5]), w(6, 2, 1, 1), group=3)
+    tokens = net.Transpose(net.Reshape(x, [0, 6, 20]), perm=[0, 2, 1])
+    return [
+        shuffled,
+        net.LayerNormalization(tokens, w(6), w(6)),
+        net.Flatten(x),
+        net.Reshape(x, [0, 24, 1, 5]),
+        net.Unsqueeze(x, [0, 3]),
+        net.ReduceSum(x, [2], keepdims=0),
+        net.ArgMax(x, axis=1, keepdims=0),
+        net.Gather(x, [[0, 1], [3, 1]], axis=2),
+        net.Gather(x, np.int64(1), axis=1),
+        net.Sub(w(4, 1), net.Mul(x, w(5))),
+        net.Add(x, x),
+    ]
+
+
+def windows(net):
+    w = net.weight
+    line, image, volume = (
+        net.input("n", 4, "w"),
+        net.input("n", 4, "h", "w"),
+        net.input(1, 2, 4, "h", 5),
+    )
+    overhang = {"kernel_shape": [3, 2], "strides": [2, 3], "pads": [1, 0, 1, 1], "ceil_mode": 1}
+    return [
+        net.Conv(line, w(6, 2, 3), w(6), group=2, dilations=[2], pads=[3, 1]),
+        net.Conv(image, w(5, 4, 2, 3), strides=[2, 2], auto_pad="SAME_LOWER"),
+        net.Conv(image, w(4, 1, 4, 3), strides=[3, 2], group=4, auto_pad="SAME_UPPER"),
+        net.Conv(volume, w(3, 2, 2, 3, 2), strides=[1, 2, 1], pads=[1, 0, 0, 0, 1, 1]),
+        net.Relu(net.Conv(image, net.input(3, 4, 2, 2), net.input(3))),
+        net.ConvTranspose(line, net.input(4, 2, 3), w(2), strides=[2], pads=[1, 0]),
+        net.ConvTranspose(image, w(4, 3, 3, 2), strides=[2, 3], output_padding=[1, 0]),
+        net.MaxPool(image, **overhang),
+        net.MaxPool(volume, kernel_shape=[2, 2, 2], dilations=[1, 2, 1]),
+        net.AveragePool(image, **overhang),
+        net.AveragePool(image, count_include_pad=1, **overhang),
+        net.AveragePool(
+            line, kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER", count_include_pad=1
+        ),
+        net.GlobalMaxPool(image),
+    ]
+
+
+def products(net):
+    w = net.weight
+    x, vector, stack = net.input("n", "h", 6), net.input(6), net.input(3, 1, 6, "w")
+    activations = [
+        net.Tanh,
+        net.Gelu,
+        lambda y: net.Gelu(y, approximate="tanh"),
+        lambda y: net.Mul(y, net.Sigmoid(y)),
+        lambda y: net.LeakyRelu(y, alpha=0.3),
+        lambda y: net.HardSigmoid(y, alpha=0.4),
+        lambda y: net.Clip(y, "", 0.25),
+    ]
+    return [
+        *(apply(net.Add(net.Add(net.MatMul(x, w(6, 6)), w(6)), x)) for apply in activations),
+        net.Add(net.Relu(net.MatMul(x, w(6, 6))), x),
+        net.MatMul(x, stack),
+        net.MatMul(x, vector),
+        net.MatMul(vector, stack),
+        net.MatMul(vector, vector),
+        net.MatMul(vector, w(6, 4)),
+        net.MatMul(w(5, 6), stack),
+        net.MatMul(x, net.input(6, "w")),
+        net.MatMul(x, w(4, 1, 6, 2)),
+        net.MatMul(net.Transpose(x, perm=[0, 2, 1]), x),
+        net.Gemm(net.input(6, "h"), w(6, 4), w(1, 4), transA=1, alpha=0.5),
+    ]
+
+
+def rows_and_attention(net):
+    w = net.weight
+    x, y = net.input("n", "h", 8), net.input("n", 3, 4)
+
+    def heads(perm):
+        return net.Transpose(net.Reshape(net.MatMul(x, w(8, 8)), [0, 0, 2, 4]), perm=perm)
+
+    def attend(masked):
+        scores = net.Mul(net.MatMul(heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), 0.3)
+        mixed = net.MatMul(net.Softmax(masked(scores)), heads([0, 2, 1, 3]))
+        return net.Reshape(net.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, 8])
+
+    keep = net.Greater(net.input("h", "h"), -0.5)
+    return [
+        attend(lambda scores: scores),
+        attend(lambda scores: net.Add(scores, net.input("n", 1, 1, "h"))),
+        attend(lambda scores: net.Add(scores, net.input(2, "h", 1))),
+        attend(lambda scores: net.Where(keep, scores, -np.inf)),
+        net.MatMul(net.Softmax(net.MatMul(x, net.input("n", 8, "w"))), net.input("n", "w", 3)),
+        net.Softmax(x, axis=1),
+        net.LayerNormalization(x, w(8), w(8)),
+        net.LayerNormalization(y, w(3, 4), w(3, 4), axis=1),
+        net.RMSNormalization(x, w(8)),
+    ]
+
+
+def other_dtypes(net):
+    def product(dtype):
+        return net.MatMul(net.input("n", 1, "h", 5, dtype=dtype), net.weight(3, 5, 2, dtype=dtype))
+
+    def pooled(dtype):
+        x = net.input("n", 3, "h", "w", dtype=dtype)
+        return net.MaxPool(x, kernel_shape=[3, 2], strides=[2, 1], pads=[1, 1, 0, 1])
+
+    return [
+        *map(product, [np.float64, np.int32, np.int64]),
+        *map(pooled, [np.float64, np.int8, np.uint8]),
+    ]
+
+
+def halves(net):
+    x = net.Conv(
+        net.input("n", 3, "h", 6, dtype=np.float16), net.weight(4, 3, 2, 2, dtype=np.float16)
+    )
+    x = net.MatMul(net.AveragePool(x, kernel_shape=[2, 2]), net.weight(4, 3, dtype=np.float16))
+    return [net.Cast(net.Softmax(x), to=TensorProto.FLOAT)]
+
+
+NETWORKS = [
+    image_network,
+    reshaped_images,
+    windows,
+    products,
+    rows_and_attention,
+    other_dtypes,
+    halves,
+]
+
+
+def lowered(model):
+    graph = onnx_frontend.load(model)
+    simplify(graph, weights=True)
+    raise_layers(graph)
+    lower(graph)
+    check(graph)
+    return graph
+
+
+def kinds_in(network):
+    net = Net()
+    return Counter(node.kind for node in lowered(net.model(network(net))).walk())
+
+
+def compile_wholly(model):
+    compiled = compile_graph(onnx_frontend.load(model), engine="native", threads=2)
+    assert not compiled.fallbacks
+    return lambda inputs: list(compiled.run(inputs).values())
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("route", ["lowered", "compiled"])
+def test_layers_match_onnxruntime(network, route):
+    net = Net()
+    model = net.model(network(net))
+    run = compile_wholly(model) if route == "compiled" else None
+    for sizes in SIZES:
+        inputs = net.inputs(sizes)
+        actual = run(inputs) if run else evaluate(lowered(model), list(inputs.values()))
+        assert_matches(actual, run_onnxruntime(model, inputs), 2e-3 if network is halves else 1e-5)
+
+
+def test_windows_in_double_precision_match_those_in_single():
+    """ONNX Runtime has no double convolution, so the same network in float32 is the oracle."""
+    single, double = Net(), Net()
+    model = single.model(windows(single))
+    outputs = windows(double)
+    double.constants = {name: x.astype(np.float64) for name, x in double.constants.items()}
+    double.shapes = {name: (shape, np.float64) for name, (shape, _) in double.shapes.items()}
+    run = compile_wholly(double.model(outputs))
+    for sizes in SIZES:
+        inputs = single.inputs(sizes)
+        actual = run({name: x.astype(np.float64) for name, x in inputs.items()})
+        assert_matches(actual, [y.astype(np.float64) for y in run_onnxruntime(model, inputs)])
+
+
+def test_an_image_is_transposed_once_and_its_followers_are_fused():
+    kinds = kinds_in(image_network)
+    assert kinds["Transpose"] == 1
+    assert kinds["c.GlobalAveragePool"] >= 2
+    assert not {"Relu", "Clip", "Sigmoid", "HardSwish", "BatchNormalization"} & kinds.keys()
+
+
+def test_attention_is_one_kernel():
+    assert kinds_in(rows_and_attention)["c.Attention"] == 5
+
+
+def test_a_stored_matrix_is_not_copied():
+    net = Net()
+    graph = lowered(net.model([net.MatMul(net.input("n", 6), net.weight(6, 20))]))
+    (matrix,) = graph.constants
+    assert matrix.shape == (6, 20) and matrix.data.flags.c_contiguous

@@ -23,6 +23,9 @@ class NumpyEngine:
         # A composite that is left needs to see its operands: it is decomposed when it runs.
         decompose_unsupported(graph, lambda node: node.op.kernel is not None)
         simplify(graph, weights=True)
+        for value in graph.constants:
+            # Weights mapped from a file may be unaligned, and NumPy would copy them on every use.
+            value.data = np.require(value.data, requirements="A")
         self._interpreter = Interpreter(graph)
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Measurements and checks on real models. See README.md in this folder."""

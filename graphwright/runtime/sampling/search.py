@@ -1,0 +1,160 @@
+"""Choosing sizes for the symbols of a graph's inputs.
+
+Sizes of 1 and equal sizes hide faults of broadcasting and of axis order, so they come last.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import networkx as nx
+
+from graphwright.errors import InputError
+from graphwright.ir import Dim, Graph, Sym, dims
+from graphwright.ir.guards import Guard
+from graphwright.runtime.sizes import Sizes, decidable_guards, guard_symbols, input_symbols
+
+_USUAL_SIZES = frozenset([*range(2, 257), *range(256, 1025, 32), 2048, 4096, 8192, 16384])
+_LARGEST_SIZE = 1 << 20
+_WIDTHS = (6, 40, None)
+"""How many candidates each symbol gets, in one search after another."""
+_TRIALS = 10_000
+"""How many sizes one search may try."""
+
+
+def draw_sizes(
+    graph: Graph, count: int = 1, fixed: Mapping[str, int] | None = None
+) -> list[dict[str, int]]:
+    """Up to ``count`` different assignments that satisfy the guards, the small ones first.
+
+    Symbols in ``fixed`` keep their sizes. Raises ``InputError`` if no assignment is found.
+    """
+    symbols = list(dict.fromkeys(input_symbols(graph)))
+    given = {name: size for name, size in (fixed or {}).items() if name in symbols}
+    free = [name for name in symbols if name not in given]
+    required = decidable_guards(graph.nodes, symbols)
+    for guard, node in required.items():
+        if guard_symbols(guard) <= given.keys() and (complaint := Sizes(given).complaint(guard)):
+            raise InputError(f"{node.label} cannot take the sizes {given}: {complaint}")
+    roomy = [*required, *_at_least(graph, symbols, 2)]
+    wishes = [
+        list(dict.fromkeys([*decidable_guards(graph.walk(), symbols), *roomy])),
+        roomy,
+        [*required, *_at_least(graph, symbols, 1)],
+        list(required),
+    ]
+    groups = _linked_groups(free, [guard for guards in wishes for guard in guards])
+    found: list[dict[str, int]] = []
+    for _ in range(count):
+        sizes = dict(given)
+        for group in groups:
+            sizes = _solve(group, wishes, sizes, found)
+        if sizes in found:
+            break
+        found.append(sizes)
+    return found
+
+
+def _at_least(graph: Graph, symbols: Sequence[str], least: int) -> list[Guard]:
+    """Guards that keep the sizes computed inside the graph from shrinking below ``least``."""
+    values = (value for node in graph.nodes for value in node.outputs if value.has_rank)
+    inner = dict.fromkeys(dim for value in values for dim in value.shape if isinstance(dim, Sym))
+    return [
+        Guard(">=", dim, least, "a size")
+        for dim in inner
+        if dim.name is None and dims.symbols(dim) <= set(symbols) and dims.bounds(dim)[1] >= least
+    ]
+
+
+def _linked_groups(free: Sequence[str], guards: Sequence[Guard]) -> list[list[str]]:
+    """``free`` in groups that share no guard, so that each can be searched alone."""
+    links = nx.Graph()
+    links.add_nodes_from(free)
+    for guard in guards:
+        nx.add_path(links, guard_symbols(guard).intersection(free))
+    return [sorted(group, key=free.index) for group in nx.connected_components(links)]
+
+
+def _solve(
+    group: list[str],
+    wishes: Sequence[Sequence[Guard]],
+    settled: dict[str, int],
+    earlier: Sequence[dict[str, int]],
+) -> dict[str, int]:
+    """``settled`` with sizes for ``group`` that meet the first list of guards that can be met."""
+    for guards in wishes:
+        search = _Search(group, guards, settled, earlier)
+        for ones, width in itertools.product((False, True), _WIDTHS):
+            if (sizes := search.run(width, ones)) is not None:
+                return sizes
+    raise InputError(f"found no sizes for {', '.join(group)} that the model accepts")
+
+
+class _Search:
+    """Backtracking over one group, which tests each guard as soon as its symbols have sizes."""
+
+    def __init__(
+        self,
+        group: list[str],
+        guards: Sequence[Guard],
+        settled: dict[str, int],
+        earlier: Sequence[dict[str, int]],
+    ) -> None:
+        self._group, self._settled, self._earlier = group, settled, earlier
+        self._own: dict[str, list[Guard]] = defaultdict(list)
+        self._shared: dict[str, list[Guard]] = defaultdict(list)
+        hints: set[int] = set()
+        for guard in guards:
+            if names := sorted(guard_symbols(guard).intersection(group), key=group.index):
+                (self._own if len(names) == 1 else self._shared)[names[-1]].append(guard)
+                hints.update(_hints(guard.left - guard.right))
+        self._sizes = sorted(_USUAL_SIZES | {n for n in hints if 1 < n <= _LARGEST_SIZE})
+        self._trials = 0
+
+    def run(self, width: int | None, ones: bool) -> dict[str, int] | None:
+        """Sizes from the first ``width`` candidates of each symbol, and 1 too if ``ones``."""
+        domains = {}
+        for name in self._group:
+            tried = {sizes[name] for sizes in self._earlier}
+            ordered = sorted(self._sizes, key=tried.__contains__)
+            domains[name] = list(itertools.islice(self._allowed(name, ordered), width))
+            domains[name] += self._allowed(name, [1] if ones else [])
+        self._trials = _TRIALS
+        return self._extend(self._settled, self._group, domains) if all(domains.values()) else None
+
+    def _allowed(self, name: str, sizes: Sequence[int]) -> Iterator[int]:
+        return (n for n in sizes if _holds(self._own[name], {**self._settled, name: n}))
+
+    def _extend(
+        self, sizes: dict[str, int], names: list[str], domains: Mapping[str, list[int]]
+    ) -> dict[str, int] | None:
+        if not names:
+            return sizes
+        name, taken = names[0], set(sizes.values())
+        for size in sorted(domains[name], key=lambda n: (n == 1, n in taken)):
+            self._trials -= 1
+            if self._trials < 0:
+                break
+            trial = {**sizes, name: size}
+            if _holds(self._shared[name], trial):
+                whole = self._extend(trial, names[1:], domains)
+                if whole is not None:
+                    return whole
+        return None
+
+
+def _holds(guards: Sequence[Guard], sizes: Mapping[str, int]) -> bool:
+    return not any(map(Sizes(sizes).complaint, guards))
+
+
+def _hints(gap: Dim) -> Iterator[int]:
+    """Sizes at which ``gap`` may reach zero, which the usual ones could miss."""
+    offset = abs(dict(dims.terms(gap)).get((), 0))
+    for atoms, factor in dims.terms(gap):
+        root = offset // abs(factor)
+        yield from (root, root + 1, root + 2)
+        for atom in atoms:
+            if atom.args and isinstance(step := atom.args[1], int):
+                yield from (step, 2 * step, root * step, (root + 1) * step, (root + 2) * step)

@@ -1,0 +1,35 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from benchmarks import agreement, speed
+from benchmarks.corpus import difference
+from tests.support.models import CASES
+
+
+@pytest.fixture
+def folder(tmp_path):
+    case = CASES / "matmul_gemm_all_attributes"
+    shutil.copy(case / "model.onnx", tmp_path / "gemm.onnx")
+    shutil.copy(case / "inputs.npz", tmp_path / "gemm.0.npz")
+    return str(tmp_path)
+
+
+def test_agreement_passes_right_results_and_fails_wrong_ones(folder, monkeypatch):
+    assert agreement.main([folder, "--route", "numpy"]) == 0
+    prepare = agreement.prepare
+    monkeypatch.setattr(
+        agreement, "prepare", lambda *args: lambda x: [y * 1.001 for y in prepare(*args)(x)]
+    )
+    assert agreement.main([folder, "--route", "numpy"]) == 1
+
+
+def test_speed_prints_a_ratio(folder, capsys):
+    assert speed.main([folder, "--rounds", "1"]) == 0
+    assert "over 1 of 1 models" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("actual", [[np.nan, np.inf], [1.0, 2.0], [1.0]])
+def test_a_stray_nan_a_lost_infinity_or_another_shape_never_agrees(actual):
+    assert difference(np.array(actual), np.array([1.0, np.inf])) == np.inf

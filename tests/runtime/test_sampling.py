@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from graphwright.errors import InputError
+from graphwright.ir import op
+from graphwright.runtime import compile_graph
+from graphwright.runtime.sampling import draw_inputs, draw_sizes
+from tests.ir.graphs import parameter, trace
+
+
+def test_free_sizes_are_small_distinct_and_differ_between_draws():
+    first, second = draw_sizes(trace(op.Relu, ("a", "b", "c")), count=2)
+    assert first == {"a": 2, "b": 3, "c": 4}
+    assert len(set(second.values())) == 3
+    assert all(second[name] != first[name] for name in first)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda x: op.MatMul(x, parameter(777, 2)), [("n", "k")]),
+        (lambda x: op.Reshape(x, [-1, 35]), [("n", "m")]),
+        (lambda x: op.Reshape(x, [1, 3 * 28 * 28]), [("n", 3, "h", "w")]),
+        (lambda x: op.Conv(x, parameter(1, 1, 400), strides=(160,)), [("n", 1, "t")]),
+        (lambda a, b, c: op.Concat(a, b, axis=0) + c, [("past",), ("new",), ("total",)]),
+    ],
+)
+def test_drawn_sizes_run(function, shapes):
+    graph = trace(function, *shapes)
+    model = compile_graph(graph, "numpy")
+    for sizes in draw_sizes(graph, count=2):
+        assert model.run(draw_inputs(graph, sizes=sizes))["output"].size > 1
+
+
+def test_given_sizes_are_kept_or_refused():
+    graph = trace(lambda a, b: op.MatMul(a, b), (2, "k"), ("j", 2))
+    assert draw_inputs(graph, sizes={"k": 9})["x1"].shape == (9, 2)
+    with pytest.raises(InputError, match="MatMul"):
+        draw_inputs(graph, sizes={"k": 9, "j": 8})
+
+
+def test_impossible_sizes_are_refused():
+    graph = trace(lambda x: [op.MatMul(x, parameter(n, 2)) for n in (3, 4)], (2, "k"))
+    with pytest.raises(InputError, match="no sizes for k"):
+        draw_sizes(graph)
+
+
+def test_indices_cover_the_smallest_table_that_they_reach():
+    def lookups(ids):
+        return [op.Gather(parameter(50, 2), ids), op.Gather(parameter(9), op.Transpose(ids) + 2)]
+
+    ids = draw_inputs(trace(lookups, (20, 20), dtype=np.int64))["x0"]
+    assert set(ids.flat) == set(range(7))
+
+
+def test_lengths_masks_and_switches():
+    def model(ids, lengths, mask, rate):
+        steps = op.Range(0, ids.shape[1], 1)
+        return [steps < op.Unsqueeze(lengths, [1]), op.Equal(mask, 0), op.Equal(rate, 16000)]
+
+    graph = trace(model, ("n", "t"), ("n",), ("n", "t"), (), dtype=np.int64)
+    _, lengths, mask, rate = draw_inputs(graph, sizes={"n": 30, "t": 8}).values()
+    assert (lengths.min(), lengths.max(), rate) == (1, 8, 16000)
+    assert set(mask.flat) == {0, 1}
+    assert mask[:, 0].all() and (np.diff(mask) <= 0).all()
+
+
+def test_the_seed_decides_the_values():
+    graph = trace(op.Log, (5, 5))
+    first, again, other = (draw_inputs(graph, seed)["x0"] for seed in (0, 0, 1))
+    assert (first == again).all() and (first != other).any() and (first > 0).all()

@@ -1,0 +1,12 @@
+"""Where the IR and an ONNX opset differ, a family to a module. Importing this registers them."""
+
+from graphwright.emitters.onnx.adapters import (
+    control,
+    elementwise,
+    layers,
+    layout,
+    reductions,
+    windows,
+)
+
+__all__ = ["control", "elementwise", "layers", "layout", "reductions", "windows"]

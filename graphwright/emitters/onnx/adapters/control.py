@@ -1,0 +1,42 @@
+"""Loops and run-time checks."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import TensorProto
+
+from graphwright.emitters.onnx.adapters.layout import as_scalar
+from graphwright.emitters.onnx.calls import Call, adapter
+from graphwright.ir import Graph, Node, building, constant
+
+
+def make_conditions_scalar(graph: Graph) -> None:
+    """A body may return any one-item condition, but in ONNX it is the next turn's scalar."""
+    for node in list(graph.walk()):
+        if node.kind == "Loop":
+            body = node.attrs["body"]
+            with building(body, node.origin):
+                condition = as_scalar(body.outputs[0])
+            body.set_outputs([condition, *body.outputs[1:]], body.output_names)
+
+
+@adapter("Loop")
+def loop(node: Node, call: Call, opset: int) -> None:
+    """ONNX ignores the body's condition unless the loop starts with one.
+
+    The shapes after no trips need no attribute: they are those that the body declares.
+    """
+    del call.attrs["empty_shapes"]
+    going = call.inputs[1]
+    if going is None:
+        call.inputs[1] = constant(np.True_)
+    elif not going.has_rank or going.rank:
+        call.inputs[1] = Call("Reshape", [going, constant(np.zeros(0, np.int64))])
+
+
+@adapter("Check")
+def check(node: Node, call: Call, opset: int) -> None:
+    """ONNX has no assertion, so this reads past a table's end, in a node named by the message."""
+    index = Call("Cast", [Call("Not", call.inputs)], {"to": TensorProto.INT64})
+    call.kind, call.name = "Gather", call.attrs.pop("message")
+    call.inputs = [constant(np.zeros(1, np.float32)), index]

@@ -1,0 +1,133 @@
+"""Choosing an opset, and rewriting a graph until that opset can say each of its nodes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphwright.emitters.onnx import adapters, dtypes, schemas
+from graphwright.emitters.onnx.calls import ADAPTERS, Call, Rebuild, require
+from graphwright.errors import InputError, UnsupportedError
+from graphwright.ir import Graph, Node, TensorType, Value, bind
+from graphwright.ir.infer import trace_decomposition
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.passes.legalize import legalize
+from graphwright.ir.rewrite import remove_dead_code
+from graphwright.ir.types import INT64
+
+OLDEST = 7
+DEFAULT = 17
+NEWEST_LOADABLE = 28
+"""The newest opset that ONNX Runtime 1.32 loads."""
+
+_INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
+
+
+class Lowered:
+    """A graph, changed in place, in which every node has a call or an expansion.
+
+    A Dims node stays in the graph, so that what is known of sizes survives. Its expansion is a
+    small graph of shape arithmetic, which the writer puts in its place.
+    """
+
+    def __init__(self, graph: Graph, opset: int, *, of_sizes: bool = False) -> None:
+        self.graph = graph
+        self.opset = opset
+        self.calls: dict[Node, Call] = {}
+        self.expansions: dict[Node, Lowered] = {}
+        self._of_sizes = of_sizes
+        self._expanded: dict[Any, Lowered] = {}
+        self._obstacles: dict[Node, Rebuild | UnsupportedError] = {}
+        remove_dead_code(graph)
+        adapters.control.make_conditions_scalar(graph)
+        legalize(graph, self._supports, f"ONNX opset {opset}", [self._replace])
+
+    def _supports(self, node: Node) -> bool:
+        obstacle: Rebuild | UnsupportedError | None
+        try:
+            obstacle = self._expand(node) if node.kind == "Dims" else self._spell(node)
+        except UnsupportedError as error:
+            obstacle = error
+        if obstacle is not None:
+            self._obstacles[node] = obstacle
+        return obstacle is None
+
+    def _replace(self, node: Node) -> Any:
+        obstacle = self._obstacles.pop(node, None)
+        if isinstance(obstacle, UnsupportedError):
+            raise obstacle
+        return obstacle and obstacle()
+
+    def _spell(self, node: Node) -> Rebuild | None:
+        call = Call(node.kind, list(node.inputs), dict(node.attrs))
+        if node.kind in ADAPTERS and (rebuild := ADAPTERS[node.kind](node, call, self.opset)):
+            return rebuild
+        schema = schemas.fit_form(node, call, self.opset)
+        if rebuild := dtypes.widening(node, call, schema, self._of_sizes):
+            return rebuild
+        try:
+            schemas.check_types(node, call, schema)
+        except UnsupportedError:
+            if rebuild := _with_int64_indices(node, call, schema):
+                return rebuild
+            raise
+        require(dtypes.has_kernel(call) or not node.op.decompose, "ONNX Runtime has no kernel")
+        self.calls[node] = call
+        return None
+
+    def _expand(self, node: Node) -> Rebuild | None:
+        key = (*node.attrs.values(), *(value.dtype for value in node.inputs))
+        if key not in self._expanded:
+            tensors = [Value(TensorType(value.dtype, None)) for value in node.inputs]
+            arithmetic = trace_decomposition(node.op, tensors, node.attrs)
+            try:
+                self._expanded[key] = Lowered(arithmetic, self.opset, of_sizes=True)
+            except UnsupportedError:
+                raise UnsupportedError("this opset lacks the arithmetic on sizes") from None
+        self.expansions[node] = self._expanded[key]
+        return None
+
+
+def _with_int64_indices(node: Node, call: Call, schema: schemas.Schema) -> Rebuild | None:
+    """The IR takes indices, sizes and axes of any integer dtype; ONNX always takes int64."""
+    narrow = [
+        index
+        for index, (value, spelled) in enumerate(zip(node.inputs, call.inputs))
+        if value is not None
+        and value is spelled
+        and value.dtype.kind in "iu"
+        and value.dtype != INT64
+        and "tensor(int64)" in schema.input(index).types
+        and schema.input(index).types <= _INDEX_TYPES
+    ]
+
+    def rebuild() -> Any:
+        operands = [cast(x, INT64) if i in narrow else x for i, x in enumerate(node.inputs)]
+        return bind(node.kind, *operands, **node.attrs)
+
+    return rebuild if narrow else None
+
+
+def lower(graph: Graph, opset: int | None) -> Lowered:
+    """A copy of ``graph`` for ``opset``, or for the lowest from ``DEFAULT`` on that can say it."""
+    if opset is not None:
+        if not OLDEST <= opset <= schemas.NEWEST:
+            raise InputError(f"the opset must be from {OLDEST} to {schemas.NEWEST}, not {opset}")
+        return Lowered(graph.copy(), opset)
+    if lowered := _attempt(graph, DEFAULT):
+        return lowered
+    best = _attempt(graph, NEWEST_LOADABLE) or Lowered(graph.copy(), schemas.NEWEST)
+    too_old = DEFAULT if best.opset == NEWEST_LOADABLE else NEWEST_LOADABLE
+    while best.opset - too_old > 1:
+        middle = (too_old + best.opset) // 2
+        if lowered := _attempt(graph, middle):
+            best = lowered
+        else:
+            too_old = middle
+    return best
+
+
+def _attempt(graph: Graph, opset: int) -> Lowered | None:
+    try:
+        return Lowered(graph.copy(), opset)
+    except UnsupportedError:
+        return None

@@ -1,0 +1,221 @@
+"""A lowered graph as a ModelProto. Its constants are kept apart, so that nothing copies them."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from graphwright.emitters.onnx import signature
+from graphwright.emitters.onnx.calls import Call
+from graphwright.emitters.onnx.lowering import Lowered
+from graphwright.emitters.onnx.schemas import find_schema
+from graphwright.errors import UnsupportedError
+from graphwright.ir import Graph, Node, Role, Value, constant
+from graphwright.ir.infer import SMALL
+from graphwright.ir.types import STRING, Array
+
+_OLDEST_IR = 4
+"""Before this IR version, every initializer had to be an input too."""
+
+_IR_OF_DTYPES = {
+    TensorProto.FLOAT8E4M3FN: 9,
+    TensorProto.UINT4: 10,
+    TensorProto.FLOAT4E2M1: 11,
+    TensorProto.FLOAT8E8M0: 12,
+    TensorProto.UINT2: 13,
+    TensorProto.INT2 + 1: 14,
+}
+"""The first dtype code that each IR version added."""
+
+
+def write_model(lowered: Lowered) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model without initializers, and the arrays that they are to hold."""
+    graph, writer = lowered.graph, _Writer(lowered)
+    imports = [helper.make_opsetid("", lowered.opset)]
+    model = onnx.ModelProto(producer_name="graphwright", opset_import=imports)
+    if graph.doc:
+        model.doc_string = graph.doc
+    helper.set_model_props(model, graph.metadata)
+    model.graph.name = graph.name or "model"
+    model.graph.input.extend(signature.model_inputs(graph))
+    model.graph.output.extend(signature.model_outputs(graph))
+    writer.write_main(model.graph)
+    # Only a value that no op touches can have a dtype that is newer than the opset.
+    code = max(helper.np_dtype_to_tensor_dtype(v.dtype) for v in graph.inputs + graph.outputs)
+    for_dtypes = [version for first, version in _IR_OF_DTYPES.items() if code >= first]
+    model.ir_version = max(_OLDEST_IR, helper.find_min_ir_version_for(imports), *for_dtypes)
+    return model, writer.arrays
+
+
+class _Names:
+    """Hands out each name once. Made-up names keep clear of those that will be asked for."""
+
+    def __init__(self, expected: Iterable[str]) -> None:
+        self.expected = set(expected)
+        self.taken: set[str] = set()
+        self._counts: Counter[str] = Counter()
+
+    def claim(self, name: str, stem: str = "value") -> str:
+        """``name`` if it is free, or else one like it, or like ``stem`` if it is empty."""
+        if not name or name in self.taken:
+            stem = name or stem
+            while not name or name in self.taken or name in self.expected:
+                self._counts[stem] += 1
+                name = f"{stem}_{self._counts[stem]}"
+        self.taken.add(name)
+        return name
+
+
+class _Writer:
+    """All constants are initializers of the main graph, which subgraphs can read."""
+
+    def __init__(self, lowered: Lowered) -> None:
+        self.lowered = lowered
+        self.arrays: dict[str, Array] = {}
+        nodes = list(lowered.graph.walk())
+        self.value_names = _Names(v.name for node in nodes for v in node.operands + node.outputs)
+        # Of the nodes that one source node became, the last keeps its name.
+        self.namesakes = {node.origin.name: node for node in nodes}
+        self.node_names = _Names(self.namesakes)
+        self.names: dict[Value, str] = {}
+        self.literals: dict[Any, str] = {}
+        self.size_arithmetic: ChainMap[Any, str] = ChainMap()
+
+    def write_main(self, proto: onnx.GraphProto) -> None:
+        graph = self.lowered.graph
+        self.names.update({value: value.name for value in graph.inputs})
+        owners = {value.name: value for value in graph.inputs}
+        for name, value in zip(graph.output_names, graph.outputs):
+            if owners.setdefault(name, value) is not value:
+                raise UnsupportedError(f"ONNX cannot give two values the one name {name!r}")
+            if value.producer in self.lowered.calls:
+                self.names.setdefault(value, name)
+        self.value_names.taken.update(owners)
+        for value in graph.constants:
+            if value.role is not Role.LITERAL:
+                self.names[value] = self.value_names.claim(value.name, "weight")
+        self._write_nodes(graph, proto)
+        for name, value in owners.items():
+            if self.names.get(value) != name:
+                self._add(proto, Call("Identity", [value]), [name])
+
+    def _write_subgraph(self, graph: Graph, proto: onnx.GraphProto, name: str) -> None:
+        assert graph.owner is not None
+        proto.name = graph.name or name
+        if graph.failure is not None:
+            for value in graph.owner.outputs:
+                self._write_failure(graph.failure, value, proto)
+            return
+        for value in graph.inputs:
+            self.names[value] = self.value_names.claim(value.name, "carried")
+            proto.input.append(_declare(self.names[value], value))
+        self.size_arithmetic = self.size_arithmetic.new_child()
+        self._write_nodes(graph, proto)
+        self.size_arithmetic = self.size_arithmetic.parents
+        # Each output must come from a node of the subgraph, and be returned once.
+        unreturned = {name for node in proto.node for name in node.output}
+        for value in graph.outputs:
+            result = self._name(value)
+            if result not in unreturned:
+                result = self._write_inner(proto, Call("Identity", [value]))
+            unreturned.discard(result)
+            proto.output.append(_declare(result, value))
+
+    def _write_failure(self, message: str, like: Value, proto: onnx.GraphProto) -> None:
+        """An output of a branch that cannot run: an item from beyond the end of a table."""
+        shape = [1] * (1 + (like.rank if like.has_rank else 0))
+        table = np.full(shape, "" if like.dtype == STRING else 0, like.dtype)
+        call = Call("Gather", [constant(table), constant(np.int64(1))], name=message)
+        proto.output.append(signature.declare(self._write_inner(proto, call), like.type, None))
+
+    def _write_nodes(self, graph: Graph, proto: onnx.GraphProto) -> None:
+        for node in graph.nodes:
+            if node in self.lowered.expansions:
+                self._write_expansion(node, proto)
+                continue
+            call = self.lowered.calls[node]
+            for value in node.outputs:
+                if value not in self.names:
+                    self.names[value] = self.value_names.claim(value.name, call.kind.lower())
+            outputs = [self.names[value] for value in node.outputs]
+            name = node.origin.name
+            if name and self.namesakes[name] is not node:
+                name = f"{name}/{call.kind}"
+            self._add(proto, call, outputs or [self.value_names.claim("", "unused")], name)
+
+    def _write_expansion(self, node: Node, proto: onnx.GraphProto) -> None:
+        """Put in the arithmetic of a Dims node, but for the steps that are already there."""
+        expansion = self.lowered.expansions[node]
+        self.names.update(zip(expansion.graph.inputs, map(self._name, node.inputs)))
+        for step in expansion.graph.nodes:
+            call = expansion.calls[step]
+            key = (call.kind, *map(self._name, call.inputs), *call.attrs.items())
+            if key not in self.size_arithmetic:
+                self.size_arithmetic[key] = self._write_inner(proto, call)
+            self.names[step.output] = self.size_arithmetic[key]
+        self.names[node.output] = self._name(expansion.graph.outputs[0])
+
+    def _write_inner(self, proto: onnx.GraphProto, call: Call) -> str:
+        """Add a node that stands for none of the graph's, and return the name of its result."""
+        name = self.value_names.claim("", call.kind.lower())
+        self._add(proto, call, [name])
+        return name
+
+    def _add(
+        self, proto: onnx.GraphProto, call: Call, outputs: Sequence[str], name: str = ""
+    ) -> None:
+        inputs = [
+            self._write_inner(proto, x) if isinstance(x, Call) else self._name(x)
+            for x in call.inputs
+        ]
+        name = self.node_names.claim(call.name or name, call.kind)
+        node = proto.node.add(op_type=call.kind, name=name, input=inputs, output=outputs)
+        schema = find_schema(call.kind, self.lowered.opset)
+        assert schema is not None
+        for key, attr in call.attrs.items():
+            if isinstance(attr, Graph):
+                holder = node.attribute.add(name=key, type=AttributeProto.GRAPH)
+                self._write_subgraph(attr, holder.g, key)
+            else:
+                node.attribute.append(_attribute(key, attr, schema.attr_types[key]))
+
+    def _name(self, value: Value | None) -> str:
+        """What a node reads ``value`` by. Equal small literals share an initializer."""
+        if value is None:
+            return ""
+        if (data := value.data) is None:
+            return self.names[value]
+        if value not in self.names:
+            key: Any = value
+            if value.role is Role.LITERAL and data.size <= SMALL and data.dtype != STRING:
+                key = (data.dtype, data.shape, data.tobytes())
+            if key not in self.literals:
+                self.literals[key] = self.value_names.claim(value.name, "constant")
+            self.names[value] = self.literals[key]
+        self.arrays.setdefault(self.names[value], data)
+        return self.names[value]
+
+
+def _declare(name: str, value: Value) -> onnx.ValueInfoProto:
+    return signature.declare(name, value.type, signature.fixed_sizes(value.type))
+
+
+def _attribute(key: str, attr: Any, type_: int) -> AttributeProto:
+    """The schema decides the type, whichever kind of number the IR holds."""
+    match type_:
+        case AttributeProto.INT:
+            attr = int(attr)
+        case AttributeProto.INTS:
+            attr = [int(item) for item in attr]
+        case AttributeProto.FLOAT:
+            attr = float(attr)
+        case AttributeProto.FLOATS:
+            attr = [float(item) for item in attr]
+        case AttributeProto.TENSOR:
+            attr = numpy_helper.from_array(np.atleast_1d(attr))
+    return helper.make_attribute(key, attr)

@@ -38,10 +38,8 @@ def on_own_runtime(graph: Graph) -> Runner:
     return Runner("graphwright's runtime", lambda x: list(model.run(x).values()), ours=True)
 
 
-def on_onnxruntime(
-    model: Path | ModelProto, graph: Graph, *, folder: Path | None = None, optimised: bool = False
-) -> Runner:
-    """Run a model with the inputs and outputs of ``graph``. ``folder`` holds its external data."""
+def on_onnxruntime(model: Path | ModelProto, graph: Graph, *, optimised: bool = False) -> Runner:
+    """Run a model with the inputs and outputs of ``graph``."""
     onnxruntime = require("onnxruntime")
     for value in graph.inputs + graph.outputs:
         if not is_numpy_dtype(value.dtype):
@@ -53,9 +51,6 @@ def on_onnxruntime(
     options.add_session_config_entry("session.x64quantprecision", "1")
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if folder is not None:
-        key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, str(folder))
     try:
         session = onnxruntime.InferenceSession(
             str(model) if isinstance(model, Path) else model.SerializeToString(),

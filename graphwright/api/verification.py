@@ -90,10 +90,7 @@ def verify(source: Source, written: Written, data: Inputs | None) -> Verdict:
         return Verdict(Status.MISMATCH, f"{written.label} does not load", (_describe(error),))
 
     trial = _Trial(source, written, reference, candidate)
-    if data is not None:
-        verdicts = [trial.judge(data, drawn=False)]
-    else:
-        verdicts = trial.judge_drawn()
+    verdicts = trial.judge_drawn() if data is None else [trial.judge(data, drawn=False)]
     decided = [verdict for verdict in verdicts if verdict.status != Status.NOT_VERIFIED]
     worst = max(
         decided or verdicts[:1], key=lambda v: (v.status == Status.MISMATCH, v.difference or 0)

@@ -26,7 +26,7 @@ class Source(ABC):
 
     label: str
     graph: Graph
-    files: Sequence[Path]
+    files: Sequence[Path] = ()
 
     @abstractmethod
     def runner(self, *, optimised: bool = False) -> Runner:

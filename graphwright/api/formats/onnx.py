@@ -2,78 +2,90 @@
 
 from __future__ import annotations
 
+import os
+from copy import deepcopy
 from pathlib import Path
 
-import numpy as np
 from onnx import ModelProto
 
 from graphwright.api.formats.base import Pinned, Source, SourceOptions
 from graphwright.api.runners import Inputs, Runner, on_onnxruntime
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.frontends.onnx import load, surgery
-from graphwright.frontends.onnx.reading import read_model
+from graphwright.frontends.onnx.reader import read
+from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir import TensorType
 from graphwright.ir.dims import is_fresh
 
 
 class OnnxSource(Source):
-    def __init__(self, model: ModelProto, path: Path | None) -> None:
-        self._model, self._path = model, path
-        self._folder = path.parent if path else None
-        self.label = path.name if path else "the source"
-        self.graph = load(model, folder=self._folder)
-        self.files = [path] if path else []
+    """A model whose weights lie in ``storage``. ``file`` is given if it holds just this model."""
+
+    def __init__(
+        self, model: ModelProto, storage: Storage, label: str, file: Path | None = None
+    ) -> None:
+        self._model, self._storage, self._file = model, storage, file
+        self.label = label
+        self.graph = load(file or self._whole())
 
     def runner(self, *, optimised: bool = False) -> Runner:
-        return on_onnxruntime(self._model, self.graph, folder=self._folder, optimised=optimised)
+        return on_onnxruntime(self._file or self._whole(), self.graph, optimised=optimised)
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         rounded = surgery.rounded_values(self._model)
         if not rounded:
             return None
-        probe = _copy(self._model)
+        probe = self._whole()
         surgery.set_outputs(probe, rounded)
-        results = on_onnxruntime(probe, self.graph, folder=self._folder).run(inputs)
-        opened = _copy(self._model)
+        results = on_onnxruntime(probe, self.graph).run(inputs)
+        opened = deepcopy(self._model)
         fed = surgery.feed_values(opened, dict(zip(rounded, results)))
-        return Pinned(OnnxSource(opened, self._path), {**inputs, **fed}, frozenset(rounded))
+        source = OnnxSource(opened, self._storage, self.label)
+        return Pinned(source, {**inputs, **fed}, frozenset(rounded))
+
+    def _whole(self) -> ModelProto:
+        """A copy of the model that needs no file."""
+        model = deepcopy(self._model)
+        surgery.embed_weights(model, self._storage)
+        return model
 
 
 def open_source(spec: str | ModelProto, options: SourceOptions) -> Source:
     """Read, cut and reshape an ONNX model. A ``ModelProto`` that is given stays as it was."""
-    if isinstance(spec, str):
-        path = Path(spec)
-        model = read_model(path)
-        files = [path, *(path.parent / name for name in surgery.external_files(model))]
-    else:
-        path, files = None, []
-        model = spec if options == SourceOptions() else _copy(spec)
-    if options.inputs or options.outputs:
-        _cut(model, path, options)
-    if options.shapes:
-        surgery.reshape_inputs(model, {k: (s.dims, s.dtype) for k, s in options.shapes.items()})
-    source = OnnxSource(model, path)
-    source.files = [file for file in files if file.exists()]
+    if not isinstance(spec, str):
+        model, storage = deepcopy(spec), Storage()
+        _edit(model, storage, options)
+        return OnnxSource(model, storage, "the source")
+    path = Path(spec)
+    model, storage = read(path)
+    files = [path, *(path.parent / os.fsdecode(name) for name in surgery.external_files(model))]
+    _edit(model, storage, options)
+    is_as_saved = options == SourceOptions() and path.suffix.lower() == ".onnx"
+    source = OnnxSource(model, storage, path.name, path if is_as_saved else None)
+    source.files = files
     return source
 
 
-def _cut(model: ModelProto, path: Path | None, options: SourceOptions) -> None:
-    surgery.check_names(model, [*options.inputs, *options.outputs])
-    new_inputs = {name: _describe(model, path, name, options) for name in options.inputs}
-    surgery.cut(model, new_inputs, options.outputs)
+def _edit(model: ModelProto, storage: Storage, options: SourceOptions) -> None:
+    if options.inputs or options.outputs:
+        surgery.check_names(model, [*options.inputs, *options.outputs])
+        new_inputs = {name: _describe(model, storage, name, options) for name in options.inputs}
+        surgery.cut(model, new_inputs, options.outputs)
+    if options.shapes:
+        surgery.reshape_inputs(model, {k: (s.dims, s.dtype) for k, s in options.shapes.items()})
 
 
 def _describe(
-    model: ModelProto, path: Path | None, name: str, options: SourceOptions
+    model: ModelProto, storage: Storage, name: str, options: SourceOptions
 ) -> surgery.Description:
     """The type of a value that becomes an input: as given, as inferred, or else as declared."""
     given = options.shapes.get(name)
     if given is not None and given.dtype is not None:
         return given.dims, given.dtype
-    head = _copy(model)
+    head = deepcopy(model)
     surgery.cut(head, {}, [name])
     try:
-        type_ = OnnxSource(head, path).graph.outputs[0].type
+        type_ = OnnxSource(head, storage, name).graph.outputs[0].type
     except GraphwrightError:
         type_ = None
     if isinstance(type_, TensorType) and type_.shape is not None:
@@ -84,12 +96,6 @@ def _describe(
     if dims is None or dtype is None:
         raise InputError(
             f"the shape and dtype of {name!r} are not known. "
-            f"Give them as in --shape {name}=batch,64:{np.dtype(dtype or np.float32)}"
+            f"Give them as in --shape {name}=batch,64:float32"
         )
     return dims, dtype
-
-
-def _copy(model: ModelProto) -> ModelProto:
-    twin = ModelProto()
-    twin.CopyFrom(model)
-    return twin

@@ -10,9 +10,19 @@ import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
 
 from graphwright.errors import InputError
+from graphwright.frontends.onnx.declarations import declared_dims
+from graphwright.frontends.onnx.tensors import Storage, element_type
 from graphwright.ir.types import Array, DType
 
 Description: TypeAlias = "tuple[Sequence[int | str | None] | None, DType | None]"
@@ -76,13 +86,9 @@ def declared(model: ModelProto, name: str) -> Description:
     """What the file says of a value's type."""
     graph = model.graph
     infos = (info for info in [*graph.input, *graph.output, *graph.value_info] if info.name == name)
-    tensor = next(infos, ValueInfoProto()).type.tensor_type
-    sizes = [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
-        for dim in tensor.shape.dim
-    ]
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
-    return sizes if tensor.HasField("shape") else None, dtype
+    info = next(infos, ValueInfoProto())
+    code = info.type.tensor_type.elem_type
+    return declared_dims(info), element_type(code) if code else None
 
 
 def reshape_inputs(model: ModelProto, shapes: Mapping[str, Description]) -> None:
@@ -101,7 +107,7 @@ def reshape_inputs(model: ModelProto, shapes: Mapping[str, Description]) -> None
         if old_sizes is not None and sizes is not None:
             if len(sizes) != len(old_sizes):
                 raise InputError(f"the input {name!r} has {len(old_sizes)} axes, not {len(sizes)}")
-            changes |= {a: b for a, b in zip(old_sizes, sizes) if isinstance(a, str) and a != "?"}
+            changes |= {a: b for a, b in zip(old_sizes, sizes) if isinstance(a, str)}
         infos[name].type.CopyFrom(_value_info(name, sizes, old_dtype).type)
     for name in infos.keys() - shapes.keys():
         sizes, dtype = declared(model, name)
@@ -140,11 +146,20 @@ def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Arr
 
 def external_files(model: ModelProto) -> set[str]:
     """The locations of the model's external data."""
-    tensors: list[TensorProto] = []
+    return {e.value for t in _tensors(model) for e in t.external_data if e.key == "location"}
+
+
+def embed_weights(model: ModelProto, storage: Storage) -> None:
+    """Copy into the model the data that its tensors have left in files."""
+    for tensor in _tensors(model):
+        if tensor.external_data:
+            tensor.CopyFrom(numpy_helper.from_array(storage.array(tensor), tensor.name))
+
+
+def _tensors(model: ModelProto) -> Iterator[TensorProto]:
     for graph in _graphs(model.graph):
-        tensors += graph.initializer
-        tensors += (attribute.t for node in graph.node for attribute in node.attribute)
-    return {item.value for t in tensors for item in t.external_data if item.key == "location"}
+        yield from graph.initializer
+        yield from (attribute.t for node in graph.node for attribute in node.attribute)
 
 
 def _value_info(

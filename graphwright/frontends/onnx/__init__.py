@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from onnx import ModelProto
 
-from graphwright.errors import InputError, ModelError
+from graphwright.errors import ModelError
 from graphwright.frontends.onnx import converters
 from graphwright.frontends.onnx.blocks import Block, check_closed, check_text, graph_block
 from graphwright.frontends.onnx.declarations import declared_dims, input_types
@@ -25,21 +24,21 @@ from graphwright.ir.passes.simplify import simplify
 __all__ = ["converters", "load"]
 
 
-def load(source: Path | ModelProto, *, outputs: Sequence[str] = ()) -> Graph:
+def load(
+    source: Path | ModelProto, *, storage: Storage | None = None, title: str = "the model"
+) -> Graph:
     """The simplified graph of a model file, or of a model in memory, which is left unchanged.
 
-    ``outputs`` names values to return in place of the model's own outputs. The nodes after them
-    are never converted, so they may be of ops that graphwright lacks.
+    A model from ``reader.read`` may be edited first: its weights stay in its ``storage``.
+    ``title`` is what errors call a model in memory.
     """
     if isinstance(source, ModelProto):
-        model, storage, title = source, Storage(), "the model"
+        model, storage = source, storage or Storage()
     else:
         (model, storage), title = read(Path(source)), Path(source).name
-    block = graph_block(model.graph, outputs=outputs)
+    block = graph_block(model.graph)
     if not block.outputs:
         raise ModelError(f"{title} has no outputs")
-    if unknown := [name for name in outputs if name in block.free]:
-        raise InputError(f"{title} has no value called {unknown[0]!r}")
     check_closed(block)
     opsets, functions = opset_versions(model.opset_import), LocalFunctions(model.functions)
     survey(block, opsets, functions, title)
@@ -65,6 +64,6 @@ def _declare(model: ModelProto, block: Block) -> Graph:
     for name, type_ in zip(block.inputs, input_types([infos[name] for name in block.inputs])):
         graph.add_input(name, type_)
     for info in model.graph.output:
-        if info.name in block.outputs and (sizes := declared_dims(info)) is not None:
+        if (sizes := declared_dims(info)) is not None:
             graph.output_dims[info.name] = sizes
     return graph

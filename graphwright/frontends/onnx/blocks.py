@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from onnx import (
@@ -95,15 +95,15 @@ class Block:
                 yield from block.walk()
 
 
-def graph_block(graph: GraphProto, depth: int = 0, outputs: Sequence[str] = ()) -> Block:
-    """``outputs`` replace the graph's own. An input with an initializer is only a constant."""
+def graph_block(graph: GraphProto, depth: int = 0) -> Block:
+    """An input with an initializer is only a constant."""
     initializers: dict[str, TensorProto | SparseTensorProto] = {
         tensor.name: tensor for tensor in graph.initializer
     }
     initializers.update((tensor.values.name, tensor) for tensor in graph.sparse_initializer)
     inputs = [info.name for info in graph.input if info.name not in initializers]
-    names = list(outputs) or [info.name for info in graph.output]
-    return _block(graph.node, inputs, names, initializers, depth)
+    outputs = [info.name for info in graph.output]
+    return _block(graph.node, inputs, outputs, initializers, depth)
 
 
 def function_block(function: FunctionProto) -> Block:

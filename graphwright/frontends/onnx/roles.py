@@ -31,7 +31,7 @@ _WEIGHTS = {
 
 _SETTINGS = {
     **dict.fromkeys(["Range", "Dims", "Shape", "Floor", "Ceil", "Round", "Sign", "OneHot"], _ALL),
-    **dict.fromkeys(["Clip", "Pad", "Pow", "Resize", "DequantizeLinear"], _AFTER_FIRST),
+    **dict.fromkeys(["Clip", "Pad", "Resize", "DequantizeLinear"], _AFTER_FIRST),
     "BatchNormalization": slice(3, None),
 }
 """The operands that training leaves alone, besides those of ops with no float result."""

@@ -32,12 +32,20 @@ class Builder:
         self.graph = graph
         self.origin = origin
         self.scratch = scratch
-        self.anchors: dict[Dim, Anchor] = {}
+        self._anchors: dict[Dim, Anchor] = {}
+        self._noticed: list[Value] = []
 
     def notice(self, values: Iterable[Value]) -> None:
         """Remember ``values`` as places to read their sizes, unless earlier ones serve."""
-        for size, anchor in _anchors_in(values):
-            self.anchors.setdefault(size, anchor)
+        self._noticed += values
+
+    @property
+    def anchors(self) -> dict[Dim, Anchor]:
+        """Where to read each size. Most builders never ask, so it is worked out on demand."""
+        for size, anchor in _anchors_in(self._noticed):
+            self._anchors.setdefault(size, anchor)
+        self._noticed.clear()
+        return self._anchors
 
     def find_symbol(self, size: Sym) -> Anchor:
         """Some value in reach that has the bare symbol ``size`` as a dim."""

@@ -101,7 +101,7 @@ def _spans(attrs: dict[str, Any]) -> list[int]:
 
 def _without_ceil_mode(node: Node) -> Value:
     """The same windows, from padding that reaches as far as the last one can overhang."""
-    x, attrs = node.inputs[0], node.attrs | {"ceil_mode": False}
+    x, attrs = node.inputs[0], dict(node.attrs)
     pads, count = attrs["pads"], len(attrs["kernel_shape"])
     ends = zip(pads[count:], attrs["strides"], _spans(attrs))
     reach = [*pads[:count], *(min(after + stride, span) - 1 for after, stride, span in ends)]
@@ -109,7 +109,7 @@ def _without_ceil_mode(node: Node) -> Value:
         counted = list(map(min, pads, reach))
         x, attrs["count_include_pad"] = _padded(x, counted), False
         reach = [whole - part for whole, part in zip(reach, counted)]
-    return bind(node.kind, x, **attrs | {"pads": reach})
+    return bind(node.kind, x, **attrs | {"pads": reach, "ceil_mode": False})
 
 
 def _pool_of_padded(node: Node, pads: Sequence[Dim]) -> Value:

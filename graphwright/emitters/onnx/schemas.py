@@ -55,10 +55,11 @@ class Schema:
         self.outputs = [slot(formal) for formal in source.outputs]
         self.min_inputs, self.max_inputs = source.min_input, source.max_input
         self.max_outputs = source.max_output
-        self.attr_types = {key: attr.type.value for key, attr in source.attributes.items()}
+        attributes: dict[str, Any] = source.attributes
+        self.attr_types = {key: int(attr.type) for key, attr in attributes.items()}
         self.defaults = {
             key: _comparable(helper.get_attribute_value(attr.default_value))
-            for key, attr in source.attributes.items()
+            for key, attr in attributes.items()
             if attr.default_value.type
         }
 

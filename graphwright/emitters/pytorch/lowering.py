@@ -1,0 +1,72 @@
+"""From nodes to a class of the tree.
+
+A family of spellings is a class in ``spellings/`` with up to three methods for each op:
+
+``emit_<Op>``      is called like the op, on values. It returns an expression, a list with one for
+                   each output, or None if it has defined the outputs itself.
+``supports_<Op>``  is static and optional, and says whether ``emit_<Op>`` takes this node.
+``lower_<Op>``     is static and optional, and rewrites a refused node to other ops. Where there is
+                   none, or it returns None, the op's own decomposition is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphwright.emitters.pytorch import naming, unsigned
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.spellings import FAMILIES
+from graphwright.emitters.weights import DTYPE_CODES
+from graphwright.ir import Graph, Node, Value
+from graphwright.ir.passes.legalize import legalize
+from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.simplify import simplify
+
+
+class Lowering(*FAMILIES):  # type: ignore[misc]
+    """Every family of spellings, over one context."""
+
+
+def _has_torch_dtypes(node: Node) -> bool:
+    return all(value.dtype.name in DTYPE_CODES for value in node.operands + node.outputs)
+
+
+def supports(node: Node) -> bool:
+    """Whether torch can say this node as it stands."""
+    if not hasattr(Lowering, f"emit_{node.kind}") or not _has_torch_dtypes(node):
+        return False
+    check = getattr(Lowering, f"supports_{node.kind}", None)
+    return not unsigned.is_needed(node) and (check is None or check(node))
+
+
+def _lower_refused(node: Node) -> Any:
+    rule = getattr(Lowering, f"lower_{node.kind}", None)
+    return rule(node) if rule is not None and _has_torch_dtypes(node) else None
+
+
+def prepare(graph: Graph) -> Graph:
+    """A copy of ``graph`` with its layers raised, in which every node has a spelling."""
+    graph = graph.copy()
+    if raise_layers(graph):
+        simplify(graph)
+    legalize(graph, supports, "PyTorch", [unsigned.lower, _lower_refused])
+    return graph
+
+
+def lower(
+    name: str, nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]
+) -> t.Class:
+    """A class whose ``forward`` runs ``nodes``, and whose members are the constants they read."""
+    lowering = Lowering(name)
+    for value in inputs:
+        wanted = naming.variable_name(value.name, "x")
+        parameter = t.Variable("x" if wanted == "input" else wanted, value.type)
+        lowering.module.parameters.append(parameter)
+        lowering.alias(value, parameter)
+    lowering.lower_nodes(nodes)
+    results = tuple(lowering.tensor(value) for value in outputs)
+    lowering.add(t.Return, results[0] if len(results) == 1 else results)
+    lowering.define_placement(inputs)
+    lowering.module.results = [value.type for value in outputs]
+    return lowering.module

@@ -1,0 +1,137 @@
+"""Names for members and variables."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import re
+from collections import defaultdict
+from functools import cache
+
+from graphwright.emitters.names import Namespace, identifier
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.templates import list_templates
+from graphwright.ir import Node, Value
+
+_MODULE_ATTRIBUTES = """
+    add_module apply bfloat16 buffers call_super_init children compile cpu cuda double
+    dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter
+    get_submodule half ipu load_state_dict modules mtia named_buffers named_children named_modules
+    named_parameters parameters register_backward_hook register_buffer register_forward_hook
+    register_forward_pre_hook register_full_backward_hook register_full_backward_pre_hook
+    register_load_state_dict_post_hook register_load_state_dict_pre_hook register_module
+    register_parameter register_state_dict_post_hook register_state_dict_pre_hook set_extra_state
+    set_submodule share_memory state_dict to to_empty train training type xpu zero_grad"""
+
+_VARIABLE_LIMIT = 24
+_LONG_LIFE = 12
+"""A tensor that lives through more statements than this is not called ``x``."""
+
+
+@cache
+def _reserved_locals() -> frozenset[str]:
+    helpers = (name.partition(".")[0] for name in list_templates("pytorch/helpers"))
+    file_level = ["self", "torch", "nn", "math", "load", "load_file", "model", "l"]
+    interactive = ["exit", "quit", "help", "copyright", "credits", "license"]
+    return frozenset([*keyword.kwlist, *dir(builtins), *helpers, *file_level, *interactive])
+
+
+def member_namespace() -> Namespace:
+    return Namespace([*keyword.kwlist, *_MODULE_ATTRIBUTES.split()])
+
+
+def _is_anonymous(name: str) -> bool:
+    """Whether an exporter made the name up."""
+    return not re.search("[A-Za-z]", name) or bool(re.match(r"onnx::|val_\d|/.*_output_\d", name))
+
+
+def member_name(node: Node | None, weights: list[Value], fallback: str, is_layer: bool) -> str:
+    """What the model calls a member: by its weights, or else by the scope of its node."""
+    for weight in weights:
+        if not _is_anonymous(weight.name):
+            suffix = r"[._/](weights?|bias|kernel|scale|gamma|[wb](_\d+)?)$" if is_layer else "$"
+            stem = re.sub(suffix, "", weight.name)
+            if not (is_layer and stem.lower() in ("w", "b", "weight", "bias", "scale")):
+                return identifier(stem, fallback)
+    scope = "_".join(level.name for level in node.origin.scope) if node and is_layer else ""
+    return identifier(scope, fallback)
+
+
+def variable_name(text: str, fallback: str) -> str:
+    return identifier(text, fallback, _VARIABLE_LIMIT)
+
+
+def result_name(node: Node) -> str:
+    """A hint for what ``node`` computes: its innermost module, or else its op."""
+    names = (level.name for level in reversed(node.origin.scope) if level.name[:1].isalpha())
+    name = variable_name(re.sub(r"[._]\d+$", "", next(names, node.kind)), "y")
+    return "y" if name in _reserved_locals() else name
+
+
+def _lifetimes(body: list[t.Statement]) -> dict[t.Variable, int]:
+    """The position of the last statement that needs each variable."""
+    first: dict[t.Variable, int] = {}
+    last: dict[t.Variable, int] = {}
+    position = 0
+
+    def visit(block: list[t.Statement]) -> None:
+        nonlocal position
+        for statement in block:
+            start = position = position + 1
+            last.update(dict.fromkeys([*statement.reads, *statement.targets], position))
+            for target in statement.targets:
+                first.setdefault(target, position)
+            for inner in statement.blocks:
+                visit(inner)
+            if isinstance(statement, t.For | t.While):
+                # The next turn needs whatever came from outside the loop.
+                position += 1
+                for part in t.walk([statement]):
+                    outer = (v for v in (*part.reads, *part.targets) if first.get(v, 0) <= start)
+                    last.update(dict.fromkeys(outer, position))
+
+    visit(body)
+    return last
+
+
+def name_variables(module: t.Class, hints: dict[t.Variable, str]) -> None:
+    """Give each variable a name that is free for as long as it lives.
+
+    ``hints`` remembers the names that variables came with, so that this can be run again.
+    """
+    last = _lifetimes(module.body)
+    read = {variable for statement in t.walk(module.body) for variable in statement.reads}
+    names, named = Namespace(_reserved_locals()), set()
+    endings: dict[int, list[t.Variable]] = defaultdict(list)
+    position = 0
+
+    def give(variable: t.Variable) -> None:
+        hint, end = hints.setdefault(variable, variable.name), last.get(variable, 0)
+        if not variable.telling and end - position <= _LONG_LIFE and "x" not in names:
+            hint = "x"
+        variable.name = names.claim(hint)
+        named.add(variable)
+        endings[end].append(variable)
+
+    def advance() -> None:
+        nonlocal position
+        position += 1
+        for variable in endings.pop(position, []):
+            names.release(variable.name)
+
+    def visit(block: list[t.Statement]) -> None:
+        for statement in block:
+            advance()
+            for target in statement.targets:
+                if target not in read:
+                    target.name = "_"
+                elif target not in named:
+                    give(target)
+            for inner in statement.blocks:
+                visit(inner)
+            if isinstance(statement, t.For | t.While):
+                advance()
+
+    for parameter in module.parameters:
+        give(parameter)
+    visit(module.body)

@@ -1,0 +1,210 @@
+"""Printing the tree as Python, laid out as ``ruff format`` would leave it.
+
+Only brackets are ever broken over lines, an item to a line with a trailing comma, since the
+formatter keeps that form as it is. ``fits`` says whether that is enough for a statement.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from graphwright.emitters.pytorch import tree as t
+from graphwright.ir import SequenceType, TensorType, Type
+
+WIDTH = 88
+INDENT = "    "
+BODY_DEPTH = 2
+"""How deep the statements of a method are indented."""
+
+_COMPARISON, _SIGN, _ATOM = 4, 11, 12
+_LEVELS = {
+    "or": 1,
+    "and": 2,
+    "not": 3,
+    **dict.fromkeys(["<", "<=", ">", ">=", "==", "!=", "is", "is not"], _COMPARISON),
+    "|": 5,
+    "^": 6,
+    "&": 7,
+    **dict.fromkeys(["<<", ">>"], 8),
+    **dict.fromkeys(["+", "-"], 9),
+    **dict.fromkeys(["*", "/", "//", "%", "@"], 10),
+}
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, str):
+        quote = "'" if value.count('"') > value.count("'") else '"'
+        escaped = value.encode("unicode_escape").decode()
+        return quote + escaped.replace(quote, "\\" + quote) + quote
+    if isinstance(value, float) and not math.isfinite(value):
+        return repr(value).replace("inf", "torch.inf").replace("nan", "torch.nan")
+    return "..." if value is ... else repr(value).replace("e+", "e")
+
+
+def _level(expr: t.Expr) -> int:
+    if isinstance(expr, t.Binary):
+        return _LEVELS[expr.operator]
+    if isinstance(expr, t.Unary):
+        return _LEVELS["not"] if expr.operator == "not" else _SIGN
+    return _ATOM
+
+
+def _operand(expr: t.Expr, least: int) -> str:
+    return text(expr) if _level(expr) >= least else f"({text(expr)})"
+
+
+def _is_plain(bound: t.Expr | None) -> bool:
+    if isinstance(bound, t.Unary):
+        return _is_plain(bound.operand)
+    return bound is None or isinstance(bound, t.Variable | t.Literal)
+
+
+def _slice(expr: t.Slice) -> str:
+    bounds = [expr.start, expr.stop] + ([] if expr.step is None else [expr.step])
+    gap = "" if all(map(_is_plain, bounds)) else " "
+    return ":".join("" if bound is None else gap + text(bound) + gap for bound in bounds).strip()
+
+
+def _joined(items: Sequence[t.Expr]) -> str:
+    return ", ".join(map(text, items))
+
+
+def text(expr: t.Expr) -> str:
+    """An expression on one line."""
+    match expr:
+        case t.Variable(name):
+            return name
+        case t.Member(name):
+            return f"self.{name}"
+        case t.Literal(value):
+            return _literal(value)
+        case t.Global(module, name):
+            return name if module in ("builtins", "helpers") else f"{module}.{name}"
+        case t.Attribute(owner, name):
+            return f"{_operand(owner, _ATOM)}.{name}"
+        case t.Keyword(name, value):
+            return f"{name}={text(value)}"
+        case t.Call(function, arguments):
+            return f"{text(function)}({_joined(arguments)})"
+        case t.Unary("not", operand):
+            return f"not {_operand(operand, _SIGN)}"
+        case t.Unary(operator, operand):
+            return operator + _operand(operand, _ATOM)
+        case t.Binary(left, operator, right):
+            level = _level(expr)
+            first = _operand(left, level + (level == _COMPARISON))
+            return f"{first} {operator} {_operand(right, level + 1)}"
+        case t.Index(owner, items):
+            return f"{_operand(owner, _ATOM)}[{_joined(items)}]"
+        case t.Slice():
+            return _slice(expr)
+        case t.Items(items, True):
+            return f"[{_joined(items)}]"
+        case t.Items(items):
+            return f"({_joined(items)}{',' * (len(items) == 1)})"
+    raise TypeError(expr)
+
+
+def _is_path(expr: t.Expr) -> bool:
+    return _is_path(expr.owner) if isinstance(expr, t.Attribute) else not expr.children
+
+
+def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
+    """``expr`` between two texts, with its brackets broken open if it is too long for a line."""
+    margin = INDENT * depth
+    line = margin + prefix + text(expr) + suffix
+    if len(line) > WIDTH:
+        match expr:
+            case t.Keyword(name, value):
+                return wrapped(f"{prefix}{name}=", value, suffix, depth)
+            case t.Call(function, items) if items and _is_path(function):
+                return _broken(f"{prefix}{text(function)}(", items, ")" + suffix, depth)
+            case t.Items(items, is_list) if items:
+                opening, closing = "[]" if is_list else "()"
+                return _broken(prefix + opening, items, closing + suffix, depth)
+    return [line]
+
+
+def _broken(opening: str, items: Sequence[t.Expr], closing: str, depth: int) -> list[str]:
+    inner = [line for item in items for line in wrapped("", item, ",", depth + 1)]
+    return [INDENT * depth + opening, *inner, INDENT * depth + closing]
+
+
+def head(statement: t.Statement, depth: int) -> list[str]:
+    """The lines of a statement, without its blocks."""
+    value, margin = statement.value, INDENT * depth
+    names = _joined(statement.targets)
+    match statement:
+        case t.If() | t.While():
+            return [f"{margin}{'if' if isinstance(statement, t.If) else 'while'} {text(value)}:"]
+        case t.For():
+            return [f"{margin}for {names} in {text(value)}:"]
+        case t.Unpack():
+            prefix = f"({names},) = " if len(statement.targets) == 1 else f"{names} = "
+        case t.Assign():
+            prefix = f"{names} = "
+        case _:
+            prefix = {t.Return: "return ", t.Raise: "raise "}.get(type(statement), "")
+    is_tuple = isinstance(value, t.Items) and not value.is_list and len(value.items) > 1
+    bare = margin + prefix + text(value)[1:-1]
+    if is_tuple and isinstance(statement, t.Return | t.Unpack) and len(bare) <= WIDTH:
+        return [bare]
+    has_many_targets = isinstance(statement, t.Unpack) and len(margin + prefix) > WIDTH // 2
+    if has_many_targets and len(margin + prefix + text(value)) > WIDTH:
+        opened = _broken("(", statement.targets, "", depth)[:-1]
+        return opened + wrapped(") = ", value, "", depth)
+    return wrapped(prefix, value, "", depth)
+
+
+def fits(statement: t.Statement, depth: int) -> bool:
+    return all(len(line) <= WIDTH for line in head(statement, depth))
+
+
+def _block(block: list[t.Statement], depth: int) -> list[str]:
+    lines = []
+    for statement in block:
+        lines += head(statement, depth)
+        for index, inner in enumerate(statement.blocks):
+            if index and inner:
+                lines.append(INDENT * depth + "else:")
+            if inner or not index:
+                lines += _block(inner, depth + 1) or [INDENT * (depth + 1) + "pass"]
+    return lines
+
+
+def _member(member: t.Member) -> list[str]:
+    if member.kind == "buffer":
+        call = t.Variable("self").method("register_buffer", member.name, member.initial)
+        return wrapped("", call, "", BODY_DEPTH)
+    return wrapped(f"{text(member)} = ", member.initial, "", BODY_DEPTH)
+
+
+def _annotation(type_: Type | None) -> str:
+    if type_ is None:
+        return "int"
+    if isinstance(type_, TensorType):
+        return "Tensor"
+    inner = _annotation(type_.element)
+    return f"list[{inner}]" if isinstance(type_, SequenceType) else f"{inner} | None"
+
+
+def _signature(module: t.Class) -> list[str]:
+    results = [_annotation(type_) for type_ in module.results]
+    returned = results[0] if len(results) == 1 else f"tuple[{', '.join(results) or '()'}]"
+    if len(returned) > WIDTH // 2:
+        returned = "tuple[Tensor, ...]" if set(results) == {"Tensor"} else "tuple"
+    parameters = ["self", *(f"{p.name}: {_annotation(p.type)}" for p in module.parameters)]
+    line = f"{INDENT}def forward({', '.join(parameters)}) -> {returned}:"
+    if len(line) <= WIDTH:
+        return [line]
+    inner = (f"{INDENT * 2}{parameter}," for parameter in parameters)
+    return [f"{INDENT}def forward(", *inner, f"{INDENT}) -> {returned}:"]
+
+
+def class_source(module: t.Class) -> str:
+    lines = [f"class {module.name}(nn.Module):"]
+    if module.members:
+        lines += [f"{INDENT}def __init__(self) -> None:", f"{INDENT * 2}super().__init__()"]
+        lines += [line for member in module.members for line in _member(member)] + [""]
+    return "\n".join(lines + _signature(module) + _block(module.body, BODY_DEPTH))

@@ -1,0 +1,80 @@
+"""The whole of ``model.py``: docstring, imports, signature, helpers, classes and ``load``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphwright.emitters.pytorch import printer
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.naming import variable_name
+from graphwright.emitters.templates import render
+from graphwright.ir import Dim, Graph, SequenceType, TensorType, Type, dims
+from graphwright.ir.types import tensor_of
+
+Sizes = Sequence[int | str | None] | None
+Port = tuple[str, str, Sizes]
+"""The name, the dtype and the sizes of an input or an output."""
+
+
+def _label(size: Dim) -> int | str | None:
+    if isinstance(size, int):
+        return size
+    return None if any(map(dims.is_fresh, dims.symbols(size))) else str(size)
+
+
+def _kind(type_: Type) -> str:
+    if isinstance(type_, TensorType):
+        return type_.dtype.name
+    return (
+        f"{'sequence' if isinstance(type_, SequenceType) else 'optional'}<{_kind(type_.element)}>"
+    )
+
+
+def _port(name: str, type_: Type, declared: Sizes = None) -> Port:
+    shape = tensor_of(type_).shape
+    if declared is None and shape is not None:
+        declared = [_label(size) for size in shape]
+    return name, _kind(type_), None if declared is None else list(declared)
+
+
+def _record(name: str, ports: list[Port]) -> str:
+    return "\n".join(printer.wrapped(f"{name} = ", t.lift(ports), "", 0))
+
+
+def _described(name: str, port: Port) -> str:
+    """A line of the docstring, in which only identifiers stand for the model's own text."""
+    _, kind, sizes = port
+    words = (variable_name(n, "?") if isinstance(n, str) else n for n in sizes or ())
+    shape = "..." if sizes is None else ", ".join("?" if n is None else str(n) for n in words)
+    return f"{name}: {kind}[{shape}]"
+
+
+def _usage(inputs: list[str], outputs: list[str]) -> str:
+    left, right = ", ".join(outputs), ", ".join(inputs)
+    line = f"{left} = model({right})"
+    return line if len(line) <= 80 else "outputs = model(*inputs)"
+
+
+def model_source(graph: Graph, classes: Sequence[t.Class]) -> str:
+    """The file for ``graph``. The last of ``classes`` is the model itself."""
+    inputs = [_port(value.name, value.type) for value in graph.inputs]
+    outputs = [
+        _port(name, value.type, graph.output_dims.get(name))
+        for name, value in zip(graph.output_names, graph.outputs)
+    ]
+    parameters = [parameter.name for parameter in classes[-1].parameters]
+    results = [variable_name(name, "output") for name in graph.output_names]
+    roots = [statement.value for module in classes for statement in t.walk(module.body)]
+    used = {part for root in roots for part in root.walk() if isinstance(part, t.Global)}
+    modules = {name.module for name in used}
+    return render(
+        "pytorch/model.py.jinja",
+        described_inputs=map(_described, parameters, inputs),
+        described_outputs=map(_described, results, outputs),
+        usage=_usage(parameters, results),
+        uses_math="math" in modules,
+        uses_functional="F" in modules,
+        records=[_record("INPUTS", inputs), _record("OUTPUTS", outputs)],
+        helpers=sorted(name.name for name in used if name.module == "helpers"),
+        classes=map(printer.class_source, classes),
+    )

@@ -1,0 +1,27 @@
+"""How torch says each op, in a module for each family. ``lowering`` describes their methods."""
+
+from graphwright.emitters.pytorch.spellings.activations import Activations
+from graphwright.emitters.pytorch.spellings.control import Control
+from graphwright.emitters.pytorch.spellings.elementwise import Elementwise
+from graphwright.emitters.pytorch.spellings.indexing import Indexing
+from graphwright.emitters.pytorch.spellings.layout import Layout
+from graphwright.emitters.pytorch.spellings.matmul import Products
+from graphwright.emitters.pytorch.spellings.normalization import Normalization
+from graphwright.emitters.pytorch.spellings.reductions import Reductions
+from graphwright.emitters.pytorch.spellings.sizes import Sizes
+from graphwright.emitters.pytorch.spellings.slicing import Slicing
+from graphwright.emitters.pytorch.spellings.windows import Windows
+
+FAMILIES = (
+    Activations,
+    Control,
+    Elementwise,
+    Indexing,
+    Layout,
+    Normalization,
+    Products,
+    Reductions,
+    Sizes,
+    Slicing,
+    Windows,
+)

@@ -1,0 +1,62 @@
+"""Activation functions and dropout."""
+
+from __future__ import annotations
+
+import math
+
+from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.pytorch.literals import from_end, number, unless
+from graphwright.emitters.pytorch.spellings.shared import on_floats
+from graphwright.emitters.pytorch.tree import Expr, F, nn, torch
+from graphwright.ir import Node, Value
+
+
+class Activations(Context):
+    supports_LeakyRelu = supports_HardSwish = staticmethod(on_floats)
+
+    def emit_Relu(self, x: Value) -> Expr:
+        return F.relu(self.tensor(x))
+
+    def emit_LeakyRelu(self, x: Value, *, alpha: float) -> Expr:
+        return F.leaky_relu(self.tensor(x), negative_slope=unless(0.01, number(alpha, x.dtype)))
+
+    @staticmethod
+    def supports_PRelu(node: Node) -> bool:
+        """torch's slope is one number, or runs along the channels."""
+        x, slope = node.inputs
+        aligned = (1,) * (x.rank - slope.rank) + slope.shape
+        along_channels = all(size == 1 for axis, size in enumerate(aligned) if axis != 1)
+        return on_floats(node) and along_channels and node.output.shape == x.shape
+
+    def emit_PRelu(self, x: Value, slope: Value) -> Expr:
+        weight = self.tensor(slope)
+        return F.prelu(self.tensor(x), weight if slope.rank == 1 else weight.method("flatten"))
+
+    def emit_HardSigmoid(self, x: Value, *, alpha: float, beta: float) -> Expr:
+        if math.isclose(alpha, 1 / 6, rel_tol=1e-7) and beta == 0.5:
+            return F.hardsigmoid(self.tensor(x))
+        return torch.clamp(self.tensor(x) * number(alpha, x.dtype) + number(beta, x.dtype), 0, 1)
+
+    def emit_HardSwish(self, x: Value) -> Expr:
+        return F.hardswish(self.tensor(x))
+
+    @staticmethod
+    def supports_Swish(node: Node) -> bool:
+        return node.attrs["alpha"] == 1
+
+    def emit_Swish(self, x: Value, *, alpha: float) -> Expr:
+        return F.silu(self.tensor(x))
+
+    def emit_Gelu(self, x: Value, *, approximate: str) -> Expr:
+        return F.gelu(self.tensor(x), approximate=unless("none", approximate))
+
+    def emit_Dropout(self, x: Value, *, ratio: float) -> Expr:
+        layer = self.layer(nn.Dropout(number(ratio)), {})
+        assert layer is not None
+        return layer(self.tensor(x))
+
+    def emit_Softmax(self, x: Value, *, axis: int) -> Expr:
+        return self.tensor(x).method("softmax", from_end(axis, x))
+
+    def emit_LogSoftmax(self, x: Value, *, axis: int) -> Expr:
+        return self.tensor(x).method("log_softmax", from_end(axis, x))

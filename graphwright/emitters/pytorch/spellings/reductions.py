@@ -1,0 +1,89 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.pytorch.literals import from_end, torch_dtype, unless
+from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
+from graphwright.emitters.pytorch.tree import Expr, Global, helpers
+from graphwright.ir import Node, Value, op
+from graphwright.ir.ops.reductions import reduced_axes, value_range
+from graphwright.ir.types import BOOL, FLOAT64, INT32, INT64, is_float
+
+METHODS = {
+    "ReduceSum": "sum",
+    "ReduceMean": "mean",
+    "ReduceProd": "prod",
+    "ReduceMax": "amax",
+    "ReduceMin": "amin",
+}
+
+
+def _own_dtype(x: Value) -> Expr | None:
+    """Sums and products of narrow integers come out as int64 unless torch is told otherwise."""
+    return None if is_float(x.dtype) or x.dtype == INT64 else torch_dtype(x.dtype)
+
+
+def _has_items(node: Node) -> bool:
+    return not node.inputs[0].has_rank or 0 not in node.inputs[0].shape
+
+
+def _extreme_of_nothing(node: Node) -> Value:
+    x = node.inputs[0]
+    extreme = value_range(np.empty(0, x.dtype))[node.kind == "ReduceMin"]
+    shape = op.Shape(op.ReduceSum(*node.inputs, **node.attrs))
+    return op.ConstantOfShape(shape, value=x.dtype.type(extreme))
+
+
+def _is_ordered(node: Node) -> bool:
+    return node.inputs[0].dtype != BOOL
+
+
+class Reductions(Context):
+    supports_ReduceMean = staticmethod(on_floats)
+    lower_ReduceMean = staticmethod(computed_in(FLOAT64))
+    supports_ReduceMax = supports_ReduceMin = staticmethod(_has_items)
+    lower_ReduceMax = lower_ReduceMin = staticmethod(_extreme_of_nothing)
+    supports_ArgMax = supports_ArgMin = staticmethod(_is_ordered)
+    lower_ArgMax = lower_ArgMin = staticmethod(computed_in(INT32))
+
+    def _reduce(self, x: Value, axes: Value | None, *, keepdims: bool) -> Expr:
+        y, name, keepdim = self.tensor(x), METHODS[self.node.kind], unless(False, bool(keepdims))
+        dtype = _own_dtype(x) if name in ("sum", "prod") else None
+        if axes is None and not keepdims:
+            return y.method(name, dtype=dtype)
+        if axes is None and not x.has_rank:
+            every = Global("builtins", "range")(y.attribute("ndim"))
+            return helpers.reduce_axes(Global("torch", name), y, every, keepdim=keepdim)
+        named = reduced_axes(x, axes) if x.has_rank or axes is None else axes.ints
+        if named == []:
+            return y
+        if named is None or (name == "prod" and len(named) > 1):
+            listed = named if axes is None else self.integer_list(axes)
+            return helpers.reduce_axes(Global("torch", name), y, listed, keepdim=keepdim)
+        dim = from_end(named[0], x) if len(named) == 1 else tuple(named)
+        return y.method(name, dim, keepdim=keepdim, dtype=dtype)
+
+    emit_ReduceSum = emit_ReduceMean = emit_ReduceProd = emit_ReduceMax = emit_ReduceMin = _reduce
+
+    def _search(self, x: Value, *, axis: int, keepdims: bool, select_last_index: bool) -> Expr:
+        y, dim = self.tensor(x), from_end(axis, x)
+        y = y.method("flip", dim) if select_last_index else y
+        found = y.method(self.node.kind.lower(), dim, keepdim=unless(False, bool(keepdims)))
+        return self.size(x, axis) - 1 - found if select_last_index else found
+
+    emit_ArgMax = emit_ArgMin = _search
+
+    def _accumulate(self, x: Value, axis: Value, **attrs: Any) -> Expr:
+        y, name = self.tensor(x), self.node.kind.lower()
+        dim = self.number(axis) or self.let(self.item(axis), "dim")
+        y = y.method("flip", dim) if attrs["reverse"] else y
+        y = helpers.shift_in(y, dim, int(name == "cumprod")) if attrs["exclusive"] else y
+        y = y.method(name, dim, dtype=_own_dtype(x))
+        return y.method("flip", dim) if attrs["reverse"] else y
+
+    emit_CumSum = emit_CumProd = _accumulate

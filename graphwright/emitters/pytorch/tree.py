@@ -1,0 +1,261 @@
+"""The tree of classes, statements and torch calls that a graph is lowered to.
+
+Expressions are immutable and compare by structure, with every number a ``Literal`` of its own.
+Python's operators build them, so a spelling reads like the code that it stands for:
+``torch.cat([a, b], dim=1)``, ``x.method("flip", 0)[1:]``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from graphwright.ir import Node, Type, Value
+
+
+def _operator(symbol: str, reflected: bool = False) -> Callable[[Expr, Any], Expr]:
+    return lambda a, b: binary(b, symbol, a) if reflected else binary(a, symbol, b)
+
+
+class Expr:
+    """An expression."""
+
+    __add__, __radd__ = _operator("+"), _operator("+", True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", True)
+    __truediv__, __floordiv__, __mod__ = _operator("/"), _operator("//"), _operator("%")
+    __iter__ = None
+
+    def __neg__(self) -> Expr:
+        return Unary("-", self)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Call:
+        """A call, without the keywords that are None."""
+        named = (Keyword(key, lift(x)) for key, x in keywords.items() if x is not None)
+        return Call(self, (*map(lift, arguments), *named))
+
+    def __getitem__(self, index: Any) -> Expr:
+        return Index(self, tuple(map(lift, index if isinstance(index, tuple) else (index,))))
+
+    def attribute(self, name: str) -> Expr:
+        return Attribute(self, name)
+
+    def method(self, name: str, /, *arguments: Any, **keywords: Any) -> Call:
+        return Attribute(self, name)(*arguments, **keywords)
+
+    @property
+    def children(self) -> list[Expr]:
+        groups = (x if isinstance(x, tuple) else (x,) for x in vars(self).values())
+        return [child for group in groups for child in group if isinstance(child, Expr)]
+
+    def map(self, function: Callable[[Expr], Expr]) -> Self:
+        """This expression with ``function`` applied to each child."""
+        changes = {
+            key: tuple(map(function, x)) if isinstance(x, tuple) else function(x)
+            for key, x in vars(self).items()
+            if isinstance(x, Expr | tuple)
+        }
+        return replace(self, **changes) if changes else self  # type: ignore[type-var]
+
+    def walk(self) -> Iterator[Expr]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(eq=False)
+class Variable(Expr):
+    """A local. ``type`` is the IR's, or None for sizes, dtypes and other plain objects.
+
+    ``name`` starts as a hint. One that is ``telling`` says more than ``x`` would.
+    """
+
+    name: str
+    type: Type | None = None
+    telling: bool = True
+
+
+@dataclass(frozen=True)
+class Literal(Expr):
+    value: Any
+    """A number, a bool, a string, None or the ellipsis."""
+
+    def __neg__(self) -> Expr:
+        return Literal(-self.value)
+
+
+@dataclass(frozen=True)
+class Global(Expr):
+    """A name in ``module``: torch, nn, F, math, builtins, or helpers for the file's own."""
+
+    module: str
+    name: str
+
+
+@dataclass(eq=False)
+class Member(Expr):
+    """An attribute of the class; as an expression, ``self.name``.
+
+    ``kind`` is layer, parameter or buffer. ``weights`` holds the constants by their key in the
+    member's state, which is empty for a parameter or a buffer.
+    """
+
+    name: str
+    kind: str
+    initial: Expr
+    weights: dict[str, Value]
+    node: Node | None
+
+    @property
+    def children(self) -> list[Expr]:
+        return []
+
+    def map(self, function: Callable[[Expr], Expr]) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Attribute(Expr):
+    owner: Expr
+    name: str
+
+
+@dataclass(frozen=True)
+class Keyword(Expr):
+    name: str
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Call(Expr):
+    function: Expr
+    arguments: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Unary(Expr):
+    operator: str
+    operand: Expr
+
+
+@dataclass(frozen=True)
+class Binary(Expr):
+    left: Expr
+    operator: str
+    right: Expr
+
+
+@dataclass(frozen=True)
+class Index(Expr):
+    owner: Expr
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Slice(Expr):
+    start: Expr | None
+    stop: Expr | None
+    step: Expr | None
+
+
+@dataclass(frozen=True)
+class Items(Expr):
+    """A list or a tuple."""
+
+    items: tuple[Expr, ...]
+    is_list: bool
+
+
+def lift(x: Any) -> Expr:
+    """A Python value, which may hold expressions, as an expression."""
+    if isinstance(x, Expr):
+        return x
+    if isinstance(x, list | tuple):
+        return Items(tuple(map(lift, x)), isinstance(x, list))
+    if isinstance(x, slice):
+        return Slice(*(None if part is None else lift(part) for part in (x.start, x.stop, x.step)))
+    return Literal(x)
+
+
+def binary(left: Any, operator: str, right: Any) -> Expr:
+    return Binary(lift(left), operator, lift(right))
+
+
+class _Module:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Global:
+        return Global(self._name, name)
+
+
+torch, nn, F, math, builtins, helpers = map(
+    _Module, ("torch", "nn", "F", "math", "builtins", "helpers")
+)
+
+
+@dataclass(eq=False)
+class Statement:
+    """A statement that evaluates ``value``, binds ``targets`` and may run ``blocks``."""
+
+    value: Expr
+    node: Node | None = None
+    targets: tuple[Variable, ...] = ()
+    blocks: tuple[list[Statement], ...] = ()
+
+    @property
+    def reads(self) -> list[Variable]:
+        """The variables in ``value``, once for each time that they appear."""
+        return [part for part in self.value.walk() if isinstance(part, Variable)]
+
+
+class Assign(Statement):
+    """Binds its one target to the value."""
+
+
+class Unpack(Statement):
+    """Binds its targets to the items of the value."""
+
+
+class Evaluate(Statement):
+    """Evaluates the value for its effect."""
+
+
+class If(Statement):
+    """Has two blocks, of which the second may be empty."""
+
+
+class For(Statement):
+    """Runs its block with its one target bound to each item of the value."""
+
+
+class While(Statement):
+    """Runs its block as long as the value is true."""
+
+
+class Raise(Statement):
+    """Raises the value."""
+
+
+class Return(Statement):
+    """Returns the value."""
+
+
+def walk(block: list[Statement]) -> Iterator[Statement]:
+    """Every statement, each before those of its blocks."""
+    for statement in block:
+        yield statement
+        for inner in statement.blocks:
+            yield from walk(inner)
+
+
+@dataclass
+class Class:
+    """A module: its members, and the parameters, body and result types of its ``forward``."""
+
+    name: str
+    members: list[Member] = field(default_factory=list)
+    parameters: list[Variable] = field(default_factory=list)
+    body: list[Statement] = field(default_factory=list)
+    results: list[Type] = field(default_factory=list)

@@ -1,0 +1,30 @@
+"""The file skeletons in ``graphwright/templates``."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import jinja2
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("graphwright"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def render(path: str, /, **context: Any) -> str:
+    """Fill in the template at ``path``, which is relative to the templates folder."""
+    return _environment().get_template(path).render(context)
+
+
+def list_templates(folder: str) -> list[str]:
+    """The names of the files in one folder of templates."""
+    paths = (path.rpartition("/") for path in _environment().list_templates())
+    return [name for parent, _, name in paths if parent == folder]

@@ -98,4 +98,8 @@ def standard_function(
     if not body:
         raise UnsupportedError("it is not supported with these inputs and attributes")
     defaults = {name: attribute.default_value for name, attribute in definition.attributes.items()}
-    return Function(FunctionProto.FromString(body), {k: a for k, a in defaults.items() if a.type})
+    proto = FunctionProto.FromString(body)
+    # A body lists even the optional outputs that it leaves out. As extra inputs, they are absent.
+    defined = {name for inner in proto.node for name in inner.output}.union(proto.input)
+    proto.input.extend(name for name in proto.output if name not in defined)
+    return Function(proto, {k: a for k, a in defaults.items() if a.type})

@@ -104,6 +104,7 @@ FORMS = [
     form("GroupNormalization", 18, floats(2), floats(2), num_groups=2),
     form("GroupNormalization", 21, floats(4), floats(4), num_groups=2),
     form("Softsign", 22),
+    form("SoftmaxCrossEntropyLoss", 13, ints(1, 0), x=floats(2, 3)),
     form("Selu", 18, alpha=1.2),
     form("Celu", 12, alpha=2.0),
 ]

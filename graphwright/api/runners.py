@@ -47,7 +47,7 @@ def on_onnxruntime(model: Path | ModelProto, graph: Graph, *, optimised: bool = 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Without this, 8-bit products saturate on x86 processors that lack VNNI.
+    # Has the optimiser avoid 8-bit products that saturate on x86 processors without VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -31,9 +31,9 @@ class Target:
 
 
 def _write_pytorch(graph: Graph, folder: Path) -> None:
-    from graphwright.emitters import pytorch
+    from graphwright.emitters.pytorch import emit
 
-    pytorch.emit(graph, folder)
+    emit(graph, folder)
 
 
 def _run_pytorch(folder: Path, graph: Graph) -> Runner:

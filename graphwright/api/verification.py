@@ -209,18 +209,23 @@ class _Trial:
     def _pinned_faults(self, pinned: Pinned) -> list[Difference]:
         """Convert the pinned model too, and hold it to the plain tolerance."""
         graph = pinned.source.graph
-        expected = pinned.source.runner().run(pinned.inputs)
         with tempfile.TemporaryDirectory() as folder:
             suffix = self.written.target.suffix
             path = Path(folder, f"pinned{suffix}") if suffix else Path(folder)
             self.written.write(graph, path)
             actual = self.written.target.runner(path, graph).run(pinned.inputs)
-        return [
-            d
-            for d in map(compare, graph.output_names, actual, expected)
-            if not d.within(self.tolerance)
-            and not (d.output in pinned.rounded and d.exact and d.absolute == 1)
-        ]
+
+        def faults(optimised: bool) -> list[Difference]:
+            expected = pinned.source.runner(optimised=optimised).run(pinned.inputs)
+            return [
+                d
+                for d in map(compare, graph.output_names, actual, expected)
+                if not d.within(self.tolerance)
+                and not (d.output in pinned.rounded and d.exact and d.absolute == 1)
+            ]
+
+        # On some processors only the optimised run has exact integer products.
+        return faults(optimised=False) and faults(optimised=True)
 
     def _noise(self, inputs: Inputs, expected: list[Any]) -> list[float]:
         """How far each of the source's outputs moves when it is optimised, or its inputs nudged."""

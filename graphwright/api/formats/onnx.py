@@ -26,7 +26,7 @@ class OnnxSource(Source):
     ) -> None:
         self._model, self._storage, self._file = model, storage, file
         self.label = label
-        self.graph = load(file or self._whole())
+        self.graph = load(model, storage=storage, title=label)
 
     def runner(self, *, optimised: bool = False) -> Runner:
         return on_onnxruntime(self._file or self._whole(), self.graph, optimised=optimised)
@@ -35,7 +35,7 @@ class OnnxSource(Source):
         rounded = surgery.rounded_values(self._model)
         if not rounded:
             return None
-        probe = self._whole()
+        probe = deepcopy(self._whole())
         surgery.set_outputs(probe, rounded)
         results = on_onnxruntime(probe, self.graph).run(inputs)
         opened = deepcopy(self._model)
@@ -44,16 +44,13 @@ class OnnxSource(Source):
         return Pinned(source, {**inputs, **fed}, frozenset(rounded))
 
     def _whole(self) -> ModelProto:
-        """A copy of the model that needs no file."""
-        model = deepcopy(self._model)
-        surgery.embed_weights(model, self._storage)
-        return model
+        return surgery.with_weights(self._model, self._storage)
 
 
 def open_source(spec: str | ModelProto, options: SourceOptions) -> Source:
     """Read, cut and reshape an ONNX model. A ``ModelProto`` that is given stays as it was."""
     if not isinstance(spec, str):
-        model, storage = deepcopy(spec), Storage()
+        model, storage = spec if options == SourceOptions() else deepcopy(spec), Storage()
         _edit(model, storage, options)
         return OnnxSource(model, storage, "the source")
     path = Path(spec)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 from onnx import (
@@ -149,11 +150,15 @@ def external_files(model: ModelProto) -> set[str]:
     return {e.value for t in _tensors(model) for e in t.external_data if e.key == "location"}
 
 
-def embed_weights(model: ModelProto, storage: Storage) -> None:
-    """Copy into the model the data that its tensors have left in files."""
-    for tensor in _tensors(model):
+def with_weights(model: ModelProto, storage: Storage) -> ModelProto:
+    """The model, or if its tensors have left data in files, a copy that holds it."""
+    if not any(tensor.external_data for tensor in _tensors(model)):
+        return model
+    whole = deepcopy(model)
+    for tensor in _tensors(whole):
         if tensor.external_data:
             tensor.CopyFrom(numpy_helper.from_array(storage.array(tensor), tensor.name))
+    return whole
 
 
 def _tensors(model: ModelProto) -> Iterator[TensorProto]:

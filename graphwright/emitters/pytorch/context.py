@@ -109,6 +109,12 @@ class Context:
             return self.let(self.make(torch.tensor, self.number(value), dtype=value.dtype))
         return self._store(value)
 
+    def result(self, value: Value) -> Expr:
+        """``value`` as a tensor to hand out, which is never a member itself."""
+        tensor = self.tensor(value)
+        is_member = value.data is not None and not isinstance(tensor, Variable)
+        return tensor.method("clone") if is_member else tensor
+
     def optional(self, value: Value | None) -> Expr | None:
         return None if value is None else self.tensor(value)
 
@@ -216,7 +222,7 @@ class Context:
         trained = {key: value for key, value in parameters.items() if value is not None}
         weights = trained | (buffers or {})
         values = list(weights.values())
-        key = (repr(constructor), *(values or [self.node]))
+        key = (repr(constructor), tuple(values) or self.node)
         if key in self._layers:
             return self._layers[key]
         if any(value.data is None or value in self._tensors for value in values):

@@ -65,7 +65,7 @@ def lower(
         lowering.module.parameters.append(parameter)
         lowering.alias(value, parameter)
     lowering.lower_nodes(nodes)
-    results = tuple(lowering.tensor(value) for value in outputs)
+    results = tuple(lowering.result(value) for value in outputs)
     lowering.add(t.Return, results[0] if len(results) == 1 else results)
     lowering.define_placement(inputs)
     lowering.module.results = [value.type for value in outputs]

@@ -87,7 +87,7 @@ class _Inliner:
 
     def _absorb(self, statement: t.Statement, source: t.Statement, depth: int) -> bool:
         merged = replace(
-            statement, value=_substitute(statement.value, *source.targets, source.value)
+            statement, value=_substitute(statement.value, source.targets[0], source.value)
         )
         first, *rest = printer.head(merged, depth)
         is_short = not rest and len(first) <= _COMFORTABLE_WIDTH
@@ -113,7 +113,8 @@ def _parts(expr: t.Expr) -> list[t.Expr]:
 
 def _shorten(block: list[t.Statement], depth: int) -> bool:
     """Name the longest piece of each statement that does not fit, and say whether any had one."""
-    result, changed = [], False
+    result: list[t.Statement] = []
+    changed = False
     for statement in block:
         for inner in statement.blocks:
             changed |= _shorten(inner, depth + 1)

@@ -53,6 +53,8 @@ OPS = [
     ("Reshape", [X, ints(0, -1)], {}),
     ("Expand", [X[:, :1], ints(2, 1, 4, 1)], {}),
     ("Unsqueeze", [X, ints(-1, 1)], {}),
+    ("Pad", [X, ints(0, -5, 1, 0, 3, -2), np.float32(2)], {}),
+    ("LogSoftmax", [np.array([[0, -10, -12]], np.float16)], {}),
     ("Tile", [SIGNED, ints(2, 3)], {}),
     ("Range", [np.int32(5), np.int32(2), np.int32(1)], {}),
     ("Range", [np.float32(1), np.float32(-2), np.float32(-0.5)], {}),

@@ -6,9 +6,10 @@ import math
 
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import from_end, number, unless
-from graphwright.emitters.pytorch.spellings.shared import on_floats
+from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
 from graphwright.emitters.pytorch.tree import Expr, F, nn, torch
 from graphwright.ir import Node, Value
+from graphwright.ir.types import FLOAT32, HALVES
 
 
 class Activations(Context):
@@ -57,6 +58,13 @@ class Activations(Context):
 
     def emit_Softmax(self, x: Value, *, axis: int) -> Expr:
         return self.tensor(x).method("softmax", from_end(axis, x))
+
+    @staticmethod
+    def supports_LogSoftmax(node: Node) -> bool:
+        """In half precision, torch rounds small log-probabilities to zero."""
+        return node.output.dtype not in HALVES
+
+    lower_LogSoftmax = staticmethod(computed_in(FLOAT32))
 
     def emit_LogSoftmax(self, x: Value, *, axis: int) -> Expr:
         return self.tensor(x).method("log_softmax", from_end(axis, x))

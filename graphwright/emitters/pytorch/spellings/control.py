@@ -24,7 +24,7 @@ class Control(Context):
             else:
                 self.lower_nodes(graph.nodes)
                 for result, value in zip(results, graph.outputs):
-                    self.add(t.Assign, self.tensor(value), result)
+                    self.add(t.Assign, self.result(value), result)
         return block
 
     def emit_If(self, condition: Value, *, then_branch: Graph, else_branch: Graph) -> None:

@@ -47,6 +47,18 @@ def _border_axes(x: Value, amounts: Sequence[tuple[Any, Any]], mode: str) -> int
     return count if fits and first > 0 and count <= 3 else None
 
 
+def _may_overcrop(x: Value, amounts: Sequence[tuple[Any, Any]]) -> bool:
+    """Whether one end may lose more than the axis holds, which ``F.pad`` refuses."""
+    for size, pair in zip(x.shape, amounts):
+        if None in pair:
+            return True
+        for cut, added in (pair, pair[::-1]):
+            is_mixed = dims.at_least(-1, cut) and not dims.at_least(0, added)
+            if is_mixed and not dims.at_least(size, -cut):
+                return True
+    return False
+
+
 def _is_endless(bound: Expr, size: Dim | None) -> bool:
     reach = size if isinstance(size, int) else ENDLESS
     return isinstance(bound, Literal) and bound.value >= reach
@@ -70,7 +82,7 @@ class Slicing(Context):
         strides = [1] * count if steps is None else steps.ints
         if named and strides and (x.has_rank or min(named) >= 0 or max(named) < 0):
             named = [axis % x.rank for axis in named] if x.has_rank else named
-            firsts = starts.dims or [None] * count
+            firsts: Sequence[Dim | None] = starts.dims or [None for _ in named]
             if all(
                 step > 0 or (first is not None and self._is_inside(x, axis, first))
                 for axis, first, step in zip(named, firsts, strides)
@@ -127,11 +139,11 @@ class Slicing(Context):
         y = self.tensor(x)
         fill = None if value is None or mode != "constant" else self.number(value)
         amounts = pad_amounts(x, pads, axes) if x.has_rank else None
-        if amounts is not None and mode == "constant":
+        if amounts is not None and mode == "constant" and not _may_overcrop(x, amounts):
             named = range(x.rank) if axes is None else [axis % x.rank for axis in axes.ints or ()]
             given = self.integers(pads, "pad")
             pairs = dict(zip(named, zip(given, given[len(named) :])))
             return constant_pad(y, [pairs.get(axis, _NOTHING) for axis in range(x.rank)], fill or 0)
-        if amounts is not None and (count := _border_axes(x, amounts, mode)):
+        if amounts is not None and mode != "constant" and (count := _border_axes(x, amounts, mode)):
             return F.pad(y, _last_axis_first(amounts[-count:]), mode=_MODES[mode])
         return helpers.pad_axes(y, *self._lists(pads, axes), _MODES[mode], value=fill)

@@ -39,6 +39,12 @@ def _spans(attrs: dict[str, Any]) -> list[int]:
     return [(k - 1) * d + 1 for k, d in zip(attrs["kernel_shape"], attrs["dilations"])]
 
 
+def _less(a: Expr, b: Expr) -> Expr:
+    if isinstance(a, Literal) and isinstance(b, Literal):
+        return Literal(a.value - b.value)
+    return a if b == Literal(0) else a - b
+
+
 class Windows(Context):
     supports_Conv = supports_MaxPool = staticmethod(_torch_has_window)
     lower_MaxPool = staticmethod(computed_in(FLOAT64))
@@ -186,5 +192,5 @@ class Windows(Context):
         ones: Expr = self.let(torch.ones_like(self.tensor(x)[:1, :1]), "ones")
         if with_pads:
             ones = self.let(constant_pad(ones, counted, 1), "ones")
-            reach = [(Literal(0), end - own) for (_, end), (_, own) in zip(reach, counted)]
+            reach = [(Literal(0), _less(end, own)) for (_, end), (_, own) in zip(reach, counted)]
         return means / self._window_means(self.let(constant_pad(ones, reach, 0), "ones"), attrs)

@@ -75,7 +75,7 @@ static void gw_attend(const gw_attention_args *a, const gw_head *head, int64_t f
     int64_t stride = gw_round_up(a->keys, GW_LANES), width = gw_round_up(a->value_depth, GW_LANES);
     gw_packed keys = head->keys;
     keys.n = gw_min(stride, gw_round_up(gw_visible_keys(a, first + count - 1), GW_PANEL));
-    gw_product product = gw_matrix_product(head->q + first * a->q_strides.row, a->q_strides.row,
+    gw_gemm_job product = gw_matrix_product(head->q + first * a->q_strides.row, a->q_strides.row,
                                            count, keys, head->scores, stride);
     gw_run_product_here(&product);
 

@@ -27,8 +27,8 @@ static int64_t gw_adjacent_taps(const gw_filter *filter) {
 }
 
 /* The part of the product that the filter alone decides. */
-static gw_product gw_conv_product(const gw_filter *filter) {
-    gw_product p = {.depth = filter->in_channels / filter->groups * gw_adjacent_taps(filter),
+static gw_gemm_job gw_conv_product(const gw_filter *filter) {
+    gw_gemm_job p = {.depth = filter->in_channels / filter->groups * gw_adjacent_taps(filter),
                     .n = filter->out_channels / filter->groups,
                     .groups = filter->groups,
                     .y_stride = filter->out_channels};
@@ -43,7 +43,7 @@ GW_API bool gw_conv_pack(gw_conv_weights *packed, const gw_filter *filter, const
         packed->weights = gw_depthwise_pack(filter, weights);
         return packed->weights != NULL;
     }
-    gw_product p = gw_conv_product(filter);
+    gw_gemm_job p = gw_conv_product(filter);
     int64_t channels = filter->in_channels / p.groups, tap_count = gw_volume(filter->window.size);
     int64_t k = tap_count * channels, floats = gw_packed_floats(k, p.n);
     packed->weights = gw_alloc_floats(p.groups * floats);
@@ -76,7 +76,7 @@ static void gw_direct_conv(gw_pool *pool, const gw_conv_weights *packed, const g
     gw_image image = gw_padded_image(pool, x, extent, filter->in_channels, low, high);
     if (!image.origin) return;
 
-    gw_product p = gw_conv_product(filter);
+    gw_gemm_job p = gw_conv_product(filter);
     p.a = image.origin;
     p.a_rows = (gw_grid){{extent->batch}, {image.batch_stride}};
     p.taps = gw_line(1, 0);

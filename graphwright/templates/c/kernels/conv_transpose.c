@@ -84,7 +84,7 @@ GW_API void gw_conv_transpose(gw_pool *pool, const gw_conv_transpose_weights *pa
     gw_image image = gw_padded_image(pool, x, extent, filter->in_channels, low, high);
     if (!image.origin) return;
 
-    gw_product p = {.a_rows = {{extent->batch}, {image.batch_stride}},
+    gw_gemm_job p = {.a_rows = {{extent->batch}, {image.batch_stride}},
                     .taps = gw_line(1, 0),
                     .depth = filter->in_channels / filter->groups,
                     .b = packed->weights,

@@ -53,7 +53,7 @@ typedef struct {
     int64_t first_row; /* the row that the hook is told for y[0] */
 
     int64_t row_blocks, column_blocks; /* set by gw_plan_product */
-} gw_product;
+} gw_gemm_job;
 
 enum {
     /* A panel and the prefetched next one stay in the second-level cache, */
@@ -73,7 +73,7 @@ GW_INLINE int64_t gw_cut(int64_t size, int64_t unit, int64_t parts, int64_t inde
 }
 
 /* Cut the output into blocks, several for each thread, and return their number. */
-static int64_t gw_plan_product(gw_product *p, int threads) {
+static int64_t gw_plan_product(gw_gemm_job *p, int threads) {
     int64_t m = gw_grid_points(&p->a_rows), k = gw_grid_points(&p->taps) * p->depth;
     if (m == 0 || p->n == 0) return 0;
     bool cached = k * p->n <= GW_CACHED_WEIGHTS;
@@ -95,7 +95,7 @@ static int64_t gw_plan_product(gw_product *p, int threads) {
 }
 
 /* Add rows [from, from + tap_count * depth) of the weights into columns [begin, end) of a group. */
-static void gw_product_pass(const gw_product *p, gw_strip *s, int64_t rows, int64_t group,
+static void gw_product_pass(const gw_gemm_job *p, gw_strip *s, int64_t rows, int64_t group,
                             int64_t begin, int64_t end, int64_t from) {
     int64_t k = gw_grid_points(&p->taps) * p->depth, to = from + s->tap_count * s->depth;
     const float *b = p->b + group * gw_packed_floats(k, p->n);
@@ -120,7 +120,7 @@ static void gw_product_pass(const gw_product *p, gw_strip *s, int64_t rows, int6
     }
 }
 
-static void gw_product_block(const gw_product *p, int64_t row, int64_t rows, int64_t group,
+static void gw_product_block(const gw_gemm_job *p, int64_t row, int64_t rows, int64_t group,
                              int64_t begin, int64_t end) {
     int64_t a_rows[GW_BLOCK_ROWS], y_index[GW_BLOCK_ROWS], y_rows[GW_BLOCK_ROWS];
     gw_grid_offsets(&p->a_rows, row, rows, a_rows);
@@ -158,7 +158,7 @@ static void gw_product_block(const gw_product *p, int64_t row, int64_t rows, int
 }
 
 static void gw_product_task(const void *context, int64_t begin, int64_t end, int thread) {
-    const gw_product *p = context;
+    const gw_gemm_job *p = context;
     int64_t m = gw_grid_points(&p->a_rows);
     (void)thread;
     for (int64_t item = begin; item < end; item++) {
@@ -176,7 +176,7 @@ GW_INLINE double gw_product_cycles(int64_t m, int64_t k, int64_t n) {
     return (double)(m + 2) * (double)(k + 8) * (double)gw_ceil_div(n, GW_LANES) / 2;
 }
 
-GW_API void gw_run_product(gw_pool *pool, gw_product *p) {
+GW_API void gw_run_product(gw_pool *pool, gw_gemm_job *p) {
     int64_t m = gw_grid_points(&p->a_rows), k = gw_grid_points(&p->taps) * p->depth;
     double cycles = (double)p->groups * gw_product_cycles(m, k, p->n);
     int64_t blocks = gw_plan_product(p, cycles < GW_PARALLEL_CYCLES ? 1 : pool->threads);
@@ -184,19 +184,19 @@ GW_API void gw_run_product(gw_pool *pool, gw_product *p) {
 }
 
 /* The same on the calling thread, for use inside a task. */
-GW_API void gw_run_product_here(gw_product *p) { gw_product_task(p, 0, gw_plan_product(p, 1), 0); }
+GW_API void gw_run_product_here(gw_gemm_job *p) { gw_product_task(p, 0, gw_plan_product(p, 1), 0); }
 
 /* The product of two plain matrices. */
-GW_API gw_product gw_matrix_product(const float *a, int64_t a_stride, int64_t m, gw_packed b,
-                                    float *y, int64_t y_stride) {
-    return (gw_product){.a = a, .a_rows = gw_line(m, a_stride), .taps = gw_line(1, 0),
-                        .depth = b.k, .b = b.data, .n = b.n, .groups = 1,
-                        .y = y, .y_rows = gw_line(m, 1), .y_stride = y_stride};
+GW_API gw_gemm_job gw_matrix_product(const float *a, int64_t a_stride, int64_t m, gw_packed b,
+                                     float *y, int64_t y_stride) {
+    return (gw_gemm_job){.a = a, .a_rows = gw_line(m, a_stride), .taps = gw_line(1, 0),
+                         .depth = b.k, .b = b.data, .n = b.n, .groups = 1,
+                         .y = y, .y_rows = gw_line(m, 1), .y_stride = y_stride};
 }
 
 GW_API void gw_gemm(gw_pool *pool, const float *a, int64_t a_stride, int64_t m, const gw_packed *b,
                     float *y, int64_t y_stride, gw_epilogue epilogue) {
-    gw_product product = gw_matrix_product(a, a_stride, m, *b, y, y_stride);
+    gw_gemm_job product = gw_matrix_product(a, a_stride, m, *b, y, y_stride);
     product.epilogue = epilogue;
     gw_run_product(pool, &product);
 }

@@ -28,7 +28,7 @@ typedef struct {
 
 /* The product of one batch index, with its right side packed in a thread's scratch. A left side
  * whose rows are not contiguous is copied there too. False when memory runs out. */
-static bool gw_prepare_matmul(const gw_matmul_job *job, int64_t index, int thread, gw_product *p) {
+static bool gw_prepare_matmul(const gw_matmul_job *job, int64_t index, int thread, gw_gemm_job *p) {
     const gw_matmul_args *args = job->args;
     int64_t m = args->m, k = args->k, a = 0, b = 0, y = 0, rest = index;
     for (int axis = args->batch_axes - 1; axis >= 0; rest /= args->batch[axis--]) {
@@ -61,7 +61,7 @@ static bool gw_prepare_matmul(const gw_matmul_job *job, int64_t index, int threa
 }
 
 static void gw_matmul_task(const void *context, int64_t begin, int64_t end, int thread) {
-    gw_product product;
+    gw_gemm_job product;
     for (int64_t i = begin; i < end && gw_prepare_matmul(context, i, thread, &product); i++)
         gw_run_product_here(&product);
 }
@@ -75,7 +75,7 @@ GW_API void gw_matmul(gw_pool *pool, const gw_matmul_args *args) {
     int64_t whole = count - count % pool->threads;
     gw_parallel(pool, whole, 200 + gw_product_cycles(args->m, args->k, args->n), gw_matmul_task,
                 &job);
-    gw_product product;
+    gw_gemm_job product;
     for (int64_t i = whole; i < count && gw_prepare_matmul(&job, i, 0, &product); i++)
         gw_run_product(pool, &product);
 }

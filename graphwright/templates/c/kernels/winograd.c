@@ -106,13 +106,13 @@ typedef struct {
 /* Where a patch's first output is, and how many of its rows and columns exist. */
 typedef struct {
     int64_t image, top, left, pixel, height, width;
-} gw_patch;
+} gw_patch_place;
 
-static gw_patch gw_locate_patch(const gw_extent *extent, int64_t index) {
+static gw_patch_place gw_locate_patch(const gw_extent *extent, int64_t index) {
     int64_t down = gw_patches(extent, 1), across = gw_patches(extent, 2);
-    gw_patch patch = {.image = index / across / down,
-                      .top = index / across % down * GW_PATCH_OUTPUTS,
-                      .left = index % across * GW_PATCH_OUTPUTS};
+    gw_patch_place patch = {.image = index / across / down,
+                            .top = index / across % down * GW_PATCH_OUTPUTS,
+                            .left = index % across * GW_PATCH_OUTPUTS};
     patch.pixel = (patch.image * extent->output[1] + patch.top) * extent->output[2] + patch.left;
     patch.height = gw_min(GW_PATCH_OUTPUTS, extent->output[1] - patch.top);
     patch.width = gw_min(GW_PATCH_OUTPUTS, extent->output[2] - patch.left);
@@ -120,7 +120,7 @@ static gw_patch gw_locate_patch(const gw_extent *extent, int64_t index) {
 }
 
 /* Transform all channels of a patch. Its 36 points go `step` vectors apart. */
-static void gw_transform_patch(const gw_winograd_job *job, const gw_patch *patch,
+static void gw_transform_patch(const gw_winograd_job *job, const gw_patch_place *patch,
                                const float *zeros, gw_vec *v, int64_t step) {
     const gw_extent *extent = job->extent;
     int64_t channels = job->channels, height = extent->input[1], width = extent->input[2];
@@ -145,7 +145,7 @@ static void gw_transform_patch(const gw_winograd_job *job, const gw_patch *patch
 }
 
 /* Turn one vector of channels of a patch's 36 products, `step` vectors apart, into outputs. */
-static void gw_store_patch(const gw_winograd_job *job, const gw_patch *patch, const gw_vec *m,
+static void gw_store_patch(const gw_winograd_job *job, const gw_patch_place *patch, const gw_vec *m,
                            int64_t step, int64_t column) {
     const gw_epilogue *e = &job->epilogue;
     int64_t n = job->n, count = n - column, width = patch->width;
@@ -175,7 +175,7 @@ static void gw_winograd_block(const gw_winograd_job *job, int64_t first, int64_t
     gw_vec *m = v + GW_PATCH_POINTS * v_step, *zeros = m + GW_PATCH_POINTS * m_step;
     memset(zeros, 0, (size_t)depth * sizeof(gw_vec));
 
-    gw_patch patch[GW_PATCH_BLOCK];
+    gw_patch_place patch[GW_PATCH_BLOCK];
     int64_t v_rows[GW_PATCH_BLOCK], m_rows[GW_PATCH_BLOCK], tap = 0;
     for (int64_t i = 0; i < count; i++) {
         patch[i] = gw_locate_patch(job->extent, first + i);

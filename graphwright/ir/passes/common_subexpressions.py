@@ -6,6 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from graphwright.ir.dims import Sym
 from graphwright.ir.graph import Graph, Node, Role, Value
 from graphwright.ir.infer import SMALL
 from graphwright.ir.rewrite import rewrite
@@ -34,4 +35,7 @@ def _value_key(value: Value | None) -> Hashable:
 def _attr_key(attr: object) -> Hashable:
     if isinstance(attr, np.ndarray | np.generic):
         return attr.dtype, attr.shape, attr.tobytes()
-    return repr(attr)
+    if isinstance(attr, tuple):
+        return tuple(map(_attr_key, attr))
+    # The symbols of a Dims node are named by digits, and so print like numbers.
+    return attr if isinstance(attr, Sym) else repr(attr)

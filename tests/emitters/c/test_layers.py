@@ -292,3 +292,11 @@ def test_a_stored_matrix_is_not_copied():
     graph = lowered(net.model([net.MatMul(net.input("n", 6), net.weight(6, 20))]))
     (matrix,) = graph.constants
     assert matrix.shape == (6, 20) and matrix.data.flags.c_contiguous
+
+
+def test_sizes_read_from_one_tensor_stay_apart_when_they_print_alike():
+    net = Net()
+    x = net.input("n", "h")
+    outputs = [net.Expand(1.0, net.Shape(net.Unsqueeze(x, axes))) for axes in ([1, 2], [1, 3])]
+    model, inputs = net.model(outputs), net.inputs(SIZES[0])
+    assert_matches(evaluate(lowered(model), [inputs[x]]), run_onnxruntime(model, inputs))

@@ -11,7 +11,7 @@ from tests.kernels.support import ACTIVATIONS, assert_close, unwritten, with_epi
 
 SIZES = [
     *[(m, 13, n) for m, n in zip(range(1, 13), [1, 3, 4, 8, 9, 16, 17, 31, 33, 48, 64, 70])],
-    (1, 1100, 70),
+    (1, 3100, 70),
     (13, 1100, 35),
     (500, 7, 20),
     (20, 130, 530),

@@ -56,10 +56,11 @@ typedef struct {
 } gw_gemm_job;
 
 enum {
-    /* A panel and the prefetched next one stay in the second-level cache, */
-    GW_BLOCK_DEPTH = 24576 / GW_PANEL,
+    /* One pass sums this many products. Longer runs of additions lose accuracy, and their panels
+     * crowd the second-level cache, */
+    GW_BLOCK_DEPTH = 384,
     GW_BLOCK_TAPS = 64,
-    /* and so does a block of the output, until its epilogue. */
+    /* where a block of the output waits for its epilogue. */
     GW_BLOCK_ROWS = 240,
     GW_BLOCK_COLUMNS = 256,
     /* This many weights stay there too, so rereading them for every few rows costs nothing. */
@@ -128,9 +129,9 @@ static void gw_product_block(const gw_gemm_job *p, int64_t row, int64_t rows, in
     for (int64_t i = 0; i < rows; i++) y_rows[i] = y_index[i] * p->y_stride;
 
     /* A pass takes several whole taps, or a piece of one. A single tile of rows reuses no weights,
-     * and reads them fastest straight through. */
+     * and reads them fastest in long runs. */
     int64_t taps[GW_BLOCK_TAPS], tap_count = gw_grid_points(&p->taps);
-    int64_t limit = rows <= GW_TILE_ROWS ? INT32_MAX : GW_BLOCK_DEPTH;
+    int64_t limit = rows <= GW_TILE_ROWS ? 8 * GW_BLOCK_DEPTH : GW_BLOCK_DEPTH;
     gw_strip s = {.a = p->a, .a_rows = a_rows, .taps = taps, .y_rows = y_rows};
     if (tap_count * p->depth == 0) {
         gw_product_pass(p, &s, rows, group, begin, end, 0);

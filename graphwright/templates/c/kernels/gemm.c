@@ -58,7 +58,7 @@ typedef struct {
 enum {
     /* One pass sums this many products. Longer runs of additions lose accuracy, and their panels
      * crowd the second-level cache, */
-    GW_BLOCK_DEPTH = 384,
+    GW_BLOCK_DEPTH = 256,
     GW_BLOCK_TAPS = 64,
     /* where a block of the output waits for its epilogue. */
     GW_BLOCK_ROWS = 240,

@@ -1,1 +1,5 @@
-"""The C emitter."""
+"""The C emitter: a graph as one translation unit that needs only libm and pthreads."""
+
+from graphwright.emitters.c.program import Program, generate
+
+__all__ = ["Program", "generate"]

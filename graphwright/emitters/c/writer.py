@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from graphwright.emitters.c.code import Code
-from graphwright.emitters.c.scalars import C_TYPES, literal
+from graphwright.emitters.c.scalars import literal
 from graphwright.emitters.c.views import View, dense_strides, merge_axes
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim
@@ -156,7 +156,3 @@ class Writer(Code):
         """Copy between views of one shape that do not overlap."""
         self.include("copy.c")
         self.call("gw_copy", "pool", *map(self.describe, merge_axes([source, target])))
-
-    def constant_view(self, number: object, dtype: DType) -> View:
-        """A scalar that lasts as long as the statement that it stands in."""
-        return View(f"&({C_TYPES[dtype]}){{{literal(number, dtype)}}}", None, dtype, (), ())

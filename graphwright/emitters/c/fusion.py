@@ -1,0 +1,69 @@
+"""Which elementwise nodes share one loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from graphwright.emitters.c.formulas import COSTLY, scalar_formula, vector_formula
+from graphwright.emitters.c.scalars import is_native
+from graphwright.emitters.c.spelling import find_spelling
+from graphwright.ir.graph import Graph, Node, Value
+
+MAX_OPERANDS = 15
+"""One less than GW_MAX_OPERANDS, which counts the result."""
+MAX_NODES = 48
+
+
+@dataclass
+class Chain:
+    """Nodes of one shape, in order, of which only the last has a result that is stored."""
+
+    nodes: list[Node] = field(default_factory=list)
+
+    @property
+    def operands(self) -> list[Value]:
+        inner = {node.output for node in self.nodes}
+        read = (value for node in self.nodes for value in node.operands if value not in inner)
+        return list(dict.fromkeys(read))
+
+    @property
+    def on_vectors(self) -> bool:
+        return all(map(vector_formula, self.nodes))
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the loop is within its limits, and loses no vector function to a scalar op."""
+        costly = any(node.kind in COSTLY and vector_formula(node) for node in self.nodes)
+        small = len(self.nodes) <= MAX_NODES and len(self.operands) <= MAX_OPERANDS
+        return small and (self.on_vectors or not costly)
+
+
+def has_formula(node: Node) -> bool:
+    return bool(vector_formula(node) or scalar_formula(node))
+
+
+def reads_only_sizes(node: Node | Graph) -> bool:
+    """Whether ``node`` needs none of its operands' memory, because every size has a variable."""
+    return isinstance(node, Node) and node.kind in ("Dims", "Shape") and bool(find_spelling(node))
+
+
+def find_chains(graph: Graph) -> dict[Node | Graph, Chain]:
+    """The chain of every node of ``graph`` that has a formula."""
+    chains: dict[Node | Graph, Chain] = {}
+    for node in reversed(graph.nodes):
+        if not node.op.elementwise or not all(map(is_native, node.operands + node.outputs)):
+            continue
+        if len(node.outputs) != 1 or not has_formula(node):
+            continue
+        first, *others = [
+            chains.get(user) for user in node.output.uses if not reads_only_sizes(user)
+        ] or [None]
+        joins = (
+            first is not None
+            and all(other is first for other in others)
+            and node.output.shape == first.nodes[-1].output.shape
+            and Chain([node, *first.nodes]).is_sound
+        )
+        chains[node] = first if joins and first else Chain()
+        chains[node].nodes.insert(0, node)
+    return chains

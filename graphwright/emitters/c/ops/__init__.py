@@ -1,0 +1,5 @@
+"""The spellings of the primitive ops, by family. Importing them registers them."""
+
+from graphwright.emitters.c.ops import control, elementwise, indexing, layout, reductions, sizes
+
+__all__ = ["control", "elementwise", "indexing", "layout", "reductions", "sizes"]

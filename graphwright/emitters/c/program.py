@@ -1,0 +1,92 @@
+"""From a graph to one translation unit."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from string import Template
+from textwrap import indent
+
+from graphwright.emitters.c import layers, ops  # noqa: F401 (importing them registers spellings)
+from graphwright.emitters.c.host import receive, send
+from graphwright.emitters.c.lowerings import expand_power, widen_halves
+from graphwright.emitters.c.scalars import is_native
+from graphwright.emitters.c.spelling import find_spelling
+from graphwright.emitters.c.steps import running
+from graphwright.emitters.c.unit import Unit, read_template
+from graphwright.emitters.c.writer import Writer
+from graphwright.ir.graph import Graph, Node
+from graphwright.ir.passes.fold_constants import fold_constants
+from graphwright.ir.passes.legalize import decompose_unsupported
+from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.rewrite import rewrite
+from graphwright.ir.types import Array
+
+_WEIGHT = re.compile(r"\bw\[(\d+)\]")
+
+
+@dataclass(frozen=True)
+class Program:
+    """C source, and what its caller must supply. ``templates/c/model.h`` is its interface."""
+
+    source: str
+    graph: Graph
+    """The graph as the source computes it."""
+    weights: list[Array]
+    """What to pass to ``gw_model_create``, in order. The arrays may not be dense yet."""
+    lasting: frozenset[int]
+    """The weights that runs read. The others are needed only while the model is created."""
+    hosted: list[Node]
+    """The nodes that the host must run, by their number in the callback."""
+
+
+def generate(graph: Graph) -> Program:
+    """The C for ``graph``, which is left as it is."""
+    graph = _lower(graph)
+    c = Writer()
+    c.include("pool.c", "arena.c")
+    for index, value in enumerate(graph.inputs):
+        c.subject = f"input {value.name!r}"
+        if view := receive(c, value, f"inputs[{index}]"):
+            c.alias(value, view)
+    with running(c, graph, release=False):
+        for index, value in enumerate(graph.outputs):
+            if is_native(value):
+                send(c, value, f"outputs[{index}]")
+    unit = c.unit
+    lasting = frozenset(map(int, _WEIGHT.findall("\n".join(unit.steps + c.lines))))
+    lasting &= frozenset(range(len(unit.weights)))
+    return Program(_source(unit, c.lines), graph, unit.weights, lasting, unit.hosted)
+
+
+def _lower(original: Graph) -> Graph:
+    graph = original.copy()
+    simplify(graph, weights=True)
+    raise_layers(graph)
+    layers.lower(graph)
+    lowerings = [widen_halves, *layers.LOWERINGS]
+    decompose_unsupported(graph, lambda node: find_spelling(node) is not None, lowerings)
+    fold_constants(graph, weights=True)
+    rewrite(graph, expand_power)
+    return graph
+
+
+def _source(unit: Unit, forward: list[str]) -> str:
+    base, *files = unit.files.values()
+    members, prepare, destroy = "", "", ""
+    for state, name in unit.states.items():
+        members += f"    {state.ctype} {name};\n"
+        prepare += f"    if (!({state.create.replace('$', f'&m->{name}')})) return false;\n"
+        destroy += f"    {state.destroy.replace('$', f'&m->{name}')};\n"
+    return Template(read_template("model.c.in")).substitute(
+        library="\n".join([base, read_template("model.h"), *files]),
+        size_count=unit.size_count or 1,
+        slot_count=unit.slot_count or 1,
+        weight_count=len(unit.weights),
+        members=members,
+        functions="\n".join(unit.function_texts() + unit.steps),
+        forward=indent("\n".join(forward), "    "),
+        prepare=prepare,
+        destroy=destroy,
+    )

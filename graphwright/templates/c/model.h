@@ -1,0 +1,49 @@
+/* A neural network. It needs only libm and pthreads, and has no global state. */
+#ifndef GW_MODEL_H
+#define GW_MODEL_H
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { GW_MAX_RANK = 16 };
+
+enum {
+    GW_OK,
+    GW_BAD_INPUT, /* a shape does not fit, or an index is out of range */
+    GW_OUT_OF_MEMORY,
+    GW_HOST_FAILED
+};
+
+/* A tensor whose items lie side by side in row-major order. */
+typedef struct {
+    const void *data;
+    int64_t rank;
+    int64_t shape[GW_MAX_RANK];
+} gw_array;
+
+typedef struct gw_model gw_model;
+
+/* A model that runs on `threads` threads, or NULL when memory runs out. The weights are read in
+ * place, so they must outlive the model; the array of pointers need not. */
+gw_model *gw_model_create(const void *const *weights, int threads);
+
+/* Fill `outputs` and return GW_OK, or return another status. The outputs stay valid until the next
+ * run, as long as the inputs do. A model serves one run at a time. */
+int gw_model_run(gw_model *model, const gw_array *inputs, gw_array *outputs);
+
+/* Why the last run failed. */
+const char *gw_model_error(const gw_model *model);
+
+void gw_model_free(gw_model *model);
+
+/* Runs a node that has no C code, and returns a status. The results must stay valid until the next
+ * call. Only a model with such nodes needs one. */
+typedef int gw_host(void *context, int node, const gw_array *operands, gw_array *results);
+void gw_model_set_host(gw_model *model, gw_host *host, void *context);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,46 @@
+/* What fused loops need beyond the kernels' vectors: strided loads, masks and rounding. */
+#ifndef GW_LANES_C
+#define GW_LANES_C
+#include "vector_math.c"
+
+GW_API __attribute__((noinline)) gw_vec gw_load_apart(const float *from, int64_t step,
+                                                      int64_t count) {
+    float lanes[GW_LANES] = {0};
+    for (int64_t i = 0; i < gw_min(count, GW_LANES); i++) lanes[i] = from[i * step];
+    return gw_load(lanes);
+}
+
+GW_INLINE gw_vec gw_load_strided(const float *from, int64_t step, int64_t count) {
+    if (step == 1) return gw_load_part(from, count);
+    return step == 0 ? gw_splat(*from) : gw_load_apart(from, step, count);
+}
+
+GW_INLINE gw_ivec gw_splat_mask(uint8_t x) { return (gw_ivec){0} - (x != 0); }
+
+GW_INLINE gw_ivec gw_load_mask(const uint8_t *from, int64_t step, int64_t count) {
+    int32_t lanes[GW_LANES] = {0};
+    if (step == 1 && count >= GW_LANES)
+        for (int i = 0; i < GW_LANES; i++) lanes[i] = from[i];
+    else
+        for (int64_t i = 0; i < gw_min(count, GW_LANES); i++) lanes[i] = from[i * step];
+    gw_ivec wide;
+    memcpy(&wide, lanes, sizeof wide);
+    return wide != 0;
+}
+
+GW_INLINE void gw_store_mask(uint8_t *to, gw_ivec mask, int64_t count) {
+    for (int64_t i = 0; i < gw_min(count, GW_LANES); i++) to[i] = mask[i] & 1;
+}
+
+/* To the nearest integer, and to the even one of two. */
+GW_INLINE gw_vec gw_vround(gw_vec x) {
+    gw_vec a = gw_vabs(x);
+    return gw_with_sign_of(gw_select(a < 0x1p23f, a + 0x1p23f - 0x1p23f, a), x);
+}
+
+GW_INLINE gw_vec gw_vfloor(gw_vec x) {
+    gw_vec nearest = gw_vround(x);
+    return gw_select(nearest > x, nearest - 1.0f, nearest);
+}
+
+#endif

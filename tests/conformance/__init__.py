@@ -1,0 +1,1 @@
+"""ONNX's own node tests, on each route. ``python -m tests.conformance`` runs them all."""

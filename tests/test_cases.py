@@ -10,8 +10,6 @@ from tests.support.routes import ROUTES, run_route
 REFUSED = {
     "contrib_fused_conv",
     "quantized_qdq_per_axis",
-    "recurrent_lstm_hard_sigmoid",
-    "recurrent_lstm_reverse_sequence_lens",
     "resize_nearest_asymmetric_rounding",
     "resize_nearest_sizes_empty_scales",
 }

@@ -5,8 +5,21 @@ from graphwright.emitters.onnx.adapters import (
     elementwise,
     layers,
     layout,
+    maths,
+    recurrent,
     reductions,
+    vision,
     windows,
 )
 
-__all__ = ["control", "elementwise", "layers", "layout", "reductions", "windows"]
+__all__ = [
+    "control",
+    "elementwise",
+    "layers",
+    "layout",
+    "maths",
+    "recurrent",
+    "reductions",
+    "vision",
+    "windows",
+]

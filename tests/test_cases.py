@@ -8,7 +8,6 @@ from tests.support.routes import ROUTES, run_route
 
 # Cases with an operator that graphwright lacks. One that stops being refused fails its test.
 REFUSED = {
-    "contrib_fused_conv",
     "quantized_qdq_per_axis",
     "resize_nearest_asymmetric_rounding",
     "resize_nearest_sizes_empty_scales",

@@ -15,7 +15,7 @@ from graphwright.ir.ops.rules import per_channel
 from graphwright.ir.types import Ints
 
 
-def _check_kernel(weight: Value, kernel_shape: Ints) -> None:
+def check_kernel(weight: Value, kernel_shape: Ints) -> None:
     if not kernel_shape or not weight.has_rank:
         return
     guards.same(len(kernel_shape), weight.rank - 2, "the length of kernel_shape")
@@ -33,9 +33,17 @@ def conv(
     kernel_shape: Ints = (),
     **attrs: Any,
 ) -> list[Value]:
-    _check_kernel(weight, kernel_shape)
+    check_kernel(weight, kernel_shape)
     attrs["auto_pad"] = attrs.get("auto_pad") or "NOTSET"
     return call.forward(x, weight, bias, **attrs)
+
+
+@converter("DeformConv")
+def deform_conv(
+    call: Call, x: Value, weight: Value, *others: Value, kernel_shape: Ints = (), **attrs: Any
+) -> list[Value]:
+    check_kernel(weight, kernel_shape)
+    return call.forward(x, weight, *others, **attrs)
 
 
 @converter("ConvTranspose")
@@ -55,7 +63,7 @@ def conv_transpose(
     group: int = 1,
 ) -> Value:
     """``output_shape`` and ``auto_pad`` both come down to how much to crop."""
-    _check_kernel(weight, kernel_shape)
+    check_kernel(weight, kernel_shape)
     if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise ModelError(f"there is no auto_pad {auto_pad!r}")
     attrs: dict[str, Any] = {"strides": strides, "dilations": dilations, "group": group}

@@ -21,7 +21,7 @@ _AFTER_FIRST = slice(1, None)
 _WEIGHTS = {
     **dict.fromkeys(["Conv", "ConvTranspose", "DeformConv", "PRelu", "Linear"], _AFTER_FIRST),
     **dict.fromkeys(["LSTM", "GRU", "RNN"], slice(1, 4)),
-    **dict.fromkeys(["MatMul", "Gemm"], _ALL),
+    **dict.fromkeys(["MatMul", "Gemm", "Einsum"], _ALL),
     **{
         f"{kind}Normalization": slice(1, 3)
         for kind in ("Batch", "Layer", "RMS", "Instance", "Group")
@@ -32,6 +32,9 @@ _WEIGHTS = {
 _SETTINGS = {
     **dict.fromkeys(["Range", "Dims", "Shape", "Floor", "Ceil", "Round", "Sign", "OneHot"], _ALL),
     **dict.fromkeys(["Clip", "Pad", "Resize", "DequantizeLinear"], _AFTER_FIRST),
+    **dict.fromkeys(["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"], _AFTER_FIRST),
+    **dict.fromkeys(["RoiAlign", "MaxRoiPool", "STFT"], _AFTER_FIRST),
+    "MelWeightMatrix": _ALL,
     "BatchNormalization": slice(3, None),
 }
 """The operands that training leaves alone, besides those of ops with no float result."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import broadcast_shape, same_shape
+from graphwright.ir.ops.rules import as_float, broadcast_shape, cast, same_shape
 from graphwright.ir.registry import composite
 
 
@@ -57,3 +57,20 @@ def gelu(x: Value, *, approximate: str = "none") -> Value:
 def dropout(x: Value, *, ratio: float = 0.5) -> Value:
     """Does nothing at inference. It stays in the graph so that emitted source can be trained."""
     return x
+
+
+@activation("Softsign")
+def softsign(x: Value) -> Value:
+    return x / (op.Abs(x) + 1)
+
+
+@activation("ThresholdedRelu")
+def thresholded_relu(x: Value, *, alpha: float = 1.0) -> Value:
+    return op.Where(x > alpha, x, 0)
+
+
+@activation("Shrink")
+def shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
+    real = as_float(x)
+    shrunk = op.Where(real < -lambd, real + bias, op.Where(real > lambd, real - bias, 0))
+    return cast(shrunk, x.dtype)

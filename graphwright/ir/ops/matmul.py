@@ -58,9 +58,12 @@ def gemm(
     transA: bool = False,
     transB: bool = False,
 ) -> Value:
-    y = (op.Transpose(a, perm=(1, 0)) if transA else a) @ (
-        op.Transpose(b, perm=(1, 0)) if transB else b
-    )
+    """``a`` may have any rank from one on; ``transA`` swaps its last two axes, if it has two."""
+    if transA and not a.has_rank:
+        a = op.Transpose(a, perm=(1, 0))
+    elif transA and a.rank > 1:
+        a = swap_last_axes(a)
+    y = a @ (op.Transpose(b, perm=(1, 0)) if transB else b)
     whole = is_float(a.dtype) or (alpha % 1 == 0 and beta % 1 == 0)
     dtype = a.dtype if whole else FLOAT64
     y = cast(y, dtype) if alpha == 1 else cast(y, dtype) * alpha

@@ -13,7 +13,7 @@ from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim, fresh
 from graphwright.ir.graph import Node, Role, UnknownRank, Value
 from graphwright.ir.infer import is_small
-from graphwright.ir.types import FLOAT32, HALVES, Array, DType, Shape
+from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, Array, DType, Shape
 
 MAX_RANK = 64
 """NumPy's limit on the number of axes."""
@@ -117,3 +117,14 @@ def widened(x: Value) -> Value:
 def per_channel(vector: Value, rank: int) -> Value:
     """A vector shaped to broadcast along axis 1 of a tensor with ``rank`` axes."""
     return vector if rank <= 2 else op.Unsqueeze(vector, list(range(1, rank - 1)))
+
+
+def positions_along(x: Value, axis: int) -> Value:
+    """0, 1, 2 and so on, shaped to broadcast along one axis of ``x``."""
+    later = x.rank - 1 - guards.axis_index(axis, x.rank)
+    return per_channel(op.Range(0, x.shape[axis], 1), later + 2)
+
+
+def as_float(x: Value) -> Value:
+    """As ``widened``, and integers in float64."""
+    return cast(x, FLOAT64) if x.dtype.kind in "iu" else widened(x)

@@ -1,5 +1,13 @@
 """The spellings of the primitive ops, by family. Importing them registers them."""
 
-from graphwright.emitters.c.ops import control, elementwise, indexing, layout, reductions, sizes
+from graphwright.emitters.c.ops import (
+    control,
+    elementwise,
+    indexing,
+    layout,
+    randomness,
+    reductions,
+    sizes,
+)
 
-__all__ = ["control", "elementwise", "indexing", "layout", "reductions", "sizes"]
+__all__ = ["control", "elementwise", "indexing", "layout", "randomness", "reductions", "signal", "sizes"]

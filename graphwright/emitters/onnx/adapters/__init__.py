@@ -7,8 +7,10 @@ from graphwright.emitters.onnx.adapters import (
     layout,
     maths,
     recurrent,
+    quantization,
     reductions,
     vision,
+    sequences,
     windows,
 )
 
@@ -19,7 +21,7 @@ __all__ = [
     "layout",
     "maths",
     "recurrent",
-    "reductions",
+    "quantization", "reductions",
     "vision",
-    "windows",
+    "sequences", "windows",
 ]

@@ -34,6 +34,8 @@ def _by_gemm(x: Value, weight: Value, bias: Value | None) -> Value:
 
 @adapter("Gemm")
 def gemm(node: Node, call: Call, opset: int) -> None:
+    a = node.inputs[0]
+    require(not a.has_rank or a.rank == 2, "before opset 29, Gemm takes only matrices")
     if opset < 11 and call.inputs[2] is None:
         call.inputs[2] = constant(np.zeros(1, node.output.dtype))
 

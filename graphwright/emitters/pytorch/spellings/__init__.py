@@ -5,23 +5,35 @@ from graphwright.emitters.pytorch.spellings.control import Control
 from graphwright.emitters.pytorch.spellings.elementwise import Elementwise
 from graphwright.emitters.pytorch.spellings.indexing import Indexing
 from graphwright.emitters.pytorch.spellings.layout import Layout
+from graphwright.emitters.pytorch.spellings.maths import Exponentials, Matrices, Statistics
 from graphwright.emitters.pytorch.spellings.matmul import Products
 from graphwright.emitters.pytorch.spellings.normalization import Normalization
+from graphwright.emitters.pytorch.spellings.randomness import Randomness
+from graphwright.emitters.pytorch.spellings.recurrent import Recurrent
 from graphwright.emitters.pytorch.spellings.reductions import Reductions
+from graphwright.emitters.pytorch.spellings.sequences import Sequences
 from graphwright.emitters.pytorch.spellings.sizes import Sizes
 from graphwright.emitters.pytorch.spellings.slicing import Slicing
+from graphwright.emitters.pytorch.spellings.vision import Vision
 from graphwright.emitters.pytorch.spellings.windows import Windows
 
 FAMILIES = (
     Activations,
     Control,
     Elementwise,
+    Exponentials,
     Indexing,
     Layout,
+    Matrices,
     Normalization,
     Products,
+    Randomness,
+    Recurrent,
     Reductions,
+    Sequences,
     Sizes,
     Slicing,
+    Statistics,
+    Vision,
     Windows,
 )

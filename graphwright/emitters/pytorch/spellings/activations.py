@@ -7,7 +7,7 @@ import math
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import from_end, number, unless
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
-from graphwright.emitters.pytorch.tree import Expr, F, nn, torch
+from graphwright.emitters.pytorch.tree import Expr, F, helpers, nn, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.types import FLOAT32, HALVES
 
@@ -51,6 +51,20 @@ class Activations(Context):
     def emit_Gelu(self, x: Value, *, approximate: str) -> Expr:
         return F.gelu(self.tensor(x), approximate=unless("none", approximate))
 
+    def emit_Softsign(self, x: Value) -> Expr:
+        return F.softsign(self.tensor(x))
+
+    def emit_ThresholdedRelu(self, x: Value, *, alpha: float) -> Expr:
+        return F.threshold(self.tensor(x), number(alpha), 0.0)
+
+    @staticmethod
+    def supports_Shrink(node: Node) -> bool:
+        bias, lambd = node.attrs["bias"], node.attrs["lambd"]
+        return node.output.dtype == FLOAT32 and lambd >= 0 and bias in (0, lambd)
+
+    def emit_Shrink(self, x: Value, *, bias: float, lambd: float) -> Expr:
+        return (F.softshrink if bias else F.hardshrink)(self.tensor(x), number(lambd))
+
     def emit_Dropout(self, x: Value, *, ratio: float) -> Expr:
         layer = self.layer(nn.Dropout(number(ratio)), {})
         assert layer is not None
@@ -61,10 +75,9 @@ class Activations(Context):
 
     @staticmethod
     def supports_LogSoftmax(node: Node) -> bool:
-        """In half precision, torch rounds small log-probabilities to zero."""
         return node.output.dtype not in HALVES
 
     lower_LogSoftmax = staticmethod(computed_in(FLOAT32))
 
     def emit_LogSoftmax(self, x: Value, *, axis: int) -> Expr:
-        return self.tensor(x).method("log_softmax", from_end(axis, x))
+        return helpers.log_softmax(self.tensor(x), from_end(axis, x))

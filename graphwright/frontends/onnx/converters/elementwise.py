@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from graphwright.errors import ModelError, UnsupportedError
+from graphwright.errors import ModelError
 from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
@@ -76,28 +76,3 @@ def gelu(_: Call, x: Value, *, approximate: str = "none") -> Value:
     if approximate not in ("none", "tanh"):
         raise ModelError(f"there is no approximation {approximate!r}")
     return op.Gelu(x, approximate=approximate)
-
-
-@converter("Dropout")
-def dropout(
-    call: Call,
-    x: Value,
-    rate: Value | None = None,
-    training: Value | None = None,
-    *,
-    ratio: float = 0.5,
-    seed: int = 0,
-) -> list[Value]:
-    """Outside training nothing is dropped, whatever the ratio and the seed."""
-    if rate is not None and rate.scalar is not None:
-        ratio = float(str(np.float32(rate.scalar)))
-    if training is not None and training.scalar is not False and ratio != 0:
-        idle = ~training if rate is None else ~training | op.Equal(rate, 0)
-        if idle.scalar is False:
-            raise UnsupportedError("training mode is random. Export the model in eval mode.")
-        op.Check(idle, message="Dropout in training mode is not supported")
-    y = op.Dropout(x, ratio=ratio)
-    if not call.uses(1):
-        return [y]
-    kept = np.True_ if call.opset >= 10 else x.dtype.type(1)
-    return [y, op.ConstantOfShape(op.Shape(x), value=kept)]

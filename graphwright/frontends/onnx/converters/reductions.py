@@ -11,6 +11,7 @@ from graphwright.ir.types import Ints
 
 
 @converter("ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin")
+@converter("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
 def reduction(
     call: Call,
     x: Value,
@@ -33,7 +34,7 @@ def reduction(
     )[0]
 
 
-@converter("Softmax", "LogSoftmax")
+@converter("Softmax", "LogSoftmax", "Hardmax")
 def softmax(call: Call, x: Value, *, axis: int | None = None) -> Value:
     """Before opset 13, all the axes from ``axis`` on count as one."""
     if call.opset >= 13 or axis == -1:

@@ -1,0 +1,126 @@
+"""Functions of exp and log, norms, losses, Einsum and triangles."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.pytorch.literals import from_end, number, unless
+from graphwright.emitters.pytorch.spellings.shared import on_floats
+from graphwright.emitters.pytorch.tree import Expr, F, torch
+from graphwright.ir import Node, Role, Value
+from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
+from graphwright.ir.ops.reductions import reduced_axes
+from graphwright.ir.types import FLOAT32, FLOAT64, INT64
+
+_IGNORED = -100
+"""The target that torch's losses skip unless they are told another."""
+
+
+def _in_full_precision(node: Node) -> bool:
+    return node.operands[0].dtype in (FLOAT32, FLOAT64)
+
+
+def _has_fixed_axes(node: Node) -> bool:
+    return _in_full_precision(node) and bool(reduced_axes(*node.inputs))
+
+
+class Exponentials(Context):
+    def emit_Log1p(self, x: Value) -> Expr:
+        return torch.log1p(self.tensor(x))
+
+    def emit_Expm1(self, x: Value) -> Expr:
+        return torch.expm1(self.tensor(x))
+
+    def emit_Softplus(self, x: Value) -> Expr:
+        """Past the threshold torch returns ``x``, and float64 can tell at the default of 20."""
+        return F.softplus(self.tensor(x), threshold=40 if x.dtype == FLOAT64 else None)
+
+    def emit_Mish(self, x: Value) -> Expr:
+        return F.mish(self.tensor(x))
+
+    def emit_Elu(self, x: Value, *, alpha: float) -> Expr:
+        return F.elu(self.tensor(x), alpha=unless(1, number(alpha)))
+
+    def emit_Celu(self, x: Value, *, alpha: float) -> Expr:
+        return F.celu(self.tensor(x), alpha=unless(1, number(alpha)))
+
+    @staticmethod
+    def supports_Selu(node: Node) -> bool:
+        pairs = (node.attrs["alpha"], SELU_ALPHA), (node.attrs["gamma"], SELU_GAMMA)
+        return all(math.isclose(*pair, rel_tol=1e-7) for pair in pairs)
+
+    def emit_Selu(self, x: Value, **_: float) -> Expr:
+        return F.selu(self.tensor(x))
+
+    supports_LogCumSumExp = staticmethod(_in_full_precision)
+
+    def emit_LogCumSumExp(self, x: Value, *, axis: int) -> Expr:
+        return self.tensor(x).method("logcumsumexp", from_end(axis, x))
+
+
+class Statistics(Context):
+    supports_ReduceL1 = supports_ReduceL2 = supports_ReduceLogSumExp = staticmethod(_has_fixed_axes)
+    supports_LpNormalization = staticmethod(_in_full_precision)
+    supports_NegativeLogLikelihoodLoss = staticmethod(_in_full_precision)
+    supports_SoftmaxCrossEntropyLoss = staticmethod(_in_full_precision)
+
+    def _reduce_mapped(self, x: Value, axes: Value | None, *, keepdims: bool) -> Expr:
+        gone = reduced_axes(x, axes) or []
+        dim = from_end(gone[0], x) if len(gone) == 1 else tuple(gone)
+        keepdim = unless(False, bool(keepdims))
+        if self.node.kind == "ReduceLogSumExp":
+            return self.tensor(x).method("logsumexp", dim, keepdim=keepdim)
+        order = 1 if self.node.kind == "ReduceL1" else None
+        norm = torch.linalg.attribute("vector_norm")
+        return norm(self.tensor(x), ord=order, dim=dim, keepdim=keepdim)
+
+    emit_ReduceL1 = emit_ReduceL2 = emit_ReduceLogSumExp = _reduce_mapped
+
+    def emit_LpNormalization(self, x: Value, *, axis: int, p: int) -> Expr:
+        """torch's default floor on the norm would leave small vectors short."""
+        floor = 10.0 ** math.ceil(math.log10(np.finfo(x.dtype).tiny))
+        return F.normalize(self.tensor(x), p=unless(2, p), dim=from_end(axis, x), eps=floor)
+
+    def _loss(
+        self,
+        x: Value,
+        target: Value,
+        weight: Value | None,
+        *,
+        ignore_index: int | None,
+        reduction: str,
+    ) -> Expr:
+        loss = F.nll_loss if self.node.kind == "NegativeLogLikelihoodLoss" else F.cross_entropy
+        classes, weights = self.tensor(target), self.optional(weight)
+        if weight is not None and weight.role in (None, Role.PARAMETER):
+            weights = self.tensor(weight).method("detach")
+        return loss(
+            self.tensor(x),
+            classes if target.dtype == INT64 else classes.method("long"),
+            weight=weights,
+            ignore_index=unless(_IGNORED, ignore_index),
+            reduction=unless("mean", reduction),
+        )
+
+    emit_NegativeLogLikelihoodLoss = emit_SoftmaxCrossEntropyLoss = _loss
+
+
+class Matrices(Context):
+    supports_Einsum = staticmethod(on_floats)
+
+    def emit_Einsum(self, *operands: Value, equation: str) -> Expr:
+        return torch.einsum(equation, *map(self.tensor, operands))
+
+    def emit_Trilu(self, x: Value, k: Value | None, *, upper: bool) -> Expr:
+        diagonal = [] if k is None or k.scalar == 0 else [self.item(k)]
+        return self.tensor(x).method("triu" if upper else "tril", *diagonal)
+
+    @staticmethod
+    def supports_EyeLike(node: Node) -> bool:
+        return node.attrs["k"] == 0 and node.output.dtype.kind != "u"
+
+    def emit_EyeLike(self, x: Value, **_: object) -> Expr:
+        return self.make(torch.eye, self.size(x, 0), self.size(x, 1), dtype=self.node.output.dtype)

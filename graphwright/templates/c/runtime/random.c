@@ -1,0 +1,38 @@
+/* Random numbers from SplitMix64, whose whole state is one counter. Not for secrets. */
+#ifndef GW_RANDOM_C
+#define GW_RANDOM_C
+#include "base.c"
+#include <math.h>
+#include <time.h>
+
+GW_API bool gw_random_seed(uint64_t *state, uint64_t seed) {
+    *state = seed;
+    return true;
+}
+
+/* A seed that differs between models and between processes. */
+GW_API uint64_t gw_random_fresh(const void *place) {
+    struct timespec now = {0};
+    timespec_get(&now, TIME_UTC);
+    uint64_t nanoseconds = (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+    return nanoseconds ^ (uint64_t)(uintptr_t)place << 16;
+}
+
+/* One of the 2^bits evenly spaced numbers from 0 to below 1. */
+GW_INLINE double gw_random_uniform(uint64_t *state, int bits) {
+    uint64_t z = *state += 0x9e3779b97f4a7c15u;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
+    z = (z ^ z >> 27) * 0x94d049bb133111ebu;
+    return (double)((z ^ z >> 31) >> (64 - bits)) / (double)((uint64_t)1 << bits);
+}
+
+/* A standard normal number, by Marsaglia's polar method. */
+GW_API double gw_random_normal(uint64_t *state) {
+    for (;;) {
+        double u = 2 * gw_random_uniform(state, 53) - 1, v = 2 * gw_random_uniform(state, 53) - 1;
+        double radius = u * u + v * v;
+        if (radius > 0 && radius < 1) return u * sqrt(-2 * log(radius) / radius);
+    }
+}
+
+#endif

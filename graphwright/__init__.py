@@ -11,11 +11,18 @@ from graphwright.errors import GraphwrightError, MismatchError
 if TYPE_CHECKING:
     from graphwright.api.conversion import convert, emit
     from graphwright.api.execution import compile
+    from graphwright.api.plugins import custom_op
     from graphwright.api.sources import load
 
-__all__ = ["GraphwrightError", "MismatchError", "compile", "convert", "emit", "load"]
+__all__ = ["GraphwrightError", "MismatchError", "compile", "convert", "custom_op", "emit", "load"]
 
-_HOMES = {"compile": "execution", "convert": "conversion", "emit": "conversion", "load": "sources"}
+_HOMES = {
+    "compile": "execution",
+    "convert": "conversion",
+    "custom_op": "plugins",
+    "emit": "conversion",
+    "load": "sources",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -25,5 +25,9 @@ class OutputError(GraphwrightError):
     """The result cannot be written where it was asked for, or would destroy something there."""
 
 
+class PluginError(GraphwrightError):
+    """A plug-in cannot be run, or one of its definitions fails."""
+
+
 class MismatchError(GraphwrightError):
     """A conversion was run beside its source, and their results differ."""

@@ -10,12 +10,10 @@ from typing import Any, NoReturn
 import click
 
 from graphwright.cli.convert import convert
+from graphwright.cli.ops import ops
 from graphwright.cli.run import run
-from graphwright.cli.terminal import say
+from graphwright.cli.terminal import DIFFERENT, FAILED, say
 from graphwright.errors import GraphwrightError, MismatchError
-
-_DIFFERENT = 1
-_FAILED = 2
 
 
 class _Commands(click.Group):
@@ -28,7 +26,7 @@ class _Commands(click.Group):
             raise
         except MismatchError as error:
             say(str(error), err=True)
-            ctx.exit(_DIFFERENT)
+            ctx.exit(DIFFERENT)
         except (Exception, KeyboardInterrupt) as error:
             if os.environ.get("GRAPHWRIGHT_DEBUG"):
                 raise
@@ -36,7 +34,7 @@ class _Commands(click.Group):
                 # Python flushes standard output once more as it exits.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             say(f"error: {_explain(error)}", err=True)
-            ctx.exit(_FAILED)
+            ctx.exit(FAILED)
 
 
 def _explain(error: BaseException) -> str:
@@ -59,7 +57,7 @@ def _explain(error: BaseException) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[convert, run],
+    commands=[convert, run, ops],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="graphwright")

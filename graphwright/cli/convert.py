@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from graphwright.api.targets import TARGETS
-from graphwright.cli.options import force_option, source_options
+from graphwright.cli.options import force_option, opset_option, source_options
 from graphwright.cli.terminal import progress, say
 
 
@@ -16,7 +16,7 @@ from graphwright.cli.terminal import progress, say
 @click.option(
     "--to", type=click.Choice(list(TARGETS)), help="Default: onnx for DEST.onnx, else pytorch."
 )
-@click.option("--opset", type=int, metavar="N", help="The opset of an ONNX output.")
+@opset_option
 @source_options
 @click.option("--no-verify", is_flag=True, help="Do not run the result.")
 @force_option

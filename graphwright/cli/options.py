@@ -9,6 +9,8 @@ import click
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+ENGINES = ("native", "numpy")
+
 
 def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     shapes = {}
@@ -22,8 +24,14 @@ def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...])
     return shapes
 
 
-_SOURCE_OPTIONS = (
-    click.argument("source"),
+def _plug_in(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> None:
+    if files and not ctx.resilient_parsing:
+        from graphwright.api.plugins import plugged_in
+
+        ctx.with_resource(plugged_in(files))
+
+
+_READING_OPTIONS = (
     click.option(
         "--data",
         multiple=True,
@@ -52,15 +60,30 @@ _SOURCE_OPTIONS = (
         metavar="NAME",
         help="Cut the graph so that it ends at this value. Repeatable.",
     ),
+    click.option(
+        "--plugin",
+        multiple=True,
+        callback=_plug_in,
+        expose_value=False,
+        metavar="FILE.py",
+        help="Run this file, which defines custom operators. Repeatable.",
+    ),
 )
+
+opset_option = click.option("--opset", type=int, metavar="N", help="The opset of an ONNX output.")
 
 force_option = click.option(
     "--force", is_flag=True, help="Overwrite files that were edited, or are not graphwright's."
 )
 
 
-def source_options(command: F) -> F:
-    """Add SOURCE, ``data``, and the keywords of ``graphwright.load``."""
-    for option in reversed(_SOURCE_OPTIONS):
+def reading_options(command: F) -> F:
+    """Add ``data`` and the keywords of ``graphwright.load``. Plug-ins last for the command."""
+    for option in reversed(_READING_OPTIONS):
         command = option(command)
     return command
+
+
+def source_options(command: F) -> F:
+    """Add SOURCE, and the options for reading it."""
+    return click.argument("source")(reading_options(command))

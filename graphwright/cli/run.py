@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from graphwright.cli.options import force_option, source_options
+from graphwright.cli.options import ENGINES, force_option, source_options
 from graphwright.cli.terminal import progress, say
 
 
@@ -14,7 +14,7 @@ from graphwright.cli.terminal import progress, say
 @click.option("-o", "dest", metavar="OUT.npz", help="Write the outputs, not a summary of them.")
 @click.option(
     "--engine",
-    type=click.Choice(["native", "numpy"]),
+    type=click.Choice(ENGINES),
     help="Default: native where there is a C compiler, else numpy.",
 )
 @click.option("--threads", type=click.IntRange(1), metavar="N", help="Default: one for each core.")

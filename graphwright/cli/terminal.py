@@ -8,6 +8,10 @@ from contextlib import contextmanager
 
 import click
 
+DIFFERENT = 1
+FAILED = 2
+"""The exit statuses."""
+
 
 def printable(text: str) -> str:
     """``text`` with each control character but the newline spelled out."""

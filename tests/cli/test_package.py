@@ -44,7 +44,7 @@ def test_the_readme_and_the_python_example(cli, tmp_path, monkeypatch, capsys):
     image = np.ones((2, 3, 32, 32), np.float32)
     np.savez("in.npz", image=image)
     readme = (ROOT / "README.md").read_text()
-    for line in re.findall(r"^graphwright ((?:convert|run) .*)", readme, re.MULTILINE):
+    for line in re.findall(r"^graphwright ((?:convert|run|ops) .*)", readme, re.MULTILINE):
         cli("", *shlex.split(line, comments=True))
     names = {"image": image}
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto
 
+from graphwright.api.extras import UnavailableError
 from graphwright.api.formats.base import Pinned, Source, SourceOptions
 from graphwright.api.runners import Inputs, Runner, on_onnxruntime
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.frontends.onnx import load, surgery
+from graphwright.frontends.onnx.plugins.splicing import splice
+from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir import TensorType
@@ -26,10 +30,28 @@ class OnnxSource(Source):
     ) -> None:
         self._model, self._storage, self._file = model, storage, file
         self.label = label
-        self.graph = load(model, storage=storage, title=label)
+        self._custom: list[Use] = []
+        self.graph = load(model, storage=storage, title=label, custom=self._custom)
 
     def runner(self, *, optimised: bool = False) -> Runner:
-        return on_onnxruntime(self._file or self._whole(), self.graph, optimised=optimised)
+        return self._start(self._file or self._whole(), optimised)
+
+    def _start(self, model: Path | ModelProto, optimised: bool = False) -> Runner:
+        """Run ``model`` as it is if ONNX Runtime can, or else with its custom ops expanded."""
+        try:
+            return on_onnxruntime(model, self.graph, optimised=optimised)
+        except UnavailableError as error:
+            if not self._custom or error.__cause__ is None:
+                raise
+        try:
+            spliced = splice(self._whole() if isinstance(model, Path) else model, self._custom)
+        except GraphwrightError as error:
+            raise UnavailableError(
+                f"ONNX Runtime cannot be given its custom ops: {error}"
+            ) from None
+        runner = on_onnxruntime(spliced, self.graph, optimised=optimised)
+        names = ", ".join(sorted({use.step.operator for use in self._custom}))
+        return replace(runner, name=f"{runner.name} (taking the plug-in's word for {names})")
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         rounded = surgery.rounded_values(self._model)
@@ -37,7 +59,7 @@ class OnnxSource(Source):
             return None
         probe = deepcopy(self._whole())
         surgery.set_outputs(probe, rounded)
-        results = on_onnxruntime(probe, self.graph).run(inputs)
+        results = self._start(probe).run(inputs)
         opened = deepcopy(self._model)
         fed = surgery.feed_values(opened, dict(zip(rounded, results)))
         source = OnnxSource(opened, self._storage, self.label)

@@ -9,9 +9,10 @@ from textwrap import indent
 
 from graphwright.emitters.c import layers, ops  # noqa: F401 (importing them registers spellings)
 from graphwright.emitters.c.host import receive, send
+from graphwright.emitters.c.layers.select import RULES
 from graphwright.emitters.c.lowerings import expand_power, widen_halves
 from graphwright.emitters.c.scalars import is_native
-from graphwright.emitters.c.spelling import find_spelling
+from graphwright.emitters.c.spelling import SPELLINGS, find_spelling
 from graphwright.emitters.c.steps import running
 from graphwright.emitters.c.unit import Unit, read_template
 from graphwright.emitters.c.writer import Writer
@@ -20,6 +21,7 @@ from graphwright.ir.passes.fold_constants import fold_constants
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.passes.widen_narrow import widen_narrow
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import Array
 
@@ -39,6 +41,11 @@ class Program:
     """The weights that runs read. The others are needed only while the model is created."""
     hosted: list[Node]
     """The nodes that the host must run, by their number in the callback."""
+
+
+def spells(kind: str) -> bool:
+    """Whether C has a spelling or a kernel for some nodes of this op."""
+    return kind in SPELLINGS or kind in RULES
 
 
 def generate(graph: Graph) -> Program:
@@ -65,7 +72,7 @@ def _lower(original: Graph) -> Graph:
     simplify(graph, weights=True)
     raise_layers(graph)
     layers.lower(graph)
-    lowerings = [widen_halves, *layers.LOWERINGS]
+    lowerings = [widen_narrow, widen_halves, *layers.LOWERINGS]
     decompose_unsupported(graph, lambda node: find_spelling(node) is not None, lowerings)
     fold_constants(graph, weights=True)
     rewrite(graph, expand_power)

@@ -107,16 +107,36 @@ def _with_int64_indices(node: Node, call: Call, schema: schemas.Schema) -> Rebui
     return rebuild if narrow else None
 
 
+def check_opset(opset: int) -> None:
+    """Refuse an opset that is not written."""
+    if opset not in range(OLDEST, schemas.NEWEST + 1):
+        raise InputError(f"the opset must be from {OLDEST} to {schemas.NEWEST}, not {opset!r}")
+
+
 def lower(graph: Graph, opset: int | None) -> Lowered:
     """A copy of ``graph`` for ``opset``, or for the lowest from ``DEFAULT`` on that can say it."""
     if opset is not None:
-        if not OLDEST <= opset <= schemas.NEWEST:
-            raise InputError(f"the opset must be from {OLDEST} to {schemas.NEWEST}, not {opset}")
-        return Lowered(graph.copy(), opset)
+        check_opset(opset)
+        try:
+            return Lowered(graph.copy(), opset)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{error}{_advice(graph, opset)}") from None
     if lowered := _attempt(graph, DEFAULT):
         return lowered
-    best = _attempt(graph, NEWEST_LOADABLE) or Lowered(graph.copy(), schemas.NEWEST)
-    too_old = DEFAULT if best.opset == NEWEST_LOADABLE else NEWEST_LOADABLE
+    return _lowest_above(graph, DEFAULT)
+
+
+def _advice(graph: Graph, refused: int) -> str:
+    try:
+        return f"\nOpset {_lowest_above(graph, refused).opset} can express this model."
+    except UnsupportedError:
+        return ""
+
+
+def _lowest_above(graph: Graph, too_old: int) -> Lowered:
+    best = _attempt(graph, NEWEST_LOADABLE)
+    if best is None:
+        best, too_old = Lowered(graph.copy(), schemas.NEWEST), NEWEST_LOADABLE
     while best.opset - too_old > 1:
         middle = (too_old + best.opset) // 2
         if lowered := _attempt(graph, middle):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from graphwright.emitters.pytorch.lowering import lower, prepare, supports
+from graphwright.emitters.pytorch.lowering import lower, prepare, spells, supports
 from graphwright.emitters.pytorch.source import model_source
 from graphwright.emitters.pytorch.tidy import tidy
 from graphwright.emitters.pytorch.tree import Class
@@ -13,7 +13,7 @@ from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph
 from graphwright.ir.types import Array
 
-__all__ = ["emit", "supports"]
+__all__ = ["emit", "prepare", "spells", "supports"]
 
 
 def emit(graph: Graph, folder: Path) -> None:

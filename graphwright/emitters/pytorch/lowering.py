@@ -16,12 +16,14 @@ from typing import Any
 
 from graphwright.emitters.pytorch import naming, unsigned
 from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.recurrent import raise_recurrent_layers
 from graphwright.emitters.pytorch.spellings import FAMILIES
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.ir import Graph, Node, Value
 from graphwright.ir.passes.legalize import legalize
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.passes.widen_narrow import widen_narrow
 
 
 class Lowering(*FAMILIES):  # type: ignore[misc]
@@ -32,9 +34,14 @@ def _has_torch_dtypes(node: Node) -> bool:
     return all(value.dtype.name in DTYPE_CODES for value in node.operands + node.outputs)
 
 
+def spells(kind: str) -> bool:
+    """Whether torch can say some nodes of this op."""
+    return hasattr(Lowering, f"emit_{kind}")
+
+
 def supports(node: Node) -> bool:
     """Whether torch can say this node as it stands."""
-    if not hasattr(Lowering, f"emit_{node.kind}") or not _has_torch_dtypes(node):
+    if not spells(node.kind) or not _has_torch_dtypes(node):
         return False
     check = getattr(Lowering, f"supports_{node.kind}", None)
     return not unsigned.is_needed(node) and (check is None or check(node))
@@ -48,9 +55,9 @@ def _lower_refused(node: Node) -> Any:
 def prepare(graph: Graph) -> Graph:
     """A copy of ``graph`` with its layers raised, in which every node has a spelling."""
     graph = graph.copy()
-    if raise_layers(graph):
+    if raise_layers(graph) | raise_recurrent_layers(graph):
         simplify(graph)
-    legalize(graph, supports, "PyTorch", [unsigned.lower, _lower_refused])
+    legalize(graph, supports, "PyTorch", [widen_narrow, unsigned.lower, _lower_refused])
     return graph
 
 

@@ -12,6 +12,7 @@ from graphwright.frontends.onnx.blocks import Block, check_closed, check_text, g
 from graphwright.frontends.onnx.declarations import declared_dims, input_types
 from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
 from graphwright.frontends.onnx.importer import Frame, Importer
+from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.roles import assign_roles
 from graphwright.frontends.onnx.scopes import Scopes
@@ -25,12 +26,16 @@ __all__ = ["converters", "load"]
 
 
 def load(
-    source: Path | ModelProto, *, storage: Storage | None = None, title: str = "the model"
+    source: Path | ModelProto,
+    *,
+    storage: Storage | None = None,
+    title: str = "the model",
+    custom: list[Use] | None = None,
 ) -> Graph:
     """The simplified graph of a model file, or of a model in memory, which is left unchanged.
 
     A model from ``reader.read`` may be edited first: its weights stay in its ``storage``.
-    ``title`` is what errors call a model in memory.
+    ``title`` is what errors call a model in memory. ``custom`` gains the nodes of plug-ins' ops.
     """
     if isinstance(source, ModelProto):
         model, storage = source, storage or Storage()
@@ -45,7 +50,7 @@ def load(
 
     graph = _declare(model, block)
     with building(graph, near=graph.inputs):
-        results = Importer(storage, functions, Scopes(block)).run(
+        results = Importer(storage, functions, Scopes(block), [] if custom is None else custom).run(
             block, Frame(opsets), graph.inputs
         )
     graph.set_outputs(results, block.outputs)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto
+from onnx import AttributeProto, NodeProto
 
 from graphwright.errors import GraphwrightError, ModelError, ShapeError, UnsupportedError
 from graphwright.frontends.onnx.attributes import decode, find_schema
@@ -20,6 +20,8 @@ from graphwright.frontends.onnx.functions import (
     has_standard_body,
     standard_function,
 )
+from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS
+from graphwright.frontends.onnx.plugins.tracing import Use, expand
 from graphwright.frontends.onnx.registry import Body, Call, find_converter
 from graphwright.frontends.onnx.scopes import Scopes
 from graphwright.frontends.onnx.tensors import Storage
@@ -50,6 +52,8 @@ class Importer:
     storage: Storage
     functions: LocalFunctions
     scopes: Scopes
+    custom: list[Use] = field(default_factory=list)
+    """The nodes that plug-ins have defined so far."""
 
     def run(self, block: Block, outer: Frame, inputs: Sequence[Value | None]) -> list[Any]:
         """The outputs of ``block`` for ``inputs``."""
@@ -102,6 +106,8 @@ class Importer:
         attributes = self._attributes(step, frame)
         if function := self.functions.find(step):
             return self._inline(function, frame, inputs, attributes)
+        if step.operator in DEFINITIONS:
+            return self._expand_custom(step, inputs, attributes, read)
         opset = frame.opsets.get(step.domain, 1)
         schema = find_schema(step.domain, step.op_type, opset)
         protos = {name: attribute.proto for name, attribute in attributes.items()}
@@ -117,6 +123,27 @@ class Importer:
             raise UnsupportedError(f"graphwright does not have the operator {step.operator}")
         function = standard_function(schema, step, inputs, map(_renamed, protos.items()))
         return self._inline(function, frame, inputs, attributes)
+
+    def _expand_custom(
+        self,
+        step: Step,
+        inputs: list[Value | None],
+        attributes: dict[str, _Attribute],
+        read: set[str],
+    ) -> list[Value]:
+        attrs = {name: attribute.value for name, attribute in attributes.items()}
+        needed = max((i + 1 for i, name in enumerate(step.outputs) if name in read), default=0)
+        expansion = partial(expand, DEFINITIONS[step.operator], self._standard_node, attrs, needed)
+        self.custom.append(Use(step, inputs, expansion))
+        return expansion(inputs)
+
+    def _standard_node(
+        self, node: NodeProto, opset: int, inputs: Sequence[Value | None]
+    ) -> list[Any]:
+        """The outputs of a node that a plug-in asks for."""
+        values = ChainMap(dict(zip(node.input, inputs)))
+        frame = Frame({"": opset}, values, caller=current().origin)
+        return list(self._outputs(Step(node, 0), frame, set(node.output)).values())
 
     def _attributes(self, step: Step, frame: Frame) -> dict[str, _Attribute]:
         attributes = {}

@@ -122,6 +122,11 @@ def converter(*op_types: str, domain: str = "") -> Callable[[F], F]:
     return register
 
 
+def converted_operators() -> set[tuple[str, str]]:
+    """The domain and name of each op that has a converter."""
+    return set(_CONVERTERS)
+
+
 def find_converter(step: Step) -> Converter | None:
     """The converter for a node's op, if it has one or needs none."""
     if found := _CONVERTERS.get((step.domain, step.op_type)):

@@ -8,6 +8,7 @@ from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.attributes import find_schema
 from graphwright.frontends.onnx.blocks import Block, Step, check_nesting
 from graphwright.frontends.onnx.functions import LocalFunctions, Opsets, has_standard_body
+from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS
 from graphwright.frontends.onnx.registry import find_converter
 
 OLDEST_OPSET = 7
@@ -51,9 +52,14 @@ def _is_supported(step: Step, opsets: Opsets, title: str) -> bool:
                 f"{title} uses opset {opset}; graphwright reads opsets {OLDEST_OPSET} to {newest}. "
                 "Export it again with one of those, or use onnx.version_converter."
             )
-    return find_converter(step) is not None or has_standard_body(
-        find_schema(step.domain, step.op_type, opset)
-    )
+    return is_readable(step, opset)
+
+
+def is_readable(step: Step, opset: int) -> bool:
+    """Whether a plug-in, a converter or the standard defines the node's op."""
+    if step.operator in DEFINITIONS or find_converter(step) is not None:
+        return True
+    return has_standard_body(find_schema(step.domain, step.op_type, opset))
 
 
 def _report(missing: dict[str, list[Step]], title: str) -> str:

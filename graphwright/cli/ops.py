@@ -1,0 +1,37 @@
+"""``graphwright ops``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from graphwright.api.targets import TARGETS
+from graphwright.cli.options import ENGINES, opset_option, reading_options
+from graphwright.cli.terminal import FAILED, progress, say
+
+
+@click.command(short_help="Say what each target takes, and what a model lacks.")
+@click.argument("source", required=False)
+@click.option("--to", type=click.Choice([*TARGETS, *ENGINES]), help="Only this target or engine.")
+@opset_option
+@reading_options
+def ops(
+    source: str | None, to: str | None, opset: int | None, data: tuple[str, ...], **options: Any
+) -> None:
+    """List the operators that each target and engine takes, or try SOURCE on each.
+
+    Exits with 2 if one of them cannot take SOURCE.
+    """
+    if source is None and (data or any(options.values())):
+        raise click.UsageError("--data, --shape, --input and --output need a SOURCE")
+    with progress():
+        from graphwright.api import support
+
+        if source is None:
+            report = support.of_targets(to, opset)
+        else:
+            report = support.of_model(source, to, opset, **options)
+    say(report.text)
+    if report.lacking:
+        raise click.exceptions.Exit(FAILED)

@@ -144,6 +144,9 @@ def softmax(x: Value, *, axis: int = -1) -> Value:
 
 @composite("LogSoftmax", shape=same_shape, normalize=positive_axis)
 def log_softmax(x: Value, *, axis: int = -1) -> Value:
+    """The largest item's 1 stays out of the sum, or it would swallow log-probabilities near 0."""
     wide = widened(x)
     shifted = wide - op.ReduceMax(wide, [axis])
-    return cast(shifted - op.Log(op.ReduceSum(op.Exp(shifted), [axis])), x.dtype)
+    top = op.Cast(op.Equal(shifted, 0), to=wide.dtype)
+    rest = op.ReduceSum(op.Exp(shifted) - top, [axis]) + (op.ReduceSum(top, [axis]) - 1)
+    return cast(shifted - op.Log1p(rest), x.dtype)

@@ -10,7 +10,10 @@ from graphwright.ir.passes.canonicalize import canonicalize
 from graphwright.ir.passes.common_subexpressions import merge_common_subexpressions
 from graphwright.ir.passes.fold_branches import fold_branches
 from graphwright.ir.passes.fold_constants import fold_constants
+from graphwright.ir.passes.fold_sequences import fold_sequences
 from graphwright.ir.passes.fold_shapes import fold_shapes
+from graphwright.ir.passes.sink_into_branches import sink_into_branches
+from graphwright.ir.passes.stabilize import stabilize
 from graphwright.ir.rewrite import remove_dead_code
 
 _MAX_ROUNDS = 8
@@ -22,10 +25,13 @@ def simplify(
     """Run the passes until none changes anything. ``weights`` lets folding swallow parameters."""
     passes: list[Callable[[Graph], bool]] = [
         fold_branches,
+        fold_sequences,
         fold_shapes,
         canonicalize,
+        stabilize,
         partial(fold_constants, weights=weights),
         merge_common_subexpressions,
+        sink_into_branches,
     ]
     remove_dead_code(graph)
     for _ in range(_MAX_ROUNDS):

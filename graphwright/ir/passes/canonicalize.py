@@ -64,6 +64,9 @@ def _pad(_: Node, x: Value, pads: Value, __: Value | None, axes: Value | None) -
 
 def _squeeze(_: Node, x: Value, axes: Value | None) -> Value | None:
     if axes is not None:
+        inner = _made_by(x, "Unsqueeze")
+        if inner and axes.ints is not None and axes.ints == inner.inputs[1].ints:
+            return inner.inputs[0]
         return x if axes.ints == [] else None
     if not all(isinstance(size, int) for size in x.shape):
         return None

@@ -11,6 +11,7 @@ from graphwright.emitters.pytorch.spellings.normalization import Normalization
 from graphwright.emitters.pytorch.spellings.randomness import Randomness
 from graphwright.emitters.pytorch.spellings.recurrent import Recurrent
 from graphwright.emitters.pytorch.spellings.reductions import Reductions
+from graphwright.emitters.pytorch.spellings.resizing import Resizing
 from graphwright.emitters.pytorch.spellings.sequences import Sequences
 from graphwright.emitters.pytorch.spellings.sizes import Sizes
 from graphwright.emitters.pytorch.spellings.slicing import Slicing
@@ -30,6 +31,7 @@ FAMILIES = (
     Randomness,
     Recurrent,
     Reductions,
+    Resizing,
     Sequences,
     Sizes,
     Slicing,

@@ -1,0 +1,84 @@
+"""nn.LSTM, nn.GRU and nn.RNN, and their functional forms."""
+
+from __future__ import annotations
+
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.pytorch.literals import unless
+from graphwright.emitters.pytorch.tree import Expr, Global, Variable, helpers, torch
+from graphwright.errors import UnsupportedError
+from graphwright.ir import Value
+
+_SLOTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+
+class Recurrent(Context):
+    def emit_TorchRecurrent(
+        self,
+        x: Value,
+        lengths: Value | None,
+        h: Value | None,
+        c: Value | None,
+        *weights: Value,
+        kind: str,
+        hidden_size: int,
+        bidirectional: bool,
+        relu: bool,
+    ) -> None:
+        suffixes = ("_l0", "_l0_reverse")[: 1 + bidirectional]
+        slots = _SLOTS[: len(weights) // len(suffixes)]
+        has_bias, layer = slots == _SLOTS, None
+        if weights[0].data is not None:
+            constructor = Global("nn", kind)(
+                weights[0].shape[1],
+                hidden_size,
+                nonlinearity="relu" if relu else None,
+                bias=unless(True, has_bias),
+                bidirectional=unless(False, bidirectional),
+            )
+            names = (slot + suffix for suffix in suffixes for slot in slots)
+            layer = self.layer(constructor, dict(zip(names, weights)))
+        start = [self.tensor(state) for state in (h, c) if state is not None]
+        if layer is not None:
+            self._call_layer(layer, x, lengths, [tuple(start)] if len(start) == 2 else [*start])
+            return
+        if lengths is not None:
+            raise UnsupportedError(f"{self.node.label} needs weights of its own to pack sequences")
+        if not start:
+            shape = len(suffixes), self.size(x, 1), hidden_size
+            zeros = self.let(self.make(torch.zeros, *shape, dtype=x.dtype), "zeros")
+            start = [zeros] * (len(self.node.outputs) - 1)
+        name = kind.lower() if kind != "RNN" else "rnn_relu" if relu else "rnn_tanh"
+        result = Global("torch", name)(
+            self.tensor(x),
+            tuple(start) if kind == "LSTM" else start[0],
+            [self.tensor(weight) for weight in weights],
+            has_biases=has_bias,
+            num_layers=1,
+            dropout=0.0,
+            train=Global("torch", "is_grad_enabled")(),
+            bidirectional=bidirectional,
+            batch_first=False,
+        )
+        self.add(t.Unpack, result, *self._recurrent_results())
+
+    def _recurrent_results(self) -> list[Variable]:
+        results = [self.variable(value) for value in self.node.outputs]
+        for value, name in zip(self.node.outputs[1:], ("hidden", "cell")):
+            self.suggest(value, name)
+        return results
+
+    def _call_layer(
+        self, layer: Expr, x: Value, lengths: Value | None, start: list[object]
+    ) -> None:
+        if lengths is None:
+            result = layer(self.tensor(x), *start)
+        else:
+            result = helpers.run_packed(layer, self.tensor(x), self.tensor(lengths), *start)
+        y, *states = self._recurrent_results()
+        if len(states) == 1:
+            self.add(t.Unpack, result, y, *states)
+        else:
+            pair = Variable("state")
+            self.add(t.Unpack, result, y, pair)
+            self.add(t.Unpack, pair, *states)

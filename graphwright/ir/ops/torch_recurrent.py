@@ -1,0 +1,56 @@
+"""One recurrent layer in PyTorch's form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphwright.ir.builder import bind, op
+from graphwright.ir.graph import Value
+from graphwright.ir.ops.cells import equal_parts
+from graphwright.ir.registry import composite
+from graphwright.ir.types import Ints
+
+TORCH_GATES: dict[str, Ints] = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 2, 3, 1)}
+"""Where ONNX keeps each of PyTorch's gates."""
+
+
+def pick_gates(x: Value, order: Ints) -> Value:
+    """``x`` with the equal blocks of its rows in another order."""
+    parts = equal_parts(x, len(order), axis=0)
+    return op.Concat(*(parts[index] for index in order), axis=0)
+
+
+@composite("TorchRecurrent", outputs=lambda *_, kind, **__: 2 + (kind == "LSTM"))
+def torch_recurrent(
+    x: Value,
+    lengths: Value | None = None,
+    h: Value | None = None,
+    c: Value | None = None,
+    *weights: Value,
+    kind: str,
+    hidden_size: int,
+    bidirectional: bool = False,
+    relu: bool = False,
+) -> list[Value]:
+    """``kind`` is LSTM, GRU or RNN, and the output is (steps, batch, directions * hidden_size).
+
+    For each direction in turn, ``weights`` holds weight_ih and weight_hh, then both biases if any.
+    """
+    passes, gates = 1 + bidirectional, TORCH_GATES[kind]
+    order, each = tuple(map(gates.index, range(len(gates)))), len(weights) // passes
+    w, r, *biases = (
+        op.Concat(*(op.Unsqueeze(pick_gates(v, order), [0]) for v in weights[slot::each]), axis=0)
+        for slot in range(each)
+    )
+    attrs: dict[str, Any] = {"linear_before_reset": True} if kind == "GRU" else {}
+    y, *states = bind(
+        kind,
+        *(x, w, r, op.Concat(*biases, axis=1) if biases else None, lengths),
+        *((h, c) if kind == "LSTM" else (h,)),
+        hidden_size=hidden_size,
+        direction="bidirectional" if bidirectional else "forward",
+        activations=("Relu",) * passes if relu else (),
+        **attrs,
+    )
+    joined = op.Reshape(op.Transpose(y, perm=(0, 2, 1, 3)), [*x.shape[:2], passes * hidden_size])
+    return [joined, *states]

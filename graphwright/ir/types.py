@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -56,6 +56,8 @@ class SequenceType:
     """A list of tensors. A fresh symbol in ``element`` may differ from one item to the next."""
 
     element: Type
+    empty: bool = False
+    """It is known to have no items, so ``element`` tells only the dtype."""
 
     def __str__(self) -> str:
         return f"sequence<{self.element}>"
@@ -82,7 +84,7 @@ def tensor_of(type_: Type) -> TensorType:
 def map_dims(type_: Type, function: Callable[[Dim], Dim]) -> Type:
     """``type_`` with ``function`` applied to each of its sizes."""
     if not isinstance(type_, TensorType):
-        return type(type_)(map_dims(type_.element, function))
+        return replace(type_, element=map_dims(type_.element, function))
     if type_.shape is None:
         return type_
     return TensorType(type_.dtype, tuple(map(function, type_.shape)))
@@ -95,7 +97,8 @@ def join(a: Type, b: Type) -> Type:
             join(*(t.element if isinstance(t, OptionalType) else t for t in (a, b)))
         )
     if isinstance(a, SequenceType) and isinstance(b, SequenceType):
-        return SequenceType(join(a.element, b.element))
+        element = join(a.element, b.element)
+        return b if a.empty else a if b.empty else SequenceType(element)
     if not (isinstance(a, TensorType) and isinstance(b, TensorType)) or a.dtype != b.dtype:
         raise ShapeError(f"one value cannot be both {a} and {b}")
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):

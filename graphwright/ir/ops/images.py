@@ -1,0 +1,42 @@
+"""Decoding image files, through Pillow."""
+
+from __future__ import annotations
+
+import io
+
+import numpy as np
+
+from graphwright.errors import ShapeError, UnsupportedError
+from graphwright.ir import dims
+from graphwright.ir.graph import Value
+from graphwright.ir.registry import primitive
+from graphwright.ir.types import Array, Shape
+
+_CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
+_FORMATS = ("BMP", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
+"""The standard's formats. Some others that Pillow knows would start an outside program."""
+
+
+def _image_shape(_: Value, *, pixel_format: str) -> Shape:
+    if pixel_format not in _CHANNELS:
+        raise ShapeError(f"there is no pixel format {pixel_format!r}")
+    return dims.fresh(), dims.fresh(), _CHANNELS[pixel_format]
+
+
+@primitive("ImageDecoder", shape=_image_shape, dtype=np.dtype(np.uint8))
+def decode_image(encoded: Array, *, pixel_format: str = "RGB") -> Array:
+    """Height, width and channels. A file that cannot be decoded gives an empty image."""
+    try:
+        from PIL import Image
+    except ImportError:
+        raise UnsupportedError(
+            "ImageDecoder needs Pillow: pip install 'graphwright[image]'"
+        ) from None
+    try:
+        with Image.open(io.BytesIO(encoded.tobytes()), formats=_FORMATS) as image:
+            if image.mode.startswith(("I", "F")):
+                raise UnsupportedError("ImageDecoder takes only grey images of 8 bits a pixel")
+            pixels = np.atleast_3d(image.convert("L" if pixel_format == "Grayscale" else "RGB"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return np.zeros((0, 0, _CHANNELS[pixel_format]), np.uint8)
+    return pixels[..., ::-1] if pixel_format == "BGR" else pixels

@@ -9,8 +9,6 @@ from tests.support.routes import ROUTES, run_route
 # Cases with an operator that graphwright lacks. One that stops being refused fails its test.
 REFUSED = {
     "quantized_qdq_per_axis",
-    "resize_nearest_asymmetric_rounding",
-    "resize_nearest_sizes_empty_scales",
 }
 
 

@@ -17,7 +17,7 @@ from graphwright.ir.types import DType
 
 NEWEST = onnx.defs.onnx_opset_version()
 
-_SAME_MEANING_SINCE = {"DFT": 20, "GridSample": 20, "Resize": 13, "RoiAlign": 16, "Scan": 9}
+_SAME_MEANING_SINCE = {"Scan": 9}
 """Before these opsets the op computes something else, in ways that its schema does not show."""
 
 _VALUE_SINCE = {

@@ -1,9 +1,11 @@
 """Attention and ONNX Runtime's fused layers, against ONNX Runtime."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from onnx import TensorProto, helper
+from onnx import helper
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.onnx import load
@@ -35,10 +37,7 @@ def case(kind, *operands, fixed=(), outputs="y", opset=None, **attrs):
 
     def build(symbolic=False):
         axes = (0, 1) if symbolic else False
-        model = make_model([node], given, filter(None, results), constants, opset or 21, axes)
-        if kind == "MultiHeadAttention":  # ONNX Runtime cannot infer the type of the scores.
-            model.graph.output[-1].type.tensor_type.elem_type = TensorProto.FLOAT
-        return model, given
+        return make_model([node], given, filter(None, results), constants, opset or 21, axes), given
 
     return build
 
@@ -113,6 +112,7 @@ CASES = {
     "bert_ends": bert(ints(3, 1)),
     "bert_ends_and_starts": bert(ints(3, 2, 1, 0)),
     "bert_nothing_kept": bert(ints(0, 2), mask_filter_value=-3.0),
+    "bert_lowest_penalty": bert(ints(0, 2), mask_filter_value=float(np.finfo(np.float32).min)),
     "bert_mask": bert(ints([1, 1, 0], [0, 1, 1]), bias=floats(1, 2, 3, 3)),
     "bert_dummy_mask": bert(ints([0], [1]), mask_filter_value=-2.0),
     "bert_square_mask": bert(bits(2, 3, 3), mask_filter_value=-2.0),
@@ -124,7 +124,7 @@ CASES = {
     "quantized_columns": quantized(abs(floats(48)) / 9, RNG.integers(-2, 2, 48, np.int8)),
     "multi_bias": multi_head(*QKV, floats(48), ints(5, 2), floats(2, 1, 3, 5), fixed=(3,)),
     "multi_split_keys": multi_head(X, *PAST, floats(48), bits(2, 4) | ints(1, 0, 0, 0)),
-    "multi_past": multi_head(X, X, X, None, None, None, *PAST, unidirectional=1, outputs="ykvs"),
+    "multi_past": multi_head(X, X, X, None, None, None, *PAST, unidirectional=1, outputs="ykv"),
     "multi_cross_causal": multi_head(*QKV, unidirectional=1),
     "multi_lone_query": multi_head(floats(2, 1, 16), *QKV[1:], unidirectional=1),
     "multi_offsets_mask": multi_head(*QKV, None, ints(4, 2, 0, 3, 6, 0, 5, 10)),
@@ -136,7 +136,6 @@ CASES = {
     "grouped_ids": grouped(2, 1, 4, [4, 4], 5, *WIDE_ANGLES, IDS[:, 1:2], do_rotary=1),
     "grouped_prompt_ids": grouped(2, 3, 0, [2, 2], 3, *WIDE_ANGLES, IDS, do_rotary=1),
     "grouped_sink": grouped(1, 2, 8, [4], 5, None, None, None, floats(1, 4, 2, 5), floats(4)),
-    "grouped_norms": grouped(1, 2, 3, [4], 5, *[None] * 7, *floats(2, 16), q_norm_epsilon=0.5),
     "grouped_both_ways": grouped(1, 3, 2, [4], 5, causal=0),
     "rotary_ids": case("RotaryEmbedding", X, IDS, *ANGLES, fixed=(2, 3)),
     "rotary_offset": case("RotaryEmbedding", HEADS[0], IDS[0, 1:2], *ANGLES, interleaved=1),
@@ -179,7 +178,7 @@ CASES = {
         outputs="ym",
     ),
 }
-ON_EVERY_ROUTE = ["standard_past", "scatter", "bert_past", "grouped_step", "embed"]
+ON_EVERY_ROUTE = ["standard_past", "scatter", "bert_lowest_penalty", "grouped_step"]
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
@@ -210,6 +209,19 @@ def test_forms_with_no_cpu_kernel_match_their_plain_equivalents():
         (bert(table), bert(table[:, 0, :3, :3])),
     ]:
         assert_matches(result(form), run_onnxruntime(*plain()))
+
+
+def test_grouped_attention_normalizes_each_head():
+    def normalized(x, gain, epsilon):
+        heads = torch.tensor(x).unflatten(-1, (-1, 16))
+        return torch.rms_norm(heads, [16], torch.tensor(gain), epsilon).flatten(2).numpy()
+
+    query, key, value, gains = floats(1, 3, 32), floats(1, 3, 16), floats(1, 3, 16), floats(2, 16)
+    rest = value, None, None, ints(2), ints(3)
+    layer = partial(case, "GroupQueryAttention", num_heads=2, kv_num_heads=1, outputs="ykv")
+    fused = layer(query, key, *rest, *[None] * 7, *gains, q_norm_epsilon=0.5)
+    plain = layer(normalized(query, gains[0], 0.5), normalized(key, gains[1], 1e-6), *rest)
+    assert_matches(result(fused), run_onnxruntime(*plain()))
 
 
 def test_ops_with_no_cpu_kernel_match_torch():

@@ -204,7 +204,7 @@ def _separate_heads(
 
 @contrib("MultiHeadAttention")
 def multi_head_attention(
-    call: Call,
+    _: Call,
     query: Value,
     key: Value | None = None,
     value: Value | None = None,
@@ -229,7 +229,4 @@ def multi_head_attention(
     past = 0 if past_key is None else past_key.shape[2]
     mask = combine_masks(_padding(mask, query, key.shape[2], mask_filter_value), score_bias)
     scoring = _scoring(query.shape[2], key.shape[2], past, mask, unidirectional, scale)
-    results = [merge_heads(scoring.attend(query, key, value)), key, value]
-    if call.uses(3):
-        results.append(cast(scoring.stages(query, key)[2], query.dtype))
-    return results
+    return [merge_heads(scoring.attend(query, key, value)), key, value]

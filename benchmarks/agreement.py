@@ -6,9 +6,16 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.corpus import Reference, find_models, input_sets, model_parser
+from benchmarks.quantised import IsolatedNodes, isolate
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.onnx import load
 from tests.support.routes import ROUTES, prepare
+
+
+def _misses(isolated: IsolatedNodes, route: str) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        run = prepare(load(isolated.model), route, Path(folder))
+        return isolated.misses([run(inputs) for inputs in isolated.input_sets])
 
 
 def check_model(model: Path, routes: list[str]) -> bool:
@@ -19,17 +26,21 @@ def check_model(model: Path, routes: list[str]) -> bool:
         print(f"{model.stem:<16} refused: {error}", flush=True)
         return False
     cases = [(inputs, Reference(model, inputs)) for inputs in input_sets(model)]
+    isolated = isolate(model, input_sets(model))
     passed = True
     for route in routes:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 run = prepare(graph, route, Path(folder))
                 results = [reference.worst(run(inputs)) for inputs, reference in cases]
+            misses = 0 if isolated is None else _misses(isolated, route)
         except Exception as error:  # Emitted code may raise anything, and other routes go on.
             agrees, detail = False, f"{type(error).__name__}: {error}"
         else:
-            agrees = all(gap <= limit for gap, limit in results)
+            agrees = not misses and all(gap <= limit for gap, limit in results)
             detail = "  ".join(f"{gap:.1e} (limit {limit:.1e})" for gap, limit in results)
+            if isolated is not None:
+                detail += f"  {isolated.count} quantised nodes alone: {misses} results stray"
         print(f"{model.stem:<16} {route:<8} {'ok' if agrees else 'FAILED':<7} {detail}", flush=True)
         passed &= agrees
     return passed

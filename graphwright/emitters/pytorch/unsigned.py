@@ -18,7 +18,7 @@ from graphwright.ir.types import FLOAT64, INT64
 _WIDE = ("uint16", "uint32", "uint64")
 _TOP_BIT = np.int64(-(2**63))
 _NATIVE = {"Cast", "Concat", "Dims", "Expand", "If", "Loop", "Reshape", "Shape", "Split"}
-_NATIVE |= {"ConstantOfShape", "Squeeze", "Transpose", "Unsqueeze"}
+_NATIVE |= {"ConstantOfShape", "Squeeze", "Transpose", "Unsqueeze", "BitCast"}
 _ORDERING = {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Max", "Min"}
 _ORDERING |= {"ArgMax", "ArgMin", "ReduceMax", "ReduceMin", "TopK"}
 

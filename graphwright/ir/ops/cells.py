@@ -76,6 +76,7 @@ class Cell:
     peepholes: Value | None
     activations: Sequence[Activation]
     clip: float | None
+    linear: Callable[..., Value]
 
     def _activate(self, index: int, x: Value) -> Value:
         bounded = x if self.clip is None else op.Clip(x, -self.clip, self.clip)
@@ -108,7 +109,7 @@ class Cell:
         peepholes = None if self.peepholes is None else equal_parts(self.peepholes, 3)
 
         def step(x: Value, h: Value, c: Value) -> list[Value]:
-            sums = equal_parts(x + op.Linear(h, self.weight), 4)
+            sums = equal_parts(x + self.linear(h, self.weight), 4)
 
             def gate(index: int, seen: Value) -> Value:
                 total = sums[index] if peepholes is None else sums[index] + peepholes[index] * seen

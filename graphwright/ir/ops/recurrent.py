@@ -105,7 +105,7 @@ def _sweep(
     return [y, *(op.Unsqueeze(state, [0]) for state in states)]
 
 
-def _unrolled(
+def unrolled(
     kind: str,
     make_step: Callable[[Cell], Step],
     operands: Sequence[Any],
@@ -117,10 +117,12 @@ def _unrolled(
     activation_beta: tuple[float, ...],
     clip: float | None,
     split_bias: bool = False,
+    linears: Callable[[int], tuple[Any, Any]] = lambda _: (op.Linear, op.Linear),
 ) -> list[Value]:
     """A Loop for each direction, after one product that projects the inputs of all steps.
 
-    ``split_bias`` keeps the recurrent bias out of that projection.
+    ``split_bias`` keeps the recurrent bias out of that projection. ``linears`` gives each pass
+    what multiplies its input by ``w``, and what multiplies an LSTM's state by ``r``.
     """
     x, w, r, b, lengths, peepholes = operands
     steps, batch, _ = x.shape
@@ -140,19 +142,21 @@ def _unrolled(
         before, within = (None, None) if b is None else equal_parts(share(b, index, 2 * rows), 2)
         if before is not None and not split_bias:
             before, within = before + within, None
+        project, recur = linears(index)
         cell = Cell(
             share(r, index, rows, hidden_size),
             within,
             share(peepholes, index, 3 * hidden_size),
             chosen[index * len(usual) : (index + 1) * len(usual)],
             clip,
+            recur,
         )
         states = [
             share(state, index, batch, hidden_size)
             or op.ConstantOfShape([batch, hidden_size], value=np.zeros((), wide.dtype)[()])
             for state in initial
         ]
-        projected = op.Linear(wide, share(w, index, rows, x.shape[2]), before)
+        projected = project(wide, share(w, index, rows, x.shape[2]), before)
         sweeps.append(_sweep(make_step(cell), projected, states, lengths, backwards))
     return [
         cast(parts[0] if len(parts) == 1 else op.Concat(*parts, axis=-3), x.dtype)
@@ -177,7 +181,7 @@ def rnn(
     clip: float | None = None,
 ) -> list[Value]:
     settings = hidden_size, direction, activations, activation_alpha, activation_beta, clip
-    return _unrolled("RNN", Cell.rnn, (x, w, r, b, lengths, None), [h], *settings)
+    return unrolled("RNN", Cell.rnn, (x, w, r, b, lengths, None), [h], *settings)
 
 
 @_layer("GRU")
@@ -201,7 +205,7 @@ def gru(
     settings = hidden_size, direction, activations, activation_alpha, activation_beta, clip
     step = partial(Cell.gru, linear_before_reset=linear_before_reset)
     operands = x, w, r, b, lengths, None
-    return _unrolled("GRU", step, operands, [h], *settings, split_bias=linear_before_reset)
+    return unrolled("GRU", step, operands, [h], *settings, split_bias=linear_before_reset)
 
 
 @_layer("LSTM")
@@ -226,7 +230,7 @@ def lstm(
     """The gates are in the order input, output, forget, cell."""
     settings = hidden_size, direction, activations, activation_alpha, activation_beta, clip
     step = partial(Cell.lstm, input_forget=input_forget)
-    return _unrolled("LSTM", step, (x, w, r, b, lengths, peepholes), [h, c], *settings)
+    return unrolled("LSTM", step, (x, w, r, b, lengths, peepholes), [h, c], *settings)
 
 
 def _reversed_shape(x: Value, lengths: Value, *, batch_axis: int, time_axis: int) -> Shape:

@@ -13,6 +13,9 @@ from graphwright.ir.rewrite import rewrite
 MAX_GROWTH = 1 << 20
 """The most items by which folding may make a graph's constants grow, for each node."""
 
+_DECOMPRESSORS = ("DequantizeLinear", "DequantizePacked")
+"""Left in source and in files, so that quantised weights stay small."""
+
 
 def fold_constants(graph: Graph, *, weights: bool = False) -> bool:
     """Fold literals and buffers. Parameters stay trainable unless ``weights`` folds them too.
@@ -29,6 +32,8 @@ def _fold(node: Node, weights: bool, growth: int) -> list[Value] | None:
     if node.op.random or node.op.effect or any(value.data is None for value in operands):
         return None
     if node.subgraphs or (not weights and any(value.role is Role.PARAMETER for value in operands)):
+        return None
+    if node.kind in _DECOMPRESSORS and not weights:
         return None
     if not all(v.has_rank and all(isinstance(n, int) for n in v.shape) for v in node.outputs):
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.c.layers import select
+from graphwright.emitters.c.layers import integers, select
 from graphwright.emitters.c.layers.anchors import anchor_sizes_early
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.storage import follow_storage_order
@@ -15,7 +15,7 @@ from graphwright.ir.passes.fold_constants import fold_constants
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.rewrite import rewrite
 
-LOWERINGS = [select.select_kernel]
+LOWERINGS = [select.select_kernel, integers.select_integer_convolution]
 """Gives a kernel to a layer that a later decomposition brings in."""
 
 

@@ -139,3 +139,8 @@ def emit_pad(c: Writer, node: Node) -> None:
     mode = f"GW_PAD_{node.attrs['mode'].upper()}"
     call = f"gw_pad(pool, {source}, {c.describe(y)}, before, {mode}, &fill)"
     c.require(call, "an empty axis has no border to repeat")
+
+
+@spelling("BitCast", halves=True, supports=lambda node: node.output.dtype.kind != "b")
+def bit_cast(c: Writer, node: Node) -> None:
+    c.alias(node.output, c.view(node.inputs[0]))

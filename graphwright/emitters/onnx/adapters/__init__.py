@@ -6,12 +6,12 @@ from graphwright.emitters.onnx.adapters import (
     layers,
     layout,
     maths,
-    recurrent,
     quantization,
+    recurrent,
     reductions,
     resizing,
-    vision,
     sequences,
+    vision,
     windows,
 )
 
@@ -21,11 +21,11 @@ __all__ = [
     "layers",
     "layout",
     "maths",
-    "recurrent",
     "quantization",
+    "recurrent",
     "reductions",
     "resizing",
-    "vision",
     "sequences",
+    "vision",
     "windows",
 ]

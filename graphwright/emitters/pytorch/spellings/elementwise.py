@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.pytorch.literals import torch_dtype
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
 from graphwright.emitters.pytorch.tree import Expr, F, Global, Literal, Unary, binary, torch
 from graphwright.ir import Node, Value, op
@@ -135,6 +136,11 @@ class Elementwise(Context):
 
     def emit_Where(self, condition: Value, a: Value, b: Value) -> Expr:
         return torch.where(self.tensor(condition), *self._pair(a, b))
+
+    def emit_BitCast(self, x: Value, *, to: DType) -> Expr:
+        if to == BOOL:
+            return self.tensor(x).method("bool")
+        return self.tensor(x).method("view", torch_dtype(to))
 
     def emit_Cast(self, x: Value, *, to: DType) -> Any:
         size = self.number(x)

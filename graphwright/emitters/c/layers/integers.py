@@ -1,0 +1,133 @@
+"""Products of 8-bit operands, on the integer kernel."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphwright.emitters.c.layers.arguments import struct
+from graphwright.emitters.c.layers.ops import channels_first, channels_last
+from graphwright.emitters.c.spelling import spelling
+from graphwright.emitters.c.views import View
+from graphwright.emitters.c.writer import Writer
+from graphwright.ir import dims
+from graphwright.ir.builder import op
+from graphwright.ir.dims import Dim
+from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.quantization import centred_factors, is_single, summing_dtype
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.types import FLOAT32, INT32, DType
+
+_MOST_TAPS = 128
+"""A convolution with more is not unrolled into slices."""
+
+
+def _on_byte_matrices(node: Node) -> bool:
+    a, b, a_zero, b_zero = node.inputs
+    return all(
+        x.rank >= 2 and x.dtype in (np.int8, np.uint8) and (zero is None or zero.dtype == x.dtype)
+        for x, zero in ((a, a_zero), (b, b_zero))
+    )
+
+
+def _has_stored_matrix(node: Node) -> bool:
+    _, b, a_zero, b_zero = node.inputs
+    return (
+        _on_byte_matrices(node)
+        and b.known is not None
+        and b.rank == 2
+        and (a_zero is None or is_single(a_zero))
+        and (b_zero is None or (b_zero.known is not None and b_zero.rank <= 1))
+    )
+
+
+def _matrix(dtype: DType, data: str, columns: str, zero: str | None, zero_stride: int) -> str:
+    return struct(
+        "gw_qmatrix",
+        data=data,
+        is_signed="true" if dtype.kind == "i" else None,
+        row_stride=columns,
+        column_stride=1,
+        zero_point=zero,
+        zero_point_stride=zero_stride or None,
+    )
+
+
+@spelling("MatMulInteger", supports=_has_stored_matrix)
+def packed_product(c: Writer, node: Node) -> None:
+    c.include("qgemm.c")
+    a, b, a_zero, b_zero = node.inputs
+    depth, columns = b.shape
+    zero_stride = int(b_zero is not None and not is_single(b_zero))
+    zero = b_zero and c.weight(b_zero.known)
+    right = _matrix(b.dtype, c.weight(b.known), str(columns), zero, zero_stride)
+    pack = f"gw_qpack($, {right}, {depth}, {columns})"
+    packed = c.state("gw_qpacked", pack, "gw_qpacked_free($)")
+    left = _matrix(a.dtype, c.dense(a), str(depth), a_zero and c.dense(a_zero), 0)
+    c.call("gw_qgemm", "pool", left, dims.product(a.shape[:-1]), packed, c.output(node.output))
+
+
+@spelling("MatMulInteger", supports=_on_byte_matrices)
+def batched_product(c: Writer, node: Node) -> None:
+    """Each right factor is packed as its turn comes."""
+    c.include("qgemm.c")
+    a, b, a_zero, b_zero = node.inputs
+    *batch, rows, columns = node.output.shape
+    depth = a.shape[-1]
+
+    def each(view: View, *sizes: Dim) -> str:
+        dense = c.dense_view(view.broadcast([*batch, *sizes]))
+        return f"{c.pointer(dense)} + item * {c.dim(dims.product(sizes))}"
+
+    left_zero = right_zero = None
+    if a_zero is not None and a_zero.rank == 1:
+        left_zero = each(c.view(a_zero), rows)
+    elif a_zero is not None:
+        left_zero = each(c.view(a_zero), rows, 1)
+    if b_zero is not None:
+        right_zero = each(c.view(b_zero), 1, columns)
+    left = _matrix(a.dtype, each(c.view(a), rows, depth), c.dim(depth), left_zero, 1)
+    right = _matrix(b.dtype, each(c.view(b), depth, columns), c.dim(columns), right_zero, 1)
+    y = each(c.allocate(node.output), rows, columns)
+    with c.block(f"for (int64_t item = 0; item < {c.dim(dims.product(batch))}; item++)"):
+        c.line("gw_qpacked packed;")
+        pack = f"gw_qpack(&packed, {right}, {c.dim(depth)}, {c.dim(columns)})"
+        c.line(f"if (!{pack}) return GW_OUT_OF_MEMORY;")
+        c.call("gw_qgemm", "pool", left, rows, "&packed", y)
+        c.call("gw_qpacked_free", "&packed")
+
+
+def select_integer_convolution(node: Node) -> Value | None:
+    """An ungrouped ConvInteger as a product of patches, and a depthwise one in float32."""
+    if node.kind != "ConvInteger":
+        return None
+    x, weight, x_zero, weight_zero = node.inputs
+    taps = dims.product(weight.shape[2:])
+    if node.attrs["group"] > 1:
+        if weight.shape[1] != 1 or summing_dtype(taps) != FLOAT32:
+            return None
+        factors = centred_factors(x, weight, x_zero, weight_zero, FLOAT32)
+        return cast(op.Conv(*factors, **node.attrs), INT32)
+    if node.attrs["auto_pad"] != "NOTSET" or not isinstance(taps, int) or taps > _MOST_TAPS:
+        return None
+    if x_zero is not None and not is_single(x_zero):
+        return None
+    matrix = op.Reshape(channels_last(weight), [weight.shape[0], taps * weight.shape[1]])
+    patches = _patches(node, channels_last(x), x_zero)
+    sums = op.MatMulInteger(patches, op.Transpose(matrix, perm=(1, 0)), x_zero, weight_zero)
+    return channels_first(sums)
+
+
+def _patches(node: Node, image: Value, zero_point: Value | None) -> Value:
+    """All that the window sees at each place, along the last axis."""
+    pads, strides, dilations = (node.attrs[key] for key in ("pads", "strides", "dilations"))
+    count = len(strides)
+    if any(pads):
+        fill = zero_point and op.Reshape(zero_point, [])
+        image = op.Pad(image, [0, *pads[:count], 0, 0, *pads[count:], 0], fill)
+    parts = []
+    for tap in np.ndindex(node.inputs[1].shape[2:]):
+        starts = [index * dilation for index, dilation in zip(tap, dilations)]
+        ends = [s + (n - 1) * by + 1 for s, n, by in zip(starts, node.output.shape[2:], strides)]
+        parts.append(op.Slice(image, starts, ends, list(range(1, count + 1)), list(strides)))
+    shape = [image.shape[0], *node.output.shape[2:], len(parts) * image.shape[-1]]
+    return op.Reshape(op.Concat(*parts, axis=-1), shape)

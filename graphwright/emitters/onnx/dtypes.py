@@ -28,6 +28,9 @@ _KERNELS = {
     "RMSNormalization Reciprocal Round Sigmoid Sin Softmax Sqrt Swish Tanh",
     _COMMON: "CumProd CumSum Einsum Pow Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "
     "ReduceMean ReduceProd ReduceSum ReduceSumSquare",
+    "float32": "Col2Im Det MaxRoiPool MaxUnpool",
+    "float32 float64": "DFT DeformConv RoiAlign STFT",
+    "float32 float64 int8 int64 object": "Unique",
     f"{_COMMON} bool": "Trilu",
     f"{_COMMON} int8 int16": "Neg",
     f"{_COMMON} uint32 uint64": "MatMul",

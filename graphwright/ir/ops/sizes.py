@@ -47,7 +47,7 @@ def _dims_arithmetic(
     """Shape nodes and integer arithmetic on one-item vectors."""
     read = [op.Gather(op.Shape(x), [axis]) for x, axis in zip(tensors, axes)]
     functions = {
-        "floordiv": lambda a, b: (a - a % b) / b,
+        "floordiv": lambda a, b: (a - op.Mod(a, b)) / b,
         "mod": op.Mod,
         "min": op.Min,
         "max": op.Max,

@@ -7,7 +7,17 @@ from graphwright.emitters.c.ops import (
     layout,
     randomness,
     reductions,
+    signal,
     sizes,
 )
 
-__all__ = ["control", "elementwise", "indexing", "layout", "randomness", "reductions", "signal", "sizes"]
+__all__ = [
+    "control",
+    "elementwise",
+    "indexing",
+    "layout",
+    "randomness",
+    "reductions",
+    "signal",
+    "sizes",
+]

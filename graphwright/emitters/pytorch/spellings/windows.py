@@ -19,16 +19,16 @@ from graphwright.ir.types import FLOAT64
 _MOST_AXES = 3
 
 
-def _is_symmetric(attrs: dict[str, Any]) -> bool:
+def is_symmetric(attrs: dict[str, Any]) -> bool:
     pads = attrs["pads"]
     is_explicit = attrs.get("auto_pad", "NOTSET") == "NOTSET"
     return is_explicit and pads[: len(pads) // 2] == pads[len(pads) // 2 :]
 
 
-def _layer_can_pad(attrs: dict[str, Any]) -> bool:
+def layer_can_pad(attrs: dict[str, Any]) -> bool:
     """Layers pad both ends alike, and pools by at most half of their kernel."""
     halves = zip(attrs["pads"], attrs.get("kernel_shape", ()))
-    return _is_symmetric(attrs) and all(amount <= width // 2 for amount, width in halves)
+    return is_symmetric(attrs) and all(amount <= width // 2 for amount, width in halves)
 
 
 def _torch_has_window(node: Node) -> bool:
@@ -84,7 +84,7 @@ class Windows(Context):
         Symmetric padding stays in the layer. Any other becomes an explicit pad with ``fill``,
         computed from the size of ``x`` where it depends on that.
         """
-        if _layer_can_pad(attrs):
+        if layer_can_pad(attrs):
             return self.tensor(x), unless(0, per_axis(attrs["pads"][: len(attrs["strides"])]))
         return self.let(constant_pad(self.tensor(x), self._amounts(attrs), fill)), None
 
@@ -119,7 +119,7 @@ class Windows(Context):
     def supports_ConvTranspose(node: Node) -> bool:
         attrs = node.attrs
         fits = all(0 <= extra < s for extra, s in zip(attrs["output_padding"], attrs["strides"]))
-        return _torch_has_window(node) and _is_symmetric(attrs) and min(attrs["pads"]) >= 0 and fits
+        return _torch_has_window(node) and is_symmetric(attrs) and min(attrs["pads"]) >= 0 and fits
 
     @staticmethod
     def lower_ConvTranspose(node: Node) -> Value | None:
@@ -155,7 +155,7 @@ class Windows(Context):
             padded,
             padding=padding,
             dilation=unless(1, per_axis(attrs["dilations"])),
-            ceil_mode=unless(False, bool(attrs["ceil_mode"]) and _layer_can_pad(attrs)),
+            ceil_mode=unless(False, bool(attrs["ceil_mode"]) and layer_can_pad(attrs)),
         )
 
     def _window_means(self, x: Expr, attrs: dict[str, Any]) -> Expr:
@@ -174,7 +174,7 @@ class Windows(Context):
         is_native = count < _MOST_AXES or (
             count == _MOST_AXES and all(map(dims.at_least, x.shape[2:], attrs["kernel_shape"]))
         )
-        if is_native and max(attrs["dilations"]) == 1 and _layer_can_pad(attrs):
+        if is_native and max(attrs["dilations"]) == 1 and layer_can_pad(attrs):
             y, padding = self._convert_padding(x, attrs, 0)
             return self._pool(
                 "avg",

@@ -1,4 +1,4 @@
-"""Recurrent layers, which become loops where ONNX Runtime would not run them as they are meant."""
+"""Recurrent layers, which become loops in the dtypes that ONNX Runtime lacks."""
 
 from __future__ import annotations
 
@@ -10,8 +10,3 @@ from graphwright.ir.types import FLOAT16, FLOAT32
 @adapter("LSTM", "GRU", "RNN")
 def recurrent(node: Node, call: Call, opset: int) -> None:
     require(node.output.dtype in (FLOAT16, FLOAT32), "ONNX Runtime has no kernel")
-    if node.kind == "RNN":
-        # ONNX Runtime finds an RNN's settings by direction, and the standard by need.
-        counts = {len(call.attrs[key]) for key in ("activation_alpha", "activation_beta")}
-        is_clear = counts <= {0, len(call.attrs["activations"])}
-        require(is_clear, "only one direction's activation has settings")

@@ -17,15 +17,9 @@ _BATCHED_OPERANDS = (0, 5, 6)
 def _activation_attrs(
     kind: str, passes: int, names: tuple[str, ...], *pools: tuple[float, ...]
 ) -> dict[str, Any]:
-    if kind == "RNN":
-        # Its default lists two activations whatever the direction, and ONNX Runtime reads one
-        # alpha and one beta for each direction, needed or not.
-        names = names[:passes] if len(names) == 2 else names
-    if kind == "RNN" and all(len(pool) in (0, passes) for pool in pools):
-        own = [(names[i : i + 1], *(pool[i : i + 1] for pool in pools)) for i in range(len(names))]
-        chosen = [read_activations(*lists)[0] for lists in own]
-    else:
-        chosen = read_activations(names, *pools)
+    if kind == "RNN" and len(names) == 2:
+        names = names[:passes]  # Its default lists two activations whatever the direction.
+    chosen = read_activations(names, *pools)
     if tuple(activation.name for activation in chosen) == USUAL_ACTIVATIONS[kind] * passes:
         return {}
     return {

@@ -118,6 +118,11 @@ def is_fresh(name: str, since: int = 0) -> bool:
     return name.startswith(_FRESH_PREFIX) and name[1:].isdecimal() and int(name[1:]) > since
 
 
+def depends_on_data(dim: Dim) -> bool:
+    """Whether ``dim`` has a fresh symbol, and so is not settled by the sizes of the inputs."""
+    return any(map(is_fresh, symbols(dim)))
+
+
 def terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
     """The (monomial, coefficient) terms of any dim."""
     if isinstance(dim, Sym):

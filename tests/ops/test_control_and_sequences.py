@@ -33,7 +33,9 @@ g (float[N, 3] x, int64 n, bool go) => (float[M, 3] grown, float[N, 3] a, float[
     odd = Cast<to = 9>(rest)
     extra = If(odd) <
       then_branch = t () => (float[?, 3] r) {
-        r = Loop(i, c, p) <body = inner (int64 j, bool d, float[?, 3] s) => (bool e, float[?, 3] u) {
+        r = Loop(i, c, p) <body = inner (
+            int64 j, bool d, float[?, 3] s
+        ) => (bool e, float[?, 3] u) {
           e = Identity(d)
           v = Mul(twice, step)
           u = Add(s, v)
@@ -111,7 +113,8 @@ def test_scan_of_opset_8_with_lengths(route):
 
 
 RAGGED = """
-g (float[N, 2] x, int64 n, int64 at) => (float[A, 2] all, int64[2] s, int64[2] t, int64 k, float[C, 2] c)
+g (float[N, 2] x, int64 n, int64 at)
+=> (float[A, 2] all, int64[2] s, int64[2] t, int64 k, float[C, 2] c)
 <int64 zero = {0}, int64 last = {-1}, int64 two = {2}, bool yes = {1}> {
   none = SequenceEmpty()
   items, _ = Loop(n, yes, none, x) <body = b (
@@ -147,7 +150,8 @@ def test_carried_sequence_whose_items_differ_in_shape(route):
 
 
 EXPORTED = """
-g (float[N, 5] x, int64 at) => (float[N, A] y, float[5] row, float[B, 5] tail, int64 n, float[2, N] z)
+g (float[N, 5] x, int64 at)
+=> (float[N, A] y, float[5] row, float[B, 5] tail, int64 n, float[2, N] z)
 <int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 last = {-1}> {
   chunks = SplitToSequence<axis = -1>(x, two)
   a = SequenceAt(chunks, last)
@@ -182,7 +186,8 @@ def test_a_folded_read_past_the_end_is_still_an_error():
 
 
 PORTS = """
-g (seq(float[?]) items, optional(float[?]) bias) => (seq(float[?]) out, optional(float[2]) nothing) {
+g (seq(float[?]) items, optional(float[?]) bias)
+=> (seq(float[?]) out, optional(float[2]) nothing) {
   given = OptionalHasElement(bias)
   out = If(given) <
     then_branch = t () => (seq(float[?]) a) {
@@ -211,3 +216,52 @@ def test_sequences_and_optionals_as_inputs_and_outputs(route, tmp_path):
         out, nothing = run(inputs)
         assert_matches(out, run_onnxruntime(model, inputs)[0])
         assert nothing is None
+
+
+LISTS = """
+g (float[N, M] x) => (float[M, N] stacked, float[M, K] joined) <bool yes = {1}, int64 one = {1}> {
+  rows = SplitToSequence<keepdims = 0>(x, one)
+  n = SequenceLength(rows)
+  none = SequenceEmpty()
+  a, total, b = Loop(n, yes, none, x, none) <body = turn (
+      int64 i, bool go, seq(float[]) p, float[N, M] sum, seq(float[]) q
+  ) => (bool on, seq(float[]) p2, float[N, M] sum2, seq(float[]) q2) {
+    on = Identity(go)
+    row = SequenceAt(rows, i)
+    p2 = SequenceInsert(p, row)
+    sum2 = Add(sum, row)
+    turned = Transpose(sum2)
+    q2 = SequenceInsert(q, turned)
+  }>
+  stacked = ConcatFromSequence<axis = -1, new_axis = 1>(a)
+  joined = ConcatFromSequence<axis = 1>(b)
+}"""
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_lists_that_a_loop_only_appends_to_become_stacks(route):
+    model = parse(LISTS)
+    assert not [node for node in load(model).walk() if "Sequence" in node.kind]
+    assert_route_matches(model, route, {"x": floats(3, 2)}, {"x": floats(1, 4)})
+
+
+FILLED = """
+g (optional(seq(float[2])) start, int64 n) => (float[K] y) <bool yes = {1}, float[2] x = {1, 2}> {
+  items = Loop(n, yes, start) <body = turn (
+      int64 i, bool go, optional(seq(float[2])) maybe
+  ) => (bool on, seq(float[2]) more) {
+    on = Identity(go)
+    given = OptionalHasElement(maybe)
+    old = If(given) <
+      then_branch = t () => (seq(float[2]) a) { a = OptionalGetElement(maybe) },
+      else_branch = f () => (seq(float[2]) b) { b = SequenceEmpty() }>
+    more = SequenceInsert(old, x)
+  }>
+  y = ConcatFromSequence<axis = 0>(items)
+}"""
+
+
+@pytest.mark.parametrize("route", ["numpy", "native", "onnx"])
+def test_a_loop_fills_an_optional(route):
+    inputs = [{"start": start, "n": np.array(3)} for start in ([floats(2)], None)]
+    assert_route_matches(parse(FILLED), route, *inputs)

@@ -46,15 +46,22 @@ def test_patterns_that_python_reads_differently_are_refused(pattern):
 @pytest.mark.parametrize("route", ["numpy", "native", "onnx"])
 def test_strings_pass_through_other_ops(route):
     nodes = [
-        helper.make_node("Gather", ["x", "at"], ["row"]),
+        helper.make_node("Reshape", ["x", "all"], ["flat"]),
+        helper.make_node("Gather", ["flat", "at"], ["row"]),
         helper.make_node("StringConcat", ["row", "end"], ["longer"]),
         helper.make_node("Equal", ["x", "word"], ["same"]),
         helper.make_node("Where", ["same", "longer", "x"], ["chosen"]),
         helper.make_node("Transpose", ["chosen"], ["y"]),
-        helper.make_node("Gather", ["row", "at"], ["item"]),
+        helper.make_node("Gather", ["row", "one"], ["item"]),
         helper.make_node("StringConcat", ["item", "word"], ["z"]),
     ]
-    constants = {"at": 1, "end": np.array(list("!?.;"), object), "word": np.array("AB", object)}
+    constants = {
+        "all": [-1],
+        "at": [4, 5, -1, 0],
+        "one": 1,
+        "end": np.array(["!"], object),
+        "word": np.array("AB", object),
+    }
     model = make_model(nodes, {"x": TEXTS}, ("y", "same", "z"), constants, symbolic=[0])
     assert_route_matches(model, route, {"x": TEXTS})
 

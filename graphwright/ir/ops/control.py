@@ -113,8 +113,13 @@ def _loop_types(
     count: dims.Dim = dims.fresh()
     if trips is not None and trips.dims and is_counted(going, body):
         count = dims.maximum(trips.dims[0], 0)
+
+    def row_size(size: dims.Dim) -> dims.Dim:
+        """After no trips, a size that is not fixed is 0, whatever it would have been."""
+        return size if isinstance(size, int) or dims.at_least(count, 1) else dims.fresh()
+
     stacked: list[Type] = [
-        TensorType(value.dtype, (count, *value.shape) if value.has_rank else None)
+        TensorType(value.dtype, (count, *map(row_size, value.shape)) if value.has_rank else None)
         for value in body.outputs[1 + len(initial) :]
     ]
     return hide_inner_sizes(carried + stacked, since)
@@ -178,3 +183,10 @@ def loop(
             return op.Loop(trips, going, *values, body=graph)
         graph.detach()
         carried = wider
+
+
+def with_row_shape(stack: Value, row: Value) -> Value:
+    """What a Loop stacked, with the sizes of ``row`` even after no trips, if those are known."""
+    if not row.has_rank or any(map(dims.depends_on_data, row.shape)):
+        return stack
+    return op.Reshape(stack, [stack.shape[0], *row.shape])

@@ -30,9 +30,7 @@ from graphwright.ir.types import (
 
 def _taken_out(type_: Type) -> Type:
     """The type of one read. Items may differ in a fresh size, so each read gets its own."""
-    return map_dims(
-        type_, lambda n: dims.fresh() if any(map(dims.is_fresh, dims.symbols(n))) else n
-    )
+    return map_dims(type_, lambda n: dims.fresh() if dims.depends_on_data(n) else n)
 
 
 def _sequence(value: Value) -> SequenceType:

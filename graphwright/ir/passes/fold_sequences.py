@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.ir import dims
+from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.ops.control import with_row_shape
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.ops.sequences import chunk_sizes, index_of
 from graphwright.ir.rewrite import rewrite
-from graphwright.ir.types import INT64, OptionalType
+from graphwright.ir.types import INT64, OptionalType, SequenceType
 
+_READS = ("SequenceAt", "SequenceLength", "ConcatFromSequence")
 _MOST_PARTS = 64
 """A split into more parts than this is read by slices, each where it is needed."""
 
@@ -131,12 +133,62 @@ def _length(_: Node, sequence: Value) -> Any:
 
 
 def _concat(node: Node, sequence: Value) -> Value | None:
+    splitting = _made_by(sequence, "SplitToSequence")
+    if splitting is not None and splitting.inputs[1] is None and not splitting.attrs["keepdims"]:
+        return _rejoined(splitting.inputs[0], splitting.attrs["axis"], **node.attrs)
     items, axis = known_items(sequence), node.attrs["axis"]
     if not items:
         return None
     if node.attrs["new_axis"]:
         items = [op.Unsqueeze(item, [axis]) for item in items]
     return op.Concat(*items, axis=axis)
+
+
+def _rejoined(x: Value, split_axis: int, *, axis: int, new_axis: bool) -> Value:
+    """The slices of ``x`` along one axis, stacked or concatenated along another."""
+    order = list(range(x.rank))
+    source = order.pop(split_axis)
+    axis = guards.axis_index(axis, len(order) + new_axis)
+    order.insert(axis, source)
+    op.Check(op.Greater(x.shape[source], 0), message="an empty sequence cannot be joined")
+    stacked = op.Transpose(x, perm=order)
+    if new_axis:
+        return stacked
+    sizes = list(stacked.shape)
+    sizes[axis : axis + 2] = [sizes[axis] * sizes[axis + 1]]
+    return op.Reshape(stacked, sizes)
+
+
+def _appended(loop: Node, index: int) -> Node | None:
+    """The insertion, if a Loop only appends items of one shape to a list that is then read."""
+    body, initial = loop.attrs["body"], loop.inputs[2 + index].type
+    insertion, grown = body.inputs[2 + index].only_consumer, body.outputs[1 + index]
+    if not (isinstance(initial, SequenceType) and initial.empty):
+        return None
+    if insertion is None or insertion is not grown.producer or insertion.kind != "SequenceInsert":
+        return None
+    _, item, position = insertion.inputs
+    if position is not None or not item.has_rank or any(map(dims.depends_on_data, item.shape)):
+        return None
+    is_private = list(grown.uses) == [body] and body.outputs.count(grown) == 1
+    is_read = all(isinstance(n, Node) and n.kind in _READS for n in loop.outputs[index].uses)
+    return insertion if is_private and is_read else None
+
+
+def _loop(node: Node, trips: Value | None, going: Value | None, *initial: Value) -> Any:
+    """Scan one list out of a Loop as a stack, and split that."""
+    for index in range(len(initial)):
+        if insertion := _appended(node, index):
+            body, item = node.attrs["body"], insertion.inputs[1]
+            body.set_outputs([*(y for y in body.outputs if y is not insertion.output), item])
+            body.nodes.remove(insertion)
+            insertion.detach()
+            del body.inputs[2 + index]
+            others = [*initial[:index], *initial[index + 1 :]]
+            *results, stack = op.Loop(trips, going, *others, body=body)
+            results.insert(index, op.SplitToSequence(with_row_shape(stack, item), keepdims=False))
+            return results
+    return None
 
 
 def _has_element(_: Node, x: Value) -> Any:
@@ -153,6 +205,7 @@ def _element(_: Node, x: Value) -> Value | None:
 
 _RULES: dict[str, Callable[..., Any]] = {
     "SplitToSequence": _split,
+    "Loop": _loop,
     "SequenceAt": _at,
     "SequenceLength": _length,
     "ConcatFromSequence": _concat,

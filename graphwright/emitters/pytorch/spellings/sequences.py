@@ -20,7 +20,7 @@ class Sequences(Context):
 
     def emit_SequenceInsert(self, items: Value, x: Value, position: Value | None) -> Expr:
         if position is None:
-            return self.tensor(items) + [self.result(x)]  # noqa: RUF005 (an expression of the tree)
+            return self.tensor(items) + [self.result(x)]
         return helpers.inserted(self.tensor(items), self.item(position), self.result(x))
 
     def emit_SequenceErase(self, items: Value, position: Value | None) -> Expr:

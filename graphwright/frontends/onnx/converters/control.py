@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.registry import Body, Call, converter
+from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops import control
+from graphwright.ir.types import OptionalType
 
 
 @converter("If")
@@ -21,4 +23,17 @@ def loop(
 ) -> list[Value]:
     if any(value is None for value in initial):
         raise ModelError("a carried value is missing")
-    return control.loop(trips, going, initial, body)
+    unwrapped: set[int] = set()
+
+    def turn(*inputs: Value) -> list[Value]:
+        """A body may take an optional and give its element, which the Loop then gives too."""
+        results = body(*inputs)
+        unwrapped.clear()
+        for index, (old, new) in enumerate(zip(inputs[2:], results[1:])):
+            if isinstance(old.type, OptionalType) and not isinstance(new.type, OptionalType):
+                results[1 + index] = op.Optional(new)
+                unwrapped.add(index)
+        return results
+
+    results = control.loop(trips, going, initial, turn)
+    return [op.OptionalGetElement(y) if i in unwrapped else y for i, y in enumerate(results)]

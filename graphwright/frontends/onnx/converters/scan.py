@@ -8,7 +8,7 @@ import numpy as np
 
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.registry import Body, Call, converter
-from graphwright.ir import dims, guards
+from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops import control
@@ -82,14 +82,7 @@ def _run(
         return [going, *results]
 
     results = control.loop(length, None, states, turn)
-    return [*results[: len(states)], *map(_with_row_shape, results[len(states) :], rows)]
-
-
-def _with_row_shape(stack: Value, row: Value) -> Value:
-    """A Loop of no trips forgets the sizes of its rows, which a Scan keeps if they are known."""
-    if not row.has_rank or any(dims.is_fresh(name) for n in row.shape for name in dims.symbols(n)):
-        return stack
-    return op.Reshape(stack, [stack.shape[0], *row.shape])
+    return [*results[: len(states)], *map(control.with_row_shape, results[len(states) :], rows)]
 
 
 def _place(stack: Value, axis: int, prepended: int) -> Value:

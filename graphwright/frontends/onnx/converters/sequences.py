@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.errors import UnsupportedError
 from graphwright.frontends.onnx.registry import Body, Call, converter
 from graphwright.ir.builder import op, subgraph
 from graphwright.ir.graph import Value
@@ -18,6 +19,21 @@ from graphwright.ir.types import INT64, SequenceType, TensorType
 def sequence_at(_: Call, items: Value, position: Value) -> Value:
     """A known item is taken at once, since later nodes may need its rank."""
     return known_item(items, position) or op.SequenceAt(items, position)
+
+
+@converter("SplitToSequence")
+def split_to_sequence(
+    _: Call, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: bool = True
+) -> Value:
+    """The standard ignores ``keepdims`` beside a size.
+
+    ONNX Runtime heeds it for a scalar 1, and PyTorch's exporter writes ``unbind`` that way.
+    """
+    if split is not None and not keepdims and split.rank == 0:
+        if split.scalar is None:
+            raise UnsupportedError("keepdims=0 with a computed size has no agreed meaning")
+        split = None if split.scalar == 1 else split
+    return op.SplitToSequence(x, split, axis=axis, keepdims=keepdims or split is not None)
 
 
 @converter("SequenceMap")

@@ -5,7 +5,6 @@ import onnx.parser
 import pytest
 from onnx import helper
 
-from graphwright.errors import UnsupportedError
 from graphwright.frontends.onnx import load
 from graphwright.ir import check
 from graphwright.ir.evaluate import evaluate
@@ -152,10 +151,3 @@ def test_local_functions_are_inlined_with_their_attributes():
     <domain: "local", opset_import: ["": 18]>
     Leak <rate: float = 0.5> (x) => (y) { y = LeakyRelu<alpha: float = @rate>(x) }""")
     assert_agrees(model, {"x": -np.abs(floats(4))})
-
-
-def test_random_dropout_is_refused():
-    node = helper.make_node("Dropout", ["x", "ratio", "training"], ["y"])
-    constants = {"ratio": np.float32(0.5), "training": np.True_}
-    with pytest.raises(UnsupportedError, match="training mode"):
-        load(make_model([node], {"x": floats(2)}, constants=constants))

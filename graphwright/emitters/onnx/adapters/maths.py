@@ -54,6 +54,8 @@ def one_hot(node: Node, call: Call, opset: int) -> None:
 @adapter("Einsum")
 def einsum(node: Node, call: Call, opset: int) -> None:
     """ONNX wants each ellipsis to stand for the same axes, all of them kept."""
+    is_empty = any(x.has_rank and 0 in x.shape for x in node.inputs)
+    require(not is_empty, "ONNX Runtime crashes on an empty sum")
     if "..." in node.attrs["equation"]:
         factors, result = label_axes(node.inputs, node.attrs["equation"])
         hidden = {

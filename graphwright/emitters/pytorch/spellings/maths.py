@@ -65,7 +65,6 @@ class Statistics(Context):
     supports_ReduceL1 = supports_ReduceL2 = supports_ReduceLogSumExp = staticmethod(_has_fixed_axes)
     supports_LpNormalization = staticmethod(_in_full_precision)
     supports_NegativeLogLikelihoodLoss = staticmethod(_in_full_precision)
-    supports_SoftmaxCrossEntropyLoss = staticmethod(_in_full_precision)
 
     def _reduce_mapped(self, x: Value, axes: Value | None, *, keepdims: bool) -> Expr:
         gone = reduced_axes(x, axes) or []
@@ -84,7 +83,7 @@ class Statistics(Context):
         floor = 10.0 ** math.ceil(math.log10(np.finfo(x.dtype).tiny))
         return F.normalize(self.tensor(x), p=unless(2, p), dim=from_end(axis, x), eps=floor)
 
-    def _loss(
+    def emit_NegativeLogLikelihoodLoss(
         self,
         x: Value,
         target: Value,
@@ -93,19 +92,17 @@ class Statistics(Context):
         ignore_index: int | None,
         reduction: str,
     ) -> Expr:
-        loss = F.nll_loss if self.node.kind == "NegativeLogLikelihoodLoss" else F.cross_entropy
+        """Cross-entropy ends up here too: ``F.cross_entropy`` rounds small losses to zero."""
         classes, weights = self.tensor(target), self.optional(weight)
         if weight is not None and weight.role in (None, Role.PARAMETER):
             weights = self.tensor(weight).method("detach")
-        return loss(
+        return F.nll_loss(
             self.tensor(x),
             classes if target.dtype == INT64 else classes.method("long"),
             weight=weights,
             ignore_index=unless(_IGNORED, ignore_index),
             reduction=unless("mean", reduction),
         )
-
-    emit_NegativeLogLikelihoodLoss = emit_SoftmaxCrossEntropyLoss = _loss
 
 
 class Matrices(Context):

@@ -36,7 +36,8 @@ def decode_image(encoded: Array, *, pixel_format: str = "RGB") -> Array:
         with Image.open(io.BytesIO(encoded.tobytes()), formats=_FORMATS) as image:
             if image.mode.startswith(("I", "F")):
                 raise UnsupportedError("ImageDecoder takes only grey images of 8 bits a pixel")
-            pixels = np.atleast_3d(image.convert("L" if pixel_format == "Grayscale" else "RGB"))
+            converted = image.convert("L" if pixel_format == "Grayscale" else "RGB")
+            pixels = np.atleast_3d(np.asarray(converted))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return np.zeros((0, 0, _CHANNELS[pixel_format]), np.uint8)
     return pixels[..., ::-1] if pixel_format == "BGR" else pixels

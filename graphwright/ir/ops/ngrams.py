@@ -109,5 +109,5 @@ def count_ngrams(
     if weights and mode != "TF":
         total *= np.array(weights, FLOAT32)
     result = np.zeros((len(rows), max(ngram_indexes) + 1), FLOAT32)
-    np.add.at(result, (slice(None), list(ngram_indexes)), total)
+    np.add.at(result.T, list(ngram_indexes), total.T)
     return result if x.ndim == 2 else result[0]

@@ -39,7 +39,7 @@ def _sequence(value: Value) -> SequenceType:
     return value.type
 
 
-def _holding(item: Value | None) -> SequenceType:
+def _holding(item: Value | None) -> Type:
     if item is None or not isinstance(item.type, TensorType):
         raise ShapeError("the items of a sequence must be tensors")
     return SequenceType(item.type)

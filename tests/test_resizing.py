@@ -107,16 +107,22 @@ def test_early_opsets(kind, opset, scales, mode, route):
 
 
 @pytest.mark.parametrize("route", ["numpy", "pytorch", "onnx"])
-@pytest.mark.parametrize("transform", ["pytorch_half_pixel", "tf_half_pixel_for_nn"])
-@pytest.mark.parametrize("mode", ["nearest", "linear"])
-def test_resize_to_the_size_of_another_tensor(mode, transform, route):
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        TORCH_NEAREST,
+        {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "nearest_mode": "ceil"},
+        {"coordinate_transformation_mode": "pytorch_half_pixel", "mode": "linear"},
+    ],
+)
+def test_resize_to_the_size_of_another_tensor(attrs, route):
     constants = {"roi": np.float32([]), "scales": np.float32([]), "front": np.int64([1, 2])}
     nodes = [
         helper.make_node("Shape", ["like"], ["extent"]),
         helper.make_node("Concat", ["front", "extent"], ["sizes"], axis=0),
-        resize_node([*constants, "sizes"], mode=mode, coordinate_transformation_mode=transform),
+        resize_node([*constants, "sizes"], **attrs),
     ]
-    sets = [image(1, 2, 5, 6) | {"like": np.zeros(s, np.float32)} for s in [(9, 4), (1, 6)]]
+    sets = [image(1, 2, 14, 6) | {"like": np.zeros(s, np.float32)} for s in [(46, 20), (1, 6)]]
     model = make_model(nodes, sets[0], constants=constants, opset=11, symbolic=True)
     for axis, size in enumerate((1, 2)):
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_value = size
@@ -142,6 +148,7 @@ def test_whole_scales_keep_sizes_exact():
     ("scale", "attrs", "call"),
     [
         (2, TORCH_NEAREST, 'scale_factor=2, mode="nearest"'),
+        (0.5, TORCH_NEAREST, 'scale_factor=0.5, mode="nearest"'),
         (3, {}, 'scale_factor=3, mode="nearest"'),
         (0.5, {"mode": "linear"}, 'scale_factor=0.5, mode="bilinear", align_corners=False'),
     ],

@@ -126,7 +126,7 @@ def affine_grid(theta: Value, size: Value, *, align_corners: bool = False) -> Va
         count = op.Gather(size, axis + 2) if known is None else known
         steps, length = counting(0, count, y.dtype), converted(count, y.dtype)
         if align_corners:
-            places = 2 * steps / compute("Max", length - 1, 1) - 1
+            places = 1 - 2 * (length - 1 - steps) / compute("Max", length - 1, 1)
         else:
             places = (2 * steps + 1) / length - 1
         column = op.Gather(matrix, len(counts) - 1 - axis, axis=-1)

@@ -46,13 +46,13 @@ def _items(vector: Value, count: int, name: str) -> list[Any]:
     return [None] * count
 
 
-def _named_axes(x: Value, axes: Ints | None) -> list[int]:
+def named_axes(x: Value, axes: Ints | None) -> list[int]:
     return guards.axis_indices(axes, x.rank) if axes else list(range(x.rank))
 
 
 def known_scales(x: Value, scales: Value, axes: Ints | None) -> list[Any]:
     """The scale of every axis of ``x``, or None where it is computed."""
-    named = _named_axes(x, axes)
+    named = named_axes(x, axes)
     given = dict(zip(named, _items(scales, len(named), "scales")))
     if not all(scale is None or 0 < scale < math.inf for scale in given.values()):
         raise ShapeError("the scales must be positive and finite")
@@ -87,7 +87,7 @@ def _known_sizes(
         return list(map(scaled_size, x.shape, known_scales(x, scales, axes)))
     if sizes is None or scales is not None:
         raise ShapeError("exactly one of scales and sizes is needed")
-    named = _named_axes(x, axes)
+    named = named_axes(x, axes)
     wanted, old = _items(sizes, len(named), "sizes"), [x.shape[axis] for axis in named]
     if sizes.dtype != INT64:
         raise ShapeError("the sizes must be int64")
@@ -134,7 +134,7 @@ def _changed_axes(
     policy: str,
 ) -> list[Axis]:
     """The axes that may need resampling."""
-    named, known = _named_axes(x, axes), _known_sizes(x, scales, sizes, axes, policy)
+    named, known = named_axes(x, axes), _known_sizes(x, scales, sizes, axes, policy)
     bounds = (
         [] if roi is None else [converted(b, FLOAT32) for b in _read(roi, 2 * len(named), "roi")]
     )

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import number, per_axis, unless
+from graphwright.emitters.pytorch.literals import number, per_axis, size_expression, unless
 from graphwright.emitters.pytorch.spellings.shared import on_floats
-from graphwright.emitters.pytorch.tree import Expr, F
-from graphwright.ir import Dim, Node, Value, dims, op
+from graphwright.emitters.pytorch.tree import Expr, F, Literal, helpers
+from graphwright.ir import Dim, Node, Value, dims
 from graphwright.ir.ops.resampling import Axis
-from graphwright.ir.ops.resizing import known_scales, scaled_size
+from graphwright.ir.ops.resizing import known_scales, named_axes, scaled_size
 from graphwright.ir.types import FLOAT32, FLOAT64
 
 _LINEAR_MODES = {3: "linear", 4: "bilinear", 5: "trilinear"}
 _SAMPLING_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 _PROBED_SIZE = 1 << 14
-"""The size on which roundings are compared, for an axis that grows by a whole factor."""
+"""The size on which roundings are compared, for an axis whose size varies."""
+_LARGEST_FACTOR = 64
+_SIZE_BLIND = ("asymmetric", "half_pixel", "tf_half_pixel_for_nn")
+"""The modes in which coordinates follow from the scale alone."""
 
 
 def _is_image_resize(node: Node) -> bool:
@@ -50,29 +54,49 @@ def _ratio(new: Dim, old: Dim) -> Any:
     return np.float32(quotient) if isinstance(quotient, int) else None
 
 
-def _rounds_alike(old: Dim, new: Dim, factor: Any, shift: float, attrs: dict[str, Any]) -> bool:
-    """Whether torch picks the same items. It multiplies by the inverse scale, where ONNX divides."""
-    if factor == 1:
-        return True
+def _is_plain(factor: Any) -> bool:
+    """Whether a scale is a small whole number, or one over a power of two."""
+    if factor is None:
+        return False
+    numerator, denominator = float(factor).as_integer_ratio()
+    return min(numerator, denominator) == 1 and numerator <= _LARGEST_FACTOR
+
+
+def _takes_scales(node: Node) -> bool:
+    """Whether torch is given ``scale_factor`` and not ``size``."""
+    is_nearest = node.attrs["mode"] == "nearest"
+    return node.inputs[2] is not None and (not is_nearest or all(map(_is_plain, _factors(node))))
+
+
+def _rounds_alike(node: Node, index: int, shift: float) -> bool:
+    """Whether torch, which multiplies where ONNX divides, picks the same items along an axis."""
+    old, new = node.inputs[0].shape[index], node.output.shape[index]
+    factor, transform = _factors(node)[index - 2], node.attrs["coordinate_transformation_mode"]
     if not (isinstance(old, int) and isinstance(new, int)):
-        if factor is None or not (factor.is_integer() and factor <= 64):
+        if node.inputs[2] is not None and not _takes_scales(node):
             return False
-        old, new = _PROBED_SIZE, _PROBED_SIZE * int(factor)
-    axis = Axis(0, np.float32(old), new, factor)
-    places = axis.coordinates(attrs["coordinate_transformation_mode"])
-    picked = (np.arange(new, dtype=FLOAT32) + shift) * (np.float32(old) / np.float32(new))
-    return np.array_equal(axis.nearest(places, attrs["nearest_mode"]), axis.indices(picked))
+        if not _is_plain(factor) or transform not in _SIZE_BLIND:
+            return bool(factor == 1)
+        old, new = _PROBED_SIZE, int(_PROBED_SIZE * factor)
+    axis = Axis(index, np.float32(old), new, factor)
+    step = 1 / factor if _takes_scales(node) else np.float32(old) / np.float32(new)
+    picked = axis.indices((np.arange(new, dtype=FLOAT32) + shift) * step)
+    wanted = axis.nearest(axis.coordinates(transform), node.attrs["nearest_mode"])
+    return np.array_equal(picked, wanted)
 
 
 def _nearest_mode(node: Node) -> str | None:
-    old, new = node.inputs[0].shape[2:], node.output.shape[2:]
-    transform = node.attrs["coordinate_transformation_mode"]
-    if transform == "align_corners" and not all(isinstance(size, int) for size in old):
-        return None
     for mode, shift in (("nearest", 0.0), ("nearest-exact", 0.5)):
-        if all(_rounds_alike(*axis, shift, node.attrs) for axis in zip(old, new, _factors(node))):
+        if all(_rounds_alike(node, index, shift) for index in range(2, node.output.rank)):
             return mode
     return None
+
+
+def _is_floored_to_size(node: Node) -> bool:
+    """Whether this is what torch exports for ``F.interpolate(x, size)``."""
+    keys = ("mode", "coordinate_transformation_mode", "nearest_mode")
+    is_floored = [node.attrs[key] for key in keys] == ["nearest", "asymmetric", "floor"]
+    return is_floored and node.inputs[3] is not None and _is_image_resize(node)
 
 
 def _scales_alike(old: Dim, new: Dim, factor: Any) -> bool:
@@ -91,7 +115,7 @@ def _may_collapse(node: Node) -> list[int]:
 def _blending_mode(node: Node) -> str | None:
     (x, _, scales, _), attrs = node.inputs, node.attrs
     transform, antialias = attrs["coordinate_transformation_mode"], attrs["antialias"]
-    if transform == "pytorch_half_pixel" and not _may_collapse(node):
+    if transform == "pytorch_half_pixel" and not (antialias and _may_collapse(node)):
         transform = "half_pixel"
     if transform != "half_pixel" and (transform != "align_corners" or antialias):
         return None
@@ -119,41 +143,36 @@ def _interpolation_mode(node: Node) -> str | None:
 class Resizing(Context):
     @staticmethod
     def supports_Resize(node: Node) -> bool:
-        return _interpolation_mode(node) is not None
+        return _interpolation_mode(node) is not None or _is_floored_to_size(node)
 
-    @staticmethod
-    def lower_Resize(node: Node) -> Value | None:
-        """pytorch_half_pixel is half_pixel, except that an axis of one new item takes the first."""
-        (x, _, _, sizes), attrs = node.inputs, node.attrs
-        if attrs["coordinate_transformation_mode"] != "pytorch_half_pixel" or attrs["antialias"]:
-            return None
-        if attrs["mode"] == "nearest" or not (sizes and sizes.dims and _is_image_resize(node)):
-            return None
-        if axes := _may_collapse(node):
-            ends = [x.shape[axis] * (node.output.shape[axis] - 1) + 1 for axis in axes]
-            x = op.Slice(x, [0] * len(axes), ends, axes)
-        plain = attrs | {"coordinate_transformation_mode": "half_pixel"}
-        return op.Resize(x, None, None, sizes, **plain)
+    def _new_size(self, axis: int) -> Expr:
+        x, _, scales, sizes = self.node.inputs
+        if isinstance(size := self.node.output.shape[axis], int):
+            return Literal(size)
+        if scales is not None:
+            scaled = scaled_size(dims.symbol("size"), _factors(self.node)[axis - 2])
+            assert scaled is not None
+            return size_expression(scaled, lambda _: self.size(x, axis))
+        named = named_axes(x, self.node.attrs["axes"])
+        return self.integers(sizes)[named.index(axis)] if axis in named else self.size(x, axis)
 
-    def emit_Resize(
-        self, x: Value, _: None, scales: Value | None, sizes: Value | None, **attrs: Any
-    ) -> Expr:
-        mode, factors = _interpolation_mode(self.node), _factors(self.node)
-        blends, extent = attrs["mode"] != "nearest", self.node.output.shape[2:]
-        if sizes is not None:
-            named = [axis % x.rank for axis in attrs["axes"] or range(x.rank)]
-            given = dict(zip(named, self.integers(sizes)))
-            spatial = range(2, x.rank)
-            target = {"size": tuple(given.get(axis) or self.size(x, axis) for axis in spatial)}
-        elif blends or all(factor.is_integer() for factor in factors):
-            plain = [int(factor) if factor.is_integer() else number(factor) for factor in factors]
-            target = {"scale_factor": per_axis(plain)}
+    def emit_Resize(self, x: Value, *_: Value | None, **attrs: Any) -> Expr:
+        node, y, blends = self.node, self.tensor(x), attrs["mode"] != "nearest"
+        new_size = cache(self._new_size)
+        target: dict[str, Any]
+        if _takes_scales(node):
+            factors = [int(f) if f.is_integer() else number(f) for f in _factors(node)]
+            target = {"scale_factor": per_axis(factors)}
         else:
-            whole = (self.size(x, axis) * int(factor) for axis, factor in enumerate(factors, 2))
-            target = {"size": tuple(n if isinstance(n, int) else w for n, w in zip(extent, whole))}
+            target = {"size": tuple(map(new_size, range(2, x.rank)))}
+        if (mode := _interpolation_mode(node)) is None:
+            return helpers.resize_nearest(y, target["size"])
+        if blends and attrs["coordinate_transformation_mode"] == "pytorch_half_pixel":
+            for axis in _may_collapse(node):
+                y = self.let(helpers.first_if_single(y, axis, new_size(axis)))
         aligns = attrs["coordinate_transformation_mode"] == "align_corners"
         return F.interpolate(
-            self.tensor(x),
+            y,
             **target,
             mode=mode,
             align_corners=aligns if blends else None,
@@ -183,7 +202,7 @@ class Resizing(Context):
 
     @staticmethod
     def supports_AffineGrid(node: Node) -> bool:
-        """With aligned corners, torch puts a lone item in the middle and ONNX at the start."""
+        """With aligned corners, torch puts a lone item in the middle, ONNX Runtime at the end."""
         spatial = node.output.shape[1:-1]
         has_corners = all(dims.at_least(size, 2) for size in spatial)
         return len(spatial) <= 3 and (has_corners or not node.attrs["align_corners"])

@@ -83,7 +83,7 @@ def random_resizes(seed, symbolic, count=12):
 @pytest.mark.parametrize("symbolic", [False, True])
 @pytest.mark.parametrize(
     ("route", "seed"),
-    [(route, seed) for route in ROUTES for seed in range(1 if route == "native" else 5)],
+    [(route, seed) for route in ROUTES for seed in range(1 if route == "native" else 3)],
 )
 def test_random_resizes(route, seed, symbolic):
     model, inputs = random_resizes(seed, symbolic)

@@ -105,6 +105,7 @@ def test_quantizers(cases, route):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_float8_rounding_and_stored_weights(cases, route):
+    """ONNX Runtime wrongly makes NaN of 61440 to 65535 in e5m2, so nothing here lies between."""
     edges = [
         0,
         1e-9,
@@ -118,11 +119,11 @@ def test_float8_rounding_and_stored_weights(cases, route):
         464,
         465,
         57344,
-        61440,
+        61439,
         1e9,
         np.nan,
     ]
-    spread = cases.reals(200) * 2.0 ** cases.random.integers(-18, 17, 200)
+    spread = cases.reals(200) * 2.0 ** cases.random.integers(-18, 14, 200)
     x = cases.given(np.concatenate([edges, np.negative(edges), spread]).astype(F32))
     for name in ("FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"):
         to = TensorProto.DataType.Value(name)
@@ -147,7 +148,7 @@ def test_integer_products(cases, route):
     image = cases.given(cases.codes(U8, 2, 4, 9, 8))
     for channels, window in [
         (4, {"pads": [1, 0, 2, 1], "strides": [2, 1], "dilations": [1, 2]}),
-        (4, {"auto_pad": "SAME_LOWER", "strides": [2, 2]}),
+        (4, {"auto_pad": "SAME_LOWER", "strides": [2, 4]}),
         (2, {"group": 2, "pads": [1, 1, 1, 1]}),
         (1, {"group": 4, "pads": [1, 1, 1, 1]}),
     ]:
@@ -170,7 +171,7 @@ def test_onnxruntime_qlinear_ops(cases, route):
     x, out = quantised(2, 4, 5, 6), (F32(0.037), U8(100))
     check("QLinearAdd", *x, *quantised(6), *out)
     check("QLinearMul", *x, *quantised(5, 1), *out)
-    check("QLinearSigmoid", x[0], x[1], "", F32(0.004))
+    check("QLinearSigmoid", x[0], x[1], "", F32(0.004), "")
     check("QLinearLeakyRelu", *x, *out, alpha=0.3)
     for opset in (11, 13):
         check("QLinearSoftmax", *x, F32(1 / 256), U8(0), axis=2, opset=opset)
@@ -211,7 +212,8 @@ def test_onnxruntime_block_weights(cases, route):
             cases.check("MatMulNBits", a, cases.given(b), scales, cases.given(zeros), **attrs)
             cases.check("MatMulNBits", a, b, scales, cases.reals(5, 3), **attrs)
             groups = cases.random.integers(0, 3, 40, np.int32)
-            cases.check("MatMulNBits", a, b, scales, zeros, groups, **attrs)
+            # Given groups, ONNX Runtime ignores packed zero points.
+            cases.check("MatMulNBits", a, b, scales, cases.reals(5, 3), groups, **attrs)
     indices, scales = cases.given(np.array([[3, -1], [0, 3]])), cases.scales(6, 3)
     attrs = {"block_size": 16, "domain": MS}
     for dtype in (ml_dtypes.int4, ml_dtypes.uint4):

@@ -95,10 +95,11 @@ def _checked_shape(
     x: Value, scale: Value, zero_point: Value | None, *, axis: int, block_size: int, **_: Any
 ) -> Any:
     for factor in (scale, zero_point):
-        if factor is not None and factor.has_rank and factor.rank == 1 and not block_size:
-            if isinstance(factor.shape[0], int) and not is_single(factor):
-                size = x.shape[guards.axis_index(axis, x.rank)]
-                guards.same(factor.shape[0], size, "the number of scales or zero points")
+        if factor is None or block_size or not factor.has_rank or factor.rank != 1:
+            continue
+        if isinstance(factor.shape[0], int) and not is_single(factor):
+            size = x.shape[guards.axis_index(axis, x.rank)]
+            guards.same(factor.shape[0], size, "the number of scales or zero points")
     return x.shape
 
 

@@ -56,6 +56,23 @@ def conv(node: Node, call: Call, opset: int) -> Rebuild | None:
     return None
 
 
+@adapter("ConvInteger", "QLinearConv")
+def integer_conv(node: Node, call: Call, opset: int) -> Rebuild | None:
+    (x, *others), attrs = node.inputs, node.attrs
+    weight, zero_point = others[0 if node.kind == "ConvInteger" else 2], others[1]
+    if weight.has_rank and _needs_explicit_same(weight.shape[2:], attrs):
+        pads = window_pads(x.shape[2:], weight.shape[2:], attrs)
+
+        def rebuild() -> Value:
+            fill = zero_point and op.Reshape(zero_point, [])
+            return bind(node.kind, _padded(x, pads, fill), *others, **_unpadded(attrs))
+
+        return rebuild
+    _drop_neutral(call)
+    _state_kernel(call, weight)
+    return None
+
+
 @adapter("ConvTranspose")
 def conv_transpose(node: Node, call: Call, opset: int) -> Rebuild | None:
     attrs = node.attrs

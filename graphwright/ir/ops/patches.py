@@ -174,7 +174,8 @@ def col2im(
     sizes, kernel = as_dims(image_shape), as_dims(block_shape)
     count = len(sizes)
     guards.same(len(kernel), count, "the length of block_shape")
-    attrs = windows.complete_window(count, dict(strides=strides, dilations=dilations, pads=pads))
+    given = {"strides": strides, "dilations": dilations, "pads": pads}
+    attrs = windows.complete_window(count, given)
     blocks = windows.window_counts(sizes, kernel, attrs | {"auto_pad": "NOTSET"})
     batch, rows, columns = windows.input_shape(x, 1)
     width, before = dims.product(kernel), attrs["pads"][:count]

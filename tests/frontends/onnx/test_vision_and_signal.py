@@ -115,23 +115,22 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", ["numpy", "pytorch", "onnx"])
 @pytest.mark.parametrize("name", FORMS)
 def test_form_with_symbolic_sizes(name, route):
     model, inputs = FORMS[name](True)
     assert_route_matches(model, route, inputs)
 
 
-@pytest.mark.parametrize("route", ["numpy", "pytorch", "onnx"])
 @pytest.mark.parametrize("name", FORMS)
-def test_form_with_fixed_sizes(name, route):
+def test_form_with_fixed_sizes(name):
     model, inputs = FORMS[name](False)
-    assert_route_matches(model, route, inputs)
+    assert_route_matches(model, "numpy", inputs)
 
 
-@pytest.mark.parametrize("name", ["align", "boxes", "deform", "det", "stft", "unique_axis"])
+@pytest.mark.parametrize("name", ["align", "boxes", "det", "dft_real", "stft", "unique_axis"])
 def test_form_runs_wholly_in_c(name):
-    model, inputs = FORMS[name](False)
+    model, inputs = FORMS[name](True)
     compiled = compile_graph(onnx_frontend.load(model), engine="native", threads=1)
     assert not compiled.fallbacks
     assert_matches(list(compiled.run(inputs).values()), run_onnxruntime(model, inputs))

@@ -138,6 +138,14 @@ def test_upsampling_stays_one_node_in_every_opset(opset, tmp_path):
     assert b"Gather" not in (tmp_path / "y.onnx").read_bytes()
 
 
+@pytest.mark.parametrize("antialias", [0, 1])
+@pytest.mark.parametrize("scales", [(1.1, 1.1), (1.1, 2), (2, 1.1)])
+def test_scale_that_changes_no_size(scales, antialias):
+    inputs = image(1, 2, 5, 6)
+    model = resize_model(inputs, [1, 1, *scales], mode="linear", antialias=antialias)
+    assert_route_matches(model, "numpy", inputs)
+
+
 def test_whole_scales_keep_sizes_exact():
     graph = load(resize_model(image(1, 2, 3, 4), [1, 1, 2, 0.5], symbolic=True))
     batch, channels, height, width = graph.inputs[0].shape

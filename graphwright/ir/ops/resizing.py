@@ -157,7 +157,10 @@ def _changed_axes(
 
 
 def _keep_unless_resized(changed: list[Axis]) -> None:
-    """Scales too close to one to change any size change no item, in ONNX Runtime and in torch."""
+    """Scales too close to one to change any size change no item, as in ONNX Runtime.
+
+    When it antialiases, that holds for each axis alone.
+    """
     if not all(isinstance(axis.scale, Value) or 1 < axis.scale < 2 for axis in changed):
         return
     same = [compute("Equal", converted(axis.count, FLOAT32), axis.old) for axis in changed]
@@ -200,7 +203,8 @@ def resize(
     """Unused operands are absent, not empty. Integers are truncated, unless antialiased."""
     changed = _changed_axes(x, roi, scales, sizes, axes, keep_aspect_ratio_policy)
     if roi is None and (scales is not None or keep_aspect_ratio_policy != "stretch"):
-        _keep_unless_resized(changed)
+        for group in [[axis] for axis in changed] if antialias else [changed]:
+            _keep_unless_resized(group)
     is_wide = x.dtype == FLOAT64 or (x.dtype.kind in "iu" and x.dtype.itemsize > 2)
     y = x if mode == "nearest" or not changed else cast(x, FLOAT64 if is_wide else FLOAT32)
     inside = []

@@ -79,7 +79,8 @@ def _diagonals(factor: Factor) -> Factor:
         if len(same) == 1:
             continue
         rest = [axis for axis in range(x.rank) if axis not in same]
-        size, stride = x.shape[same[0]], 1
+        size = x.shape[same[0]]
+        stride: Dim = 1
         for axis in same[1:]:
             guards.same(x.shape[axis], size, f"the size of the repeated axis {label}")
             stride = stride * size + 1

@@ -1,9 +1,10 @@
-"""Run the conformance suite, print what does not pass, and count."""
+"""Run the conformance suite, print what does not pass, and count. A surprise exits with 1."""
 
 import argparse
 import re
 from collections import Counter
 
+from tests.conformance.known_failures import expected_status
 from tests.conformance.suite import judge, load_cases
 from tests.support.routes import ROUTES
 
@@ -15,11 +16,13 @@ def main():
     parser.add_argument("-v", action="store_true", help="print whole messages")
     options = parser.parse_args()
     cases = [case for name, case in load_cases().items() if re.search(options.k, name)]
+    surprised = False
     for route in options.routes or ROUTES:
         counts = Counter()
         for case in cases:
             outcome = judge(case, route)
             counts[outcome.status] += 1
+            surprised |= outcome.status not in ("skipped", expected_status(case.name, route))
             if outcome.fallbacks:
                 counts["passed with NumPy"] += 1
                 print(f"{route} fallback {case.name}: {', '.join(outcome.fallbacks[:3])}")
@@ -28,6 +31,7 @@ def main():
                 print(f"{route} {outcome.status} {case.name}: {detail}", flush=True)
         total = len(cases) - counts.pop("skipped", 0)
         print(f"{route}: {total} cases,", ", ".join(f"{n} {what}" for what, n in counts.items()))
+    return int(surprised)
 
 
-main()
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""What the torch API is built on: dtypes, the strided tensor, tracing, and lowering to IR ops."""

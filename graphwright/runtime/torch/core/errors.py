@@ -18,6 +18,14 @@ class TorchIndexError(GraphwrightError, IndexError):
     """An index or an axis is out of range."""
 
 
+class TorchValueError(GraphwrightError, ValueError):
+    """An argument has a value that torch refuses with a ValueError."""
+
+
+class TorchTypeError(GraphwrightError, TypeError):
+    """An argument is of a kind that torch refuses with a TypeError."""
+
+
 class MissingError(UnsupportedError, AttributeError):
     """torch has this name, perhaps, but this runtime does not."""
 

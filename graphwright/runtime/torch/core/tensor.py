@@ -177,7 +177,9 @@ class Tensor:
     @property
     def numpy_dtype(self) -> DType:
         storage = self._storage
-        return storage.value.dtype if isinstance(storage, TracedStorage) else storage.dtype
+        if not isinstance(storage, TracedStorage):
+            return storage.dtype
+        return (storage.value if self._replayed is None else self._replayed[1]).dtype
 
     @property
     def dtype(self) -> dtypes.dtype:

@@ -22,6 +22,8 @@ class TracedStorage:
 
     value: Value
     stored: bool = False
+    order: tuple[int, ...] | None = None
+    """The axes of the value as memory would hold them, from the outermost in, if not in turn."""
 
 
 @dataclass

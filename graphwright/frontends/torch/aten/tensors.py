@@ -1,0 +1,202 @@
+"""Views, copies, indexing and creation, where ATen's form differs from the Python API's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from graphwright.errors import UnsupportedError
+from graphwright.frontends.torch.registry import copied, current_node, lowers
+from graphwright.ir import op
+from graphwright.runtime import torch as api
+from graphwright.runtime.torch import Tensor
+from graphwright.runtime.torch.core.layout import Layout
+from graphwright.runtime.torch.core.tensor import Step
+
+_ANY_SIZE = 7
+"""Stands for a size that depends on the data, where only the pattern of strides matters."""
+_NO_END = 2**62
+
+lowers("clone", "lift_fresh_copy")(copied)
+
+
+@lowers("alias", "detach", "lift_fresh", "positive", "resolve_conj", "resolve_neg")
+def _same(x: Tensor) -> Tensor:
+    return x
+
+
+def _example(node: Any) -> Any:
+    """A tensor with no data and the sizes and strides that an FX node had in torch."""
+
+    def hints(sizes: Sequence[Any]) -> list[int]:
+        known = (size if isinstance(size, int) else size.node.hint for size in sizes)
+        return [_ANY_SIZE if size is None else size for size in known]
+
+    fake = node.meta["val"]
+    return torch.empty_strided(hints(fake.shape), hints(fake.stride()), device="meta")
+
+
+def _view_of(x: Tensor, reshaped: Tensor) -> Tensor:
+    """A view of ``x`` with the shape of ``reshaped``. Torch's strides allow it, if ours do not."""
+    shape = list(reshaped.dims)
+    step = Step(
+        lambda base: op.Reshape(base, shape), lambda base, new: op.Reshape(new, list(base.shape))
+    )
+    return x.viewed(lambda _: Layout.dense(shape), step)
+
+
+@lowers("view.default", "_unsafe_view")
+def _view(x: Tensor, size: Sequence[Any]) -> Tensor:
+    return _view_of(x, api.reshape(copied(x), size))
+
+
+@lowers("view_as")
+def _view_as(x: Tensor, other: Tensor) -> Tensor:
+    return _view(x, other.shape)
+
+
+@lowers("unflatten")
+def _unflatten(x: Tensor, dim: int, sizes: Sequence[Any]) -> Tensor:
+    return _view_of(x, api.unflatten(copied(x), dim, sizes))
+
+
+def _view_if_torch_can(x: Tensor, reshaped: Tensor) -> Tensor:
+    """Later writes reach ``x`` just when they do in torch, whose strides may differ from ours."""
+    node = current_node.get()
+    source = _example(node.args[0])
+    try:
+        source.is_contiguous() or source.view(_example(node).shape)
+    except RuntimeError:
+        return reshaped
+    return _view_of(x, reshaped)
+
+
+@lowers("reshape")
+def _reshape(x: Tensor, shape: Sequence[Any]) -> Tensor:
+    return _view_if_torch_can(x, api.reshape(copied(x), shape))
+
+
+@lowers("reshape_as")
+def _reshape_as(x: Tensor, other: Tensor) -> Tensor:
+    return _reshape(x, other.shape)
+
+
+@lowers("flatten")
+def _flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    return _view_if_torch_can(x, api.flatten(copied(x), start_dim, end_dim))
+
+
+@lowers("contiguous")
+def _contiguous(x: Tensor) -> Tensor:
+    node = current_node.get()
+    return x if _example(node.args[0]).stride() == _example(node).stride() else copied(x)
+
+
+@lowers("as_strided")
+def _as_strided(x: Tensor, size: Any, stride: Any, storage_offset: Any = None) -> Tensor:
+    source = _example(current_node.get().args[0])
+    if not (source.is_contiguous() and x.is_contiguous()):
+        raise UnsupportedError("as_strided needs a contiguous tensor")
+    return x.as_strided(size, stride, storage_offset)
+
+
+@lowers("to.dtype")
+def _to_dtype(x: Tensor, dtype: Any, non_blocking: bool = False, copy: bool = False) -> Tensor:
+    result = x if dtype is None else x.to(dtype)
+    return copied(result) if copy else result
+
+
+@lowers("to.dtype_layout")
+def _to_dtype_layout(x: Tensor, dtype: Any = None, copy: bool = False) -> Tensor:
+    return _to_dtype(x, dtype, copy=copy)
+
+
+@lowers("to.device")
+def _to_device(x: Tensor, device: Any, *arguments: Any) -> Tensor:
+    return _to_dtype(x, *arguments)
+
+
+@lowers("to.other", "type_as")
+def _to_other(x: Tensor, other: Tensor, *arguments: Any) -> Tensor:
+    return _to_dtype(x, other.dtype, *arguments)
+
+
+@lowers("_to_copy", "prims::convert_element_type")
+def _to_copy(x: Tensor, dtype: Any = None) -> Tensor:
+    return _to_dtype(x, dtype, copy=True)
+
+
+@lowers("copy")
+def _copy(x: Tensor, source: Any, non_blocking: bool = False) -> Tensor:
+    if not isinstance(source, Tensor):
+        return api.full_like(x, source)
+    return copied(source.to(x.dtype).expand(x.shape))
+
+
+lowers("fill")(_copy)
+lowers("zero")(lambda x: api.zeros_like(x))
+lowers("numpy_T")(lambda x: x.permute(list(reversed(range(x.ndim)))))
+lowers("mT")(lambda x: x.transpose(-2, -1))
+lowers("broadcast_tensors")(lambda tensors: api.broadcast_tensors(*tensors))
+lowers("meshgrid")(lambda tensors, indexing="ij": api.meshgrid(*tensors, indexing=indexing))
+
+
+@lowers("scalar_tensor")
+def _scalar_tensor(number: Any, dtype: Any = None) -> Tensor:
+    return api.full((), number, dtype=dtype or api.float32)
+
+
+@lowers("empty_strided", "empty_permuted")
+def _empty(size: Sequence[Any], arrangement: Any, dtype: Any = None) -> Tensor:
+    return api.zeros(size, dtype=dtype)
+
+
+def _along(x: Tensor, dim: int, index: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * (dim % x.ndim), index)
+
+
+@lowers("slice")
+def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Tensor:
+    end = None if isinstance(end, int) and end >= _NO_END else end
+    return x[_along(x, dim, slice(start, end, step))]
+
+
+@lowers("slice_scatter")
+def _slice_scatter(x: Tensor, source: Tensor, *where: Any, **keywords: Any) -> Tensor:
+    result = copied(x)
+    _slice(result, *where, **keywords).write(source.to(x.dtype))
+    return result
+
+
+@lowers("select_scatter")
+def _select_scatter(x: Tensor, source: Tensor, dim: int, index: Any) -> Tensor:
+    result = copied(x)
+    result.select(dim, index).write(source.to(x.dtype))
+    return result
+
+
+@lowers("diagonal_scatter")
+def _diagonal_scatter(x: Tensor, source: Tensor, *where: int) -> Tensor:
+    result = copied(x)
+    result.diagonal(*where).write(source.to(x.dtype))
+    return result
+
+
+def _subscript(indices: Sequence[Tensor | None]) -> tuple[Any, ...]:
+    return tuple(slice(None) if index is None else index for index in indices)
+
+
+@lowers("index.Tensor", "_unsafe_index")
+def _index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    return copied(x[_subscript(indices)])
+
+
+@lowers("index_put", "_unsafe_index_put")
+def _index_put(x: Tensor, indices: Any, values: Tensor, accumulate: bool = False) -> Tensor:
+    result = copied(x)
+    if accumulate:
+        return result.index_put_(_subscript(indices), values, accumulate=True)
+    result[_subscript(indices)] = values
+    return result

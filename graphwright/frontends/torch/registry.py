@@ -1,0 +1,87 @@
+"""How each op of an exported program is lowered onto graphwright's torch API.
+
+A lowering takes the op's arguments, with our tensors and numbers in place of torch's. Ops are
+named as ``"add"``, ``"add.Scalar"`` or ``"namespace::name"``; a name with no overload covers all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import torch
+
+from graphwright.runtime.torch import Tensor
+
+Lowering = Callable[..., Any]
+F = TypeVar("F", bound=Lowering)
+
+EXPORT_CONTEXTS: list[Callable[[Any], AbstractContextManager[Any]]] = []
+current_node: ContextVar[Any] = ContextVar("current_node")
+"""The FX node that is being lowered, for what only torch's own fake tensors can tell."""
+
+_LOWERINGS: dict[Any, Lowering] = {}
+
+
+def lowers(*ops: Any) -> Callable[[F], F]:
+    """Register a lowering for ops, given by name, or for Python functions that FX calls."""
+
+    def register(function: F) -> F:
+        _LOWERINGS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def around_export(context: F) -> F:
+    """Register a context manager, which takes the module, to be active while torch exports it."""
+    EXPORT_CONTEXTS.append(context)
+    return context
+
+
+def op_name(target: Any) -> str:
+    """How messages refer to the target of an FX node."""
+    return str(target) if hasattr(target, "_schema") else getattr(target, "__name__", str(target))
+
+
+def find(target: Any) -> Lowering | None:
+    """The lowering for the target of an FX node, if there is one."""
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return _LOWERINGS.get(f"higher_order::{target.name()}")
+    if not isinstance(target, torch._ops.OpOverload):
+        return _LOWERINGS.get(target)
+    schema = target._schema
+    name = schema.name.removeprefix("aten::")
+
+    def named(base: str) -> Lowering | None:
+        return _LOWERINGS.get(f"{base}.{schema.overload_name or 'default'}", _LOWERINGS.get(base))
+
+    if any(argument.is_out for argument in schema.arguments):
+        return None
+    if direct := named(name):
+        return direct
+    if name.startswith("__i") and (pure := named(name.replace("__i", "__", 1))):
+        return _in_place(pure)
+    if name.endswith("_") and (pure := named(name[:-1])):
+        # After an op such as transpose_, FX refers to the tensor by that op's result.
+        return pure if torch.Tag.inplace_view in target.tags else _in_place(pure)
+    if name.endswith("_copy") and (view := named(name.removesuffix("_copy"))):
+        return lambda *arguments, **keywords: copied(view(*arguments, **keywords))
+    return None
+
+
+def copied(result: Any) -> Any:
+    """A tensor, or each of several, in a storage of its own."""
+    if isinstance(result, Tensor):
+        return Tensor.from_value(result.value)
+    return [copied(item) for item in result]
+
+
+def _in_place(pure: Lowering) -> Lowering:
+    def lowering(x: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+        result = pure(x, *arguments, **keywords)
+        return x if result is x else x.write(result.to(x.dtype))
+
+    return lowering

@@ -1,0 +1,30 @@
+"""Real torch's dtypes and tensors as NumPy's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from graphwright.errors import UnsupportedError
+from graphwright.ir.types import BFLOAT16, Array, DType
+from graphwright.runtime.torch.core.dtypes import DTYPES
+
+_DTYPES = {getattr(torch, dtype.name): dtype for dtype in DTYPES}
+
+
+def numpy_dtype(dtype: Any) -> DType:
+    if dtype not in _DTYPES:
+        raise UnsupportedError(f"graphwright has no tensors of {dtype}")
+    return _DTYPES[dtype]
+
+
+def shared_array(tensor: Any, name: str) -> Array:
+    """The items of a tensor, on its own memory if that is the CPU's."""
+    if tensor.is_meta or tensor.layout != torch.strided:
+        what = "has no data: it is on the meta device" if tensor.is_meta else "is sparse"
+        raise UnsupportedError(f"the weight {name} {what}")
+    tensor = tensor.detach().cpu()
+    if numpy_dtype(tensor.dtype) == BFLOAT16:
+        return tensor.view(torch.int16).numpy().view(BFLOAT16)
+    return tensor.numpy()

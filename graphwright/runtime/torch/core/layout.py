@@ -43,19 +43,34 @@ class Layout:
     @property
     def order(self) -> tuple[int, ...]:
         """The axes from the outermost in, as torch sorts them: a stride of 0 decides nothing."""
-        shape, strides = _typical(self.shape), _typical(self.strides)
-        inward = list(reversed(range(len(shape))))
-        for start in range(1, len(inward)):
-            moving = start
-            for place in reversed(range(start)):
-                a, b = inward[place], inward[moving]
-                if 0 in (strides[a], strides[b]):
-                    continue
-                if (strides[a], shape[a]) > (strides[b], shape[b]):
-                    inward[place], inward[moving], moving = b, a, place
-                elif strides[a] < strides[b]:
-                    break
-        return tuple(reversed(inward))
+        return tuple(stride_order(self.shape, [self]))
+
+
+def stride_order(shape: Sequence[Dim], layouts: Sequence[Layout]) -> list[int]:
+    """The axes of a result from the outermost in. The first operand with an opinion decides."""
+    rank, sizes = len(shape), _typical(tuple(shape))
+    operands = []
+    for layout in layouts:
+        absent = rank - len(layout.shape)
+        own = zip(layout.shape, _typical(layout.strides), shape[absent:])
+        operands.append([0] * absent + [0 if n == 1 != full else s for n, s, full in own])
+
+    def is_outside(a: int, b: int) -> bool | None:
+        for strides in operands:
+            if strides[a] and strides[b] and (strides[a] != strides[b] or sizes[a] > sizes[b]):
+                return bool(strides[a] >= strides[b])
+        return None
+
+    order = list(reversed(range(rank)))
+    for start in range(1, rank):
+        moving = start
+        for inner in reversed(range(start)):
+            verdict = is_outside(order[inner], order[moving])
+            if verdict:
+                order[inner], order[moving], moving = order[moving], order[inner], inner
+            elif verdict is not None:
+                break
+    return order[::-1]
 
 
 def _typical(sizes: Shape) -> list[Any]:

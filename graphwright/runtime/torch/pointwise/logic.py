@@ -56,7 +56,9 @@ def _bits(x: Value) -> Value:
 
 
 def _bitwise(on_bools: Binary, on_integers: Binary, name: str) -> Function:
-    return _promoting(lambda a, b: (on_bools if a.dtype == BOOL else on_integers)(_bits(a), b), name)
+    return _promoting(
+        lambda a, b: (on_bools if a.dtype == BOOL else on_integers)(_bits(a), b), name
+    )
 
 
 def _shift(direction: str, name: str) -> Function:

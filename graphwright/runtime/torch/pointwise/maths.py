@@ -119,9 +119,12 @@ def frac(input: Value) -> Value:
     return input - truncated(require_float(input, "frac"))
 
 
-@pointwise("abs", "absolute")
-def abs(input: Value) -> Value:
-    return op.Abs(refuse_bool(input, "abs"))
+pointwise("abs", "absolute")(lambda input: op.Abs(refuse_bool(input, "abs")))
+
+
+def abs(input: Any) -> Any:
+    """Through the method, which complex tensors have too."""
+    return input.abs()
 
 
 @pointwise("sign", "sgn")

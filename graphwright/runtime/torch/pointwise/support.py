@@ -8,51 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.ir import Value, dims, op
+from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, HALVES, DType, is_float
 from graphwright.runtime.torch.core.dtypes import category
 from graphwright.runtime.torch.core.errors import TorchError
-from graphwright.runtime.torch.core.layout import Layout
+from graphwright.runtime.torch.core.layout import Layout, stride_order
 from graphwright.runtime.torch.core.lowering import lowered, promote, result_type
 from graphwright.runtime.torch.core.tensor import Tensor, method
 from graphwright.runtime.torch.core.tracing import TracedStorage
 
 Function = Callable[..., Any]
-
-_TYPICAL_SIZE = 1000
-"""Stands for each symbol when strides are compared."""
-
-
-def _typical(size: dims.Dim) -> Any:
-    return dims.substitute(size, dict.fromkeys(dims.symbols(size), _TYPICAL_SIZE))
-
-
-def stride_order(shape: Sequence[dims.Dim], layouts: Sequence[Layout]) -> list[int]:
-    """The axes of a result from the outermost in. The first operand with an opinion decides."""
-    rank, sizes = len(shape), [_typical(size) for size in shape]
-    operands = []
-    for layout in layouts:
-        absent = rank - len(layout.shape)
-        own = zip(layout.shape, layout.strides, shape[absent:])
-        operands.append([0] * absent + [0 if n == 1 != full else _typical(s) for n, s, full in own])
-
-    def is_outside(a: int, b: int) -> bool | None:
-        for strides in operands:
-            if strides[a] and strides[b] and (strides[a] != strides[b] or sizes[a] > sizes[b]):
-                return bool(strides[a] >= strides[b])
-        return None
-
-    order = list(reversed(range(rank)))
-    for start in range(1, rank):
-        moving = start
-        for inner in reversed(range(start)):
-            verdict = is_outside(order[inner], order[moving])
-            if verdict:
-                order[inner], order[moving], moving = order[moving], order[inner], inner
-            elif verdict is not None:
-                break
-    return order[::-1]
 
 
 def ordered_like(result: Tensor, operands: Sequence[Any]) -> Tensor:
@@ -60,10 +26,14 @@ def ordered_like(result: Tensor, operands: Sequence[Any]) -> Tensor:
     layouts = [x.layout_ for x in operands if isinstance(x, Tensor)]
     if all(layout.is_contiguous for layout in layouts):
         return result
-    order = stride_order(result.dims, layouts)
+    return in_order(result, stride_order(result.dims, layouts))
+
+
+def in_order(result: Tensor, order: Sequence[int]) -> Tensor:
+    """A new ``result`` whose axes lie in ``order``, from the outermost in."""
     layout = Layout.dense(result.dims, order)
     if result.is_traced:
-        return Tensor.on(TracedStorage(result.value), layout)
+        return Tensor.on(TracedStorage(result.value, order=tuple(order)), layout)
     return Tensor.on(np.ascontiguousarray(result.array.transpose(order)).reshape(-1), layout)
 
 

@@ -117,7 +117,7 @@ class Tensor:
     @property
     def value(self) -> Value:
         """The tensor as it is now, in the current graph."""
-        storage = self._traced_storage()
+        storage = self.traced_storage
         if not self._steps or not self.is_traced:
             return storage.value
         cached = self._replayed
@@ -125,12 +125,14 @@ class Tensor:
             cached = self._replayed = storage.value, _replay(self._steps, storage.value)
         return cached[1]
 
-    def _traced_storage(self) -> TracedStorage:
+    @property
+    def traced_storage(self) -> TracedStorage:
+        """The storage in the active trace, to which an eager tensor is a constant."""
         trace = tracing.active()
         if trace is None:
             raise TorchError("a traced tensor is used after its trace has ended")
         if isinstance(self._storage, TracedStorage):
-            return self._storage
+            return self._storage.checked()
         identity = self.identity
         if identity not in trace.lifted:
             name, role = trace.weights.get(identity, ("", Role.LITERAL))
@@ -145,7 +147,7 @@ class Tensor:
         """
         if tracing.active() is None:
             return Tensor.on(self._storage, restride(None))
-        storage, value = self._traced_storage(), step.replay(self.value)
+        storage, value = self.traced_storage, step.replay(self.value)
         view = Tensor.on(storage, restride(value.shape))
         view._steps, view._replayed = (*self._steps, step), (storage.value, value)
         return view
@@ -153,7 +155,8 @@ class Tensor:
     def write(self, source: Tensor) -> Self:
         """Replace the items by those of ``source``, which has this shape and dtype."""
         layout = self._layout
-        if any(s == 0 and n not in (0, 1) for n, s in zip(layout.shape, layout.strides)):
+        repeats = any(s == 0 and n != 1 for n, s in zip(layout.shape, layout.strides))
+        if repeats and 0 not in layout.shape:
             raise TorchError("several items of the written-to tensor share one place: clone it")
         trace = tracing.active()
         if trace is None:
@@ -161,9 +164,8 @@ class Tensor:
                 raise TorchError("the tensor is on read-only memory: clone it before writing")
             self.array[...] = source.array
             return self
-        storage, new = self._traced_storage(), source.value
-        if storage.stored:
-            raise unsupported("this changes the model's own state, which a graph cannot keep")
+        storage, new = self.traced_storage, source.value
+        storage.prepare_write()
         trace.writes.append((storage, storage.value))
         storage.value = _restore(self._steps, storage.value, new)
         self._replayed = storage.value, new

@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphwright.ir import Graph, Origin, Role, Scope, Value, building
+from graphwright.ir import Graph, Origin, Role, Scope, Value, building, dims
 from graphwright.ir.builder import current
+from graphwright.runtime.torch.core.errors import unsupported
 
 
 @dataclass(eq=False)
@@ -22,6 +23,33 @@ class TracedStorage:
 
     value: Value
     stored: bool = False
+    born: int = field(default_factory=dims.watermark)
+    entangled: list[TracedStorage] = field(default_factory=list, repr=False)
+    """Storages that are this one in some runs, depending on control flow."""
+    is_uncertain: bool = False
+
+    def entangle(self, other: TracedStorage) -> None:
+        self.entangled.append(other)
+        other.entangled.append(self)
+
+    def prepare_write(self) -> None:
+        """Refuse to change a weight, and give up the values that a write may or may not change."""
+        reached, pending = {self}, [self]
+        while pending:
+            storage = pending.pop()
+            if storage.stored:
+                raise unsupported("this changes the model's own state, which a graph cannot keep")
+            storage.is_uncertain |= storage is not self
+            pending += set(storage.entangled) - reached
+            reached.update(storage.entangled)
+
+    def checked(self) -> TracedStorage:
+        if self.is_uncertain:
+            raise unsupported(
+                "whether an earlier in-place write changed this tensor depends on the data: "
+                "write to a clone"
+            )
+        return self
     order: tuple[int, ...] | None = None
     """The axes of the value as memory would hold them, from the outermost in, if not in turn."""
 

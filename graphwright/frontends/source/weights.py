@@ -1,0 +1,20 @@
+"""The stand-in for the safetensors package."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import SimpleNamespace
+
+from graphwright.frontends.safetensors import read_safetensors
+from graphwright.runtime.torch import Tensor
+
+
+def load_file(filename: Path | str, device: object = "cpu") -> dict[str, Tensor]:
+    """The tensors of a file, mapped into memory."""
+    return {key: Tensor.from_array(x) for key, x in read_safetensors(Path(filename)).items()}
+
+
+SAFETENSORS = SimpleNamespace(
+    __name__="graphwright.runtime.safetensors",
+    torch=SimpleNamespace(__name__="graphwright.runtime.safetensors.torch", load_file=load_file),
+)

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphwright.ir import Value, op
 from graphwright.ir.types import BOOL, INT64, DType, is_float
-from graphwright.runtime.torch.basics.copies import copy_, detach, fill_, fit, to
+from graphwright.runtime.torch.basics.copies import copy_, detach, fit, to
 from graphwright.runtime.torch.core.errors import TorchIndexError, TorchTypeError
 from graphwright.runtime.torch.core.lowering import lowered
 from graphwright.runtime.torch.core.numbers import Symbolic
@@ -26,9 +26,9 @@ _LONGEST_LIST_AS_TUPLE = 31
 def _entries(key: Any) -> list[Any]:
     """The subscript's entries. As in torch, a short list of more than numbers is like a tuple."""
     nested = Tensor | Sequence | np.ndarray | slice
-    if isinstance(key, list) and len(key) <= _LONGEST_LIST_AS_TUPLE:
-        if any(entry is None or entry is ... or isinstance(entry, nested) for entry in key):
-            key = tuple(key)
+    is_short = isinstance(key, list) and len(key) <= _LONGEST_LIST_AS_TUPLE
+    if is_short and any(each is None or each is ... or isinstance(each, nested) for each in key):
+        key = tuple(key)
     return [_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
 
 
@@ -129,4 +129,4 @@ def _set(self: Tensor, key: Any, value: Any) -> None:
     elif isinstance(value, Tensor) and value.ndim:
         copy_(view, squeeze(value, range(max(value.ndim - view.ndim, 0))))
     else:
-        fill_(view, value)
+        copy_(view, value)

@@ -37,8 +37,8 @@ class Generator:
         return self
 
 
-_default = Generator()
-manual_seed = _default.manual_seed
+default_generator = Generator()
+manual_seed = default_generator.manual_seed
 
 
 @lowered
@@ -56,7 +56,7 @@ def _draw(is_normal: bool, *size: Any, generator: Generator | None = None, **opt
     elif is_meta(options):
         return zeros(sizes, **options)
     else:
-        stream = (generator or _default).stream
+        stream = (generator or default_generator).stream
         drawn = dense((stream.standard_normal if is_normal else stream.random)(sizes, wide))
     if dtype != wide and not is_normal:
         # Rounding to half precision must not reach 1.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import BOOL, is_float
@@ -66,6 +68,14 @@ def mul(input: Any, other: Any) -> Value:
     return arithmetic(_times, input, other)
 
 
+def _require_divisor(input: Any, other: Any) -> None:
+    """Integer division by zero has no result. It is caught wherever the divisor is known."""
+    known = other.data if isinstance(other, Value) else other
+    is_zero = not known.all() if isinstance(known, np.ndarray) else is_number(known, 0)
+    if is_zero and not is_float(result_type(input, other)):
+        raise TorchError("integer division by zero")
+
+
 def _floored(a: Value, b: Value) -> Value:
     """Python's ``//``. The rounded quotient of floats can be a whole number too high."""
     if not is_float(refuse_bool(a, "floor division").dtype):
@@ -84,6 +94,7 @@ def truncated(x: Value) -> Value:
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Value:
     if rounding_mode is None:
         return arithmetic(op.Div, input, other, floating=True)
+    _require_divisor(input, other)
     if rounding_mode == "floor":
         return arithmetic(_floored, input, other)
     if rounding_mode == "trunc":
@@ -93,17 +104,20 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Value:
 
 @pointwise()
 def floor_divide(input: Any, other: Any) -> Value:
+    _require_divisor(input, other)
     return arithmetic(_floored, input, other)
 
 
 @pointwise()
 def remainder(input: Any, other: Any) -> Value:
+    _require_divisor(input, other)
     a, b = promote(input, other)
     return op.Mod(refuse_bool(a, "remainder"), b)
 
 
 @pointwise()
 def fmod(input: Any, other: Any) -> Value:
+    _require_divisor(input, other)
     a, b = promote(input, other)
     return op.Mod(refuse_bool(a, "fmod"), b, fmod=True)
 
@@ -111,11 +125,9 @@ def fmod(input: Any, other: Any) -> Value:
 @pointwise()
 def pow(input: Any, exponent: Any) -> Value:
     a, b = promote(input, exponent)
-    if a.dtype == BOOL:
-        return op.Or(a, op.Not(b))
     if isinstance(exponent, int) and exponent < 0 and not is_float(a.dtype):
         raise TorchError("integers cannot be raised to a negative integer power")
-    return op.Pow(a, b)
+    return op.Pow(refuse_bool(a, "pow"), b)
 
 
 @pointwise()

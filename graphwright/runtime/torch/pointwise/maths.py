@@ -170,7 +170,7 @@ def hypot(input: Value, other: Value) -> Value:
     a, b = (op.Abs(require_float(x, "hypot")) for x in promote(input, other))
     larger = op.Max(a, b)
     ratio = op.Where(op.Equal(a, b), 1, op.Min(a, b) / larger)
-    return larger * op.Sqrt(1 + ratio * ratio)
+    return op.Where(op.IsInf(a) | op.IsInf(b), math.inf, larger * op.Sqrt(1 + ratio * ratio))
 
 
 @pointwise()

@@ -19,6 +19,7 @@ from graphwright.runtime.torch.creation import *
 from graphwright.runtime.torch.indexing import *
 from graphwright.runtime.torch.linear_algebra import *
 from graphwright.runtime.torch.pointwise import *
+from graphwright.runtime.torch.recurrent import *
 from graphwright.runtime.torch.reductions import *
 from graphwright.runtime.torch.shaping import *
 from graphwright.runtime.torch.spectrogram import *

@@ -1,0 +1,158 @@
+"""Recurrent ops, and the stand-ins for torch's recurrent functions while it exports a module.
+
+Export fixes the length of a recurrent layer's input, and refuses packed sequences. The stand-ins
+record one opaque op instead, and carry a packed sequence as padded data and lengths.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, NoReturn
+from unittest.mock import patch
+
+import torch
+from torch import nn
+from torch.nn.utils import rnn
+from torch.overrides import TorchFunctionMode
+
+from graphwright.errors import UnsupportedError
+from graphwright.frontends.torch.registry import around_export, lowers
+from graphwright.runtime.torch import recurrent
+from graphwright.runtime.torch.nn.utils.rnn import unpack
+
+lowers("graphwright::run_layers")(recurrent.run_layers)
+lowers("graphwright::unpack")(unpack)
+for _name in recurrent.__all__:
+    lowers(_name if _name.endswith("_cell") else f"{_name}.input")(getattr(recurrent, _name))
+
+torch.library.define(
+    "graphwright::run_layers",
+    "(Tensor x, Tensor? lengths, Tensor[] states, Tensor[] weights, str mode, int num_layers,"
+    " bool bidirectional, bool batch_first) -> Tensor[]",
+)
+torch.library.define(
+    "graphwright::unpack",
+    "(Tensor x, Tensor lengths, bool is_padding_zero, bool batch_first, Scalar padding_value,"
+    " SymInt? total_length) -> Tensor",
+)
+
+
+@torch.library.register_fake("graphwright::run_layers")
+def _layer_shapes(
+    x: Any,
+    lengths: Any,
+    states: Any,
+    weights: Any,
+    mode: str,
+    num_layers: int,
+    bidirectional: bool,
+    batch_first: bool,
+) -> list[Any]:
+    passes, hidden = 1 + bidirectional, weights[1].shape[1]
+    state = num_layers * passes, x.shape[0 if batch_first else 1], hidden
+    shapes = [(*x.shape[:2], passes * hidden), *[state] * (2 if mode == "LSTM" else 1)]
+    return [x.new_empty(shape) for shape in shapes]
+
+
+@torch.library.register_fake("graphwright::unpack")
+def _unpacked_shape(
+    x: Any,
+    lengths: Any,
+    is_padding_zero: bool,
+    batch_first: bool,
+    padding_value: float,
+    total_length: Any,
+) -> Any:
+    steps = total_length
+    if steps is None:
+        steps = torch.library.get_ctx().new_dynamic_size(min=1)
+    leading = (x.shape[1], steps) if batch_first else (steps, x.shape[1])
+    return x.new_empty((*leading, *x.shape[2:]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Packed:
+    padded: Any
+    lengths: Any
+    is_padding_zero: bool = False
+
+    @property
+    def data(self) -> NoReturn:
+        raise UnsupportedError("a packed sequence can only go to a recurrent layer, or be padded")
+
+    batch_sizes = sorted_indices = unsorted_indices = data
+
+
+def _pack(input: Any, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True) -> Any:
+    if not isinstance(lengths, torch.Tensor):
+        lengths = torch.stack([torch.full((), count, dtype=torch.int64) for count in lengths])
+    return _Packed(input.transpose(0, 1) if batch_first else input, lengths.long())
+
+
+def _pad(
+    sequence: _Packed,
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    total_length: Any = None,
+) -> tuple[Any, Any]:
+    settings = sequence.is_padding_zero, batch_first, padding_value, total_length
+    padded = torch.ops.graphwright.unpack(sequence.padded, sequence.lengths, *settings)
+    return padded, sequence.lengths
+
+
+def _forward(layer: Any, input: Any, hx: Any = None) -> tuple[Any, Any]:
+    if layer.proj_size:
+        raise UnsupportedError("an LSTM with proj_size cannot be traced")
+    weights = [getattr(layer, name) for name in layer._flat_weights_names]
+    return recurrent.call_layer(
+        torch.ops.graphwright.run_layers, _Packed, layer, weights, input, hx
+    )
+
+
+_MODES = {
+    torch.lstm: "LSTM",
+    torch.gru: "GRU",
+    torch.rnn_tanh: "RNN_TANH",
+    torch.rnn_relu: "RNN_RELU",
+}
+
+
+class _Rerouting(TorchFunctionMode):
+    """Reroutes torch's built-in functions, under whatever name the model knows them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _MODES:
+            func = recurrent.over_sequences(_MODES[func], torch.ops.graphwright.run_layers)
+        elif func == torch.Tensor.data.__get__:  # type: ignore[attr-defined]
+            # Export loses track of in-place changes to ``.data``, which is the same view.
+            func = torch.Tensor.detach
+        return func(*args, **(kwargs or {}))
+
+
+def _redirect(*arguments: Any, _stand_in: Any, **keywords: Any) -> Any:
+    return _stand_in(*arguments, **keywords)
+
+
+@contextmanager
+def _redirected(function: Any, stand_in: Callable[..., Any]) -> Iterator[None]:
+    """Changes the function itself, since ``from ... import`` has made aliases of it."""
+    own = function.__code__, function.__kwdefaults__
+    function.__code__, function.__kwdefaults__ = _redirect.__code__, {"_stand_in": stand_in}
+    try:
+        yield
+    finally:
+        function.__code__, function.__kwdefaults__ = own
+
+
+@around_export
+@contextmanager
+def _standing_in(module: Any) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(_redirected(rnn.pack_padded_sequence, _pack))
+        stack.enter_context(_redirected(rnn.pad_packed_sequence, _pad))
+        for kind in (nn.LSTM, nn.GRU, nn.RNN):
+            stack.enter_context(patch.object(kind, "forward", _forward))
+        stack.enter_context(_Rerouting())
+        yield

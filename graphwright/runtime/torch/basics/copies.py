@@ -189,7 +189,7 @@ def fill_(self: Any, value: Any) -> Tensor:
         if stride == 0:
             target = target[(slice(None),) * axis + (slice(1),)]
     copy_(target, value)
-    return self  # type: ignore[no-any-return]
+    return self
 
 
 @method()

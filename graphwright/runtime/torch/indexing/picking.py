@@ -105,7 +105,7 @@ def index(x: Value, indices: Sequence[Value | None]) -> Value:
     found = _by_axis(x, indices)
     if len(found) == 1:
         [(axis, places)] = found.items()
-        return op.Gather(x, places, axis=axis)  # type: ignore[no-any-return]
+        return op.Gather(x, places, axis=axis)
     front, stacked, order = _plan(x, found)
     return _permuted(op.GatherND(_permuted(x, front), stacked), order)
 
@@ -130,7 +130,7 @@ def index_put(
             # One number for all places needs no list of them, whose length depends on the data.
             _check_mask(mask, input.shape[axis:])
             mask = op.Unsqueeze(mask, list(range(-after, 0))) if after else mask
-            return op.Where(mask, _without_leading_ones(values, 0), input)  # type: ignore[no-any-return]
+            return op.Where(mask, _without_leading_ones(values, 0), input)
     found = _by_axis(input, indices)
     front, stacked, order = _plan(input, found)
     target = _permuted(input, front)

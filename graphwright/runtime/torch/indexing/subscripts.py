@@ -53,7 +53,7 @@ def _is_plain(items: Any) -> bool:
 
 def _list_index(items: Sequence[Any]) -> Tensor:
     if not _is_plain(items):
-        return _stacked(items)  # type: ignore[no-any-return]
+        return _stacked(items)
     array = np.array(items)
     return Tensor.from_array(array if array.dtype == BOOL else array.astype(INT64))
 
@@ -62,7 +62,7 @@ def _list_index(items: Sequence[Any]) -> Tensor:
 def _stacked(items: Sequence[Any]) -> Value:
     def stack(item: Any) -> Value:
         if isinstance(item, Sequence):
-            return op.Concat(*(op.Unsqueeze(stack(each), [0]) for each in item), axis=0)  # type: ignore[no-any-return]
+            return op.Concat(*(op.Unsqueeze(stack(each), [0]) for each in item), axis=0)
         return item if isinstance(item, Value) else fit(item, (), INT64)
 
     return stack(items)
@@ -122,10 +122,8 @@ def _set(self: Tensor, key: Any, value: Any) -> None:
         raise TorchTypeError(f"a {type(value).__name__} cannot be assigned to a tensor")
     view, indices = _resolve(self, key)
     if indices:
-        is_tensor = isinstance(value, Tensor)
-        index_put_(
-            view, indices, to(value, self) if is_tensor else _number(value, self.numpy_dtype)
-        )
+        new = to(value, self) if isinstance(value, Tensor) else _number(value, self.numpy_dtype)
+        index_put_(view, indices, new)
     elif isinstance(value, Tensor) and value.ndim:
         copy_(view, squeeze(value, range(max(value.ndim - view.ndim, 0))))
     else:

@@ -146,7 +146,7 @@ def broadcast_to(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     def replay(x: Value) -> Value:
         if not added and all(as_dim(each) == 1 for each in wanted):
             return x
-        return op.Expand(x, integers([_kept_by_minus_one(each) for each in wanted]))  # type: ignore[no-any-return]
+        return op.Expand(x, integers([_kept_by_minus_one(each) for each in wanted]))
 
     return make_view(input, Layout(tuple(shape), tuple(strides), old.offset), Step(replay))
 

@@ -49,7 +49,7 @@ def _spliced(base: Value, part: Value, axis: int, start: int) -> Value:
 def _scattered(base: Value, part: Value, axis: int, places: Value) -> Value:
     """``base`` with ``part`` at the vector ``places`` of an axis."""
     places = op.Reshape(places, with_size((1,) * base.rank, axis, part.shape[axis]))
-    return op.ScatterElements(base, op.Expand(places, list(part.shape)), part, axis=axis)  # type: ignore[no-any-return]
+    return op.ScatterElements(base, op.Expand(places, list(part.shape)), part, axis=axis)
 
 
 def sliced(x: Tensor, axis: int, start: Any, stop: Any, step: Any = None) -> Tensor:
@@ -61,11 +61,11 @@ def sliced(x: Tensor, axis: int, start: Any, stop: Any, step: Any = None) -> Ten
     old, size = x.layout_, x.dims[axis]
     first = dims.minimum(dims.maximum(_from_front(start, size), 0), size)
     is_known = all(isinstance(each, int) for each in (start, stop, step, size))
-    length = len(range(size)[start:stop:step]) if is_known else size  # type: ignore[arg-type]
+    length = len(range(size)[start:stop:step]) if is_known else size
 
     def cut(value: Value, along: int) -> Value:
         steps = None if as_dim(step) == 1 else integers([step])
-        return op.Slice(value, integers([start]), integers([stop]), [along], steps)  # type: ignore[no-any-return]
+        return op.Slice(value, integers([start]), integers([stop]), [along], steps)
 
     def restore(base: Value, part: Value) -> Value:
         if is_known and step == 1 and isinstance(first, int):
@@ -124,15 +124,15 @@ def narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
     return _of_length(sliced(input, axis, start, start + length), axis, length)
 
 
-def _of_length(x: Any, axis: int, length: Any) -> Tensor:
+def _of_length(x: Tensor, axis: int, length: Any) -> Tensor:
     """``x``, with the plain ``length`` for the clamped size that a traced slice has."""
     if as_dim(length) not in (None, x.dims[axis]):
         step = Step(
-            lambda value: op.Reshape(value, with_size(value.shape, axis, as_dim(length))),
+            lambda value: op.Reshape(value, with_size(value.shape, axis, layout_dim(length))),
             shaped_like,
         )
         return make_view(x, x.layout_, step)
-    return x  # type: ignore[no-any-return]
+    return x
 
 
 @method()
@@ -148,7 +148,7 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[Any], dim: int = 0) ->
     first_parts: list[Value] = []
 
     def parts(value: Value) -> list[Value]:
-        return op.Split(value, integers(sizes), axis=axis)  # type: ignore[no-any-return]
+        return op.Split(value, integers(sizes), axis=axis)
 
     def part(index: int, start: Any) -> Tensor:
         def replay(value: Value) -> Value:
@@ -158,7 +158,9 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[Any], dim: int = 0) ->
             return first_parts[index]
 
         def restore(base: Value, new: Value) -> Value:
-            return shaped_like(base, op.Concat(*with_size(parts(base), index, new), axis=axis))
+            pieces = parts(base)
+            pieces[index] = new
+            return shaped_like(base, op.Concat(*pieces, axis=axis))
 
         offset = old.offset + layout_dim(start) * old.strides[axis]
         return make_view(input, Layout(old.shape, old.strides, offset), Step(replay, restore))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from graphwright.runtime.torch.core import dtypes, tracing
 from graphwright.runtime.torch.core.errors import TorchError, unsupported
 from graphwright.runtime.torch.core.layout import Layout
 from graphwright.runtime.torch.core.lowering import axis_of
-from graphwright.runtime.torch.core.numbers import integers
+from graphwright.runtime.torch.core.numbers import as_dim, integers
 from graphwright.runtime.torch.core.tensor import Step, Tensor, method
 from graphwright.runtime.torch.views.making import layout_dim, listed, make_view, shaped_like
 
@@ -129,7 +130,12 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[Any]) -> Tensor:
     axis, shape = axis_of(dim, input.ndim), input.dims
     if not sizes or not shape:
         raise TorchError("unflatten needs an axis, and at least one size for it")
-    return view(input, *shape[:axis], *_completed(listed(sizes), shape[axis]), *shape[axis + 1 :])
+    parts = _completed(listed(sizes), shape[axis])
+    given = [part for part in parts if as_dim(part) != -1]
+    if len(given) == len(parts) - 1:
+        missing = input.shape[axis] // math.prod(given)
+        parts = [missing if as_dim(part) == -1 else part for part in parts]
+    return view(input, *shape[:axis], *parts, *shape[axis + 1 :])
 
 
 def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:

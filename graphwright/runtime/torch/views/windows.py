@@ -45,7 +45,7 @@ def unfold(self: Tensor, dimension: int, size: Any, step: Any) -> Tensor:
         count = (number(x.shape[axis]) - size) // step + 1
         windows = op.Gather(x, _places([count, size], [step, 1], 0), axis=axis)
         perm = [a for a in range(windows.rank) if a != axis + 1] + [axis + 1]
-        return windows if perm == sorted(perm) else op.Transpose(windows, perm=perm)  # type: ignore[no-any-return]
+        return windows if perm == sorted(perm) else op.Transpose(windows, perm=perm)
 
     shape = (*with_size(old.shape, axis, (length - width) // hop + 1), width)
     strides = (*with_size(old.strides, axis, old.strides[axis] * hop), old.strides[axis])
@@ -65,7 +65,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     def replay(x: Value) -> Value:
         *batch, rows, columns = x.shape
         places = _places([length(x.shape)], [columns + 1], row * columns + column)
-        return op.Gather(op.Reshape(x, [*batch, rows * columns]), places, axis=-1)  # type: ignore[no-any-return]
+        return op.Gather(op.Reshape(x, [*batch, rows * columns]), places, axis=-1)
 
     *outer, down, right = old.strides
     start = old.offset + (row * down + column * right if length(old.shape) != 0 else 0)
@@ -102,6 +102,6 @@ def as_strided(input: Tensor, size: Any, stride: Any, storage_offset: Any = None
 
     def replay(x: Value) -> Value:
         memory = x if storage.order is None else op.Transpose(x, perm=storage.order)
-        return op.Gather(op.Reshape(memory, [-1]), _places(sizes, strides, offset))  # type: ignore[no-any-return]
+        return op.Gather(op.Reshape(memory, [-1]), _places(sizes, strides, offset))
 
     return make_view(Tensor.on(storage, Layout.dense(storage.value.shape)), layout, Step(replay))

@@ -194,3 +194,19 @@ class Windows(Context):
             ones = self.let(constant_pad(ones, counted, 1), "ones")
             reach = [(Literal(0), _less(end, own)) for (_, end), (_, own) in zip(reach, counted)]
         return means / self._window_means(self.let(constant_pad(ones, reach, 0), "ones"), attrs)
+
+    @staticmethod
+    def supports_AdaptiveAveragePool(node: Node) -> bool:
+        return on_floats(node) and node.output.rank - 2 <= _MOST_AXES
+
+    supports_AdaptiveMaxPool = supports_AdaptiveAveragePool
+
+    def _adaptive_pool(self, name: str, x: Value, sizes: Value) -> Expr:
+        size = tuple(self.integers(sizes)) if sizes.ints is None else per_axis(sizes.ints)
+        return Global("F", f"adaptive_{name}_pool{x.rank - 2}d")(self.tensor(x), size)
+
+    def emit_AdaptiveAveragePool(self, x: Value, sizes: Value) -> Expr:
+        return self._adaptive_pool("avg", x, sizes)
+
+    def emit_AdaptiveMaxPool(self, x: Value, sizes: Value) -> Expr:
+        return self._adaptive_pool("max", x, sizes)

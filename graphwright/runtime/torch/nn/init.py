@@ -12,8 +12,8 @@ import numpy as np
 from graphwright.runtime.torch.basics.devices import get_default_device
 from graphwright.runtime.torch.core.errors import TorchError, missing
 from graphwright.runtime.torch.core.tensor import Tensor
+from graphwright.runtime.torch.creation.randomness import default_generator
 
-_generator = np.random.default_rng()
 _GAINS = {"linear": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
 
@@ -41,20 +41,25 @@ def eye_(tensor: Tensor) -> Tensor:
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    return _fill(tensor, lambda shape: _generator.random(shape, np.float32) * (b - a) + a)
+    return _fill(
+        tensor, lambda shape: default_generator.stream.random(shape, np.float32) * (b - a) + a
+    )
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    return _fill(tensor, lambda shape: _generator.standard_normal(shape, np.float32) * std + mean)
+    return _fill(
+        tensor,
+        lambda shape: default_generator.stream.standard_normal(shape, np.float32) * std + mean,
+    )
 
 
 def trunc_normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
 ) -> Tensor:
     def draw(shape: Any) -> Any:
-        items = _generator.normal(mean, std, shape)
+        items = default_generator.stream.normal(mean, std, shape)
         outside = (items < a) | (items > b)
-        shares = _generator.uniform(normal.cdf(a), normal.cdf(b), outside.sum())
+        shares = default_generator.stream.uniform(normal.cdf(a), normal.cdf(b), outside.sum())
         items[outside] = [normal.inv_cdf(share) for share in shares]
         return items
 
@@ -65,7 +70,9 @@ def trunc_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1) -> Tensor:
     def draw(shape: Any) -> Any:
         rows, columns = shape[0], math.prod(shape[1:])
-        q, r = np.linalg.qr(_generator.standard_normal((max(rows, columns), min(rows, columns))))
+        q, r = np.linalg.qr(
+            default_generator.stream.standard_normal((max(rows, columns), min(rows, columns)))
+        )
         q = q * np.sign(r.diagonal()) * gain
         return (q.T if rows < columns else q).reshape(shape)
 

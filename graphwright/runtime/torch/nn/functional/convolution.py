@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.ir import Value, guards, op
+from graphwright.ir import Value, op
 from graphwright.ir.ops.positions import tap_positions
 from graphwright.ir.ops.windows import window_counts
 from graphwright.runtime.torch.core.errors import TorchError
@@ -111,6 +111,5 @@ def fold(
     stride: Any = 1,
 ) -> Any:
     sizes, kernel = per_axis(output_size, 2, "output_size"), fixed(kernel_size, 2, "kernel_size")
-    guards.no_less(min(kernel), 1, "the kernel's size")
     attrs = _window(2, stride, padding, dilation)
     return batched(input, 1, lambda x: op.Col2Im(x, integers(sizes), kernel, **attrs))

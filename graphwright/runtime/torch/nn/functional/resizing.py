@@ -33,7 +33,7 @@ _ROUNDINGS = {
 _PROBED_SIZE = 1 << 12
 """The size on which roundings are compared, for an axis whose size varies."""
 _SMALL_IMAGE = 128
-"""Up to this height plus width of its output, torch's nearest kernel has shortcuts."""
+"""Up to this height plus width of its output, torch takes nearest items by another kernel."""
 
 
 @dataclass
@@ -69,16 +69,22 @@ class _Stretch:
         axis, new = self.axis(), converted(self.new, FLOAT32)
         step = axis.old / new
         if self.factor is not None:
-            is_plain = compute("Equal", new, axis.old) | compute("Equal", new, axis.old * 2)
-            given = converted(1 / self.factor, FLOAT32)
-            step = given if is_small is None else compute("Where", is_plain & is_small, step, given)
-        return axis.indices((counting(0, self.new) + 0.5 * (mode != "nearest")) * step)
+            step, plain_step = converted(1 / self.factor, FLOAT32), step
+            if mode == "nearest":
+                is_plain = compute("Equal", new, axis.old) | compute("Equal", new, axis.old * 2)
+                step = compute("Where", compute("And", is_plain, is_small), plain_step, step)
+        if mode == "nearest":
+            return axis.indices(counting(0, self.new) * step)
+        # The general kernel takes a half off in one fused step, and adds it again after rounding.
+        centres = (counting(0, self.new, FLOAT64) + 0.5) * converted(step, FLOAT64)
+        general = converted(centres - 0.5, FLOAT32) + 0.5
+        return axis.indices(compute("Where", is_small, converted(centres, FLOAT32), general))
 
     def rounds_as_resize(self, mode: str) -> bool:
         if self.is_fixed:
             axis, (transform, rounding) = self.axis(), _ROUNDINGS[mode]
             wanted = axis.nearest(axis.coordinates(transform), rounding)
-            return all(np.array_equal(self.picked(mode, s), wanted) for s in (None, np.True_))
+            return all(np.array_equal(self.picked(mode, s), wanted) for s in (np.False_, np.True_))
         ratio = self.factor
         if ratio is None and not isinstance(self.new, Value):
             ratio = dims.exact_quotient(self.new, self.old)
@@ -127,8 +133,8 @@ def _nearest(x: Value, stretches: list[_Stretch], mode: str) -> Value:
         transform, rounding = _ROUNDINGS[mode]
         attrs = {"coordinate_transformation_mode": transform, "nearest_mode": rounding}
         return _resize(x, stretches, mode="nearest", **attrs)
-    is_small = None
-    if x.rank == 4 and mode == "nearest":
+    is_small: Any = np.False_
+    if x.rank == 4:
         height, width = (converted(stretch.new, FLOAT32) for stretch in stretches)
         is_small = compute("Add", height, width) <= _SMALL_IMAGE
     for stretch in stretches:

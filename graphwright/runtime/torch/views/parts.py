@@ -31,11 +31,11 @@ _END = 2**63 - 1
 
 
 def _from_front(position: Any, size: Dim) -> Dim:
-    """Where ``position`` lies on an axis of ``size``; a new symbol if its sign is unknown."""
+    """Where ``position`` lies on an axis of ``size``, of which a negative one counts back."""
     dim = layout_dim(position)
     if dims.at_least(-1, dim):
         return dim + size
-    return dim if dims.at_least(dim, 0) else dims.fresh()
+    return dim if dims.at_least(dim, 0) else dim - size * dims.maximum(dims.minimum(dim, 0), -1)
 
 
 def _spliced(base: Value, part: Value, axis: int, start: int) -> Value:
@@ -61,7 +61,7 @@ def sliced(x: Tensor, axis: int, start: Any, stop: Any, step: Any = None) -> Ten
     old, size = x.layout_, x.dims[axis]
     first = dims.minimum(dims.maximum(_from_front(start, size), 0), size)
     is_known = all(isinstance(each, int) for each in (start, stop, step, size))
-    length = len(range(size)[start:stop:step]) if is_known else size
+    length = len(range(size)[start:stop:step]) if is_known and isinstance(size, int) else size
 
     def cut(value: Value, along: int) -> Value:
         steps = None if as_dim(step) == 1 else integers([step])
@@ -117,8 +117,10 @@ def narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
         raise TorchError("narrow needs a length that is not negative")
     if isinstance(start, int) and isinstance(size, int) and not -size <= start <= size:
         raise TorchIndexError(f"the start {start} is out of range for an axis of size {size}")
-    if not dims.at_least(layout_dim(start), 0) or as_dim(start) is None:
+    if as_dim(start) is None:
         start = start + size * (start < 0)
+    else:
+        start = number(_from_front(start, input.dims[axis]))
     if dims.at_least(layout_dim(start) + layout_dim(length), input.dims[axis] + 1):
         raise TorchError(f"{length} items from {start} on do not fit an axis of size {size}")
     return _of_length(sliced(input, axis, start, start + length), axis, length)

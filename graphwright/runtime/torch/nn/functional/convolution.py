@@ -46,7 +46,8 @@ def _conv(
     amounts = per_axis(0 if is_named else padding, count, "padding")
     if not all(isinstance(as_dim(amount), int) for amount in amounts):
         input, amounts = op.Pad(input, integers(amounts * 2), None, list(range(-count, 0))), (0,)
-    attrs = _window(count, stride, amounts, dilation) | {"group": fixed(groups, 1, "groups")[0]}
+    attrs = _window(count, stride, amounts, dilation)
+    attrs["group"] = fixed(groups, 1, "groups")[0]
     if is_named and choice(padding, ("same", "valid"), "padding") == "same":
         if max(attrs["strides"]) > 1:
             raise TorchError("padding='same' needs a stride of 1")

@@ -94,7 +94,8 @@ class Embedding(Module):
     def from_pretrained(
         cls, embeddings: Tensor, freeze: bool = True, *arguments: Any, **options: Any
     ) -> Self:
-        return cls(*embeddings.shape, *arguments, **options | {"_weight": embeddings})
+        options["_weight"] = embeddings
+        return cls(*embeddings.shape, *arguments, **options)
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)

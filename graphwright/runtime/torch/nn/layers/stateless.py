@@ -225,12 +225,12 @@ class CrossEntropyLoss(_ClassLoss):
         return F.cross_entropy(input, target, self.weight, **self._options)
 
 
-class UpsamplingNearest2d(Upsample):
+class UpsamplingNearest2d(Upsample):  # type: ignore[valid-type, misc]
     def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
         super().__init__(size, scale_factor)
 
 
-class UpsamplingBilinear2d(Upsample):
+class UpsamplingBilinear2d(Upsample):  # type: ignore[valid-type, misc]
     def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True)
 

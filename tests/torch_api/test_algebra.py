@@ -16,7 +16,8 @@ i.any(0, keepdim=True); b[:0].all(); i.byte().any(1); b.all((0, 1)); x.var(); x.
 x.var((0, 2), unbiased=False, keepdim=True); x.std(0, correction=2); x[:1].var(0); i.var()
 torch.var_mean(x, 1); torch.std_mean(x, dim=0, keepdim=True); x.norm(); x.norm(1, 1); x.norm(3, -1)
 x.norm(float('inf'), (0, 1)); m.norm(0); x.norm(dim=1, keepdim=True); i.norm(); x.logsumexp((0, 1))
-i.logsumexp(1); x.cumsum(0); b.cumsum(1); x.cumprod(-1); s.cumsum(0); x.logcumsumexp(0); m.cumsum_(1)
+i.logsumexp(1); x.cumsum(0); b.cumsum(1); x.cumprod(-1); s.cumsum(0); x.logcumsumexp(0)
+m.cumsum_(1)
 x.softmax(1); x.log_softmax(0); i.softmax(0); i.softmax(0, dtype=torch.float32); m.t().softmax(0)
 x.half().softmax(-1); x.topk(2); x.topk(2, 0, largest=False); x.topk(9); x.topk(x.shape[0] - 1, 0)
 x.topk(k[0].item()); x.sort(); i.sort(dim=0, descending=True, stable=True); m.t().sort(); s.sort()
@@ -42,14 +43,16 @@ torch.cat([x, y]); torch.cat((m, i), dim=-1); torch.cat([m]); torch.cat([m, torc
 torch.cat([s, s]); torch.cat([]); torch.cat([x, m]); torch.concatenate([m, p], axis=1)
 torch.cat([x[None].permute(0, 3, 1, 2)] * 2, 1); torch.cat([m.t(), m.t()]); torch.stack([s, s])
 torch.stack([x, y], -1); torch.stack([m, m[1:]]); torch.hstack([m, p]); torch.vstack([v, m])
-torch.dstack([m, p]); torch.column_stack([k, m]); m.repeat(2, 1); v.repeat(x.shape[0], 2); m.repeat(2)
+torch.dstack([m, p]); torch.column_stack([k, m]); m.repeat(2, 1); v.repeat(x.shape[0], 2)
+m.repeat(2)
 m.repeat((1, 0)); s.repeat(3); m.tile((2,)); torch.tile(v, (2, 2)); v.repeat(k[0]); m.repeat(-1, 1)
 m.repeat_interleave(2); m.repeat_interleave(3, dim=0); m.repeat_interleave(k, 0); x.flip(0)
 torch.repeat_interleave(k); v.repeat_interleave(x.shape[0]); m.repeat_interleave(k[0], 1)
 x.flip(0, 2); torch.flip(x, dims=[-1]); m.t().flip(0); m.fliplr(); m.rot90(); m.rot90(3); m.rot90(2)
 x.roll(1, 0); x.roll((-7, 2), (2, 1)); m.roll(3); x.roll(x.shape[0] // 2, 2); x.roll(0, 1); x.tril()
 m.triu(1); b.tril(-1); m.tril(m.shape[0] - 3); m.triu_(); v.tril(); v.diag(); v.diag(-2); m.diag(1)
-m.diag_embed(1); torch.meshgrid(v, m[:, 0], indexing='ij'); torch.meshgrid([k, k[1:], k], indexing='xy')
+m.diag_embed(1); torch.meshgrid(v, m[:, 0], indexing='ij')
+torch.meshgrid([k, k[1:], k], indexing='xy')
 x.diff(); x.diff(2, 0); b.diff(); m.diff(dim=0, prepend=p)
 """
 SPECTRA = """
@@ -57,7 +60,7 @@ torch.fft.fft(m); torch.fft.rfft(m, n=8, dim=0); torch.fft.ifft(torch.complex(m,
 torch.fft.rfft(m, norm='forward'); torch.fft.fft2(x); torch.fft.rfft2(x, norm='ortho')
 torch.complex(m, v) * torch.polar(p, m); torch.complex(m, p).conj()[..., 1:] * 2 + 1
 torch.stft(x.flatten(1), 8, window=torch.hann_window(8), return_complex=True)
-torch.stft(x.flatten(), 8, 3, 5, v, center=False, normalized=True, onesided=False, return_complex=True)
+torch.stft(x.flatten(), 8, 3, 5, v, False, normalized=True, onesided=False, return_complex=True)
 """
 FROM_SPECTRA = """
 torch.fft.irfft(torch.complex(m, p)); torch.fft.irfft2(torch.fft.rfft2(x), s=x.shape[1:])

@@ -8,13 +8,17 @@ from tests.torch_api.call_tables import INPUTS, check, rows
 from tests.torch_api.strided_runs import MODES, on_ours
 
 CALLS = """
-torch.tensor([1, 2]); torch.tensor([[1, 2.5]]); torch.tensor(True); torch.tensor([]); torch.tensor(3)
+torch.Tensor([1, 2]); torch.Tensor(2, 3).zero_(); torch.FloatTensor(x.shape).fill_(1); i.new([1])
+torch.LongTensor([[1], [2]]); x.type(torch.DoubleTensor); torch.Tensor(); m.new(k.shape[0]).zero_()
+torch.tensor([1, 2]); torch.tensor([[1, 2.5]]); torch.tensor(True); torch.tensor([])
+torch.tensor(3)
 torch.tensor([[1], [2, 3]]); torch.tensor([1.7], dtype=torch.long); torch.tensor(range(3))
 torch.tensor([0.1], dtype=torch.float64); torch.tensor(x.shape); torch.tensor([[x.shape[0], 2]])
 torch.tensor(x.shape[0], dtype=torch.float32); torch.tensor([x.shape[0] / 3, 1]); torch.tensor(x)
 torch.tensor([s, 2]); torch.tensor([k[0].item(), 1]); torch.as_tensor(i, dtype=torch.float32)
 (torch.as_tensor(m).zero_(), m); (torch.tensor(m).zero_(), m); torch.tensor([1.0, 2]).add_(s)
-m.new_tensor([1, 2]); torch.scalar_tensor(2); torch.zeros(2, 3); torch.zeros(x.shape); torch.ones(())
+m.new_tensor([1, 2]); torch.scalar_tensor(2); torch.zeros(2, 3); torch.zeros(x.shape)
+torch.ones(())
 torch.ones(x.shape[0], 2, dtype=torch.bool); torch.zeros(size=(2,), device='cpu'); torch.zeros(-1)
 torch.zeros(k[0], 2); torch.full((2,), 3); torch.full([2], True); 1 / torch.full((2,), -0.0)
 torch.full((2,), x.shape[0]); torch.full((2,), s); torch.full((2,), 2.7, dtype=torch.int32)
@@ -28,7 +32,8 @@ torch.linspace(-1, 1, 7); torch.linspace(0, 1, x.shape[0]); torch.linspace(2, 3,
 torch.linspace(0, 10, 4, dtype=torch.long); torch.logspace(0, 2, 3); torch.eye(3)
 torch.eye(x.shape[0], 2, dtype=torch.bool); torch.hann_window(8); torch.hamming_window(5, False)
 torch.hann_window(1); torch.randperm(x.shape[0]).sort().values; torch.randint(3, 4, x.shape)
-torch.bernoulli(b.float()); torch.multinomial(torch.eye(4)[k], 2, True); torch.randn_like(m.t()).isnan()
+torch.bernoulli(b.float()); torch.multinomial(torch.eye(4)[k], 2, True)
+torch.randn_like(m.t()).isnan()
 torch.multinomial(p, 5).sort().values; torch.normal(m, 0.0); torch.randint_like(i, 1)
 """
 DRAWS = [

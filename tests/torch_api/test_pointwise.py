@@ -14,6 +14,10 @@ BINARY = """add atan2 copysign div eq floor_divide fmax fmin fmod ge hypot isclo
 logical_and logical_xor lt maximum minimum mul ne pow remainder sub xlogy"""
 
 CALLS = """
+torch.broadcast_tensors(v, k[:, None]); torch.atleast_1d(s); torch.atleast_2d(v, x)
+v.expand(torch.broadcast_shapes(v.shape, [x.shape[0], 1])); torch.broadcast_shapes((2,), (3,))
+v.expand(torch.broadcast_shapes(v.shape, [k[0].item(), 1]))
+x.to(torch.result_type(i, 1.5)); x.to(torch.promote_types(torch.int8, torch.uint8)).isnan()
 x + m[:, None]; 2 - x; 3 / x; 2 ** x; x ** 2; x ** -1; p ** 0.5; i ** 2; i ** -1; 2 ** k; -i; ~i; ~b
 i // 4; i // -4; i % -4; 7 // (k + 1); 7 % (k + 1); x // 0.3; x % -0.3; (s / 1.5) // 0.1; +x
 i.div(4, rounding_mode='trunc'); x.div(y, rounding_mode='trunc'); i.div(2, rounding_mode='up')
@@ -33,7 +37,8 @@ m.add_(m.double()); i.sqrt_(); (m.t().__iadd__(1), m); v.expand(2, 5).add_(1); t
 x.lerp(y, 0.3); m.lerp(p, p); torch.addcmul(x, y, v, value=0.5); m.addcdiv(m, p, value=2)
 e.nan_to_num(1, 2, 3); x.round(decimals=2); (x * 100).round(decimals=-1); x.sinc(); p.logit(0.2)
 torch.isin(i, k); torch.isin(i, 2, invert=True); (2.0 ** torch.arange(30)).log2().floor()
-e.isclose(e, equal_nan=True); torch.special.expit(x); torch.special.ndtr(x); (e + 2).erfc().log()[:8]
+e.isclose(e, equal_nan=True); torch.special.expit(x); torch.special.ndtr(x)
+(e + 2).erfc().log()[:8]
 x.permute(2, 0, 1) + 1; x.transpose(0, 2).exp(); m.t() + m.t().contiguous(); v[:, None] * m.t()
 m.t().contiguous() * m.t(); x.transpose(1, 2)[:, ::2] > 0; torch.where(b.t(), m.t(), 0)
 m.t().masked_fill(b.t(), 0); v.expand(4, 5) + 1; m.t().clamp(0, 1); x.permute(1, 2, 0) * k

@@ -3,4 +3,5 @@
 
 from graphwright.runtime.torch.creation.filled import *
 from graphwright.runtime.torch.creation.given import *
+from graphwright.runtime.torch.creation.legacy import *
 from graphwright.runtime.torch.creation.randomness import *

@@ -39,7 +39,7 @@ def full(size: Any, fill_value: Any, **options: Any) -> Tensor:
     if isinstance(fill_value, float) and dtype.kind in "iu" and not math.isfinite(fill_value):
         raise TorchError(f"{fill_value} does not fit in {dtype}")
     if tracing.active() is not None:
-        return _filled(sizes, fill_value, dtype)  # type: ignore[no-any-return]
+        return _filled(sizes, fill_value, dtype)
     # The system hands out zeroed pages only once they are touched, so unwritten weights are free.
     array = np.zeros(sizes, dtype)
     if fill_value or math.copysign(1, fill_value) < 0:

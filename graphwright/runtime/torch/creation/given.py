@@ -58,12 +58,12 @@ def _assembled(items: list[Any], shape: tuple[int, ...], dtype: DType) -> Value:
 def tensor(data: Any, **options: Any) -> Tensor:
     """Always a copy. Lists may hold tensors of one item, and numbers that only a run decides."""
     if isinstance(data, Tensor):
-        return as_tensor(data, **options).clone()  # type: ignore[no-any-return]
+        return as_tensor(data, **options).clone()
     items = list(_leaves(data))
     natural = functools.reduce(promote_pair, set(map(_own_dtype, items)) or [FLOAT32])
     dtype = chosen_dtype(options, natural)
     if any(isinstance(item, Tensor | Symbolic) for item in items):
-        return _assembled(items, _shape(data), dtype)  # type: ignore[no-any-return]
+        return _assembled(items, _shape(data), dtype)
     try:
         with np.errstate(over="ignore"):
             result = Tensor.from_array(np.array(data, dtype))

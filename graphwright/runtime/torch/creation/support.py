@@ -22,7 +22,7 @@ def chosen_dtype(options: dict[str, Any], default: DType) -> DType:
     for name in options.keys() - _HARMLESS - {"dtype"}:
         if options[name] is not None:
             raise unsupported(f"graphwright's runtime has no {name}= for new tensors")
-    return numpy_dtype(options.get("dtype"), default)  # type: ignore[no-any-return]
+    return numpy_dtype(options.get("dtype"), default)
 
 
 def is_meta(options: dict[str, Any]) -> bool:

@@ -3,5 +3,6 @@
 
 from graphwright.runtime.torch.pointwise import operators as operators
 from graphwright.runtime.torch.pointwise.arithmetic import *
+from graphwright.runtime.torch.pointwise.broadcasting import *
 from graphwright.runtime.torch.pointwise.logic import *
 from graphwright.runtime.torch.pointwise.maths import *

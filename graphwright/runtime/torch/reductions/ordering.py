@@ -110,7 +110,7 @@ def _top(x: Value, count: Any, dim: int, largest: bool) -> Found:
         values, indices = op.TopK(numeric(x), wanted, axis=axis, largest=bool(largest))
         return Found(cast(values, x.dtype), indices)
 
-    return on_axis(along, x, dim)  # type: ignore[no-any-return]
+    return on_axis(along, x, dim)
 
 
 @reduction

@@ -60,6 +60,7 @@ _FUNCTIONS = {
     "CeilToInt": math.ceil,
     "RoundToInt": round,
     "Abs": operator.abs,
+    "OpaqueUnaryFn_sqrt": math.sqrt,
 }
 
 
@@ -114,14 +115,28 @@ def range_conditions(program: Any) -> list[Condition]:
     return [Condition(bound, "the exported program") for bound in bounds]
 
 
+def equalities(program: Any) -> list[Condition]:
+    """What torch took to be equal, as when ``int(n / 2)`` froze a size without fixing ``n``."""
+    fakes = (node.meta.get("val") for node in program.graph.find_nodes(op="placeholder"))
+    sizes = (size for fake in fakes for size in getattr(fake, "shape", ()))
+    size = next((size for size in sizes if isinstance(size, torch.SymInt)), None)
+    guards = [] if size is None else size.node.shape_env.guards
+    return [Condition(g.expr, "the traced model") for g in guards if isinstance(g.expr, sympy.Eq)]
+
+
 def enforce(conditions: Sequence[Condition], sizes: dict[Any, Dim]) -> None:
     """Add a Check for each condition on the inputs' sizes; ``sizes`` gives torch's symbols."""
-    names = {key: sympy.Symbol(str(size)) for key, size in sizes.items()}
+    names = {
+        key: sympy.Symbol(str(size), integer=True, positive=True) for key, size in sizes.items()
+    }
     sources = {condition.truth: condition.source for condition in reversed(conditions)}
     for truth, source in sources.items():
         # Any other symbol is a size that got fixed, or one for which torch adds an assertion.
         if truth.free_symbols and truth.free_symbols <= sizes.keys():
-            message = f"{source} needs {truth.xreplace(names)}"
+            if (named := truth.xreplace(names)) is sympy.true:
+                continue
+            text = f"{named.lhs} {named.rel_op} {named.rhs}" if named.is_Relational else named
+            message = f"{source} needs {text}"
             require(_evaluate(truth, sizes, message), message)
 
 

@@ -11,7 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.torch import aten as aten
-from graphwright.frontends.torch.conditions import Condition, enforce, range_conditions
+from graphwright.frontends.torch.conditions import Condition, enforce, equalities, range_conditions
 from graphwright.frontends.torch.decomposition import with_known_ops
 from graphwright.frontends.torch.interpreter import Interpreter, value_of
 from graphwright.frontends.torch.signature import output_names
@@ -61,6 +61,7 @@ def convert(program: Any, labels: Labels, conditions: Sequence[Condition]) -> Gr
         _declare(graph, name, node.meta.get("val"), labels, sizes)
         for name, node in zip(labels.inputs, user_inputs(program), strict=True)
     ]
+    conditions = [*conditions, *equalities(program)]
     program = with_known_ops(program)
     with tracing.tracing(graph) as trace:
         enforce(conditions, sizes)

@@ -192,6 +192,14 @@ def test_a_branch_on_a_size_is_never_frozen_silently(test, other):
         run(graph, noise(other, 4))
 
 
+def test_a_size_that_python_froze_is_checked():
+    module = Function(lambda x: x * int(x.shape[0] / 2))
+    graph = trace(module, (noise(4, 4),), dynamic=ROWS)
+    assert_agrees(graph, module, noise(5, 4))
+    with pytest.raises(GraphwrightError, match=r"needs .*rows"):
+        run(graph, noise(6, 4))
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [

@@ -90,6 +90,7 @@ def _flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 @lowers("contiguous")
 def _contiguous(x: Tensor) -> Tensor:
+    """``x`` itself, unless torch has moved its items."""
     node = current_node.get()
     return x if _example(node.args[0]).stride() == _example(node).stride() else copied(x)
 
@@ -103,8 +104,10 @@ def _as_strided(x: Tensor, size: Any, stride: Any, storage_offset: Any = None) -
 
 
 @lowers("to.dtype")
-def _to_dtype(x: Tensor, dtype: Any, non_blocking: bool = False, copy: bool = False) -> Tensor:
-    result = x if dtype is None else x.to(dtype)
+def _to_dtype(
+    x: Tensor, dtype: Any, non_blocking: bool = False, copy: bool = False, memory_format: Any = None
+) -> Tensor:
+    result = _contiguous(x) if dtype in (None, x.dtype) else x.to(dtype)
     return copied(result) if copy else result
 
 
@@ -125,7 +128,7 @@ def _to_other(x: Tensor, other: Tensor, *arguments: Any) -> Tensor:
 
 @lowers("_to_copy", "prims::convert_element_type")
 def _to_copy(x: Tensor, dtype: Any = None) -> Tensor:
-    return _to_dtype(x, dtype, copy=True)
+    return copied(x if dtype is None else x.to(dtype))
 
 
 @lowers("copy")

@@ -23,6 +23,8 @@ __all__ = [
     "rnn_tanh_cell",
 ]
 
+MODES = ("LSTM", "GRU", "RNN_TANH", "RNN_RELU")
+
 
 def swap_time_and_batch(x: Value) -> Value:
     return op.Transpose(x, perm=(1, 0, *range(2, x.rank)))
@@ -46,10 +48,7 @@ def run_layers(
     bidirectional: bool,
     batch_first: bool,
 ) -> list[Value]:
-    """The output and the last states of a stack of layers. No ``states`` means zeros.
-
-    ``mode`` is torch's: LSTM, GRU, RNN_TANH or RNN_RELU.
-    """
+    """The output and the last states of a stack of layers. No ``states`` means zeros."""
     each = len(weights) // num_layers
     if each // (1 + bidirectional) % 2:
         raise unsupported("graphwright's runtime has no LSTM with proj_size")
@@ -124,7 +123,7 @@ def over_sequences(mode: str, run: Callable[..., Any] = run_layers) -> Callable[
     return function
 
 
-lstm, gru, rnn_tanh, rnn_relu = map(over_sequences, ("LSTM", "GRU", "RNN_TANH", "RNN_RELU"))
+lstm, gru, rnn_tanh, rnn_relu = map(over_sequences, MODES)
 
 
 @lowered

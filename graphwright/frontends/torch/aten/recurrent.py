@@ -15,9 +15,9 @@ from unittest.mock import patch
 import torch
 from torch import nn
 from torch.nn.utils import rnn
-from torch.overrides import TorchFunctionMode
 
 from graphwright.errors import UnsupportedError
+from graphwright.frontends.torch.aten.rerouting import STAND_INS
 from graphwright.frontends.torch.registry import around_export, lowers
 from graphwright.runtime.torch import recurrent
 from graphwright.runtime.torch.nn.utils.rnn import unpack
@@ -84,6 +84,11 @@ class _Packed:
 
     batch_sizes = sorted_indices = unsorted_indices = data
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """A model that asks ``isinstance`` must take its branch for packed sequences."""
+        return rnn.PackedSequence
+
 
 def _pack(input: Any, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True) -> Any:
     if not isinstance(lengths, torch.Tensor):
@@ -111,24 +116,10 @@ def _forward(layer: Any, input: Any, hx: Any = None) -> tuple[Any, Any]:
     )
 
 
-_MODES = {
-    torch.lstm: "LSTM",
-    torch.gru: "GRU",
-    torch.rnn_tanh: "RNN_TANH",
-    torch.rnn_relu: "RNN_RELU",
-}
-
-
-class _Rerouting(TorchFunctionMode):
-    """Reroutes torch's built-in functions, under whatever name the model knows them."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _MODES:
-            func = recurrent.over_sequences(_MODES[func], torch.ops.graphwright.run_layers)
-        elif func == torch.Tensor.data.__get__:  # type: ignore[attr-defined]
-            # Export loses track of in-place changes to ``.data``, which is the same view.
-            func = torch.Tensor.detach
-        return func(*args, **(kwargs or {}))
+for _mode in recurrent.MODES:
+    STAND_INS[getattr(torch, _mode.lower())] = recurrent.over_sequences(
+        _mode, torch.ops.graphwright.run_layers
+    )
 
 
 def _redirect(*arguments: Any, _stand_in: Any, **keywords: Any) -> Any:
@@ -154,5 +145,4 @@ def _standing_in(module: Any) -> Iterator[None]:
         stack.enter_context(_redirected(rnn.pad_packed_sequence, _pad))
         for kind in (nn.LSTM, nn.GRU, nn.RNN):
             stack.enter_context(patch.object(kind, "forward", _forward))
-        stack.enter_context(_Rerouting())
         yield

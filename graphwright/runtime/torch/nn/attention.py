@@ -60,7 +60,7 @@ def _attend(
     """
     weights = weights if len(weights) == 3 else equal_parts(weights[0], 3, axis=0)
     biases: list[Any] = [None] * 3 if bias is None else equal_parts(bias, 3)
-    width = weights[0].shape[0]
+    width: Any = weights[0].shape[0]
     size = width // heads
 
     def by_heads(x: Value) -> Value:

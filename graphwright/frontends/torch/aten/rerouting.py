@@ -24,7 +24,7 @@ def _max_pool1d(input: Any, *arguments: Any, return_indices: bool = False, **key
 
 STAND_INS: dict[Any, Callable[..., Any]] = {
     # Export loses track of in-place changes to ``.data``, which is the same view.
-    torch.Tensor.data.__get__: torch.Tensor.detach,  # type: ignore[attr-defined]
+    torch.Tensor.data.__get__: torch.Tensor.detach,
     torch.conv_tbc: _conv_tbc,
     torch.max_pool1d: _max_pool1d,
     functional.max_pool1d: _max_pool1d,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import re
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -139,6 +140,9 @@ def _cause(error: Exception) -> str:
         cause = (
             "Python needs a value from the data; use torch.where, torch.cond or torch.while_loop"
         )
+    elif found := re.match(r"Found <class '(.*)'> in output", str(error)):
+        cause = f"it returns a {found[1]}, but only tensors, tuples, lists and dicts can be outputs"
+        cause += "; pass use_cache=False" * found[1].endswith("Cache")
     else:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
     for frame in reversed(traceback.extract_tb(error.__traceback__)):

@@ -207,6 +207,7 @@ def test_a_size_that_python_froze_is_checked():
         (lambda x: x if x.sum() > 0 else -x, r"(?s)value from the data.*test_export\.py"),
         (lambda x: (x.digamma(), torch.special.airy_ai(x)), r"(?s)digamma.*airy_ai"),
         (lambda x: F.dropout(x), "dropout is active"),
+        (lambda x: (x, object()), "returns a"),
     ],
 )
 def test_what_cannot_be_converted_is_refused(function, message, capfd):

@@ -31,6 +31,9 @@ _FUNCTIONS = """
     index_add index_copy index_fill index_select masked_select moveaxis movedim narrow nonzero
     permute roll scatter scatter_add scatter_reduce select split squeeze stack swapaxes t
     take_along_dim tensor_split tile transpose tril triu unbind unsqueeze vstack
+
+    aminmax argwhere bucketize column_stack cross dstack inner isin kthvalue logcumsumexp nanmean
+    rot90 searchsorted signbit sinc take trace
 """
 
 _METHODS = """

@@ -161,7 +161,7 @@ def _along(x: Tensor, dim: int, index: Any) -> tuple[Any, ...]:
 
 
 @lowers("slice")
-def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Tensor:
+def _slice(x: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Tensor:
     end = None if isinstance(end, int) and end >= _NO_END else end
     return x[_along(x, dim, slice(start, end, step))]
 
@@ -192,7 +192,7 @@ def _subscript(indices: Sequence[Tensor | None]) -> tuple[Any, ...]:
 
 
 @lowers("index.Tensor", "_unsafe_index")
-def _index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+def _index(x: Any, indices: Sequence[Tensor | None]) -> Tensor:
     return copied(x[_subscript(indices)])
 
 

@@ -9,7 +9,7 @@ from benchmarks.corpus import Reference, find_models, input_sets, model_parser
 from benchmarks.quantised import IsolatedNodes, isolate
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.onnx import load
-from tests.support.routes import ROUTES, prepare
+from tests.support.routes import ROUND_TRIP, ROUTES, prepare
 
 
 def _misses(isolated: IsolatedNodes, route: str) -> int:
@@ -48,10 +48,11 @@ def check_model(model: Path, routes: list[str]) -> bool:
 
 def main(arguments: list[str] | None = None) -> int:
     parser = model_parser(__doc__)
-    parser.add_argument("--route", action="append", choices=ROUTES, help="default: all")
+    routes = [*ROUTES, ROUND_TRIP]
+    parser.add_argument("--route", action="append", choices=routes, help="default: all")
     options = parser.parse_args(arguments)
     models = find_models(options.folder, options.names)
-    passed = [check_model(model, options.route or list(ROUTES)) for model in models]
+    passed = [check_model(model, options.route or routes) for model in models]
     print(f"{sum(passed)} of {len(passed)} models agree")
     return 0 if all(passed) else 1
 

@@ -1,16 +1,19 @@
-"""The four ways in which a graph gets run."""
+"""The ways in which a graph gets run."""
 
 import importlib.util
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx as onnx_package
 
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.ir import check
 from tests.support.models import assert_matches, run_onnxruntime
 
 ROUTES = ("numpy", "native", "pytorch", "onnx")
+ROUND_TRIP = "source"
+"""To PyTorch source, and from that back to ONNX."""
 
 
 def import_file(path):
@@ -20,8 +23,30 @@ def import_file(path):
     return module
 
 
+def signature(path):
+    """The names, dtypes and sizes that an ONNX file declares."""
+    graph = onnx_package.load(path, load_external_data=False).graph
+    return [(port.name, port.type) for port in (*graph.input, *graph.output)]
+
+
+def round_trip(graph, folder):
+    """The ONNX file made from the graph's PyTorch source. It must declare what the graph does."""
+    from graphwright.emitters import onnx, pytorch
+    from graphwright.frontends import source
+
+    direct, again = folder / "direct.onnx", folder / "again.onnx"
+    pytorch.emit(graph, folder / "source")
+    onnx.emit(source.load_folder(folder / "source"), again)
+    onnx.emit(graph, direct)
+    assert signature(again) == signature(direct), "the names or the sizes have changed"
+    return again
+
+
 def prepare(graph, route, folder):
     """A function from a dict of inputs to the list of outputs. Files go in ``folder``."""
+    if route == ROUND_TRIP:
+        path = round_trip(graph, folder)
+        return lambda inputs: run_onnxruntime(path, inputs)
     if route == "onnx":
         from graphwright.emitters import onnx
 

@@ -127,10 +127,10 @@ def _traced(test: Symbolic, then: Block, otherwise: Block) -> Any:
     """An If; or a Check and one side, if the other can only fail."""
     outer, snapshot = current(), Snapshot(then, otherwise)
     sides: list[_Side] = []
-    for block, other in ((then, otherwise), (otherwise, then)):
+    for block in (then, otherwise):
         graph = Graph(parent=outer.graph)
         try:
-            with building(graph, outer.origin):
+            with building(graph, outer.origin), snapshot.watching():
                 result = block()
         except Exception as error:
             if (message := failure_message(error)) is None:
@@ -143,7 +143,7 @@ def _traced(test: Symbolic, then: Block, otherwise: Block) -> Any:
         sides.append(_Side(graph, result, snapshot.undo()))
     else:
         return _join(test, sides, snapshot)
-    return other()
+    return otherwise() if block is then else then()
 
 
 def _join(test: Symbolic, sides: list[_Side], snapshot: Snapshot) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 from graphwright.frontends.source import lists
 from graphwright.frontends.source.branches import both, choose, either, truth
 from graphwright.frontends.source.loops import Counted, counted
+from graphwright.frontends.source.state import check_advance
 from graphwright.ir import op
 from graphwright.ir.types import BOOL, FLOAT64, INT64
 from graphwright.runtime import torch
@@ -163,6 +164,12 @@ def _len(items: Any) -> Any:
 def _isinstance(x: Any, classes: Any) -> Any:
     if isinstance(x, Symbolic):
         return isinstance({BOOL: False, INT64: 0}.get(x.dtype, 0.0), classes)
+    return NotImplemented
+
+
+@_replaces(next)
+def _next(iterator: Any, *default: Any) -> Any:
+    check_advance(iterator)
     return NotImplemented
 
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from graphwright.frontends.source import lists
 from graphwright.frontends.source.branches import Block, Exit, both, if_, not_, truth
 from graphwright.frontends.source.forms import Form, Mismatch, form_of
-from graphwright.frontends.source.state import Changes, Place, Snapshot, overwrite
+from graphwright.frontends.source.state import Changes, Place, Snapshot, check_advance, overwrite
 from graphwright.ir import Value
 from graphwright.ir.ops.control import loop
 from graphwright.ir.types import BOOL, INT64
@@ -43,6 +43,7 @@ def counted(items: Any) -> Counted | None:
 
 
 def for_(items: Any, body: Callable[[Any], Any], otherwise: Block | None = None) -> Any:
+    check_advance(items)
     if (source := counted(items)) is None:
         return _finish(_unroll(items, body), otherwise)
     turns = _Loop(lambda index: body(source.item(index)), lambda: True)
@@ -141,7 +142,8 @@ class _Loop:
     def _turn(self, index: Value, _going: Value, _left: Value, *carried: Value) -> list[Value]:
         try:
             self._enter(iter(carried))
-            ending = self._body(number(index)) or Exit()
+            with self._outside.watching():
+                ending = self._body(number(index)) or Exit()
             _refuse_return(ending)
             going = truth(both(not_(ending.left_loop), self._condition))
             results = [scalar(going, BOOL), scalar(ending.left_loop, BOOL)]

@@ -15,7 +15,7 @@ from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 HOOKS = "__graphwright__"
 """The builtin through which rewritten code reaches the ``hooks`` module."""
 
-_PACKAGE = Path(errors.__file__).parent
+_NOT_THE_USERS = (Path(errors.__file__).parent, Path(traceback.__file__).parent)
 _dropped: ContextVar[dict[str, str]] = ContextVar("dropped")
 
 
@@ -50,7 +50,7 @@ def _place(error: BaseException) -> str:
     frames = list(traceback.walk_tb(error.__traceback__))
     lines = [(frame.f_code.co_filename, line) for frame, line in frames]
     loaded = [at for at, (frame, _) in zip(lines, frames) if HOOKS in frame.f_builtins]
-    foreign = [at for at in lines if _PACKAGE not in Path(at[0]).parents]
+    foreign = [at for at in lines if not any(map(Path(at[0]).is_relative_to, _NOT_THE_USERS))]
     if not (candidates := loaded or foreign):
         return ""
     file, line = candidates[-1]

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -25,6 +27,8 @@ from graphwright.runtime.torch.core.tracing import TracedStorage
 
 UNBOUND: Any = object()
 """What a variable or a key holds when it has no value."""
+
+_older: ContextVar[dict[int, Any]] = ContextVar("older")
 
 
 @dataclass(frozen=True)
@@ -82,10 +86,11 @@ class Snapshot:
         self._places: dict[Place, Any] = {}
         self._dicts: list[dict[Any, Any]] = []
         self._fixed: list[tuple[Any, Any]] = []
-        seen, pending = {}, list(functions)
+        self._seen: dict[int, Any] = {}
+        pending = list(functions)
         while pending:
-            if id(item := pending.pop()) not in seen:
-                seen[id(item)] = item
+            if id(item := pending.pop()) not in self._seen:
+                self._seen[id(item)] = item
                 pending += self._record(item)
 
     def _record(self, item: Any) -> Iterator[Any]:
@@ -119,6 +124,15 @@ class Snapshot:
         self._places[place] = place.get()
         return self._places[place]
 
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Let ``check_advance`` know what is older than the block."""
+        token = _older.set(self._seen)
+        try:
+            yield
+        finally:
+            _older.reset(token)
+
     def before(self, place: Place) -> Any:
         return self._places.get(place, UNBOUND)
 
@@ -142,6 +156,12 @@ class Snapshot:
                 what = "the shape of a tensor" if isinstance(item, Tensor) else type(item).__name__
                 raise unsupported(f"control flow that depends on the data changes {what} in place")
         return changes
+
+
+def check_advance(items: Any) -> None:
+    """Refuse to take from an iterator in a branch or a body, since that cannot be undone."""
+    if isinstance(items, Iterator) and id(items) in _older.get({}):
+        raise unsupported("control flow that depends on the data advances an iterator")
 
 
 def overwrite(storage: TracedStorage, value: Value) -> None:

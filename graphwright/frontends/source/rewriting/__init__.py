@@ -10,7 +10,7 @@ from graphwright.frontends.source.rewriting.statements import rewrite_function
 
 def rewrite(tree: ast.Module) -> ast.Module:
     """Rewrite the body of every function. Line numbers stay as they are."""
-    tree = Expressions().visit(tree)
+    tree = ast.fix_missing_locations(Expressions().visit(tree))
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
     for function in reversed(functions):
         rewrite_function(function)

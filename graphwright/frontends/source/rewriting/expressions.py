@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 from typing import Any
 
 from graphwright.frontends.source.rewriting.syntax import call_hook, deferred, name
@@ -67,18 +66,16 @@ class Expressions(ast.NodeTransformer):
         return call_hook("choose", node, node.test, deferred(node.body), deferred(node.orelse))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        """``a < b < c`` is an ``and``, if ``b`` has no call and so can be computed twice."""
-        middle = [part for operand in node.comparators[:-1] for part in ast.walk(operand)]
-        if not middle or any(isinstance(part, (ast.Call, *_TIED_TO_SCOPE)) for part in middle):
+        """``a < b < c`` is ``(lambda left, middle: left < middle and middle < c)(a, b)``."""
+        if len(node.ops) == 1 or not _can_defer(*node.comparators[1:]):
             self.generic_visit(node)
             return node
-        links: list[ast.expr] = [
-            ast.copy_location(ast.Compare(copy.deepcopy(left), [relation], [right]), node)
-            for left, relation, right in zip(
-                [node.left, *node.comparators], node.ops, node.comparators
-            )
-        ]
-        return self.visit(ast.copy_location(ast.BoolOp(ast.And(), links), node))
+        first = ast.Compare(name("<left>"), node.ops[:1], [name("<middle>")])
+        rest = ast.Compare(name("<middle>"), node.ops[1:], node.comparators[1:])
+        links = ast.copy_location(ast.BoolOp(ast.And(), [first, rest]), node)
+        function = deferred(self.visit(ast.fix_missing_locations(links)), "<left>", "<middle>")
+        operands = [self.visit(node.left), self.visit(node.comparators[0])]
+        return ast.copy_location(ast.Call(function, operands, []), node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
@@ -126,6 +123,7 @@ class Expressions(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         message = node.msg or ast.Constant(f"assert {ast.unparse(node.test)}")
         error = ast.copy_location(ast.Call(name("AssertionError"), [message], []), node)
+        ast.fix_missing_locations(error)
         failed = ast.copy_location(ast.UnaryOp(ast.Not(), node.test), node)
         statement = ast.If(failed, [ast.copy_location(ast.Raise(error), node)], [])
         return self.visit(ast.copy_location(statement, node))

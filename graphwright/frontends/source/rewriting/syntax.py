@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from graphwright.frontends.source.reporting import HOOKS
 
@@ -18,14 +19,14 @@ def hook(attribute: str) -> ast.expr:
     return ast.Attribute(name(HOOKS), attribute, ast.Load())
 
 
-def call_hook(attribute: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
+def call_hook(attribute: str, at: Any, *arguments: ast.expr) -> ast.expr:
     """A call that tracebacks show at the first line of ``at``."""
     return located(ast.Call(hook(attribute), list(arguments), []), at)
 
 
-def located(node: ast.expr, at: ast.AST) -> ast.expr:
-    ast.copy_location(node, at)
-    node.end_lineno, node.end_col_offset = node.lineno, node.col_offset
+def located(node: ast.expr, at: Any) -> ast.expr:
+    node.lineno = node.end_lineno = at.lineno
+    node.col_offset = node.end_col_offset = at.col_offset
     return node
 
 

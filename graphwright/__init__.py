@@ -13,8 +13,18 @@ if TYPE_CHECKING:
     from graphwright.api.execution import compile
     from graphwright.api.plugins import custom_op
     from graphwright.api.sources import load
+    from graphwright.api.tracing import trace
 
-__all__ = ["GraphwrightError", "MismatchError", "compile", "convert", "custom_op", "emit", "load"]
+__all__ = [
+    "GraphwrightError",
+    "MismatchError",
+    "compile",
+    "convert",
+    "custom_op",
+    "emit",
+    "load",
+    "trace",
+]
 
 _HOMES = {
     "compile": "execution",
@@ -22,6 +32,7 @@ _HOMES = {
     "custom_op": "plugins",
     "emit": "conversion",
     "load": "sources",
+    "trace": "tracing",
 }
 
 

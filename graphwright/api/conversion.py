@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,8 @@ def convert(
     shapes: Shapes | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    weights: str | os.PathLike[str] | None = None,
+    tracer: str | None = None,
     verify: bool = True,
     force: bool = False,
     progress: Callable[[str], object] = lambda step: None,
@@ -63,7 +66,15 @@ def convert(
     """
     path, target, write = _plan(dest, to, options)
     progress("Reading the model")
-    opened = open_source(source, shapes=shapes, inputs=inputs, outputs=outputs)
+    opened = open_source(
+        source,
+        shapes=shapes,
+        inputs=inputs,
+        outputs=outputs,
+        weights=weights,
+        tracer=tracer,
+        data=data,
+    )
     graph = opened.graph
     if data is not None:
         data = dict(zip((value.name for value in graph.inputs), Signature(graph).by_name(data)))
@@ -78,7 +89,7 @@ def convert(
         if verdict.status == Status.MISMATCH:
             raise MismatchError(f"{verdict}\n{path} was left as it was.")
         stage.commit()
-    return verdict
+    return replace(verdict, details=(*verdict.details, *opened.notes))
 
 
 def _plan(

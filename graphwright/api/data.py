@@ -15,7 +15,7 @@ import numpy as np
 from graphwright.api.seals import BLANK_SEAL
 from graphwright.api.staging import Destination, staged
 from graphwright.errors import InputError, OutputError
-from graphwright.ir.types import STRING, Array, is_float
+from graphwright.ir.types import STRING, Array, is_float, is_numpy_dtype
 
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
@@ -99,11 +99,6 @@ def flatten(name: str, value: Any) -> list[tuple[str, Array]]:
     if isinstance(value, list | tuple):
         return [pair for i, item in enumerate(value) for pair in flatten(f"{name}/{i}", item)]
     return [] if value is None else [(name, np.asarray(value))]
-
-
-def is_numpy_dtype(dtype: np.dtype[Any]) -> bool:
-    """Whether NumPy itself defines ``dtype``, unlike bfloat16 and the 8- and 4-bit types."""
-    return dtype.type.__module__ == "numpy"
 
 
 def _storable(array: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.api.data import flatten, read_data, write_arrays
-from graphwright.api.sources import Shapes, SourceLike, files_of, load
+from graphwright.api.sources import SourceLike, files_of, load, open_source
 from graphwright.api.staging import Destination
 from graphwright.errors import InputError
 from graphwright.ir import Graph, TensorType
@@ -28,15 +28,17 @@ def compile(
     engine: str | None = None,
     threads: int | None = None,
     *,
+    device: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> CompiledModel:
     """Make a graph, or anything that ``load`` reads, ready to run.
 
-    ``engine`` is "native" or "numpy"; the default is native where a C compiler exists. ``threads``
-    defaults to one for each core. ``progress`` is told when the C compiler starts.
+    ``engine`` is "native", "numpy" or "torch"; the default is native where a C compiler exists.
+    ``threads`` defaults to one for each core. ``device`` is for the torch engine. ``progress`` is
+    told when the C compiler starts.
     """
     loaded = graph if isinstance(graph, Graph) else load(graph)
-    return compile_graph(loaded, engine, threads, progress)
+    return compile_graph(loaded, engine, threads, progress, device)
 
 
 @dataclass(frozen=True)
@@ -57,21 +59,24 @@ def run(
     dest: str | None = None,
     *,
     data: Sequence[str] = (),
-    shapes: Shapes | None = None,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
     engine: str | None = None,
     threads: int | None = None,
+    device: str | None = None,
     force: bool = False,
     progress: Callable[[str], None] = lambda step: None,
+    **reading: Any,
 ) -> Run:
-    """Run ``source`` once, on the files in ``data`` or on drawn inputs, and write ``dest``."""
+    """Run ``source`` once, on the files in ``data`` or on drawn inputs, and write ``dest``.
+
+    ``reading`` holds the keywords of ``load``.
+    """
     progress("Reading the model")
     given = read_data(data)
-    graph = load(source, shapes=shapes, inputs=inputs, outputs=outputs)
+    opened = open_source(source, data=given.arrays, **reading)
+    graph = opened.graph
     arrays = given.arrays if data else draw_inputs(graph)
     Signature(graph).by_name(arrays)  # Bad data is refused before the wait for a compiler.
-    model = compile(graph, engine, threads, progress=progress)
+    model = compile(graph, engine, threads, device=device, progress=progress)
 
     progress("Running")
     start = time.perf_counter()
@@ -90,7 +95,7 @@ def run(
     basis = "" if data else " on drawn inputs"
     notes = [f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}"]
     notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
-    return Run(results, notes)
+    return Run(results, [*opened.notes, *notes])
 
 
 def _range(array: Array) -> str:

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from graphwright.api.data import is_numpy_dtype
-from graphwright.api.extras import UnavailableError, require
-from graphwright.ir import Graph
-from graphwright.ir.types import is_float
+from graphwright.ir import Graph, TensorType
+from graphwright.ir.types import is_numpy_dtype
 from graphwright.runtime import compile_graph
+from graphwright.runtime.extras import UnavailableError, require
+from graphwright.runtime.torch_engine import imported, to_numpy, to_torch
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -63,40 +59,33 @@ def on_onnxruntime(model: Path | ModelProto, graph: Graph, *, optimised: bool = 
     return Runner("ONNX Runtime", lambda inputs: session.run(None, dict(inputs)))
 
 
-def on_torch(folder: Path, graph: Graph) -> Runner:
-    """Run the emitted PyTorch source of ``graph``."""
+def on_torch(model: Callable[..., Any], graph: Graph) -> Runner:
+    """Run ``model``, which takes the inputs of ``graph`` in order, as real torch's tensors."""
     torch = require("torch")
-    model = _execute(folder / "model.py").load()
-
-    def to_torch(x: Any) -> Any:
-        if not isinstance(x, np.ndarray):
-            return None if x is None else [to_torch(item) for item in x]
-        if is_numpy_dtype(x.dtype):
-            return torch.from_numpy(x.copy())
-        wide = torch.from_numpy(x.astype(np.float32 if is_float(x.dtype) else np.int8))
-        return wide.to(getattr(torch, x.dtype.name)) if is_float(x.dtype) else wide
-
-    def to_numpy(y: Any) -> Any:
-        if not isinstance(y, torch.Tensor):
-            return None if y is None else [to_numpy(item) for item in y]
-        dtype = np.dtype(str(y.dtype).removeprefix("torch."))
-        return y.numpy(force=True) if is_numpy_dtype(dtype) else y.float().numpy().astype(dtype)
 
     def run(inputs: Inputs) -> list[Any]:
         with torch.no_grad():
             result = model(*(to_torch(inputs[value.name]) for value in graph.inputs))
+        if all(isinstance(value.type, TensorType) for value in graph.outputs):
+            return [to_numpy(y) for y in _leaves(result)]
         return [to_numpy(y) for y in ([result] if len(graph.outputs) == 1 else result)]
 
     return Runner("PyTorch", run)
 
 
-def _execute(path: Path) -> Any:
-    """Run a Python file as a module, leaving no bytecode beside it."""
-    module = ModuleType("graphwright_emitted_model")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    try:
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-    finally:
-        sys.modules.pop(module.__name__, None)
-    return module
+def on_emitted_torch(file: Path, graph: Graph) -> Runner:
+    """Run the emitted PyTorch source of ``graph``."""
+    require("torch")
+    with imported(file) as module:
+        return on_torch(module.load(), graph)
+
+
+def _leaves(result: Any) -> list[Any]:
+    """The tensors and numbers in what a module returned, in order."""
+    if is_dataclass(result) and not isinstance(result, Mapping):
+        result = vars(result)
+    if isinstance(result, Mapping):
+        result = list(result.values())
+    if isinstance(result, list | tuple):
+        return [leaf for item in result for leaf in _leaves(item)]
+    return [] if result is None else [result]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,8 +13,9 @@ from typing import TYPE_CHECKING, TypeAlias
 from weakref import WeakKeyDictionary
 
 from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.runners import Inputs
 from graphwright.api.shapes import parse_shape
-from graphwright.errors import ModelError
+from graphwright.errors import InputError, ModelError
 from graphwright.ir import Graph
 
 if TYPE_CHECKING:
@@ -37,7 +40,25 @@ def _is_onnx(spec: object) -> bool:
     return isinstance(spec, import_module("onnx").ModelProto)
 
 
-FORMATS = (Format("onnx", ".onnx and .onnxtxt files", _is_onnx),)
+def _is_program(spec: object) -> bool:
+    return isinstance(spec, str) and Path(spec).suffix.lower() == ".pt2"
+
+
+def _is_named_module(spec: object) -> bool:
+    return isinstance(spec, str) and re.fullmatch(r".*\.py:[^:/]*", spec) is not None
+
+
+def _is_emitted(spec: object) -> bool:
+    return isinstance(spec, str) and (spec.endswith(".py") or Path(spec, "model.py").is_file())
+
+
+FORMATS = (
+    Format("folder", "a folder that it wrote, or its model.py", _is_emitted),
+    Format("onnx", ".onnx and .onnxtxt files", _is_onnx),
+    Format("module", "a PyTorch module as net.py:Name", _is_named_module),
+    Format("pt2", ".pt2 files", _is_program),
+)
+TRACERS = ("torch", "own")
 
 _files: WeakKeyDictionary[Graph, Sequence[Path]] = WeakKeyDictionary()
 
@@ -52,6 +73,9 @@ def open_source(
     shapes: Shapes | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    weights: str | os.PathLike[str] | None = None,
+    tracer: str | None = None,
+    data: Inputs | None = None,
 ) -> Source:
     """Read any source, keeping what is needed to run it in its own framework."""
     spec = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
@@ -63,7 +87,12 @@ def open_source(
         known = "; ".join(format_.description for format_ in FORMATS)
         raise ModelError(f"cannot read {what}: graphwright reads {known}")
     parsed = {name: parse_shape(shape) for name, shape in (shapes or {}).items()}
-    options = SourceOptions(parsed, _names(inputs), _names(outputs))
+    if tracer is not None and tracer not in TRACERS:
+        raise InputError(f"there is no tracer {tracer!r}; choose {' or '.join(TRACERS)}")
+    if not isinstance(data, Mapping | None):
+        raise InputError(f"the inputs must be a dict by name, not {type(data).__name__}")
+    file = None if weights is None else Path(weights).expanduser()
+    options = SourceOptions(parsed, _names(inputs), _names(outputs), file, tracer, data or {})
     module = import_module(f"graphwright.api.formats.{format_.module}")
     opened: Source = module.open_source(spec, options)
     _files[opened.graph] = [path.absolute() for path in opened.files]
@@ -85,10 +114,25 @@ def load(
     shapes: Shapes | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    weights: str | os.PathLike[str] | None = None,
+    tracer: str | None = None,
+    data: Inputs | None = None,
 ) -> Graph:
     """Read a model from a path or an ``onnx.ModelProto``.
 
     ``shapes`` fixes or names the sizes of inputs, as in ``{"x": ("batch", 3, 224, 224)}``.
-    ``inputs`` and ``outputs`` cut the graph at the values that they name.
+    ``inputs`` and ``outputs`` cut the graph at the values that they name. ``weights``,
+    ``tracer`` and the example ``data`` are for a source of the form ``net.py:Name``.
     """
-    return open_source(source, shapes=shapes, inputs=inputs, outputs=outputs).graph
+    opened = open_source(
+        source,
+        shapes=shapes,
+        inputs=inputs,
+        outputs=outputs,
+        weights=weights,
+        tracer=tracer,
+        data=data,
+    )
+    for note in opened.notes:
+        warnings.warn(note, stacklevel=2)
+    return opened.graph

@@ -37,9 +37,9 @@ def _write_pytorch(graph: Graph, folder: Path) -> None:
 
 
 def _run_pytorch(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.runners import on_torch
+    from graphwright.api.runners import on_emitted_torch
 
-    return on_torch(folder, graph)
+    return on_emitted_torch(folder / "model.py", graph)
 
 
 def _write_onnx(graph: Graph, path: Path, opset: int | None = None) -> None:

@@ -14,14 +14,14 @@ import numpy as np
 
 from graphwright.api.comparison import Difference, compare
 from graphwright.api.data import flatten
-from graphwright.api.extras import UnavailableError
 from graphwright.api.formats.base import Pinned, Source
 from graphwright.api.runners import Inputs, Runner, on_own_runtime
-from graphwright.api.sources import find_format, load
+from graphwright.api.sources import load
 from graphwright.api.targets import Target
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir import Graph
 from graphwright.ir.types import HALVES, is_float
+from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
 
 TOLERANCE = 3e-4
@@ -80,9 +80,11 @@ def verify(source: Source, written: Written, data: Inputs | None) -> Verdict:
     except UnavailableError as error:
         if error.__cause__ is not None and not reference.ours:
             return Verdict(Status.MISMATCH, f"{written.label} does not load", (str(error),))
-        if find_format(str(written.path)) is None:
-            return Verdict(Status.NOT_VERIFIED, f"{written.label} was not run: {error}")
-        candidate = on_own_runtime(load(written.path))
+        try:
+            candidate = on_own_runtime(load(written.path))
+        except GraphwrightError as refusal:
+            summary = f"{written.label} was not run: {error}"
+            return Verdict(Status.NOT_VERIFIED, summary, (f"nor could it be read back: {refusal}",))
         notes.append(f"{written.label} did not run in its own framework: {error}")
     except MemoryError:
         raise

@@ -24,14 +24,15 @@ def ops(
     Exits with 2 if one of them cannot take SOURCE.
     """
     if source is None and (data or any(options.values())):
-        raise click.UsageError("--data, --shape, --input and --output need a SOURCE")
+        raise click.UsageError("the options for reading a model need a SOURCE")
     with progress():
         from graphwright.api import support
+        from graphwright.api.data import read_data
 
         if source is None:
             report = support.of_targets(to, opset)
         else:
-            report = support.of_model(source, to, opset, **options)
+            report = support.of_model(source, to, opset, data=read_data(data).arrays, **options)
     say(report.text)
     if report.lacking:
         raise click.exceptions.Exit(FAILED)

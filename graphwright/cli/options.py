@@ -36,7 +36,7 @@ _READING_OPTIONS = (
         "--data",
         multiple=True,
         metavar="FILE.npz|NAME=FILE.npy",
-        help="Inputs by name. Without it, they are drawn. Repeatable.",
+        help="Inputs by name, and the example for tracing. Without it, they are drawn. Repeatable.",
     ),
     click.option(
         "--shape",
@@ -59,6 +59,14 @@ _READING_OPTIONS = (
         multiple=True,
         metavar="NAME",
         help="Cut the graph so that it ends at this value. Repeatable.",
+    ),
+    click.option(
+        "--weights", metavar="FILE", help="For net.py:Name: safetensors, or a saved state dict."
+    ),
+    click.option(
+        "--tracer",
+        type=click.Choice(["torch", "own"]),
+        help="For net.py:Name. Default: torch where it is installed, else own.",
     ),
     click.option(
         "--plugin",

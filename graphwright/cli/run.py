@@ -14,10 +14,11 @@ from graphwright.cli.terminal import progress, say
 @click.option("-o", "dest", metavar="OUT.npz", help="Write the outputs, not a summary of them.")
 @click.option(
     "--engine",
-    type=click.Choice(ENGINES),
+    type=click.Choice([*ENGINES, "torch"]),
     help="Default: native where there is a C compiler, else numpy.",
 )
 @click.option("--threads", type=click.IntRange(1), metavar="N", help="Default: one for each core.")
+@click.option("--device", metavar="D", help="For the torch engine, such as cuda. Default: cpu.")
 @source_options
 @force_option
 def run(source: str, dest: str | None, **options: Any) -> None:

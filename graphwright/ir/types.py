@@ -39,6 +39,11 @@ def is_integer(dtype: DType) -> bool:
     return dtype.kind in "iu" or "int" in dtype.name
 
 
+def is_numpy_dtype(dtype: DType) -> bool:
+    """Whether NumPy itself defines ``dtype``, unlike bfloat16 and the 8- and 4-bit types."""
+    return dtype.type.__module__ == "numpy"
+
+
 @dataclass(frozen=True)
 class TensorType:
     """A tensor. ``shape`` is None where even the rank is unknown."""

@@ -12,8 +12,9 @@ from graphwright.ir import Graph
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.native.toolchain import has_compiler
 from graphwright.runtime.numpy_engine import NumpyEngine
+from graphwright.runtime.torch_engine import TorchEngine
 
-ENGINES = ("native", "numpy")
+ENGINES = ("native", "numpy", "torch")
 
 
 class Engine(Protocol):
@@ -32,17 +33,25 @@ class CompiledModel:
     machine that loads it.
     """
 
-    def __init__(self, graph: Graph, engine: str | None = None, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        engine: str | None = None,
+        threads: int | None = None,
+        device: str | None = None,
+    ) -> None:
         if engine is not None and engine not in ENGINES:
             raise InputError(f"there is no engine {engine!r}; choose {' or '.join(ENGINES)}")
         if threads is not None and not (isinstance(threads, Integral) and threads > 0):
             raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
-        self._options = (engine, threads)
+        if engine != "torch" and device not in (None, "cpu"):
+            raise InputError(f"only the torch engine can run on the device {device!r}")
+        self._options = (engine, threads, device)
         self._graph = graph.copy()
         self._signature = Signature(self._graph)
         self.engine = engine or ("native" if has_compiler() else "numpy")
         self.threads = int(threads or usable_cores())
-        self._engine = _start_engine(self.engine, self._graph, self.threads)
+        self._engine = _start_engine(self.engine, self._graph, threads, device)
 
     @property
     def fallbacks(self) -> list[str]:
@@ -73,9 +82,11 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def _start_engine(name: str, graph: Graph, threads: int) -> Engine:
+def _start_engine(name: str, graph: Graph, threads: int | None, device: str | None) -> Engine:
     if name == "numpy":
         return NumpyEngine(graph)
+    if name == "torch":
+        return TorchEngine(graph, threads and int(threads), device)
     from graphwright.runtime.native.engine import NativeEngine
 
-    return NativeEngine(graph, threads)
+    return NativeEngine(graph, int(threads or usable_cores()))

@@ -135,7 +135,7 @@ def test_missing_frameworks_are_named(cli, net, monkeypatch):
     assert "pip install '.[verify]'" in printed
     monkeypatch.setitem(sys.modules, "torch", None)
     printed = cli("convert net.onnx -o out")
-    assert "not verified" in printed
+    assert "self-check" in printed
     assert "pip install '.[torch]'" in printed
 
 

@@ -9,24 +9,44 @@ from pathlib import Path
 
 from graphwright.api.runners import Inputs, Runner
 from graphwright.api.shapes import ShapeSpec
+from graphwright.errors import InputError
 from graphwright.ir import Graph
+
+_ONLY_FOR = {
+    "inputs": "--input is for ONNX sources",
+    "weights": "--weights is for a source of the form net.py:Name",
+    "tracer": "--tracer is for a source of the form net.py:Name",
+}
 
 
 @dataclass(frozen=True)
 class SourceOptions:
-    """Shapes by input name, and the values at which to cut the graph."""
+    """How to read a source. ``example`` is data that a source which is traced may look at."""
 
     shapes: Mapping[str, ShapeSpec] = field(default_factory=dict)
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
+    weights: Path | None = None
+    tracer: str | None = None
+    example: Inputs = field(default_factory=dict, compare=False)
+
+    def refuse(self, source: str, *names: str) -> None:
+        """Refuse any of these options that is given, as ``source`` has no use for it."""
+        for name in names:
+            if getattr(self, name):
+                raise InputError(f"{_ONLY_FOR[name]}, not for {source}")
 
 
 class Source(ABC):
-    """A model that has been read. ``files`` are all those that it was read from."""
+    """A model that has been read. ``files`` are all those that it was read from.
+
+    ``notes`` are what its user must be told, such as that its weights are untrained.
+    """
 
     label: str
     graph: Graph
     files: Sequence[Path] = ()
+    notes: Sequence[str] = ()
 
     @abstractmethod
     def runner(self, *, optimised: bool = False) -> Runner:

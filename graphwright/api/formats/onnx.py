@@ -9,7 +9,6 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from graphwright.api.extras import UnavailableError
 from graphwright.api.formats.base import Pinned, Source, SourceOptions
 from graphwright.api.runners import Inputs, Runner, on_onnxruntime
 from graphwright.errors import GraphwrightError, InputError
@@ -20,6 +19,7 @@ from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir import TensorType
 from graphwright.ir.dims import is_fresh
+from graphwright.runtime.extras import UnavailableError
 
 
 class OnnxSource(Source):
@@ -71,6 +71,7 @@ class OnnxSource(Source):
 
 def open_source(spec: str | ModelProto, options: SourceOptions) -> Source:
     """Read, cut and reshape an ONNX model. A ``ModelProto`` that is given stays as it was."""
+    options.refuse("an ONNX model", "weights", "tracer")
     if not isinstance(spec, str):
         model, storage = spec if options == SourceOptions() else deepcopy(spec), Storage()
         _edit(model, storage, options)

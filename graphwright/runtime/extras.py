@@ -21,3 +21,12 @@ def require(module: str) -> Any:
         raise UnavailableError(
             f"{module} is not installed (in graphwright's project folder, run: {command})"
         ) from None
+
+
+def is_installed(module: str) -> bool:
+    """Whether an optional dependency can be imported. This imports it."""
+    try:
+        require(module)
+    except UnavailableError:
+        return False
+    return True

@@ -1,0 +1,90 @@
+"""``net.py:Name`` as a source: a module that the user's own code builds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.formats.module.building import build, explained, load_weights
+from graphwright.api.formats.module.examples import arguments, describe_inputs
+from graphwright.api.formats.traced import in_own_framework, narrowed
+from graphwright.api.runners import Runner, on_torch
+from graphwright.errors import ModelError
+from graphwright.frontends.weights import read_weights
+from graphwright.ir import Graph
+from graphwright.runtime.extras import is_installed, require
+from graphwright.runtime.torch_engine import imported, to_torch
+
+
+class ModuleSource(Source):
+    """A module, with the weights that it was traced with."""
+
+    def __init__(self, file: Path, name: str, options: SourceOptions) -> None:
+        self._file, self._name, self._options = file, name, options
+        self.label = f"{file.name}:{name}"
+        self.files = [file] if options.weights is None else [file, options.weights]
+        weights = None if options.weights is None else read_weights(options.weights)
+        tracer = options.tracer or ("torch" if is_installed("torch") else "own")
+        self._is_real = tracer == "torch"
+        with explained(file):
+            self.graph = self._trace_real(weights) if self._is_real else self._trace_own(weights)
+        if weights is None and self._model.state_dict():
+            self.notes = [f"no --weights were given: they are fresh, unless {name} loads its own"]
+
+    @contextmanager
+    def _real_model(self, weights: Any) -> Iterator[Any]:
+        """Build the module in real torch. Fresh weights are the same on every run."""
+        torch = require("torch")
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            with imported(self._file) as source:
+                model = build(source, self._name, torch.nn.Module).cpu()
+                if weights is not None:
+                    load_weights(model, {key: to_torch(x) for key, x in weights.items()})
+                yield model
+
+    def _trace_real(self, weights: Any) -> Graph:
+        with self._real_model(weights) as self._model:
+            from graphwright.frontends.torch import trace
+
+            inputs = describe_inputs(self._model, self._options)
+            examples = {name: to_torch(x.example()) for name, x in inputs.items()}
+            dynamic = {name: x.named_axes for name, x in inputs.items() if x.named_axes}
+            return trace(self._model, *arguments(self._model, examples), dynamic)
+
+    def _trace_own(self, weights: Any) -> Graph:
+        from graphwright.frontends.source import load_module, trace_module
+        from graphwright.runtime import torch
+
+        self._model = build(load_module(self._file), self._name, torch.nn.Module)
+        if weights is not None:
+            load_weights(self._model, {k: torch.Tensor.from_array(x) for k, x in weights.items()})
+        inputs = describe_inputs(self._model, self._options)
+        return trace_module(self._model, {name: x.type for name, x in inputs.items()})
+
+    def runner(self, *, optimised: bool = False) -> Runner:
+        model = self._model
+        if not self._is_real:
+            require("torch")
+            weights = {key: x.numpy() for key, x in model.state_dict().items()}
+            with in_own_framework(), self._real_model(weights) as twin:
+                model = twin
+        names = [value.name for value in self.graph.inputs]
+
+        def call(*tensors: Any) -> Any:
+            args, kwargs = arguments(model, dict(zip(names, tensors)))
+            return model(*args, **kwargs)
+
+        return on_torch(call, self.graph)
+
+
+def open_source(spec: str, options: SourceOptions) -> Source:
+    options.refuse(spec, "inputs")
+    path, _, name = spec.rpartition(":")
+    if not Path(path).is_file():
+        raise ModelError(f"there is no file {path}")
+    return narrowed(ModuleSource(Path(path), name, options), replace(options, shapes={}))

@@ -94,7 +94,7 @@ class _OpenList(Form):
 
 @dataclass
 class _Container(Form):
-    kind: type
+    kind: type[Any]
     parts: dict[Any, Form]
 
     def take(self, item: Any) -> list[Value]:
@@ -103,9 +103,8 @@ class _Container(Form):
 
     def build(self, values: Iterator[Value]) -> Any:
         items = {key: part.build(values) for key, part in self.parts.items()}
-        if issubclass(self.kind, dict):
-            return self.kind(items)
-        return getattr(self.kind, "_make", self.kind)(items.values())
+        make: Any = getattr(self.kind, "_make", self.kind)
+        return make(items if issubclass(self.kind, dict) else items.values())
 
 
 def form_of(options: Sequence[Any]) -> Form:

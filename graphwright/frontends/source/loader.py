@@ -77,9 +77,9 @@ class _Importer:
             top = torch if parts[0] == "torch" else weights.SAFETENSORS
             inner = _descend(top, parts[1:], fromlist or ())
             return inner if fromlist else top
-        if (folder := self._home_of(parts[0])) is not None:
-            inner = self._local(folder, parts, fromlist or ())
-            return inner if fromlist else self._local(folder, parts[:1], ())
+        if (home := self._home_of(parts[0])) is not None:
+            inner = self._local(home, parts, fromlist or ())
+            return inner if fromlist else self._local(home, parts[:1], ())
         return builtins.__import__(name, globals, locals, fromlist or (), level)
 
     def _home_of(self, name: str) -> Path | None:

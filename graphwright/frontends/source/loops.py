@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from operator import getitem
 from typing import Any, NoReturn
 
 from graphwright.frontends.source import lists
@@ -36,7 +37,7 @@ class Counted:
 def counted(items: Any) -> Counted | None:
     """``items`` as a ``Counted``, unless Python can go through them."""
     if isinstance(items, Tensor) and items.ndim and isinstance(items.shape[0], Symbolic):
-        return Counted(items.shape[0], lambda index: items[index])
+        return Counted(items.shape[0], partial(getitem, items))
     if lists.is_open(items):
         return Counted(lists.length(items), partial(lists.item_at, list(items)))
     return items if isinstance(items, Counted) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,15 +23,15 @@ _SIZE_NAMES = {4: ("batch", "channels", "height", "width"), 3: ("batch", "size",
 class Context:
     """The state of lowering one list of nodes to one class."""
 
-    def __init__(self, name: str) -> None:
-        self.module = t.Class(name)
+    def __init__(self, member_key: Callable[[Node | None, list[Value], str, str], str]) -> None:
+        self.module = t.Class()
         self.block = self.module.body
         self._node: Node | None = None
         self._tensors: dict[Value, Expr] = {}
         self._integers: dict[Value, list[Expr]] = {}
         self._sizes: ChainMap[Dim, Expr] = ChainMap()
         self._layers: dict[tuple[Any, ...], t.Member] = {}
-        self._member_names = naming.member_namespace()
+        self._member_key = member_key
         self._device = Variable("device")
         self._float_dtypes: dict[DType, Variable] = {}
 
@@ -200,6 +200,10 @@ class Context:
         stored = [value for value in self._tensors if value.data is not None]
         given = [value for value in inputs if isinstance(value.type, TensorType)]
         anchors = [(value.dtype, self._tensors[value]) for value in given + stored]
+        weights = (value for member in self.module.members for value in member.weights.values())
+        trained = {value.dtype for value in weights if value.role is Role.PARAMETER}
+        if len(trained) == 1:
+            anchors.append((*trained, t.builtins.next(t.Code("self").method("parameters"))))
         device = anchors[0][1].attribute("device") if anchors else t.Literal("cpu")
         prelude = [t.Assign(device, None, (self._device,))]
         for dtype, variable in self._float_dtypes.items():
@@ -260,8 +264,8 @@ class Context:
         self, kind: str, fallback: str, initial: Expr, weights: dict[str, Value]
     ) -> t.Member:
         node = self._node
-        wanted = naming.member_name(node, list(weights.values()), fallback, kind == "layer")
-        member = t.Member(self._member_names.claim(wanted), kind, initial, weights, node)
+        key = self._member_key(node, list(weights.values()), fallback, kind)
+        member = t.Member(key, kind, initial, weights, node)
         self.module.members.append(member)
         return member
 

@@ -11,15 +11,13 @@ A family of spellings is a class in ``spellings/`` with up to three methods for 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from graphwright.emitters.pytorch import naming, unsigned
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch import unsigned
 from graphwright.emitters.pytorch.recurrent import raise_recurrent_layers
 from graphwright.emitters.pytorch.spellings import FAMILIES
 from graphwright.emitters.weights import DTYPE_CODES
-from graphwright.ir import Graph, Node, Value
+from graphwright.ir import Graph, Node
 from graphwright.ir.passes.legalize import legalize
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
@@ -59,21 +57,3 @@ def prepare(graph: Graph) -> Graph:
         simplify(graph)
     legalize(graph, supports, "PyTorch", [widen_narrow, unsigned.lower, _lower_refused])
     return graph
-
-
-def lower(
-    name: str, nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]
-) -> t.Class:
-    """A class whose ``forward`` runs ``nodes``, and whose members are the constants they read."""
-    lowering = Lowering(name)
-    for value in inputs:
-        wanted = naming.variable_name(value.name, "x")
-        parameter = t.Variable("x" if wanted == "input" else wanted, value.type)
-        lowering.module.parameters.append(parameter)
-        lowering.alias(value, parameter)
-    lowering.lower_nodes(nodes)
-    results = tuple(lowering.result(value) for value in outputs)
-    lowering.add(t.Return, results[0] if len(results) == 1 else results)
-    lowering.define_placement(inputs)
-    lowering.module.results = [value.type for value in outputs]
-    return lowering.module

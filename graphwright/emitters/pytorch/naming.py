@@ -30,7 +30,7 @@ _LONG_LIFE = 12
 
 
 @cache
-def _reserved_locals() -> frozenset[str]:
+def reserved_locals() -> frozenset[str]:
     helpers = (name.partition(".")[0] for name in list_templates("pytorch/helpers"))
     file_level = ["self", "torch", "nn", "math", "load", "load_file", "model", "l"]
     interactive = ["exit", "quit", "help", "copyright", "credits", "license"]
@@ -66,7 +66,7 @@ def result_name(node: Node) -> str:
     """A hint for what ``node`` computes: its innermost module, or else its op."""
     names = (level.name for level in reversed(node.origin.scope) if level.name[:1].isalpha())
     name = variable_name(re.sub(r"[._]\d+$", "", next(names, node.kind)), "y")
-    return "y" if name in _reserved_locals() else name
+    return "y" if name in reserved_locals() else name
 
 
 def _lifetimes(body: list[t.Statement]) -> dict[t.Variable, int]:
@@ -102,7 +102,7 @@ def name_variables(module: t.Class, hints: dict[t.Variable, str]) -> None:
     """
     last = _lifetimes(module.body)
     read = {variable for statement in t.walk(module.body) for variable in statement.reads}
-    names, named = Namespace(_reserved_locals()), set()
+    names, named = Namespace(reserved_locals()), set()
     endings: dict[int, list[t.Variable]] = defaultdict(list)
     position = 0
 

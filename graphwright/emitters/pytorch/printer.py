@@ -75,8 +75,20 @@ def text(expr: t.Expr) -> str:
     match expr:
         case t.Variable(name):
             return name
-        case t.Member(name):
-            return f"self.{name}"
+        case t.Member():
+            return expr.access
+        case t.Code(code):
+            return code
+        case t.ClassName(module):
+            return module.name
+        case t.Repeat(item, count):
+            return f"{text(item)} for _ in range({text(count)})"
+        case t.Starred(items):
+            return f"*({text(items)})"
+        case t.Pair(key, value):
+            return f"{_literal(key)}: {text(value)}"
+        case t.Dict(pairs):
+            return f"{{{_joined(pairs)}}}"
         case t.Literal(value):
             return _literal(value)
         case t.Global(module, name):
@@ -118,12 +130,33 @@ def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
         match expr:
             case t.Keyword(name, value):
                 return wrapped(f"{prefix}{name}=", value, suffix, depth)
+            case t.Pair(key, value):
+                return wrapped(f"{prefix}{_literal(key)}: ", value, suffix, depth)
+            case t.Starred(t.Repeat() as repeat):
+                return [f"{margin}{prefix}*(", *_generator(repeat, depth + 1), f"{margin}){suffix}"]
+            case t.Call(function, (t.Repeat() as repeat,)):
+                opening = f"{margin}{prefix}{text(function)}("
+                return [opening, *_generator(repeat, depth + 1), f"{margin}){suffix}"]
+            case t.Call(function, (t.Dict() | t.Items(is_list=True) as only,)) if _is_path(
+                function
+            ):
+                opening = f"{margin}{prefix}{text(function)}("
+                return [opening, *wrapped("", only, "", depth + 1), f"{margin}){suffix}"]
+            case t.Dict(pairs):
+                return _broken(prefix + "{", pairs, "}" + suffix, depth)
             case t.Call(function, items) if items and _is_path(function):
                 return _broken(f"{prefix}{text(function)}(", items, ")" + suffix, depth)
             case t.Items(items, is_list) if items:
                 opening, closing = "[]" if is_list else "()"
                 return _broken(prefix + opening, items, closing + suffix, depth)
     return [line]
+
+
+def _generator(repeat: t.Repeat, depth: int) -> list[str]:
+    if len(line := INDENT * depth + text(repeat)) <= WIDTH:
+        return [line]
+    loop = f"{INDENT * depth}for _ in range({text(repeat.count)})"
+    return [*wrapped("", repeat.item, "", depth), loop]
 
 
 def _broken(opening: str, items: Sequence[t.Expr], closing: str, depth: int) -> list[str]:
@@ -142,6 +175,8 @@ def head(statement: t.Statement, depth: int) -> list[str]:
             return [f"{margin}for {names} in {text(value)}:"]
         case t.Unpack():
             prefix = f"({names},) = " if len(statement.targets) == 1 else f"{names} = "
+        case t.Store():
+            prefix = f"{statement.place} = "
         case t.Assign():
             prefix = f"{names} = "
         case _:
@@ -173,13 +208,6 @@ def _block(block: list[t.Statement], depth: int) -> list[str]:
     return lines
 
 
-def _member(member: t.Member) -> list[str]:
-    if member.kind == "buffer":
-        call = t.Variable("self").method("register_buffer", member.name, member.initial)
-        return wrapped("", call, "", BODY_DEPTH)
-    return wrapped(f"{text(member)} = ", member.initial, "", BODY_DEPTH)
-
-
 def _annotation(type_: Type | None) -> str:
     if type_ is None:
         return "int"
@@ -194,17 +222,24 @@ def _signature(module: t.Class) -> list[str]:
     returned = results[0] if len(results) == 1 else f"tuple[{', '.join(results) or '()'}]"
     if len(returned) > WIDTH // 2:
         returned = "tuple[Tensor, ...]" if set(results) == {"Tensor"} else "tuple"
-    parameters = ["self", *(f"{p.name}: {_annotation(p.type)}" for p in module.parameters)]
-    line = f"{INDENT}def forward({', '.join(parameters)}) -> {returned}:"
-    if len(line) <= WIDTH:
+    parameters = [f"{p.name}: {_annotation(p.type)}" for p in module.parameters]
+    return _definition("forward", parameters, returned)
+
+
+def _definition(name: str, parameters: list[str], returned: str) -> list[str]:
+    joined = ", ".join(["self", *parameters])
+    if len(line := f"{INDENT}def {name}({joined}) -> {returned}:") <= WIDTH:
         return [line]
-    inner = (f"{INDENT * 2}{parameter}," for parameter in parameters)
-    return [f"{INDENT}def forward(", *inner, f"{INDENT}) -> {returned}:"]
+    inner = [INDENT * 2 + joined]
+    if len(inner[0]) > WIDTH:
+        inner = [f"{INDENT * 2}{parameter}," for parameter in ("self", *parameters)]
+    return [f"{INDENT}def {name}(", *inner, f"{INDENT}) -> {returned}:"]
 
 
 def class_source(module: t.Class) -> str:
     lines = [f"class {module.name}(nn.Module):"]
-    if module.members:
-        lines += [f"{INDENT}def __init__(self) -> None:", f"{INDENT * 2}super().__init__()"]
-        lines += [line for member in module.members for line in _member(member)] + [""]
+    if module.setup:
+        arguments = [f"{x.name}: {kind}" for x, kind in zip(module.arguments, module.annotations)]
+        lines += [*_definition("__init__", arguments, "None"), f"{INDENT * 2}super().__init__()"]
+        lines += [*_block(module.setup, BODY_DEPTH), ""]
     return "\n".join(lines + _signature(module) + _block(module.body, BODY_DEPTH))

@@ -14,10 +14,14 @@ _COMFORTABLE_WIDTH = 84
 _MOST_NESTED_CALLS = 3
 
 
-def tidy(module: t.Class) -> None:
-    """Drop what is unused, inline what is used once, name the rest, and make each line fit."""
+def prune(module: t.Class) -> None:
+    """Drop what is unused."""
     while _prune(module.body, _read_counts(module.body)):
         pass
+
+
+def tidy(module: t.Class) -> None:
+    """Inline what is used once, name the rest, and make each line fit."""
     writes = Counter(target for statement in t.walk(module.body) for target in statement.targets)
     _Inliner(_read_counts(module.body), writes).visit(module.body, printer.BODY_DEPTH)
     hints: dict[t.Variable, str] = {}

@@ -106,6 +106,8 @@ class Member(Expr):
     initial: Expr
     weights: dict[str, Value]
     node: Node | None
+    access: str = ""
+    """How methods reach it, such as ``self.layers[0].norm``."""
 
     @property
     def children(self) -> list[Expr]:
@@ -167,6 +169,44 @@ class Items(Expr):
     is_list: bool
 
 
+@dataclass(frozen=True)
+class Code(Expr):
+    """A path such as ``self.size``, made of identifiers that are known to be safe."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ClassName(Expr):
+    """One of the file's own classes."""
+
+    module: Class
+
+
+@dataclass(frozen=True)
+class Repeat(Expr):
+    """A generator of ``count`` new items."""
+
+    item: Expr
+    count: Expr
+
+
+@dataclass(frozen=True)
+class Starred(Expr):
+    items: Expr
+
+
+@dataclass(frozen=True)
+class Pair(Expr):
+    key: str
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Dict(Expr):
+    items: tuple[Pair, ...]
+
+
 def lift(x: Any) -> Expr:
     """A Python value, which may hold expressions, as an expression."""
     if isinstance(x, Expr):
@@ -203,6 +243,7 @@ class Statement:
     node: Node | None = None
     targets: tuple[Variable, ...] = ()
     blocks: tuple[list[Statement], ...] = ()
+    place: str = ""
 
     @property
     def reads(self) -> list[Variable]:
@@ -212,6 +253,10 @@ class Statement:
 
 class Assign(Statement):
     """Binds its one target to the value."""
+
+
+class Store(Statement):
+    """Sets the attribute ``place`` to the value."""
 
 
 class Unpack(Statement):
@@ -250,12 +295,18 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
             yield from walk(inner)
 
 
-@dataclass
+@dataclass(eq=False)
 class Class:
-    """A module: its members, and the parameters, body and result types of its ``forward``."""
+    """A module. ``__init__`` takes ``arguments`` and runs ``setup``; the rest is ``forward``."""
 
-    name: str
+    name: str = ""
+    arguments: list[Variable] = field(default_factory=list)
+    annotations: list[str] = field(default_factory=list)
+    setup: list[Statement] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
     parameters: list[Variable] = field(default_factory=list)
     body: list[Statement] = field(default_factory=list)
     results: list[Type] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<class {self.name}>"

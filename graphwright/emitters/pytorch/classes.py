@@ -1,0 +1,192 @@
+"""From the tree of blocks to classes that call each other."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from graphwright.emitters.names import Namespace, identifier
+from graphwright.emitters.pytorch import members, naming, unify
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.lowering import Lowering
+from graphwright.emitters.pytorch.tidy import prune, tidy
+from graphwright.emitters.pytorch.tree import nn
+from graphwright.emitters.structure import Block
+from graphwright.emitters.structure.blocks import reads
+from graphwright.emitters.structure.weights import is_learned
+from graphwright.ir import Node, Value
+
+_FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "None", "True", "False", "INPUTS", "OUTPUTS")
+
+
+@dataclass
+class Instance:
+    """How a block is constructed, and its weights by their keys inside it."""
+
+    module: t.Class
+    constructor: t.Expr
+    weights: dict[str, Value]
+
+
+def build_classes(root: Block) -> tuple[list[t.Class], dict[str, Value]]:
+    """The classes, each after those that it uses, and the model's weights by key."""
+    by_height: dict[int, list[Block]] = defaultdict(list)
+    for block in root.walk():
+        by_height[block.height].append(block)
+    instances: dict[Block, Instance] = {}
+    names = Namespace(_FILE_LEVEL_NAMES)
+    for height in sorted(by_height):
+        groups: dict[Hashable, list[tuple[Block, t.Class, list[t.Expr]]]] = defaultdict(list)
+        for block in by_height[height]:
+            module = _BlockLowering(block, instances).lower()
+            key, numbers = unify.outline(module)
+            groups[key].append((block, module, numbers))
+        for group in groups.values():
+            first, shared, _ = group[0]
+            shared.name = "Model" if first is root else _class_name(first, names)
+            arguments = unify.generalize(shared, [numbers for _, _, numbers in group])
+            tidy(shared)
+            for (block, module, _), given in zip(group, arguments):
+                instances[block] = Instance(shared, t.ClassName(shared)(*given), _state(module))
+    classes = {id(instances[block].module): instances[block].module for block in root.walk()}
+    return list(classes.values()), instances[root].weights
+
+
+def _state(module: t.Class) -> dict[str, Value]:
+    return {
+        f"{member.name}.{key}" if key else member.name: value
+        for member in module.members
+        for key, value in member.weights.items()
+    }
+
+
+def _class_name(block: Block, names: Namespace) -> str:
+    """The original's name, else the attribute's, with as much of its path as tells it apart."""
+    words = []
+    for name, following in itertools.zip_longest(block.path, block.path[1:], fillvalue=""):
+        if not name.isdecimal():
+            word = identifier(
+                re.sub(r"s\d*$", "", name) if following.isdecimal() else name, "block"
+            )
+            words.append(word.title().replace("_", ""))
+    options = ["".join(words[-count:]) for count in (1, 2)] if words else ["Block"]
+    if re.fullmatch(r"[A-Z][A-Za-z0-9]{0,40}", block.class_name):
+        options = [block.class_name]
+    numbered = (f"{options[0]}{number}" for number in itertools.count(2))
+    return names.claim(next(x for x in itertools.chain(options, numbered) if x not in names))
+
+
+class _BlockLowering:
+    def __init__(self, block: Block, instances: dict[Block, Instance]) -> None:
+        self.block = block
+        self.instances = instances
+        self.keys = members.Keys(block)
+        self.lowering = Lowering(self.keys.of_member)
+
+    def lower(self) -> t.Class:
+        block, lowering = self.block, self.lowering
+        for value in block.inputs:
+            if block.path:
+                parameter = lowering.variable(value)
+            else:
+                wanted = naming.variable_name(value.name, "x")
+                parameter = t.Variable("x" if wanted == "input" else wanted, value.type)
+                lowering.alias(value, parameter)
+            lowering.module.parameters.append(parameter)
+        for step in self._steps():
+            if isinstance(step, Node):
+                lowering.lower_nodes([step])
+            elif len(step) == 1:
+                self._call(step[0])
+            else:
+                self._repeat(step)
+        results = tuple(lowering.result(value) for value in block.outputs)
+        lowering.add(t.Return, results[0] if len(results) == 1 else results)
+        lowering.define_placement(block.inputs)
+        module = lowering.module
+        module.results = [value.type for value in block.outputs]
+        module.setup = members.construction(module)
+        prune(module)
+        return module
+
+    def _steps(self) -> Iterator[Node | list[Block]]:
+        """The items, with the blocks of a whole list together where each feeds the next."""
+
+        def list_of(item: Node | Block) -> Hashable:
+            return (
+                self.keys.of_child(item).rpartition(".")[0] or item
+                if isinstance(item, Block)
+                else item
+            )
+
+        for name, group in itertools.groupby(self.block.items, list_of):
+            items = list(group)
+            blocks = [item for item in items if isinstance(item, Block)]
+            if isinstance(name, str) and self._is_chain(name, blocks):
+                yield blocks
+            else:
+                yield from (item if isinstance(item, Node) else [item] for item in items)
+
+    def _is_chain(self, name: str, blocks: list[Block]) -> bool:
+        keys = [self.keys.of_child(block) for block in blocks]
+        if keys != [f"{name}.{index}" for index in range(len(blocks))]:
+            return False
+        prefix = blocks[0].path[:-1]
+        needed = set(self.block.outputs)
+        for item in set(self.block.items).difference(blocks):
+            path = item.path if isinstance(item, Block) else self.block.paths.get(item, ())
+            if path[: len(prefix)] == prefix and (isinstance(item, Block) or is_learned(item)):
+                return False
+            needed.update(reads(item))
+        count = len(blocks[0].outputs)
+        return all(
+            block.inputs == before.outputs + blocks[0].inputs[count:]
+            and len(block.outputs) == count
+            and needed.isdisjoint(before.outputs)
+            for before, block in itertools.pairwise(blocks)
+        )
+
+    def _arguments(self, child: Block) -> list[t.Expr]:
+        for value, parameter in zip(child.inputs, self.instances[child].module.parameters):
+            if parameter.telling:
+                self.lowering.suggest(value, parameter.name)
+        return [self.lowering.tensor(value) for value in child.inputs]
+
+    def _bind(self, call: t.Expr, targets: list[t.Variable]) -> None:
+        self.lowering.add(t.Assign if len(targets) == 1 else t.Unpack, call, *targets)
+
+    def _call(self, child: Block) -> None:
+        instance = self.instances[child]
+        member = self._member(self.keys.of_child(child), instance.constructor, instance.weights)
+        call = member(*self._arguments(child))
+        self._bind(call, [self.lowering.variable(value) for value in child.outputs])
+
+    def _repeat(self, blocks: list[Block]) -> None:
+        name = self.keys.merge(blocks)
+        instances = [self.instances[block] for block in blocks]
+        weights = {
+            f"{index}.{key}": value
+            for index, instance in enumerate(instances)
+            for key, value in instance.weights.items()
+        }
+        arguments = self._arguments(blocks[0])
+        carried = [self.lowering.variable(value) for value in blocks[-1].outputs]
+        container = nn.Sequential if len(arguments) == 1 == len(carried) else nn.ModuleList
+        initial = members.listed(container, [instance.constructor for instance in instances])
+        member = self._member(name, initial, weights)
+        if container == nn.Sequential:
+            return self._bind(member(*arguments), carried)
+        for variable, first in zip(carried, arguments):
+            self._bind(first, [variable])
+        layer = t.Variable("layer")
+        with self.lowering.nested() as body:
+            self._bind(layer(*carried, *arguments[len(carried) :]), carried)
+        self.lowering.add(t.For, member, layer, blocks=(body,))
+
+    def _member(self, name: str, initial: t.Expr, weights: dict[str, Value]) -> t.Member:
+        member = t.Member(name, "layer", initial, weights, None)
+        self.lowering.module.members.append(member)
+        return member

@@ -1,0 +1,142 @@
+"""The members of a class: their keys, and the containers that make those keys come true.
+
+A member's name is its key in the class's ``state_dict``. Where that has dots, as when a small
+module was dissolved into its parent, ModuleLists and ModuleDicts stand for the levels between.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from graphwright.emitters.names import identifier
+from graphwright.emitters.pytorch import naming
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.tree import Expr, nn
+from graphwright.emitters.structure import Block
+from graphwright.emitters.structure.weights import Path, weight_path
+from graphwright.ir import Node, Value
+
+_LONGEST_KEY = 56
+_DICT_ATTRIBUTES = ("clear", "items", "keys", "pop", "update", "values")
+
+
+class Keys:
+    """Hands out the keys of one block's members, as close to the model's own as they can be."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._names = naming.member_namespace()
+        self._leaves: set[Path] = set()
+        self._containers: set[Path] = set()
+        self._of_children = {
+            child: self._claim(child.path, "_".join(child.path[len(block.path) :]), "block")
+            for child in block.children
+        }
+
+    def of_child(self, child: Block) -> str:
+        return self._of_children[child]
+
+    def merge(self, children: list[Block]) -> str:
+        """The key of the list that ``children`` make up, which becomes one member."""
+        key = self._of_children[children[0]].rpartition(".")[0]
+        self._leaves.add(tuple(key.split(".")))
+        return key
+
+    def of_member(self, node: Node | None, weights: list[Value], fallback: str, kind: str) -> str:
+        block, is_layer = self._block, kind == "layer"
+        path = next(filter(None, map(weight_path, weights)), ())
+        if is_layer:
+            path = path[:-1] or (block.paths.get(node, ()) if node else ())
+        if not block.paths:
+            path = ()
+        if not block.path:
+            return self._claim(
+                path, naming.member_name(node, weights, fallback, is_layer), fallback
+            )
+        return self._claim(path, fallback, fallback)
+
+    def _claim(self, path: Path, otherwise: str, fallback: str) -> str:
+        depth = len(self._block.path)
+        key = path[depth:] if path[:depth] == self._block.path else ()
+        if not self._is_free(key):
+            key = (self._names.claim(identifier(otherwise, fallback)),)
+        elif key[:1] not in self._containers:
+            self._names.claim(key[0])
+        self._leaves.add(key)
+        self._containers.update(key[:length] for length in range(1, len(key)))
+        return ".".join(key)
+
+    def _is_free(self, key: Path) -> bool:
+        if not key or key[0].isdecimal() or len(".".join(key)) > _LONGEST_KEY:
+            return False
+        reserved = naming.member_namespace()
+        for name in key:
+            is_legal = re.fullmatch(r"[A-Za-z]\w*|0|[1-9]\d*", name, re.ASCII)
+            if not is_legal or name in reserved or name in _DICT_ATTRIBUTES:
+                return False
+        if key in self._containers or any(key[:n] in self._leaves for n in range(len(key) + 1)):
+            return False
+        return key[:1] in self._containers or key[0] not in self._names
+
+
+def listed(constructor: Expr, items: Sequence[Expr]) -> Expr:
+    """A ModuleList or a Sequential, with each run of equal items written once."""
+    runs = [(item, len(list(run))) for item, run in itertools.groupby(items)]
+    parts = [item if count == 1 else t.Repeat(item, t.Literal(count)) for item, count in runs]
+    if constructor == nn.ModuleList and len(parts) == 1 and isinstance(parts[0], t.Repeat):
+        return constructor(parts[0])
+    spread = [t.Starred(part) if isinstance(part, t.Repeat) else part for part in parts]
+    return constructor(spread) if constructor == nn.ModuleList else constructor(*spread)
+
+
+def construction(module: t.Class) -> list[t.Statement]:
+    """The statements of ``__init__``. Also tells each member how ``forward`` reaches it."""
+    tree: dict[str, Any] = {}
+    for member in module.members:
+        *levels, last = member.name.split(".")
+        level = tree
+        for name in levels:
+            level = level.setdefault(name, {})
+        level[last] = member
+    return _assignments(tree, "self")
+
+
+def _assignments(level: dict[str, Any], owner: str) -> list[t.Statement]:
+    statements: list[t.Statement] = []
+    for name, entry in level.items():
+        place = f"{owner}.{name}" if not name.isdecimal() else f'{owner}["{name}"]'
+        if isinstance(entry, t.Member) and entry.kind == "buffer":
+            entry.access = place
+            statements.append(
+                t.Evaluate(t.Code(owner).method("register_buffer", name, entry.initial))
+            )
+        elif isinstance(entry, t.Member) or _holds_only_modules(entry):
+            statements.append(t.Store(_built(entry, place), place=place))
+        else:
+            is_keyed = any(key.isdecimal() for key in entry)
+            statements.append(t.Store(nn.ModuleDict() if is_keyed else nn.Module(), place=place))
+            statements += _assignments(entry, place)
+    return statements
+
+
+def _holds_only_modules(entry: Any) -> bool:
+    if isinstance(entry, t.Member):
+        return entry.kind == "layer"
+    return all(map(_holds_only_modules, entry.values()))
+
+
+def _built(entry: Any, place: str) -> Expr:
+    if isinstance(entry, t.Member):
+        entry.access = place
+        return entry.initial
+    indices = [str(index) for index in range(len(entry))]
+    if set(entry) == set(indices):
+        return listed(nn.ModuleList, [_built(entry[i], f"{place}[{i}]") for i in indices])
+    pairs = (
+        t.Pair(name, _built(inner, f'{place}["{name}"]' if name.isdecimal() else f"{place}.{name}"))
+        for name, inner in entry.items()
+    )
+    return nn.ModuleDict(t.Dict(tuple(pairs)))

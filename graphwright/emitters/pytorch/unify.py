@@ -1,0 +1,189 @@
+"""Giving equal modules one class. The numbers in which they differ become its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from graphwright.emitters.names import Namespace
+from graphwright.emitters.pytorch import naming
+from graphwright.emitters.pytorch import tree as t
+
+_WINDOW = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "bias": True}
+_CONVOLUTION = (("in_channels", "out_channels", "kernel_size"), _WINDOW)
+_SIGNATURES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
+    "Conv": _CONVOLUTION,
+    "ConvTranspose": (_CONVOLUTION[0], _WINDOW | {"output_padding": 0}),
+    "Linear": (("in_features", "out_features"), {"bias": True}),
+    "Embedding": (("count", "width"), {}),
+    "BatchNorm": (("channels",), {}),
+    "LayerNorm": (("width",), {}),
+    "RMSNorm": (("width",), {}),
+    "GroupNorm": (("groups", "channels"), {}),
+}
+"""For torch's layers, what their positional arguments mean, and the defaults that are left out."""
+
+
+def _signature(call: t.Call) -> tuple[tuple[str, ...], dict[str, Any]]:
+    function = call.function
+    if isinstance(function, t.ClassName):
+        return tuple(argument.name for argument in function.module.arguments), {}
+    if isinstance(function, t.Global) and function.module == "nn":
+        return _SIGNATURES.get(
+            function.name.rstrip("123d") if function.name[-2].isdigit() else function.name, ((), {})
+        )
+    return (), {}
+
+
+def _with_defaults(expr: t.Expr) -> t.Expr:
+    expr = expr.map(_with_defaults)
+    if not isinstance(expr, t.Call) or not (defaults := _signature(expr)[1]):
+        return expr
+    given = {item.name: item.value for item in expr.arguments if isinstance(item, t.Keyword)}
+    positional = [item for item in expr.arguments if not isinstance(item, t.Keyword)]
+    return expr.function(*positional, **defaults | given)
+
+
+def _without_defaults(expr: t.Expr) -> t.Expr:
+    expr = expr.map(_without_defaults)
+    if not isinstance(expr, t.Call):
+        return expr
+    usual = [t.Keyword(name, t.Literal(value)) for name, value in _signature(expr)[1].items()]
+    return replace(expr, arguments=tuple(item for item in expr.arguments if item not in usual))
+
+
+def _is_hole(expr: t.Expr, in_constructor: bool) -> bool:
+    """Whether instances may differ here. A layer's size may be a number or a pair of them."""
+    if isinstance(expr, t.Items) and in_constructor and not expr.is_list and expr.items:
+        return all(isinstance(item, t.Literal) and type(item.value) is int for item in expr.items)
+    return isinstance(expr, t.Literal) and isinstance(expr.value, int | float)
+
+
+def _fill(module: t.Class, fill: Callable[[t.Expr, str, bool], t.Expr]) -> None:
+    """Replace each hole, in a fixed order. ``fill`` also gets its meaning and where it stands."""
+
+    def visit(expr: t.Expr, meaning: str, in_constructor: bool) -> t.Expr:
+        if _is_hole(expr, in_constructor):
+            return fill(expr, meaning, in_constructor)
+        if isinstance(expr, t.Call):
+            meanings = iter(_signature(expr)[0])
+            function = visit(expr.function, "size", in_constructor)
+            given = (visit(x, next(meanings, "size"), in_constructor) for x in expr.arguments)
+            return t.Call(function, tuple(given))
+        if isinstance(expr, t.Repeat):
+            return t.Repeat(visit(expr.item, meaning, True), visit(expr.count, "repeats", True))
+        meaning = expr.name if isinstance(expr, t.Keyword) else meaning
+        return expr.map(lambda child: visit(child, meaning, in_constructor))
+
+    for statement in module.setup:
+        statement.value = visit(_with_defaults(statement.value), "size", True)
+    for statement in t.walk(module.body):
+        statement.value = visit(statement.value, "size", False)
+
+
+def outline(module: t.Class) -> tuple[Hashable, list[t.Expr]]:
+    """A key that is equal for modules which differ in numbers at most, and those numbers."""
+    numbers: list[t.Expr] = []
+    variables = {variable: index for index, variable in enumerate(module.parameters)}
+
+    def note(hole: t.Expr, _: str, __: bool) -> t.Expr:
+        numbers.append(hole)
+        return hole
+
+    def key(expr: t.Expr, in_constructor: bool) -> Hashable:
+        if _is_hole(expr, in_constructor):
+            return float if isinstance(getattr(expr, "value", None), float) else int
+        if isinstance(expr, t.Variable):
+            return variables.setdefault(expr, len(variables))
+        if isinstance(expr, t.Member | t.ClassName):
+            return expr.access if isinstance(expr, t.Member) else expr
+        plain = [x for x in vars(expr).values() if not isinstance(x, t.Expr | tuple)]
+        absent = tuple(x is None for x in vars(expr).values())
+        inner = (key(child, in_constructor) for child in expr.children)
+        return (type(expr), *plain, absent, *inner)
+
+    def keys(block: list[t.Statement], in_constructor: bool) -> Iterator[Hashable]:
+        for s in block:
+            targets = tuple(key(target, False) for target in s.targets)
+            blocks = tuple(tuple(keys(inner, False)) for inner in s.blocks)
+            yield type(s), s.place, key(s.value, in_constructor), targets, blocks
+
+    _fill(module, note)
+    kinds = tuple(type(parameter.type) for parameter in module.parameters)
+    return (kinds, tuple(keys(module.setup, True)), tuple(keys(module.body, False))), numbers
+
+
+def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Expr]]:
+    """Make ``module`` serve every instance, and return the arguments that each one passes."""
+    columns = [tuple(column) for column in zip(*instances)]
+    varying = [column for column in dict.fromkeys(columns) if len(set(map(repr, column))) > 1]
+    formulas = _formulas(varying)
+    names = Namespace(naming.reserved_locals())
+    attributes = naming.member_namespace()
+    for member in module.members:
+        attributes.claim(member.name.partition(".")[0])
+    arguments: dict[Column, t.Variable] = {}
+    kept: dict[Column, t.Expr] = {}
+    remaining = iter(columns)
+
+    def fill(hole: t.Expr, meaning: str, in_constructor: bool) -> t.Expr:
+        column = next(remaining)
+        if column not in formulas:
+            return hole
+        base, formula = formulas[column]
+        if base not in arguments:
+            arguments[base] = t.Variable(names.claim(meaning.rstrip("_0123456789") or "size"))
+        if in_constructor:
+            return formula(arguments[base])
+        if base not in kept:
+            kept[base] = t.Code(f"self.{attributes.claim(arguments[base].name)}")
+        return formula(kept[base])
+
+    _fill(module, fill)
+    for statement in module.setup:
+        statement.value = _without_defaults(statement.value)
+    module.setup[:0] = [t.Store(arguments[base], place=kept[base].text) for base in kept]
+    module.arguments = list(arguments.values())
+    module.annotations = [_annotation(column) for column in arguments]
+    return [[column[index] for column in arguments] for index in range(len(instances))]
+
+
+Column = tuple[t.Expr, ...]
+"""What each instance has in one hole."""
+
+
+def _integers(column: Column) -> list[int] | None:
+    values = [item.value if isinstance(item, t.Literal) else None for item in column]
+    return values if all(type(value) is int for value in values) else None  # type: ignore[return-value]
+
+
+def _formulas(columns: list[Column]) -> dict[Column, tuple[Column, Callable[[t.Expr], t.Expr]]]:
+    """Each column as a formula of one that becomes an argument: itself, a multiple or a part."""
+    formulas: dict[Column, tuple[Column, Callable[[t.Expr], t.Expr]]] = {}
+    bases: list[Column] = []
+    for column in columns:
+        found = ((base, _formula(_integers(base), _integers(column))) for base in bases)
+        if known := next(((base, formula) for base, formula in found if formula), None):
+            formulas[column] = known
+        else:
+            bases.append(column)
+            formulas[column] = column, lambda x: x
+    return formulas
+
+
+def _formula(base: list[int] | None, wanted: list[int] | None) -> Any:
+    if base is None or wanted is None or min(base) < 1 or min(wanted) < 0:
+        return None
+    factor = wanted[0] // base[0]
+    if [factor * size for size in base] == wanted:
+        return lambda x: factor * x
+    for divisor in (2, 4):
+        if [size // divisor for size in base] == wanted:
+            return lambda x, divisor=divisor: x // divisor
+    return None
+
+
+def _annotation(column: Column) -> str:
+    kinds = (type(x.value).__name__ if isinstance(x, t.Literal) else "tuple" for x in column)
+    return " | ".join(sorted(set(kinds)))

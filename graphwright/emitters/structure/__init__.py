@@ -1,0 +1,21 @@
+"""Recovering a model's modules from its flat graph, for the targets that write classes."""
+
+from __future__ import annotations
+
+from graphwright.emitters.structure import sharing
+from graphwright.emitters.structure.blocks import Block, arrange
+from graphwright.emitters.structure.paths import find_paths
+from graphwright.ir import Graph
+
+__all__ = ["Block", "recover"]
+
+
+def recover(graph: Graph, *, flat: bool = False) -> Block:
+    """The tree of blocks whose leaves are the nodes of ``graph``, which may gain Dims nodes."""
+    if flat:
+        return Block((), list(graph.nodes), list(graph.inputs), list(graph.outputs))
+    paths, class_names = find_paths(graph)
+    homes = dict(paths)
+    sharing.hoist_shared_work(graph, homes)
+    sharing.hoist_tied_weights(graph, homes)
+    return arrange(graph, homes, paths, class_names)

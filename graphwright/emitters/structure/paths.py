@@ -1,0 +1,78 @@
+"""The module that each node belongs to: by scopes, else by weights' names, else by repeats."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from graphwright.emitters.structure.repeats import paths_from_repeats
+from graphwright.emitters.structure.weights import Path, learned_values, stored_by, weight_path
+from graphwright.ir import Graph, Node, Value
+
+Paths = dict[Node, Path]
+
+_DEEPEST = 24
+"""Deeper levels are ignored."""
+
+
+def common(paths: Iterable[Path]) -> Path:
+    """The deepest module that holds all of ``paths``."""
+    levels = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths))
+    return tuple(names[0] for names in levels)
+
+
+def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:
+    """Each node's path, and the class name of each module that has one."""
+    named = {node: path[:_DEEPEST] for node in graph.nodes if (path := _named_module(node))}
+    scoped = {node: path for node in graph.nodes if (path := _scope_path(node))}
+    weighted = [node for node in graph.nodes if stored_by(node)]
+    agreeing = sum(
+        scoped.get(node, ())[: len(path) - 1] == path[:-1] for node, path in named.items()
+    )
+    if 2 * len(scoped) > len(graph.nodes) and 2 * agreeing >= len(named):
+        known, classes = scoped, _class_names(graph)
+    elif 2 * sum(len(path) > 1 for path in named.values()) > len(weighted):
+        known, classes = named, {}
+    else:
+        return paths_from_repeats(graph), {}
+    return _fill_gaps(graph, known), classes
+
+
+def _scope_path(node: Node) -> Path:
+    names = tuple(level.name for level in node.origin.scope[:_DEEPEST])
+    return () if any(re.match("_empty_nn_module", name) for name in names) else names
+
+
+def _named_module(node: Node) -> Path:
+    return next((path[:-1] for value in stored_by(node) if (path := weight_path(value))), ())
+
+
+def _class_names(graph: Graph) -> dict[Path, str]:
+    return {
+        _scope_path(node)[: depth + 1]: level.class_name
+        for node in graph.nodes
+        for depth, level in enumerate(node.origin.scope)
+        if level.class_name
+    }
+
+
+def _fill_gaps(graph: Graph, known: Paths) -> Paths:
+    """Put each other node where its latest operand was made, as far out as the rest demand."""
+    learned = learned_values(graph)
+    order = {node: index for index, node in enumerate(graph.nodes)}
+    paths: Paths = {}
+    seen_in: dict[Value, list[Path]] = {}
+    for node in graph.nodes:
+        operands = [value for value in node.reads if value in learned and value.producer]
+        if node in known or not operands:
+            paths[node] = known.get(node, ())
+        else:
+            latest = max((v.producer for v in operands if v.producer), key=order.__getitem__)
+            path = paths[latest][:-1] if latest in known and stored_by(latest) else paths[latest]
+            for value in operands:
+                path = max((common([path, other]) for other in seen_in[value]), key=len)
+            paths[node] = path
+        for value in node.reads + node.outputs:
+            seen_in[value] = [*seen_in.get(value, [])[-8:], paths[node]]
+    return paths

@@ -1,0 +1,88 @@
+"""Finding the blocks of a graph that has no names at all.
+
+The graph is cut wherever a single activation is live. Runs of segments that repeat back to back
+are blocks, and so is any other long segment that has a twin.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+
+from graphwright.emitters.structure.weights import Path, is_learned, learned_values
+from graphwright.ir import Graph, Node, Value
+
+_LONGEST_PERIOD = 16
+_SMALLEST_BLOCK = 3
+"""The fewest nodes that are worth a class."""
+
+
+def _segments(graph: Graph, learned: set[Value]) -> list[list[Node]]:
+    """The activations' nodes, cut where one is live. A run without weights joins the one before."""
+    nodes = [node for node in graph.nodes if not learned.isdisjoint(node.outputs)]
+    last_use = {value: node for node in nodes for value in node.reads}
+    segments: list[list[Node]] = []
+    segment: list[Node] = []
+    live: set[Value] = set()
+    for node in nodes:
+        segment.append(node)
+        live -= {value for value in node.reads if last_use[value] is node}
+        live |= {value for value in node.outputs if value in last_use}
+        if len(live) <= 1 or node is nodes[-1]:
+            if segments and not any(map(is_learned, segment)) and len(segment) == 1:
+                segments[-1] += segment
+            else:
+                segments.append(segment)
+            segment = []
+    return segments
+
+
+def _units(segments: list[list[Node]]) -> dict[int, int]:
+    """The length of the block that starts at each segment where one does."""
+    keys = [tuple(node.kind for node in segment) for segment in segments]
+    units: dict[int, int] = {}
+    free = [True] * len(keys)
+
+    def claim(start: int, length: int) -> None:
+        units[start] = length
+        free[start : start + length] = [False] * length
+
+    for period in range(1, _LONGEST_PERIOD + 1):
+        # From the right: a layer ends with what the embedding ends with, and not the reverse.
+        end = len(keys)
+        while end >= 2 * period:
+            unit, start = keys[end - period : end], end
+            while start >= period and keys[start - period : start] == unit:
+                if not all(free[start - period : start]):
+                    break
+                start -= period
+            if end - start >= 2 * period and sum(map(len, unit)) >= _SMALLEST_BLOCK:
+                for first in range(start, end, period):
+                    claim(first, period)
+                end = start
+            else:
+                end -= 1
+    counts = Counter(keys)
+    for index, key in enumerate(keys):
+        if free[index] and counts[key] > 1 and len(key) >= _SMALLEST_BLOCK:
+            claim(index, 1)
+    return units
+
+
+def paths_from_repeats(graph: Graph) -> dict[Node, Path]:
+    """Paths such as ``blocks.3``, with a list of its own for each unbroken run of blocks."""
+    segments = _segments(graph, learned_values(graph))
+    paths: dict[Node, Path] = dict.fromkeys(graph.nodes, ())
+    runs: list[list[list[Node]]] = []
+    end = None
+    for start, length in sorted(_units(segments).items()):
+        if start != end:
+            runs.append([])
+        end = start + length
+        runs[-1].append(list(itertools.chain(*segments[start:end])))
+    for number, run in enumerate(runs, 1):
+        suffix = str(number) if len(runs) > 1 else ""
+        for index, nodes in enumerate(run):
+            path = (f"blocks{suffix}", str(index)) if len(run) > 1 else (f"block{suffix}",)
+            paths.update(dict.fromkeys(nodes, path))
+    return paths

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from graphwright.emitters.names import Namespace, identifier
-from graphwright.emitters.pytorch import members, naming, unify
+from graphwright.emitters.names import Namespace
+from graphwright.emitters.pytorch import hints, members, naming, unify
 from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.lowering import Lowering
 from graphwright.emitters.pytorch.tidy import prune, tidy
@@ -18,6 +17,7 @@ from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.blocks import reads
 from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Node, Value
+from graphwright.ir.types import is_float
 
 _FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "None", "True", "False", "INPUTS", "OUTPUTS")
 
@@ -46,7 +46,8 @@ def build_classes(root: Block) -> tuple[list[t.Class], dict[str, Value]]:
             groups[key].append((block, module, numbers))
         for group in groups.values():
             first, shared, _ = group[0]
-            shared.name = "Model" if first is root else _class_name(first, names)
+            free = (x for x in hints.class_names([entry[0] for entry in group]) if x not in names)
+            shared.name = "Model" if first is root else names.claim(next(free))
             arguments = unify.generalize(shared, [numbers for _, _, numbers in group])
             tidy(shared)
             for (block, module, _), given in zip(group, arguments):
@@ -63,22 +64,6 @@ def _state(module: t.Class) -> dict[str, Value]:
     }
 
 
-def _class_name(block: Block, names: Namespace) -> str:
-    """The original's name, else the attribute's, with as much of its path as tells it apart."""
-    words = []
-    for name, following in itertools.zip_longest(block.path, block.path[1:], fillvalue=""):
-        if not name.isdecimal():
-            word = identifier(
-                re.sub(r"s\d*$", "", name) if following.isdecimal() else name, "block"
-            )
-            words.append(word.title().replace("_", ""))
-    options = ["".join(words[-count:]) for count in (1, 2)] if words else ["Block"]
-    if re.fullmatch(r"[A-Z][A-Za-z0-9]{0,40}", block.class_name):
-        options = [block.class_name]
-    numbered = (f"{options[0]}{number}" for number in itertools.count(2))
-    return names.claim(next(x for x in itertools.chain(options, numbered) if x not in names))
-
-
 class _BlockLowering:
     def __init__(self, block: Block, instances: dict[Block, Instance]) -> None:
         self.block = block
@@ -91,6 +76,8 @@ class _BlockLowering:
         for value in block.inputs:
             if block.path:
                 parameter = lowering.variable(value)
+                if value is not block.inputs[0] or not is_float(value.dtype):
+                    lowering.suggest(value, hints.parameter_name(value, block))
             else:
                 wanted = naming.variable_name(value.name, "x")
                 parameter = t.Variable("x" if wanted == "input" else wanted, value.type)
@@ -151,7 +138,7 @@ class _BlockLowering:
 
     def _arguments(self, child: Block) -> list[t.Expr]:
         for value, parameter in zip(child.inputs, self.instances[child].module.parameters):
-            if parameter.telling:
+            if parameter.name == "mask":
                 self.lowering.suggest(value, parameter.name)
         return [self.lowering.tensor(value) for value in child.inputs]
 

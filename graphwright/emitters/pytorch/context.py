@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from graphwright.emitters.pytorch import naming
+from graphwright.emitters.pytorch import hints, naming
 from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.literals import nested_numbers, number, torch_dtype
 from graphwright.emitters.pytorch.tree import Expr, Variable, nn, torch
 from graphwright.errors import UnsupportedError
-from graphwright.ir import Dim, Node, Role, Sym, TensorType, UnknownRank, Value, dims
+from graphwright.ir import Dim, Node, Role, TensorType, UnknownRank, Value, dims
 from graphwright.ir.types import BOOL, FLOAT32, INT64, DType, is_float
 
 _MOST_WRITTEN_OUT = 8
 """A buffer with more items than this gets its values only from the weights file."""
-_SIZE_NAMES = {4: ("batch", "channels", "height", "width"), 3: ("batch", "size", "size")}
 
 
 class Context:
@@ -56,7 +55,7 @@ class Context:
 
     def variable(self, value: Value) -> Variable:
         """A new variable that stands for ``value`` from now on."""
-        hint = "y" if value.producer is None else naming.result_name(value.producer)
+        hint = hints.value_name(value)
         variable = self._tensors[value] = Variable(hint, value.type, telling=False)
         return variable
 
@@ -165,7 +164,14 @@ class Context:
 
     def define_integers(self, value: Value, items: list[Expr]) -> None:
         """Keep ``value`` as Python integers until something needs it as a tensor."""
-        self._integers[value] = [self.let(x, "size") if x.children else x for x in items]
+        self._integers[value] = []
+        for index, item in enumerate(items):
+            size = None if value.dims is None else value.dims[index]
+            if item.children and size not in self._sizes:
+                item = self.let(item, "size")
+                if size is not None:
+                    self._sizes[size] = item
+            self._integers[value].append(self._sizes.get(size, item) if size is not None else item)
 
     def size(self, value: Value, axis: int) -> Expr:
         """The size of an axis as a Python integer. Equal sizes are read once."""
@@ -175,7 +181,7 @@ class Context:
         if isinstance(size, int):
             return t.Literal(size)
         if size not in self._sizes:
-            targets = [Variable(_size_name(value, index)) for index in range(value.rank)]
+            targets = [Variable(hints.size_name(value, index)) for index in range(value.rank)]
             self.add(t.Unpack, self.tensor(value).attribute("shape"), *targets)
             for dim, target in zip(value.shape, targets):
                 self._sizes.setdefault(dim, target)
@@ -268,11 +274,3 @@ class Context:
         member = t.Member(key, kind, initial, weights, node)
         self.module.members.append(member)
         return member
-
-
-def _size_name(value: Value, axis: int) -> str:
-    size = value.shape[axis]
-    name = size.name if isinstance(size, Sym) else None
-    if name is not None and name.isidentifier() and not name.startswith("unk_"):
-        return naming.variable_name(name, "size")
-    return _SIZE_NAMES[value.rank][axis] if value.rank in _SIZE_NAMES else "size"

@@ -41,7 +41,7 @@ def member_namespace() -> Namespace:
     return Namespace([*keyword.kwlist, *_MODULE_ATTRIBUTES.split()])
 
 
-def _is_anonymous(name: str) -> bool:
+def is_anonymous(name: str) -> bool:
     """Whether an exporter made the name up."""
     return not re.search("[A-Za-z]", name) or bool(re.match(r"onnx::|val_\d|/.*_output_\d", name))
 
@@ -49,7 +49,7 @@ def _is_anonymous(name: str) -> bool:
 def member_name(node: Node | None, weights: list[Value], fallback: str, is_layer: bool) -> str:
     """What the model calls a member: by its weights, or else by the scope of its node."""
     for weight in weights:
-        if not _is_anonymous(weight.name):
+        if not is_anonymous(weight.name):
             suffix = r"[._/](weights?|bias|kernel|scale|gamma|[wb](_\d+)?)$" if is_layer else "$"
             stem = re.sub(suffix, "", weight.name)
             if not (is_layer and stem.lower() in ("w", "b", "weight", "bias", "scale")):
@@ -60,13 +60,6 @@ def member_name(node: Node | None, weights: list[Value], fallback: str, is_layer
 
 def variable_name(text: str, fallback: str) -> str:
     return identifier(text, fallback, _VARIABLE_LIMIT)
-
-
-def result_name(node: Node) -> str:
-    """A hint for what ``node`` computes: its innermost module, or else its op."""
-    names = (level.name for level in reversed(node.origin.scope) if level.name[:1].isalpha())
-    name = variable_name(re.sub(r"[._]\d+$", "", next(names, node.kind)), "y")
-    return "y" if name in reserved_locals() else name
 
 
 def _lifetimes(body: list[t.Statement]) -> dict[t.Variable, int]:

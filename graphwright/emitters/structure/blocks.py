@@ -19,6 +19,8 @@ from graphwright.emitters.structure.weights import (
 )
 from graphwright.ir import Graph, Node, Value
 
+REARRANGING = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten")
+
 _SMALLEST_CLASS = 4
 """A module that is not repeated needs this many steps of its own to become a class."""
 _MANY_REPEATS = 8
@@ -151,6 +153,22 @@ def _connect(graph: Graph, root: Block) -> None:
     root.inputs, root.outputs = list(graph.inputs), list(graph.outputs)
 
 
+def _priorities(block: Block, maker: dict[Value, int]) -> list[tuple[int, int]]:
+    """The source's order, but a tensor is rearranged as soon as it is made."""
+    priorities: list[tuple[int, int]] = []
+    for index, item in enumerate(block.items):
+        rank = index
+        if isinstance(item, Node) and item.kind == "Dims":
+            rank = -1
+        elif isinstance(item, Node) and item.kind in REARRANGING:
+            source = maker.get(item.inputs[0], index)
+            rank = (
+                priorities[source][0] if source < index and item.inputs[0].only_consumer else rank
+            )
+        priorities.append((rank, index))
+    return priorities
+
+
 def _put_in_order(block: Block) -> set[Path]:
     """Sort the items, or return the children that both feed and need their surroundings."""
     maker = {value: index for index, item in enumerate(block.items) for value in item.outputs}
@@ -160,6 +178,7 @@ def _put_in_order(block: Block) -> set[Path]:
         needs.add_edges_from((maker[value], index) for value in reads(item) if value in maker)
     cycles = [part for part in nx.strongly_connected_components(needs) if len(part) > 1]
     if not cycles:
-        block.items = [block.items[index] for index in nx.lexicographical_topological_sort(needs)]
+        order = nx.lexicographical_topological_sort(needs, _priorities(block, maker).__getitem__)
+        block.items = [block.items[index] for index in order]
     tangled = (block.items[index] for cycle in cycles for index in cycle)
     return {item.path for item in tangled if isinstance(item, Block)}

@@ -59,7 +59,9 @@ def assign_roles(graph: Graph) -> None:
         if value.role is Role.LITERAL and not value.name:
             continue
         assert value.data is not None
-        if value in trained and is_float(value.dtype) and _is_learned(value, value.data):
+        # A layer was trained by some loss, even if its result is rounded on the way to the outputs.
+        is_reached = value in trained or (any(_layers(value)) and _WEIGHT_NAME.search(value.name))
+        if is_reached and is_float(value.dtype) and _is_learned(value, value.data):
             value.role = Role.PARAMETER
             for node in value.consumers:
                 node.mark_stale()

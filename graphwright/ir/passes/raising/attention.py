@@ -10,10 +10,11 @@ import math
 
 from graphwright.ir import guards
 from graphwright.ir.builder import op
-from graphwright.ir.graph import Node, Value
+from graphwright.ir.graph import Node, Role, Value
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.passes.raising.inspection import is_close, made_by, number, private, unscaled
 from graphwright.ir.pattern import P, Rule
+from graphwright.ir.types import BOOL
 
 
 def _batched_transpose(x: Value, turn: Node, node: Node) -> Value | None:
@@ -49,6 +50,20 @@ def _unmasked(scores: Value) -> tuple[Value, Value | None]:
     return scores, None
 
 
+def _plain_mask(mask: Value) -> Value | None:
+    """A mask as the bools that it was made from, or None if it hides nothing."""
+    choice = made_by(mask, "Where")
+    if choice and number(choice.inputs[1]) == 0 and choice.inputs[0].shape == mask.shape:
+        if _plain_mask(choice.inputs[0]) is None:
+            return None
+        if number(choice.inputs[2]) == -math.inf:
+            return choice.inputs[0]
+    source = spread.inputs[0] if (spread := made_by(mask, "Expand")) else mask
+    if source.known is None or source.role is Role.PARAMETER:
+        return mask
+    return None if (source.known == (mask.dtype == BOOL)).all() else mask
+
+
 def _attention(softmax: Node, value: Value, uses: int = 1) -> Value | None:
     if softmax.attrs["axis"] != softmax.output.rank - 1:
         return None
@@ -64,7 +79,8 @@ def _attention(softmax: Node, value: Value, uses: int = 1) -> Value | None:
     if mask is not None:
         if guards.broadcast_shapes(mask.shape, scores.shape) != scores.shape:
             return None
-        if mask.rank < 2:
+        mask = _plain_mask(mask)
+        if mask is not None and mask.rank < 2:
             mask = op.Unsqueeze(mask, list(range(2 - mask.rank)))
     scale *= query_scale * key_scale
     features = query.shape[-1]

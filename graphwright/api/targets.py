@@ -30,10 +30,10 @@ class Target:
     options: tuple[str, ...] = ()
 
 
-def _write_pytorch(graph: Graph, folder: Path) -> None:
+def _write_pytorch(graph: Graph, folder: Path, flat: bool = False) -> None:
     from graphwright.emitters.pytorch import emit
 
-    emit(graph, folder)
+    emit(graph, folder, flat=flat)
 
 
 def _run_pytorch(folder: Path, graph: Graph) -> Runner:
@@ -62,7 +62,7 @@ def _run_onnx(path: Path, graph: Graph) -> Runner:
 TARGETS = {
     target.name: target
     for target in (
-        Target("pytorch", _write_pytorch, _run_pytorch),
+        Target("pytorch", _write_pytorch, _run_pytorch, options=("flat",)),
         Target("onnx", _write_onnx, _run_onnx, suffix=".onnx", options=("opset",)),
     )
 }

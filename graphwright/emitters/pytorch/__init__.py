@@ -7,6 +7,7 @@ from pathlib import Path
 from graphwright.emitters.pytorch.classes import build_classes
 from graphwright.emitters.pytorch.lowering import prepare, spells, supports
 from graphwright.emitters.pytorch.source import model_source
+from graphwright.emitters.pytorch.tree import Code, Store
 from graphwright.emitters.structure import recover
 from graphwright.emitters.weights import DTYPE_CODES, write_safetensors
 from graphwright.errors import UnsupportedError
@@ -16,13 +17,21 @@ __all__ = ["emit", "prepare", "spells", "supports"]
 
 
 def emit(graph: Graph, folder: Path, *, flat: bool = False) -> None:
-    """Write ``graph`` into ``folder`` as a module that needs only torch and safetensors."""
+    """Write ``graph`` into ``folder`` as a module that needs only torch and safetensors.
+
+    With ``flat`` it is one class, and not the hierarchy that the model had.
+    """
     graph = prepare(graph)
     for value in graph.inputs + graph.outputs:
         if value.dtype.name not in DTYPE_CODES:
             raise UnsupportedError(f"PyTorch source cannot hold {value.name!r}, a {value.type}")
-    classes, weights = build_classes(recover(graph, flat=flat))
+    root = recover(graph, flat=flat)
+    classes, weights = build_classes(root)
+    keys = {value: key for key, value in weights.items()}
+    ties = {keys[twin]: keys[table] for twin, table in root.ties}
+    for twin, table in ties.items():
+        classes[-1].setup.append(Store(Code(f"self.{table}"), place=f"self.{twin}"))
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.py").write_bytes(model_source(graph, classes).encode())
-    state = {key: value.data for key, value in weights.items() if value.data is not None}
+    (folder / "model.py").write_bytes(model_source(graph, classes, ties).encode())
+    state = {k: v.data for k, v in weights.items() if v.data is not None and k not in ties}
     write_safetensors(state, folder / "model.safetensors")

@@ -19,7 +19,7 @@ from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Node, Value
 from graphwright.ir.types import is_float
 
-_FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "None", "True", "False", "INPUTS", "OUTPUTS")
+_FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "INPUTS", "OUTPUTS")
 
 
 @dataclass
@@ -37,7 +37,7 @@ def build_classes(root: Block) -> tuple[list[t.Class], dict[str, Value]]:
     for block in root.walk():
         by_height[block.height].append(block)
     instances: dict[Block, Instance] = {}
-    names = Namespace(_FILE_LEVEL_NAMES)
+    names = Namespace([*_FILE_LEVEL_NAMES, *naming.reserved_locals()])
     for height in sorted(by_height):
         groups: dict[Hashable, list[tuple[Block, t.Class, list[t.Expr]]]] = defaultdict(list)
         for block in by_height[height]:

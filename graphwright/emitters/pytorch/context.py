@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from graphwright.emitters.pytorch import hints, naming
+from graphwright.emitters.pytorch import hints
 from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.literals import nested_numbers, number, torch_dtype
 from graphwright.emitters.pytorch.tree import Expr, Variable, nn, torch
 from graphwright.errors import UnsupportedError
-from graphwright.ir import Dim, Node, Role, TensorType, UnknownRank, Value, dims
+from graphwright.ir import Dim, Node, Role, Sym, TensorType, UnknownRank, Value, dims
 from graphwright.ir.types import BOOL, FLOAT32, INT64, DType, is_float
 
 _MOST_WRITTEN_OUT = 8
@@ -165,13 +165,10 @@ class Context:
     def define_integers(self, value: Value, items: list[Expr]) -> None:
         """Keep ``value`` as Python integers until something needs it as a tensor."""
         self._integers[value] = []
-        for index, item in enumerate(items):
-            size = None if value.dims is None else value.dims[index]
-            if item.children and size not in self._sizes:
-                item = self.let(item, "size")
-                if size is not None:
-                    self._sizes[size] = item
-            self._integers[value].append(self._sizes.get(size, item) if size is not None else item)
+        for item, size in zip(items, value.dims or [None] * len(items)):
+            if item.children and isinstance(size, Sym):
+                item = self._sizes[size] = self._sizes.get(size) or self.let(item, "size")
+            self._integers[value].append(self.let(item, "size") if item.children else item)
 
     def size(self, value: Value, axis: int) -> Expr:
         """The size of an axis as a Python integer. Equal sizes are read once."""
@@ -245,7 +242,7 @@ class Context:
             dtype = t.Keyword("dtype", torch_dtype(values[0].dtype))
             constructor = t.Call(constructor.function, (*constructor.arguments, dtype))
         assert isinstance(constructor.function, t.Global)
-        fallback = naming.variable_name(constructor.function.name, "layer")
+        fallback = hints.layer_name(constructor.function.name, self.node)
         member = self._layers[key] = self._add_member("layer", fallback, constructor, weights)
         self._tensors.update({value: member.attribute(slot) for slot, value in weights.items()})
         return member

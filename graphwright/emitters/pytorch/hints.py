@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from graphwright.emitters.names import identifier
 from graphwright.emitters.pytorch.naming import is_anonymous, reserved_locals, variable_name
 from graphwright.emitters.structure import Block
-from graphwright.emitters.structure.blocks import REARRANGING
 from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Node, Sym, Value
+from graphwright.ir.ops.layout import REARRANGING
 
 _NOUNS = {
     "mask": "Equal Less LessOrEqual Greater GreaterOrEqual And Or Not IsNaN",
@@ -76,10 +76,23 @@ def _carried(node: Node) -> Value | None:
 
 def parameter_name(value: Value, block: Block) -> str:
     """What a module calls an input that is not its first."""
+    if any(n.kind == "ScaledDotProductAttention" and n.inputs[3] is value for n in value.consumers):
+        return "mask"
     name = value_name(value)
     own = [node for node in value.consumers if node in block.items]
     is_added = len(own) == 1 and own[0].kind == "Add" and own[0].output.type == value.type
     return "residual" if is_added and "mask" not in name else name
+
+
+def layer_name(class_name: str, node: Node) -> str:
+    """What to call a layer that has no name: by its part in an attention, else by its class."""
+    value = node.output
+    while (user := value.only_consumer) is not None and _carried(user) is value:
+        value = user.output
+    if user is not None and user.kind == "ScaledDotProductAttention":
+        return ("query", "key", "value", "mask")[user.inputs.index(value)]
+    name = identifier(re.sub(r"[123]d$", "", class_name), "layer")
+    return "norm" if name.endswith("norm") else name
 
 
 def size_name(value: Value, axis: int) -> str:

@@ -18,7 +18,9 @@ from graphwright.emitters.pytorch.recurrent import raise_recurrent_layers
 from graphwright.emitters.pytorch.spellings import FAMILIES
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.ir import Graph, Node
+from graphwright.ir.passes.channels_first import keep_channels_first
 from graphwright.ir.passes.legalize import legalize
+from graphwright.ir.passes.merge_reshapes import merge_reshapes
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.widen_narrow import widen_narrow
@@ -53,7 +55,10 @@ def _lower_refused(node: Node) -> Any:
 def prepare(graph: Graph) -> Graph:
     """A copy of ``graph`` with its layers raised, in which every node has a spelling."""
     graph = graph.copy()
-    if raise_layers(graph) | raise_recurrent_layers(graph):
+    changed = raise_layers(graph) | raise_recurrent_layers(graph)
+    if keep_channels_first(graph):
+        raise_layers(graph)
+    if merge_reshapes(graph) or changed:
         simplify(graph)
     legalize(graph, supports, "PyTorch", [widen_narrow, unsigned.lower, _lower_refused])
     return graph

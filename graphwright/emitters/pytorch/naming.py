@@ -43,15 +43,25 @@ def member_namespace() -> Namespace:
 
 def is_anonymous(name: str) -> bool:
     """Whether an exporter made the name up."""
-    return not re.search("[A-Za-z]", name) or bool(re.match(r"onnx::|val_\d|/.*_output_\d", name))
+    made_up = r"onnx::|val_\d|/.*_output_\d|(?i:const(ant)?)(_fold_opt)?_+\d+$|jax2tf_"
+    return not re.search("[A-Za-z]", name) or bool(re.match(made_up, name))
+
+
+def _without_operation(name: str) -> str:
+    """TensorFlow names a weight after the operations that read it, inside its layer's scope."""
+    if "/" not in name or not re.search(r";|:\d+$|ReadVariableOp", name):
+        return name
+    scopes = name.partition(";")[0].split("/")[:-1]
+    operations = r"BiasAdd|MatMul|Conv\dD|FusedBatchNorm|Tensordot|batchnorm|depthwise$"
+    return next((scope for scope in reversed(scopes) if not re.match(operations, scope)), "")
 
 
 def member_name(node: Node | None, weights: list[Value], fallback: str, is_layer: bool) -> str:
     """What the model calls a member: by its weights, or else by the scope of its node."""
     for weight in weights:
-        if not is_anonymous(weight.name):
+        if not is_anonymous(name := _without_operation(weight.name)):
             suffix = r"[._/](weights?|bias|kernel|scale|gamma|[wb](_\d+)?)$" if is_layer else "$"
-            stem = re.sub(suffix, "", weight.name)
+            stem = re.sub(suffix, "", name)
             if not (is_layer and stem.lower() in ("w", "b", "weight", "bias", "scale")):
                 return identifier(stem, fallback)
     scope = "_".join(level.name for level in node.origin.scope) if node and is_layer else ""

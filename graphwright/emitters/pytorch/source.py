@@ -55,8 +55,11 @@ def _usage(inputs: list[str], outputs: list[str]) -> str:
     return line if len(line) <= 80 else "outputs = model(*inputs)"
 
 
-def model_source(graph: Graph, classes: Sequence[t.Class]) -> str:
-    """The file for ``graph``. The last of ``classes`` is the model itself."""
+def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str]) -> str:
+    """The file for ``graph``. The last of ``classes`` is the model itself.
+
+    ``ties`` maps the key of each weight that is not stored to that of the one which it is.
+    """
     inputs = [_port(value.name, value.type) for value in graph.inputs]
     outputs = [
         _port(name, value.type, graph.output_dims.get(name))
@@ -64,7 +67,9 @@ def model_source(graph: Graph, classes: Sequence[t.Class]) -> str:
     ]
     parameters = [parameter.name for parameter in classes[-1].parameters]
     results = [variable_name(name, "output") for name in graph.output_names]
-    roots = [statement.value for module in classes for statement in t.walk(module.body)]
+    roots = [
+        statement.value for module in classes for statement in t.walk(module.setup + module.body)
+    ]
     used = {part for root in roots for part in root.walk() if isinstance(part, t.Global)}
     modules = {name.module for name in used}
     return render(
@@ -76,5 +81,6 @@ def model_source(graph: Graph, classes: Sequence[t.Class]) -> str:
         uses_functional="F" in modules,
         records=[_record("INPUTS", inputs), _record("OUTPUTS", outputs)],
         helpers=sorted(name.name for name in used if name.module == "helpers"),
+        ties=ties,
         classes=map(printer.class_source, classes),
     )

@@ -76,13 +76,20 @@ class Variable(Expr):
     telling: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Literal(Expr):
     value: Any
     """A number, a bool, a string, None or the ellipsis."""
 
     def __neg__(self) -> Expr:
         return Literal(-self.value)
+
+    def __eq__(self, other: object) -> bool:
+        """1, 1.0 and True differ, since they give tensors different dtypes."""
+        return isinstance(other, Literal) and repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def outline(module: t.Class) -> tuple[Hashable, list[t.Expr]]:
 def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Expr]]:
     """Make ``module`` serve every instance, and return the arguments that each one passes."""
     columns = [tuple(column) for column in zip(*instances)]
-    varying = [column for column in dict.fromkeys(columns) if len(set(map(repr, column))) > 1]
+    varying = [column for column in dict.fromkeys(columns) if len(set(column)) > 1]
     formulas = _formulas(varying)
     names = Namespace(naming.reserved_locals())
     attributes = naming.member_namespace()
@@ -133,7 +133,9 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
             return hole
         base, formula = formulas[column]
         if base not in arguments:
-            arguments[base] = t.Variable(names.claim(meaning.rstrip("_0123456789") or "size"))
+            if meaning == "size" and _annotation(base) == "float":
+                meaning = "scale"
+            arguments[base] = t.Variable(names.claim(meaning.rstrip("_0123456789")))
         if in_constructor:
             return formula(arguments[base])
         if base not in kept:

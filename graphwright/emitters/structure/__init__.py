@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphwright.emitters.structure import sharing
 from graphwright.emitters.structure.blocks import Block, arrange
 from graphwright.emitters.structure.paths import find_paths
+from graphwright.emitters.structure.ties import split_ties
 from graphwright.ir import Graph
 
 __all__ = ["Block", "recover"]
@@ -15,7 +16,9 @@ def recover(graph: Graph, *, flat: bool = False) -> Block:
     if flat:
         return Block((), list(graph.nodes), list(graph.inputs), list(graph.outputs))
     paths, class_names = find_paths(graph)
-    homes = dict(paths)
+    homes, ties = dict(paths), split_ties(graph, paths)
     sharing.hoist_shared_work(graph, homes)
     sharing.hoist_tied_weights(graph, homes)
-    return arrange(graph, homes, paths, class_names)
+    root = arrange(graph, homes, paths, class_names)
+    root.ties = ties
+    return root

@@ -10,6 +10,7 @@ import networkx as nx
 
 from graphwright.emitters.structure import sharing
 from graphwright.emitters.structure.paths import Paths
+from graphwright.emitters.structure.ties import Tie
 from graphwright.emitters.structure.weights import (
     Path,
     is_learned,
@@ -18,8 +19,7 @@ from graphwright.emitters.structure.weights import (
     weight_path,
 )
 from graphwright.ir import Graph, Node, Value
-
-REARRANGING = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten")
+from graphwright.ir.ops.layout import REARRANGING
 
 _SMALLEST_CLASS = 4
 """A module that is not repeated needs this many steps of its own to become a class."""
@@ -37,6 +37,7 @@ class Block:
     outputs: list[Value] = field(default_factory=list)
     class_name: str = ""
     paths: Paths = field(default_factory=dict)
+    ties: list[Tie] = field(default_factory=list)
 
     @property
     def children(self) -> list[Block]:

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from graphwright.emitters.structure.repeats import paths_from_repeats
+from graphwright.emitters.structure.repeats import SUMMARIES, paths_from_repeats
 from graphwright.emitters.structure.weights import Path, learned_values, stored_by, weight_path
 from graphwright.ir import Graph, Node, Value
 
@@ -31,12 +31,10 @@ def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:
         scoped.get(node, ())[: len(path) - 1] == path[:-1] for node, path in named.items()
     )
     if 2 * len(scoped) > len(graph.nodes) and 2 * agreeing >= len(named):
-        known, classes = scoped, _class_names(graph)
-    elif 2 * sum(len(path) > 1 for path in named.values()) > len(weighted):
-        known, classes = named, {}
-    else:
-        return paths_from_repeats(graph), {}
-    return _fill_gaps(graph, known), classes
+        return _fill_between(graph, scoped), _class_names(graph)
+    if 2 * sum(len(path) > 1 for path in named.values()) > len(weighted):
+        return _fill_after(graph, named), {}
+    return paths_from_repeats(graph), {}
 
 
 def _scope_path(node: Node) -> Path:
@@ -57,7 +55,18 @@ def _class_names(graph: Graph) -> dict[Path, str]:
     }
 
 
-def _fill_gaps(graph: Graph, known: Paths) -> Paths:
+def _fill_between(graph: Graph, known: Paths) -> Paths:
+    """Put each node without a scope in the module that holds its neighbours on both sides."""
+    paths = dict(known)
+    for node in graph.nodes:
+        if node not in known:
+            makers = [paths.get(value.producer, ()) for value in node.operands if value.producer]
+            users = [known.get(user, ()) for value in node.outputs for user in value.consumers]
+            paths[node] = common(makers + users) if makers and users else ()
+    return paths
+
+
+def _fill_after(graph: Graph, known: Paths) -> Paths:
     """Put each other node where its latest operand was made, as far out as the rest demand."""
     learned = learned_values(graph)
     order = {node: index for index, node in enumerate(graph.nodes)}
@@ -72,6 +81,9 @@ def _fill_gaps(graph: Graph, known: Paths) -> Paths:
             path = paths[latest][:-1] if latest in known and stored_by(latest) else paths[latest]
             for value in operands:
                 path = max((common([path, other]) for other in seen_in[value]), key=len)
+            if SUMMARIES.search(node.kind):
+                users = (user for value in node.outputs for user in value.consumers)
+                path = common([path, *(known.get(user, ()) for user in users)])
             paths[node] = path
         for value in node.reads + node.outputs:
             seen_in[value] = [*seen_in.get(value, [])[-8:], paths[node]]

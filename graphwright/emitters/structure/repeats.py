@@ -7,29 +7,42 @@ are blocks, and so is any other long segment that has a twin.
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 
-from graphwright.emitters.structure.weights import Path, is_learned, learned_values
+from graphwright.emitters.structure.weights import Path, learned_values, stored_by
 from graphwright.ir import Graph, Node, Value
 
+SUMMARIES = re.compile("^(Global|Reduce|Flatten)")
+"""The ops that start a head, and so are no part of the block before them."""
+
 _LONGEST_PERIOD = 16
+_LONGEST_RESIDUAL = 48
+"""A value that skips more nodes than this, as in a U-Net, runs past blocks and not inside one."""
 _SMALLEST_BLOCK = 3
 """The fewest nodes that are worth a class."""
 
 
 def _segments(graph: Graph, learned: set[Value]) -> list[list[Node]]:
-    """The activations' nodes, cut where one is live. A run without weights joins the one before."""
+    """The activations' nodes, cut where one is live. A lone norm joins the layer before it."""
     nodes = [node for node in graph.nodes if not learned.isdisjoint(node.outputs)]
-    last_use = {value: node for node in nodes for value in node.reads}
+    made_at = {value: index for index, node in enumerate(nodes) for value in node.outputs}
+    last_use = {
+        value: node
+        for index, node in enumerate(nodes)
+        for value in node.reads
+        if index - made_at.get(value, index) <= _LONGEST_RESIDUAL
+    }
     segments: list[list[Node]] = []
     segment: list[Node] = []
     live: set[Value] = set()
     for node in nodes:
         segment.append(node)
-        live -= {value for value in node.reads if last_use[value] is node}
+        live -= {value for value in node.reads if last_use.get(value) is node}
         live |= {value for value in node.outputs if value in last_use}
         if len(live) <= 1 or node is nodes[-1]:
-            if segments and not any(map(is_learned, segment)) and len(segment) == 1:
+            is_minor = all(v.rank < 2 for v in stored_by(node)) and not SUMMARIES.search(node.kind)
+            if segments and len(segment) == 1 and is_minor:
                 segments[-1] += segment
             else:
                 segments.append(segment)

@@ -9,6 +9,8 @@ from graphwright.ir import Graph, Node, Role, Value
 Path = tuple[str, ...]
 """The attribute names that lead from the model to a module or a weight."""
 
+_PADDLE_SLOT = re.compile(r"\.[wb]_\d+$")
+
 
 def stored_by(node: Node) -> list[Value]:
     """The parameters and buffers that a node reads, also in its subgraphs."""
@@ -32,5 +34,7 @@ def learned_values(graph: Graph) -> set[Value]:
 
 def weight_path(value: Value) -> Path:
     """A weight's key in the original ``state_dict``, if its name has that form."""
-    is_key = re.fullmatch(r"\w+(\.\w+)+", value.name, re.ASCII)
-    return tuple(value.name.split(".")) if is_key else ()
+    # ONNX's inliner prefixes the names inside an If with the branch's.
+    name = re.sub(r"^\w*?(then|else)_branch__Inline_\d+__", r"\1_branch.", value.name[:512])
+    is_key = re.fullmatch(r"\w+(\.\w+)+", name, re.ASCII) and not _PADDLE_SLOT.search(name)
+    return tuple(name.split(".")) if is_key else ()

@@ -42,6 +42,7 @@ _SETTINGS = {
 _STATISTICS = ("BatchNormalization", "QuantizeLinear", "DequantizeLinear")
 _WEIGHT_NAME = re.compile(r"(^|[._/])(weight|bias|gamma|beta|[wb]_\d+)(:0)?$")
 _GAIN_NAME = re.compile(r"(^|[._])(scale|alpha|gain|temperature)\d*$")
+_QUANTISER_NAME = re.compile(r"(weight|MatMul_\d+|Conv_\d+)_(scale|zero_point)$")
 _TRACED_NAME = re.compile(r"Constant(_\d+)?_output_\d+$")
 _GENERATED_NAME = re.compile(
     r"^[\W\d_]*$|^/|::|:\d+$|const|scalar|eps|sqrt|tmp|^(val|_v|ortshared)_|^[a-z_]+_\d+$",
@@ -86,7 +87,7 @@ def _layers(value: Value) -> Iterator[Node]:
 
 
 def _is_learned(value: Value, data: Array) -> bool:
-    if data.size == 0 or _TRACED_NAME.search(value.name):
+    if data.size == 0 or _TRACED_NAME.search(value.name) or _QUANTISER_NAME.search(value.name):
         return False
     if any(_layers(value)):
         return True

@@ -23,6 +23,9 @@ from graphwright.ir.ops.sizes import requested_shape
 from graphwright.ir.registry import composite, primitive
 from graphwright.ir.types import Array, Ints, Shape
 
+REARRANGING = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten")
+"""The ops that keep every item exactly once."""
+
 
 @composite("Identity", types=lambda x: [x.type])
 def identity(x: Value) -> Value:

@@ -13,7 +13,7 @@ from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim, fresh
 from graphwright.ir.graph import Node, Role, UnknownRank, Value
 from graphwright.ir.infer import is_small
-from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, Array, DType, Shape
+from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, Array, DType, Ints, Shape
 
 MAX_RANK = 64
 """NumPy's limit on the number of axes."""
@@ -128,3 +128,13 @@ def positions_along(x: Value, axis: int) -> Value:
 def as_float(x: Value) -> Value:
     """As ``widened``, and integers in float64."""
     return cast(x, FLOAT64) if x.dtype.kind in "iu" else widened(x)
+
+
+def first_order(rank: int) -> Ints:
+    """The perm that turns a channels-last image into a channels-first one."""
+    return (0, rank - 1, *range(1, rank - 1))
+
+
+def with_rank(x: Value, rank: int) -> Value:
+    """``x`` with the leading axes that broadcasting would give it."""
+    return x if x.rank == rank else op.Unsqueeze(x, list(range(rank - x.rank)))

@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 
-from graphwright.emitters.c.layers.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir import Graph, TensorType, building, check, op
 from graphwright.ir.evaluate import evaluate
+from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 
 
 def regrouped(x, rng):

@@ -6,13 +6,13 @@ from graphwright.emitters.c.layers import integers, select
 from graphwright.emitters.c.layers.anchors import anchor_sizes_early
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.storage import follow_storage_order
-from graphwright.emitters.c.layers.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.emitters.c.spelling import find_spelling
 from graphwright.ir.graph import Graph, Node
 from graphwright.ir.passes.canonicalize import canonicalize
 from graphwright.ir.passes.common_subexpressions import merge_common_subexpressions
 from graphwright.ir.passes.fold_constants import fold_constants
 from graphwright.ir.passes.legalize import decompose_unsupported
+from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.rewrite import rewrite
 
 LOWERINGS = [select.select_kernel, integers.select_integer_convolution]

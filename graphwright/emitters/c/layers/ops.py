@@ -12,8 +12,8 @@ from graphwright.ir import guards
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.ops.rules import first_order
 from graphwright.ir.registry import composite
-from graphwright.ir.types import Ints
 
 
 class Activation(NamedTuple):
@@ -39,11 +39,6 @@ ACTIVATIONS: dict[str, Any] = {
 
 WITH_EPILOGUE = ("c.Conv", "c.ConvTranspose", "c.MatMul")
 """Ops whose operands are (input, weight, bias, residual), and which have an ``activation``."""
-
-
-def first_order(rank: int) -> Ints:
-    """The perm that turns a channels-last image into a channels-first one."""
-    return (0, rank - 1, *range(1, rank - 1))
 
 
 def channels_first(x: Value) -> Value:

@@ -13,7 +13,7 @@ from graphwright.ir import dims
 from graphwright.ir.builder import bind, canonical_attrs, op
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.reductions import reduced_axes
-from graphwright.ir.ops.rules import cast, widened
+from graphwright.ir.ops.rules import cast, widened, with_rank
 from graphwright.ir.types import BOOL, FLOAT32, HALVES
 
 MAX_SPATIAL_AXES = 3
@@ -54,11 +54,6 @@ def _linear(_: Node, x: Value, weight: Value, bias: Value | None) -> Value:
     if x.rank == 1:
         return op.Squeeze(op.Linear(op.Unsqueeze(x, [0]), weight, bias), [0])
     return bind("c.MatMul", x, weight, bias, transposed=True)
-
-
-def with_rank(x: Value, rank: int) -> Value:
-    """``x`` with the leading axes that broadcasting would give it."""
-    return x if x.rank == rank else op.Unsqueeze(x, list(range(rank - x.rank)))
 
 
 def _attention(

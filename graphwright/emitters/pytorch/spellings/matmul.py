@@ -5,8 +5,24 @@ from __future__ import annotations
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import number, unless
 from graphwright.emitters.pytorch.spellings.shared import on_floats
-from graphwright.emitters.pytorch.tree import Expr, F, binary, nn
-from graphwright.ir import Node, Value
+from graphwright.emitters.pytorch.tree import Expr, F, binary, helpers, nn
+from graphwright.ir import Node, Role, Value, constant
+from graphwright.ir.types import FLOAT32
+
+
+def _as_stored(weight: Value) -> Value | None:
+    """A weight that raising transposed though it has a ``state_dict`` key, as GPT-2's have.
+
+    Under that key it must keep its layout, or a checkpoint of the original would load wrongly.
+    """
+    data = weight.data
+    if data is None or weight.role is not Role.PARAMETER or len(weight.uses) > 1:
+        return None
+    if data.dtype != FLOAT32 or data.flags.c_contiguous or not data.flags.f_contiguous:
+        return None
+    return (
+        constant(data.T, Role.PARAMETER, weight.name) if weight.name.endswith(".weight") else None
+    )
 
 
 class Products(Context):
@@ -16,6 +32,10 @@ class Products(Context):
         return binary(self.tensor(a), "@", self.tensor(b))
 
     def emit_Linear(self, x: Value, weight: Value, bias: Value | None) -> Expr:
+        if bias is not None and (stored := _as_stored(weight)) is not None:
+            constructor = helpers.TransposedLinear(*stored.shape)
+            if layer := self.layer(constructor, {"weight": stored, "bias": bias}):
+                return layer(self.tensor(x))
         if weight.data is not None:
             constructor = nn.Linear(*weight.shape[::-1], bias=unless(True, bias is not None))
             if layer := self.layer(constructor, {"weight": weight, "bias": bias}):

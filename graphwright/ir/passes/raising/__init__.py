@@ -8,7 +8,14 @@ from __future__ import annotations
 
 from graphwright.ir.graph import Graph
 from graphwright.ir.passes.canonicalize import canonicalize
-from graphwright.ir.passes.raising import activations, attention, convolution, linear, norms
+from graphwright.ir.passes.raising import (
+    activations,
+    attention,
+    convolution,
+    linear,
+    norms,
+    rearranging,
+)
 from graphwright.ir.pattern import first_match
 from graphwright.ir.rewrite import rewrite
 
@@ -20,6 +27,7 @@ def raise_layers(graph: Graph) -> bool:
     for rules in (
         [*activations.RULES, *norms.RULES, *linear.product_rules(), *attention.LAYOUT_RULES],
         [*norms.AFFINE_RULES, *linear.RULES, *convolution.RULES, *attention.RULES],
+        rearranging.RULES,
     ):
         changed |= rewrite(graph, first_match(rules))
     if changed:

@@ -63,14 +63,11 @@ def _with_bias(x: Value, weight: Value, layer: Node, offset: Value) -> Value | N
 
 def _on_rows(x: Value, rows: Node, layer: Node, node: Node) -> Value | None:
     """Gemm takes only matrices, so exporters flatten the leading axes around it."""
-    flattened = x.rank > 0 and rows.output.shape[-1] == x.shape[-1]
-    if (
-        flattened
-        and private(layer)
-        and node.output.shape == (*x.shape[:-1], layer.output.shape[-1])
-    ):
-        return op.Linear(x, *layer.inputs[1:])
-    return None
+    wanted, features = node.output.shape, rows.output.shape[-1]
+    if not private(layer) or wanted[-1:] != layer.output.shape[-1:] or node.inputs[1].dims is None:
+        return None
+    shape = (*wanted[:-1], features)
+    return op.Linear(x if x.shape == shape else op.Reshape(x, list(shape)), *layer.inputs[1:])
 
 
 RULES: list[Rule] = [

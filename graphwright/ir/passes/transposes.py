@@ -1,7 +1,7 @@
 """Sink transposes towards the outputs until they cancel.
 
-Each kernel's op arrives between a transpose to its layout and a transpose back. Moving the second
-past whatever follows brings it to the first of the next layer, so an image stays channels-last
+A layer in another layout stands between a transpose to its own and a transpose back. Moving the
+second past whatever follows brings it to the first of the next layer, so an image keeps one layout
 from end to end.
 """
 
@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.c.layers.ops import first_order
-from graphwright.emitters.c.layers.select import with_rank
 from graphwright.ir import dims
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.ops.reductions import reduced_axes
+from graphwright.ir.ops.rules import first_order, with_rank
 from graphwright.ir.passes.raising.inspection import made_by
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import Ints, Shape

@@ -1,0 +1,171 @@
+"""Classes, loops and names. To renew a snapshot, delete it, run the test, and read the new one."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from onnx import helper
+from torch import nn
+
+from tests.emitters.pytorch.originals import (
+    Backbone,
+    Encoder,
+    build,
+    emitted,
+    exported,
+    without_names,
+)
+from tests.support.models import assert_matches, make_model, run_onnxruntime
+
+SNAPSHOTS = Path(__file__).parent / "snapshots"
+
+
+def assert_same_results(file, original, inputs):
+    torch.testing.assert_close(file.load()(*inputs.values()), original(*inputs.values()))
+
+
+@pytest.mark.parametrize("kind", [Encoder, Backbone])
+@pytest.mark.parametrize("names", ["scopes", "weights", "none"])
+def test_the_source_is_as_reviewed(kind, names, tmp_path):
+    original, inputs = build(kind)
+    model = exported(original, inputs)
+    if names != "scopes":
+        without_names(model, weights=names == "none")
+    file, text = emitted(model, tmp_path)
+    assert_same_results(file, original, inputs)
+    assert "for _ in range(" in text
+    if names != "none":
+        assert file.Model().state_dict().keys() == original.state_dict().keys()
+    snapshot = SNAPSHOTS / f"{kind.__name__.lower()}_{names}.txt"
+    if not snapshot.exists():
+        snapshot.write_text(text)
+        pytest.fail(f"wrote {snapshot.name}: read it, and commit it")
+    assert text == snapshot.read_text()
+
+
+@pytest.mark.parametrize("command", [["check"], ["format", "--check"]])
+def test_the_snapshots_satisfy_ruff(command, tmp_path):
+    for snapshot in SNAPSHOTS.glob("*.txt"):
+        (tmp_path / f"{snapshot.stem}.py").write_text(snapshot.read_text())
+    ruff = [sys.executable, "-m", "ruff", *command, "--isolated", "--no-cache", str(tmp_path)]
+    result = subprocess.run(ruff, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+def test_flat_gives_one_class(tmp_path):
+    original, inputs = build(Encoder)
+    file, text = emitted(exported(original, inputs), tmp_path, flat=True)
+    assert text.count("class ") == 1
+    assert_same_results(file, original, inputs)
+
+
+class Tangle(nn.Module):
+    """Calls one module twice, skips part of a list, and taps the middle of another."""
+
+    def __init__(self):
+        super().__init__()
+        self.twice, self.sparse, self.tapped = (
+            nn.ModuleList(nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)) for _ in "abc")
+            for _ in range(3)
+        )
+
+    def forward(self, x):
+        x = self.twice[0](self.twice[1](self.twice[0](x)))
+        x = self.sparse[2](self.sparse[0](x))
+        taps = []
+        for block in self.tapped:
+            x = block(x)
+            taps.append(x)
+        return x + taps[0] * taps[1]
+
+    def example(self):
+        return {"x": torch.randn(3, 4)}
+
+
+def test_modules_that_are_no_plain_chain(tmp_path):
+    original, inputs = build(Tangle)
+    file, _ = emitted(exported(original, inputs), tmp_path)
+    assert_same_results(file, original, inputs)
+    unused = ("twice.2", "sparse.1")
+    wanted = {key for key in original.state_dict() if not key.startswith(unused)}
+    assert set(file.load().state_dict()) == wanted
+
+
+def weight(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
+
+
+def run_emitted(model, inputs, folder):
+    file, text = emitted(model, folder)
+    with torch.no_grad():
+        result = file.load()(*map(torch.from_numpy, inputs.values()))
+    assert_matches([result.numpy()], run_onnxruntime(model, inputs))
+    return file, text
+
+
+def test_channels_last_transposes_cancel(tmp_path):
+    nodes, constants, x = [], {}, "x"
+    for i in range(3):
+        constants |= {f"w{i}": weight(4, 4, i + 1, 2), f"b{i}": weight(4) + i}
+        nodes += [
+            helper.make_node("Transpose", [x], [f"first{i}"], perm=[0, 3, 1, 2]),
+            helper.make_node("Conv", [f"first{i}", f"w{i}"], [f"conv{i}"]),
+            helper.make_node("Transpose", [f"conv{i}"], [f"last{i}"], perm=[0, 2, 3, 1]),
+            helper.make_node("Add", [f"last{i}", f"b{i}"], [f"sum{i}"]),
+            helper.make_node("Relu", [f"sum{i}"], [x := f"relu{i}"]),
+        ]
+    inputs = {"x": weight(2, 9, 8, 4)}
+    _, text = run_emitted(make_model(nodes, inputs, [x], constants), inputs, tmp_path)
+    assert text.count("permute") == 2
+    assert "bias=False" not in text
+
+
+def test_pixel_shuffle(tmp_path):
+    nodes = [
+        helper.make_node("Reshape", ["x", "split"], ["blocks"]),
+        helper.make_node("Transpose", ["blocks"], ["turned"], perm=[0, 1, 4, 2, 5, 3]),
+        helper.make_node("Reshape", ["turned", "whole"], ["y"]),
+    ]
+    inputs, shapes = (
+        {"x": weight(1, 8, 3, 5)},
+        {"split": [1, 2, 2, 2, 3, 5], "whole": [1, 2, 6, 10]},
+    )
+    _, text = run_emitted(make_model(nodes, inputs, constants=shapes), inputs, tmp_path)
+    assert "F.pixel_shuffle(x, 2)" in text
+
+
+def test_a_weight_under_its_original_key_keeps_its_layout(tmp_path):
+    constants = {"proj.weight": weight(4, 4), "proj.bias": weight(4)}
+    nodes, inputs = [helper.make_node("Gemm", ["x", *constants], ["y"])], {"x": weight(2, 4)}
+    file, _ = run_emitted(make_model(nodes, inputs, constants=constants), inputs, tmp_path)
+    np.testing.assert_array_equal(file.load().state_dict()["proj.weight"], constants["proj.weight"])
+
+
+def test_a_tied_table_is_one_parameter_under_both_keys(tmp_path):
+    nodes = [
+        helper.make_node("Gather", ["head.weight", "ids"], ["rows"], name="/words/Gather"),
+        helper.make_node("Gemm", ["rows", "head.weight"], ["y"], name="/head/Gemm", transB=1),
+    ]
+    inputs = {"ids": np.int64([3, 0, 5])}
+    model = make_model(nodes, inputs, constants={"head.weight": weight(7, 4)})
+    file, _ = run_emitted(model, inputs, tmp_path)
+    for module in (file.load(), file.Model()):
+        assert set(module.state_dict()) == {"words.weight", "head.weight"}
+        assert len(list(module.parameters())) == 1
+
+
+@pytest.mark.parametrize("name", ["class", "forward", "keys", "a-b", "0", "x\n", '"]', "_modules"])
+def test_awkward_module_names_stay_text(name, tmp_path):
+    nodes, constants, x = [], {}, "x"
+    for i, path in enumerate([name, f"a.{name}", f"a.{name}.b", f"{name}.0"]):
+        constants |= {f"{path}.weight": weight(4, 4) + i, f"{path}.bias": weight(4) + i}
+        scope = f"/{path.replace('.', '/')}/"
+        operands = [x, f"{path}.weight", f"{path}.bias"]
+        nodes.append(helper.make_node("Gemm", operands, [f"g{i}"], name=scope + "Gemm", transB=1))
+        nodes.append(helper.make_node("Tanh", [f"g{i}"], [x := f"t{i}"], name=scope + "Tanh"))
+    inputs = {"x": weight(2, 4)}
+    file, _ = run_emitted(make_model(nodes, inputs, [x], constants), inputs, tmp_path)
+    assert len(list(file.load().parameters())) == 8

@@ -46,8 +46,11 @@ def build_classes(root: Block) -> tuple[list[t.Class], dict[str, Value]]:
             groups[key].append((block, module, numbers))
         for group in groups.values():
             first, shared, _ = group[0]
-            free = (x for x in hints.class_names([entry[0] for entry in group]) if x not in names)
-            shared.name = "Model" if first is root else names.claim(next(free))
+            if first is root:
+                shared.name = "Model"
+            else:
+                options = hints.class_names([block for block, _, _ in group])
+                shared.name = names.claim(next(name for name in options if name not in names))
             arguments = unify.generalize(shared, [numbers for _, _, numbers in group])
             tidy(shared)
             for (block, module, _), given in zip(group, arguments):

@@ -165,7 +165,7 @@ class Context:
     def define_integers(self, value: Value, items: list[Expr]) -> None:
         """Keep ``value`` as Python integers until something needs it as a tensor."""
         self._integers[value] = []
-        for item, size in zip(items, value.dims or [None] * len(items)):
+        for item, size in zip(items, value.dims or [0] * len(items)):
             if item.children and isinstance(size, Sym):
                 item = self._sizes[size] = self._sizes.get(size) or self.let(item, "size")
             self._integers[value].append(self.let(item, "size") if item.children else item)
@@ -206,7 +206,7 @@ class Context:
         weights = (value for member in self.module.members for value in member.weights.values())
         trained = {value.dtype for value in weights if value.role is Role.PARAMETER}
         if len(trained) == 1:
-            anchors.append((*trained, t.builtins.next(t.Code("self").method("parameters"))))
+            anchors.append((trained.pop(), t.builtins.next(t.Code("self").method("parameters"))))
         device = anchors[0][1].attribute("device") if anchors else t.Literal("cpu")
         prelude = [t.Assign(device, None, (self._device,))]
         for dtype, variable in self._float_dtypes.items():

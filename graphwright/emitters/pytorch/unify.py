@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -82,7 +82,7 @@ def _fill(module: t.Class, fill: Callable[[t.Expr, str, bool], t.Expr]) -> None:
         statement.value = visit(statement.value, "size", False)
 
 
-def outline(module: t.Class) -> tuple[Hashable, list[t.Expr]]:
+def outline(module: t.Class) -> tuple[Any, list[t.Expr]]:
     """A key that is equal for modules which differ in numbers at most, and those numbers."""
     numbers: list[t.Expr] = []
     variables = {variable: index for index, variable in enumerate(module.parameters)}
@@ -91,7 +91,7 @@ def outline(module: t.Class) -> tuple[Hashable, list[t.Expr]]:
         numbers.append(hole)
         return hole
 
-    def key(expr: t.Expr, in_constructor: bool) -> Hashable:
+    def key(expr: t.Expr, in_constructor: bool) -> Any:
         if _is_hole(expr, in_constructor):
             return float if isinstance(getattr(expr, "value", None), float) else int
         if isinstance(expr, t.Variable):
@@ -103,7 +103,7 @@ def outline(module: t.Class) -> tuple[Hashable, list[t.Expr]]:
         inner = (key(child, in_constructor) for child in expr.children)
         return (type(expr), *plain, absent, *inner)
 
-    def keys(block: list[t.Statement], in_constructor: bool) -> Iterator[Hashable]:
+    def keys(block: list[t.Statement], in_constructor: bool) -> Iterator[Any]:
         for s in block:
             targets = tuple(key(target, False) for target in s.targets)
             blocks = tuple(tuple(keys(inner, False)) for inner in s.blocks)
@@ -124,7 +124,7 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
     for member in module.members:
         attributes.claim(member.name.partition(".")[0])
     arguments: dict[Column, t.Variable] = {}
-    kept: dict[Column, t.Expr] = {}
+    kept: dict[Column, t.Code] = {}
     remaining = iter(columns)
 
     def fill(hole: t.Expr, meaning: str, in_constructor: bool) -> t.Expr:

@@ -121,7 +121,7 @@ def _step(parent: Path, node: Node, home: Path, kept: set[Path]) -> Node | Path:
 
 
 def _nest(graph: Graph, homes: Paths, kept: set[Path]) -> Block:
-    blocks = {(): Block((), [])}
+    blocks: dict[Path, Block] = {(): Block((), [])}
 
     def block_at(path: Path) -> Block:
         if path not in blocks:

@@ -96,6 +96,8 @@ def _plan(
     dest: str | os.PathLike[str], to: str | None, options: dict[str, Any]
 ) -> tuple[Path, Target, Callable[[Graph, Path], None]]:
     path = Path(os.path.expanduser(dest))
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
     target = choose_target(path, to, given)
     return path, target, partial(target.write, **given)

@@ -17,7 +17,7 @@ from graphwright.cli.terminal import progress, say
     "--to", type=click.Choice(list(TARGETS)), help="Default: onnx for DEST.onnx, else pytorch."
 )
 @opset_option
-@click.option("--flat", is_flag=True, default=None, help="Write one class, with no hierarchy.")
+@click.option("--flat", is_flag=True, help="Write one class, with no hierarchy.")
 @source_options
 @click.option("--no-verify", is_flag=True, help="Do not run the result.")
 @force_option

@@ -10,11 +10,11 @@ from graphwright.runtime.torch import fft as fft
 from graphwright.runtime.torch import linalg as linalg
 from graphwright.runtime.torch import nn as nn
 from graphwright.runtime.torch import special as special
+from graphwright.runtime.torch.basics import *
+from graphwright.runtime.torch.complex_numbers import *
 from graphwright.runtime.torch.core.errors import missing
 from graphwright.runtime.torch.core.tensor import Size as Size
 from graphwright.runtime.torch.core.tensor import Tensor as Tensor
-from graphwright.runtime.torch.basics import *
-from graphwright.runtime.torch.complex_numbers import *
 from graphwright.runtime.torch.creation import *
 from graphwright.runtime.torch.indexing import *
 from graphwright.runtime.torch.linear_algebra import *

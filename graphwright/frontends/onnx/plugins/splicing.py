@@ -25,7 +25,7 @@ def splice(model: ModelProto, uses: Sequence[Use]) -> ModelProto:
     opset = opset_versions(model.opset_import).get("")
 
     def visit(graph: GraphProto) -> None:
-        nodes = []
+        nodes: list[NodeProto] = []
         for node in graph.node:
             found = by_node.get(node.SerializeToString(), []) if node.op_type in operators else []
             for attribute in node.attribute:

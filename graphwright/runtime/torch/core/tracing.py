@@ -50,6 +50,7 @@ class TracedStorage:
                 "write to a clone"
             )
         return self
+
     order: tuple[int, ...] | None = None
     """The axes of the value as memory would hold them, from the outermost in, if not in turn."""
 

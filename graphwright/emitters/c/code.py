@@ -98,9 +98,12 @@ class Code:
         text = Template(read_template("typed", f"{template}.c.in"))
         return self.function(template, text.substitute(fields, name="${name}"))
 
-    def weight(self, array: Array) -> str:
-        """An untyped pointer to the dense items of ``array``, which also serves in ``state``."""
-        return f"w[{self.unit.weight(array)}]"
+    def weight(self, array: Array, *, bytewise: bool = False) -> str:
+        """An untyped pointer to the dense items of ``array``, which also serves in ``state``.
+
+        With ``bytewise`` it may be unaligned, which lets a large table stay in its file.
+        """
+        return f"w[{self.unit.weight(array, bytewise=bytewise)}]"
 
     def state(self, ctype: str, create: str, destroy: str) -> str:
         """The address of a zeroed ``ctype`` that lives as long as the model.

@@ -39,8 +39,14 @@ class Program:
     """What to pass to ``gw_model_create``, in order. The arrays may not be dense yet."""
     lasting: frozenset[int]
     """The weights that runs read. The others are needed only while the model is created."""
+    bytewise: frozenset[int]
+    """The weights that need no alignment, because C only copies their bytes."""
+    preparations: list[frozenset[int]]
+    """The weights that each step of ``gw_model_prepare`` reads."""
     hosted: list[Node]
     """The nodes that the host must run, by their number in the callback."""
+    timed: list[Node]
+    """The nodes that have timers, in the order of ``gw_timers_attach``."""
 
 
 def spells(kind: str) -> bool:
@@ -48,11 +54,15 @@ def spells(kind: str) -> bool:
     return kind in SPELLINGS or kind in RULES
 
 
-def generate(graph: Graph) -> Program:
-    """The C for ``graph``, which is left as it is."""
+def generate(graph: Graph, *, timed: bool = False) -> Program:
+    """The C for ``graph``, which is left as it is. ``timed`` adds a timer to each node."""
     graph = _lower(graph)
     c = Writer()
     c.include("pool.c", "arena.c")
+    if timed:
+        c.unit.timed = []
+        c.include("timers.c")
+        c.call("gw_timers_start")
     for index, value in enumerate(graph.inputs):
         c.subject = f"input {value.name!r}"
         if view := receive(c, value, f"inputs[{index}]"):
@@ -62,9 +72,20 @@ def generate(graph: Graph) -> Program:
             if is_native(value):
                 send(c, value, f"outputs[{index}]")
     unit = c.unit
-    lasting = frozenset(map(int, _WEIGHT.findall("\n".join(unit.steps + c.lines))))
-    lasting &= frozenset(range(len(unit.weights)))
-    return Program(_source(unit, c.lines), graph, unit.weights, lasting, unit.hosted)
+    return Program(
+        _source(unit, c.lines),
+        graph,
+        unit.weights,
+        lasting=_weights_in("\n".join(unit.steps + c.lines), unit),
+        bytewise=frozenset(unit.bytewise),
+        preparations=[_weights_in(state.create, unit) for state in unit.states],
+        hosted=unit.hosted,
+        timed=unit.timed or [],
+    )
+
+
+def _weights_in(code: str, unit: Unit) -> frozenset[int]:
+    return frozenset(i for i in map(int, _WEIGHT.findall(code)) if i < len(unit.weights))
 
 
 def _lower(original: Graph) -> Graph:
@@ -82,15 +103,16 @@ def _lower(original: Graph) -> Graph:
 def _source(unit: Unit, forward: list[str]) -> str:
     base, *files = unit.files.values()
     members, prepare, destroy = "", "", ""
-    for state, name in unit.states.items():
+    for step, (state, name) in enumerate(unit.states.items()):
         members += f"    {state.ctype} {name};\n"
-        prepare += f"    if (!({state.create.replace('$', f'&m->{name}')})) return false;\n"
+        prepare += f"    case {step}: return {state.create.replace('$', f'&m->{name}')};\n"
         destroy += f"    {state.destroy.replace('$', f'&m->{name}')};\n"
     return Template(read_template("model.c.in")).substitute(
         library="\n".join([base, read_template("model.h"), *files]),
         size_count=unit.size_count or 1,
         slot_count=unit.slot_count or 1,
         weight_count=len(unit.weights),
+        step_count=len(unit.states),
         members=members,
         functions="\n".join(unit.function_texts() + unit.steps),
         forward=indent("\n".join(forward), "    "),

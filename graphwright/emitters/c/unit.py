@@ -47,7 +47,10 @@ class Unit:
         self.steps: list[str] = []
         self.states: dict[State, str] = {}
         self.weights: list[Array] = []
+        self.bytewise: set[int] = set()
         self.hosted: list[Node] = []
+        self.timed: list[Node] | None = None
+        """In a build for profiling, the nodes by the number of their timer."""
         self.size_count = 0
         self.slot_count = 0
         self._weight_indices: dict[int, int] = {}
@@ -70,11 +73,16 @@ class Unit:
             self.functions[text] = self.name(stem)
         return self.functions[text]
 
-    def weight(self, array: Array) -> int:
+    def weight(self, array: Array, *, bytewise: bool = False) -> int:
+        """The number of a weight, which stays ``bytewise`` until some use of it is not."""
         if id(array) not in self._weight_indices:
             self._weight_indices[id(array)] = len(self.weights)
+            self.bytewise.add(len(self.weights))
             self.weights.append(array)
-        return self._weight_indices[id(array)]
+        index = self._weight_indices[id(array)]
+        if not bytewise:
+            self.bytewise.discard(index)
+        return index
 
     def function_texts(self) -> list[str]:
         return [Template(text).substitute(name=name) for text, name in self.functions.items()]

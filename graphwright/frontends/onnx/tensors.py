@@ -7,7 +7,6 @@ such a view may be unaligned: NumPy copes, but code that takes its address has t
 from __future__ import annotations
 
 import math
-import mmap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.wire import LARGE, SPAN
+from graphwright.ir.mapped import MappedFile
 from graphwright.ir.ops.rules import MAX_RANK
 from graphwright.ir.types import STRING, Array, DType
 
@@ -40,7 +40,7 @@ def map_file(path: Path) -> memoryview:
         with path.open("rb") as file:
             if not path.stat().st_size:
                 return memoryview(b"")
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return memoryview(MappedFile(file))
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
 
@@ -64,6 +64,20 @@ class Storage:
             return self._dense(tensor)
         except (ModelError, ValueError, TypeError, IndexError) as error:
             raise ModelError(f"cannot read the tensor {name!r}: {error}") from None
+
+    def external(self, location: str) -> memoryview:
+        """The bytes of a file of external data."""
+        if location not in self._files:
+            self._files[location] = map_file(self._external_path(location))
+        return self._files[location]
+
+    @property
+    def mapped(self) -> dict[Path, memoryview]:
+        """The model's file and the external files that have been opened, with their bytes."""
+        if self._path is None or self._data is None:
+            return {}
+        beside = {self._path.parent / name: data for name, data in self._files.items()}
+        return {self._path: self._data, **beside}
 
     def _dense(self, tensor: TensorProto) -> Array:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
@@ -103,9 +117,7 @@ class Storage:
         if tensor.data_location != TensorProto.EXTERNAL:
             return tensor.raw_data if tensor.HasField("raw_data") else None
         location = entries.get("location", "")
-        if location not in self._files:
-            self._files[location] = map_file(self._external_path(location))
-        data = self._files[location]
+        data = self.external(location)
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", 0)) or needed
         if not 0 <= offset <= offset + length <= len(data):
             raise ModelError(

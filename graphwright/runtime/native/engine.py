@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import math
-import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.c import generate
 from graphwright.emitters.c.host import passed_operands, shares_shape
 from graphwright.emitters.c.scalars import MAX_RANK, is_native
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.types import Array, DType
-from graphwright.runtime.native.cache import build_library
+from graphwright.runtime.native.forking import fork_safe_lock
+from graphwright.runtime.native.weights import load_weights
+from graphwright.runtime.store.programs import prepare
 
 
 class _CArray(ctypes.Structure):
@@ -52,7 +52,9 @@ def _dense(array: Array) -> Array:
 _Arrays = ctypes.POINTER(_CArray)
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, _Arrays, _Arrays)
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
-    "gw_model_create": (ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_int]),
+    "gw_model_new": (ctypes.c_void_p, [ctypes.c_int]),
+    "gw_model_set_weight": (None, [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p]),
+    "gw_model_prepare": (ctypes.c_int, [ctypes.c_void_p, ctypes.c_int]),
     "gw_model_run": (ctypes.c_int, [ctypes.c_void_p, _Arrays, _Arrays]),
     "gw_model_error": (ctypes.c_char_p, [ctypes.c_void_p]),
     "gw_model_set_host": (None, [ctypes.c_void_p, _Callback, ctypes.c_void_p]),
@@ -110,22 +112,20 @@ class NativeEngine:
     """Runs one graph in C. Calls from several threads take turns, each on the whole pool."""
 
     def __init__(self, graph: Graph, threads: int) -> None:
-        program = generate(graph)
+        program, path = prepare(graph)
         self.fallbacks = [node.label for node in program.hosted]
         """The nodes that run on NumPy."""
-        self._library = library = ctypes.CDLL(str(build_library(program.source)))
+        self._library = library = ctypes.CDLL(str(path))
         for name, (result, arguments) in _SIGNATURES.items():
             function = getattr(library, name)
             function.restype, function.argtypes = result, arguments
 
-        weights = [_dense(array) for array in program.weights]
-        pointers = (ctypes.c_void_p * len(weights))(*(array.ctypes.data for array in weights))
-        self._model = library.gw_model_create(pointers, threads)
+        self._model = library.gw_model_new(threads)
         if not self._model:
-            raise GraphwrightError("there is not enough memory for the model's weights")
+            raise GraphwrightError("there is not enough memory for the model")
         # At exit, another thread may still be in a run.
         weakref.finalize(self, library.gw_model_free, self._model).atexit = False
-        self._weights = [weights[index] for index in program.lasting]
+        self._weights = load_weights(library, self._model, program)
 
         self._host = _Host(program.hosted)
         self._callback = _Callback(self._host)
@@ -134,7 +134,7 @@ class NativeEngine:
         self._outputs = [_detached(value) for value in program.graph.outputs]
         self._given = (_CArray * len(self._inputs))()
         self._returned = (_CArray * len(self._outputs))()
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs for inputs of the right dtypes, in the graph's order."""

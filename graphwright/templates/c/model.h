@@ -29,6 +29,13 @@ typedef struct gw_model gw_model;
  * place, so they must outlive the model; the array of pointers need not. */
 gw_model *gw_model_create(const void *const *weights, int threads);
 
+/* The same in steps, for a caller that cannot hold all weights at once. Make a new model, and take
+ * each step once, in any order, after setting the weights that it packs. Those may then go, unless
+ * runs read them too. A step returns a status. */
+gw_model *gw_model_new(int threads);
+void gw_model_set_weight(gw_model *model, int index, const void *data);
+int gw_model_prepare(gw_model *model, int step);
+
 /* Fill `outputs` and return GW_OK, or return another status. The outputs stay valid until the next
  * run, as long as the inputs do. A model serves one run at a time. */
 int gw_model_run(gw_model *model, const gw_array *inputs, gw_array *outputs);

@@ -47,7 +47,8 @@ def emit_gather(c: Writer, node: Node) -> None:
             return
     offsets = _tuple_offsets(c, indices, count, (size,))
     rows, chunk = product(x.shape[:axis]), product(x.shape[axis + 1 :]) * x.dtype.itemsize
-    c.call("gw_take", "pool", c.dense(x), c.output(node.output), offsets, count, rows, size, chunk)
+    table = c.dense(x) if x.known is None else c.weight(x.known, bytewise=True)
+    c.call("gw_take", "pool", table, c.output(node.output), offsets, count, rows, size, chunk)
 
 
 @spelling("GatherElements", halves=True)

@@ -21,7 +21,7 @@ import torch
 
 import graphwright as gw
 from benchmarks.corpus import find_models, input_sets, model_parser
-from benchmarks.speed import median_seconds
+from graphwright.api.timing import median_seconds
 
 ORIGINALS = {
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "AutoModel", "", {}),
@@ -64,22 +64,24 @@ def try_out(load: Callable[[], Any], inputs: list[torch.Tensor]) -> dict[str, st
     return outcomes
 
 
-def gradient_gap(model: Any, original: Any, prefix: str) -> float:
-    """The largest difference of any gradient, as a share of the largest gradient.
-
-    A convolution that absorbed a BatchNorm has the original's gradient over that norm's gain, and
-    its bias has the gradient of the norm's.
-    """
-    wanted = {prefix + key: p.grad for key, p in original.named_parameters()}
+def folded_like(model: Any, original: Any, prefix: str) -> Any:
+    """A copy of ``original`` whose convolutions have absorbed their BatchNorms as in the file."""
+    folded = copy.deepcopy(original)
     for name, norm in original.named_modules():
         if isinstance(norm, torch.nn.BatchNorm2d):
-            layer = prefix + name.replace("normalization", "convolution")
-            gain = (norm.weight / (norm.running_var + norm.eps).sqrt()).detach()[
-                :, None, None, None
-            ]
-            model.get_parameter(f"{layer}.weight").grad.mul_(gain)
-            wanted[f"{layer}.bias"] = norm.bias.grad
-    pairs = [(p.grad, wanted[key]) for key, p in model.named_parameters()]
+            layer = name.replace("normalization", "convolution")
+            folded.set_submodule(name, torch.nn.Identity())
+            for slot, weight in model.get_submodule(prefix + layer).named_parameters():
+                setattr(folded.get_submodule(layer), slot, copy.deepcopy(weight))
+    return folded
+
+
+def gradient_gap(model: Any, original: Any, prefix: str) -> float:
+    """The largest difference of any gradient, as a share of the largest gradient."""
+    pairs = [
+        (parameter.grad, original.get_parameter(key.removeprefix(prefix)).grad)
+        for key, parameter in model.named_parameters()
+    ]
     return float(max((a - b).abs().max() for a, b in pairs) / max(b.abs().max() for _, b in pairs))
 
 
@@ -87,7 +89,7 @@ def compare(name: str, model: Any, inputs: list[torch.Tensor], rounds: int) -> d
     import transformers
 
     repository, kind, prefix, options = ORIGINALS[name]
-    original = getattr(transformers, kind).from_pretrained(repository).eval()
+    original = folded_like(model, getattr(transformers, kind).from_pretrained(repository), prefix)
     runners = [lambda: model(*inputs), lambda: original(*inputs, **options)[0]]
     for run in runners:
         loss(run()).backward()

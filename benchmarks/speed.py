@@ -1,85 +1,179 @@
-"""Time models on the native engine beside ONNX Runtime, and print the ratios."""
+"""Measure the native engine beside its peers, and print Markdown tables."""
 
 from __future__ import annotations
 
-import statistics
+import argparse
+import os
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
-from benchmarks.corpus import Reference, find_models, input_sets, model_parser, open_session
+import numpy as np
+
+import graphwright as gw
+from benchmarks.corpus import QUANTISED_TOLERANCE, Reference, find_models, input_sets, model_parser
+from benchmarks.footprint import OURS, footprint
+from benchmarks.peak import peak_rate
+from benchmarks.tables import Table
+from graphwright.api.benchmarking import Contest, Timings
+from graphwright.api.peers import PEERS
+from graphwright.api.sources import open_source
 from graphwright.errors import GraphwrightError
-from graphwright.frontends.onnx import load
-from graphwright.runtime import compile_graph
+from graphwright.ir.cost import multiply_adds_on
+from graphwright.runtime.model import CompiledModel, usable_cores
 
-_TURN_SECONDS = 0.2
-_NAP_SECONDS = 0.02
-_MOST_NAPS = 250
-
-
-def wait_until_idle() -> None:
-    """Sleep until no thread of this process spins. Each engine keeps its default spinning."""
-    for _ in range(_MOST_NAPS):
-        before = time.process_time()
-        time.sleep(_NAP_SECONDS)
-        if time.process_time() - before < _NAP_SECONDS / 10:
-            return
-    raise SystemExit("error: a thread never stops spinning, so timings would be unfair")
+PARTS = ("speed", "peak", "compile", "load", "memory")
+_STARTING, _MEMORY = "Seconds until ready", "Peak memory in MiB"
 
 
-def median_seconds(runners: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """Each runner's median time. They take turns, so that a change of load reaches them all."""
-    samples: list[list[float]] = [[] for _ in runners]
-    for _ in range(rounds):
-        for run, times in zip(runners, samples):
-            wait_until_idle()
-            run()  # Wakes the threads and refills the caches.
-            end = time.perf_counter() + _TURN_SECONDS
-            while (start := time.perf_counter()) < end:
-                run()
-                times.append(time.perf_counter() - start)
-    return [statistics.median(times) for times in samples]
+class Benchmark:
+    """Measures models one by one, and collects the tables by title."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.tables: dict[str, Table] = defaultdict(Table)
+        self.notes: list[str] = []
+        self._options, self._parts = options, set(options.parts)
+        self._peaks = {n: peak_rate(n) for n in options.threads if "peak" in self._parts}
+        for threads, rate in self._peaks.items():
+            self.notes.append(f"FMA peak {_at(threads)}: {rate / 1e9:.1f} G multiply-adds a second")
+
+    def measure(self, path: Path, folder: Path) -> None:
+        name, inputs, counts = path.stem, input_sets(path)[0], self._options.threads
+        start = time.perf_counter()
+        model = gw.compile(path, "native", counts[0])
+        compile_seconds = time.perf_counter() - start
+        reference = Reference(path, inputs)
+        _check(model, reference, inputs)
+        if model.fallbacks:
+            self.notes.append(f"{name}: {len(model.fallbacks)} nodes run on NumPy")
+        source = open_source(path)
+        contest = Contest(source, inputs, folder)
+        if self._parts & {"speed", "peak"}:
+            work = multiply_adds_on(source.graph, [*contest.inputs.values()]) if self._peaks else 0
+            against = self._options.against if "speed" in self._parts else []
+            for threads in counts:
+                if threads != model.threads:
+                    model = gw.compile(path, "native", threads)
+                    _check(model, reference, inputs)
+                self._add_timings(name, contest.time(model, against, self._options.rounds), work)
+        if "compile" in self._parts:
+            self.tables[_STARTING].amount(name, "first compile", compile_seconds)
+        if self._parts & {"load", "memory"}:
+            np.savez(folder / "inputs.npz", **contest.inputs)
+            self._add_footprints(path, contest, folder / "inputs.npz")
+
+    def _add_timings(self, name: str, timings: Timings, work: int) -> None:
+        table, at = self.tables[f"Milliseconds {_at(timings.threads)}"], _at(timings.threads)
+        self.notes += [f"{name} {at}: {failure}" for failure in timings.failures.values()]
+        times = {}
+        for key, peer in timings.peers.items():
+            title = PEERS[key].title
+            if peer.difference <= QUANTISED_TOLERANCE:
+                times[title] = peer.seconds
+            else:
+                self.notes.append(f"{name} {at}: {title} differs by {peer.difference:.1e}")
+        for title, seconds in {OURS: timings.seconds, **times}.items():
+            table.amount(name, title, seconds * 1e3)
+        for title, seconds in times.items():
+            table.ratio(name, f"÷ {title}", timings.seconds / seconds)
+        if times and len(self._options.against) > 1:
+            table.ratio(name, "÷ fastest", timings.seconds / min(times.values()))
+        if work:
+            share = work / timings.seconds / self._peaks[timings.threads]
+            table.ratio(name, "of FMA peak", share, ".0%")
+
+    def _add_footprints(self, path: Path, contest: Contest, data: Path) -> None:
+        name, threads = path.stem, max(self._options.threads)
+        ours = footprint(OURS, path, data, threads)
+        if "load" in self._parts:
+            self.tables[_STARTING].amount(name, "from the cache", ours.load)
+        if "memory" in self._parts:
+            self.tables[_MEMORY].amount(name, OURS, ours.peak_bytes / 2**20)
+        for key in self._options.fresh_against:
+            title = PEERS[key].title
+            try:
+                theirs = footprint(key, contest.file_for(key), data, threads)
+            except GraphwrightError as error:
+                self.notes.append(f"{name}: {error}")
+                continue
+            if "load" in self._parts:
+                table = self.tables[_STARTING]
+                table.amount(name, title, theirs.load)
+                table.ratio(name, f"÷ {title}", ours.load / theirs.load)
+                whole = (ours.imports + ours.load) / (theirs.imports + theirs.load)
+                table.ratio(name, f"÷ {title}, with imports", whole)
+            if "memory" in self._parts:
+                self.tables[_MEMORY].amount(name, title, theirs.peak_bytes / 2**20)
+                self.tables[_MEMORY].ratio(name, f"÷ {title}", ours.peak_bytes / theirs.peak_bytes)
 
 
-def measure(model: Path, threads: int, rounds: int) -> float | None:
-    """Print a model's row, and return our time over ONNX Runtime's if the results agree."""
-    inputs = input_sets(model)[0]
-    try:
-        ours = compile_graph(load(model), "native", threads)
-        gap, limit = Reference(model, inputs).worst(list(ours.run(inputs).values()))
-    except GraphwrightError as error:
-        print(f"{model.stem:<16} refused: {error}", flush=True)
-        return None
+def _at(threads: int) -> str:
+    return "at one thread" if threads == 1 else f"at {threads} threads"
+
+
+def _check(model: CompiledModel, reference: Reference, inputs: dict[str, np.ndarray]) -> None:
+    gap, limit = reference.worst(list(model.run(inputs).values()))
     if gap > limit:
-        print(f"{model.stem:<16} results differ by {gap:.1e} (limit {limit:.1e})", flush=True)
-        return None
-    peer = open_session(model, threads)
-    our_time, peer_time = median_seconds(
-        [lambda: ours.run(inputs), lambda: peer.run(None, inputs)], rounds
+        raise GraphwrightError(f"our results differ by {gap:.1e} (limit {limit:.1e})")
+
+
+@contextmanager
+def _workspace(empty_cache: bool) -> Iterator[Path]:
+    """A temporary folder, which for a first compile holds the cache too."""
+    with tempfile.TemporaryDirectory() as folder:
+        cache = {"GRAPHWRIGHT_CACHE": str(Path(folder, "cache"))} if empty_cache else {}
+        with mock.patch.dict(os.environ, cache):
+            yield Path(folder)
+
+
+def _parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = model_parser(__doc__)
+    add, counts = parser.add_argument, sorted({1, usable_cores()})
+    add("--threads", type=int, nargs="+", default=counts, help="default: 1, and all cores")
+    add("--rounds", type=int, default=3, help="turns for each engine (default: 3)")
+    add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
+    add("--against", nargs="*", choices=PEERS, default=[*PEERS], help="for speed (default: all)")
+    add(
+        "--fresh-against",
+        nargs="*",
+        choices=PEERS,
+        default=["onnxruntime"],
+        help="for load and memory (default: onnxruntime)",
     )
-    print(
-        f"{model.stem:<16} {our_time * 1e3:>10.3f} {peer_time * 1e3:>16.3f}"
-        f" {our_time / peer_time:>6.2f} {gap:>11.1e} {len(ours.fallbacks):>12}",
-        flush=True,
-    )
-    return our_time / peer_time
+    options = parser.parse_args(arguments)
+    if min(*options.threads, options.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    try:
+        for name in options.against if "speed" in options.parts else ():
+            PEERS[name].require()
+    except GraphwrightError as error:
+        parser.error(f"{error}, or leave it out with --against")
+    return options
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = model_parser(__doc__)
-    parser.add_argument("--threads", type=int, default=1, help="for both engines (default: 1)")
-    parser.add_argument("--rounds", type=int, default=7, help="turns for each engine (default: 7)")
-    options = parser.parse_args(arguments)
-    if min(options.threads, options.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    options = _parse(arguments)
     models = find_models(options.folder, options.names)
-    print("model             native ms  ONNX Runtime ms  ratio  difference  NumPy nodes")
-    results = [measure(model, options.threads, options.rounds) for model in models]
-    ratios = [ratio for ratio in results if ratio is not None]
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        print(f"geometric mean {mean:.2f}, over {len(ratios)} of {len(models)} models")
-    return 0 if len(ratios) == len(models) else 1
+    benchmark, status = Benchmark(options), 0
+    for path in models:
+        start = time.perf_counter()
+        try:
+            with _workspace(empty_cache="compile" in options.parts) as folder:
+                benchmark.measure(path, folder)
+        except GraphwrightError as error:
+            benchmark.notes.append(f"{path.stem}: {error}")
+            status = 1
+        print(f"{path.stem} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    for title, table in benchmark.tables.items():
+        print(f"### {title}\n\n{table}\n")
+    for note in benchmark.notes:
+        print(f"- {note}")
+    return status
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,12 +81,8 @@ def run(
 
     progress("Running")
     start = time.perf_counter()
-    try:
+    with explaining_drawn_inputs(not data):
         results = model.run(arrays)
-    except InputError as error:
-        if data:
-            raise
-        raise InputError(f"{error}\nThe inputs were drawn. Give real ones with --data.") from None
     elapsed = time.perf_counter() - start
     if dest is not None:
         path = Path(os.path.expanduser(dest))
@@ -96,6 +93,17 @@ def run(
     notes = [f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}"]
     notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
     return Run(results, [*opened.notes, *notes])
+
+
+@contextmanager
+def explaining_drawn_inputs(drawn: bool) -> Iterator[None]:
+    """If the model rejects inputs that were drawn, say how to give real ones."""
+    try:
+        yield
+    except InputError as error:
+        if not drawn:
+            raise
+        raise InputError(f"{error}\nThe inputs were drawn. Give real ones with --data.") from None
 
 
 def _range(array: Array) -> str:

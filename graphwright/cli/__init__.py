@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
+from graphwright.cli.bench import bench
 from graphwright.cli.convert import convert
 from graphwright.cli.ops import ops
 from graphwright.cli.run import run
@@ -57,7 +58,7 @@ def _explain(error: BaseException) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[convert, run, ops],
+    commands=[convert, run, bench, ops],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="graphwright")

@@ -80,6 +80,10 @@ _READING_OPTIONS = (
 
 opset_option = click.option("--opset", type=int, metavar="N", help="The opset of an ONNX output.")
 
+threads_option = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="Default: one for each core."
+)
+
 force_option = click.option(
     "--force", is_flag=True, help="Overwrite files that were edited, or are not graphwright's."
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from graphwright.cli.options import ENGINES, force_option, source_options
+from graphwright.cli.options import ENGINES, force_option, source_options, threads_option
 from graphwright.cli.terminal import progress, say
 
 
@@ -17,7 +17,7 @@ from graphwright.cli.terminal import progress, say
     type=click.Choice([*ENGINES, "torch"]),
     help="Default: native where there is a C compiler, else numpy.",
 )
-@click.option("--threads", type=click.IntRange(1), metavar="N", help="Default: one for each core.")
+@threads_option
 @click.option("--device", metavar="D", help="For the torch engine, such as cuda. Default: cpu.")
 @source_options
 @force_option

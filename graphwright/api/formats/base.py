@@ -47,10 +47,19 @@ class Source(ABC):
     graph: Graph
     files: Sequence[Path] = ()
     notes: Sequence[str] = ()
+    mapped: Mapping[Path, memoryview] = {}
+    """The bytes of the files that the graph's weights may be views of."""
 
     @abstractmethod
     def runner(self, *, optimised: bool = False) -> Runner:
         """The model in its own framework. Raises ``UnavailableError`` where that cannot be had."""
+
+    def onnx_file(self, folder: Path) -> Path:
+        """The model as ONNX, for another engine to read. It may be written to ``folder``."""
+        from graphwright.emitters.onnx import emit
+
+        emit(self.graph, folder / "model.onnx")
+        return folder / "model.onnx"
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         """This model with its rounding steps cut open, if it has any."""

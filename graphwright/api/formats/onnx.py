@@ -36,6 +36,11 @@ class OnnxSource(Source):
     def runner(self, *, optimised: bool = False) -> Runner:
         return self._start(self._file or self._whole(), optimised)
 
+    def onnx_file(self, folder: Path) -> Path:
+        if self._file is None or self._custom:
+            return super().onnx_file(folder)
+        return self._file
+
     def _start(self, model: Path | ModelProto, optimised: bool = False) -> Runner:
         """Run ``model`` as it is if ONNX Runtime can, or else with its custom ops expanded."""
         try:
@@ -82,7 +87,7 @@ def open_source(spec: str | ModelProto, options: SourceOptions) -> Source:
     _edit(model, storage, options)
     is_as_saved = options == SourceOptions() and path.suffix.lower() == ".onnx"
     source = OnnxSource(model, storage, path.name, path if is_as_saved else None)
-    source.files = files
+    source.files, source.mapped = files, storage.mapped
     return source
 
 

@@ -81,6 +81,9 @@ def _write_node(c: Writer, node: Node, chain: Chain | None, expiring: list[Value
                 emit(c, node)
             elif node is chain.nodes[-1]:
                 write_chain(c, chain)
+        if c.unit.timed is not None and lines:
+            c.call("gw_timers_lap", len(c.unit.timed))
+            c.unit.timed.append(node)
         _release(c, expiring)
     if lines:
         c.lines += [f"{{ {comment(node.label)}", *(f"    {line}" for line in lines), "}"]

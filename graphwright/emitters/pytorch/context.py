@@ -10,6 +10,7 @@ from typing import Any
 from graphwright.emitters.pytorch import hints
 from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.literals import nested_numbers, number, torch_dtype
+from graphwright.emitters.pytorch.members import would_rename
 from graphwright.emitters.pytorch.tree import Expr, Variable, nn, torch
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Dim, Node, Role, Sym, TensorType, UnknownRank, Value, dims
@@ -233,6 +234,8 @@ class Context:
         if key in self._layers:
             return self._layers[key]
         if any(value.data is None or value in self._tensors for value in values):
+            return None
+        if would_rename(constructor, weights):
             return None
         if any(v.role is not Role.PARAMETER for v in trained.values()) or len({*values}) < len(
             values

@@ -20,7 +20,16 @@ from graphwright.emitters.structure.weights import Path, weight_path
 from graphwright.ir import Node, Value
 
 _LONGEST_KEY = 56
+_USUAL_SLOTS = ("weight", "weights", "bias", "w", "b", "kernel")
 _DICT_ATTRIBUTES = ("clear", "items", "keys", "pop", "update", "values")
+
+
+def would_rename(constructor: t.Call, weights: dict[str, Value]) -> bool:
+    """Whether a norm or a Linear would lose a weight's own key, such as ``norm.gamma``."""
+    if constructor.function not in (nn.LayerNorm, nn.RMSNorm, nn.Linear):
+        return False
+    slots = (weight_path(value)[-1:] for value in weights.values())
+    return any(slot and slot[0].lower() not in _USUAL_SLOTS for slot in slots)
 
 
 class Keys:
@@ -49,7 +58,9 @@ class Keys:
         block, is_layer = self._block, kind == "layer"
         path = next(filter(None, map(weight_path, weights)), ())
         if is_layer:
-            path = path[:-1] or (block.paths.get(node, ()) if node else ())
+            # A tied weight may go by the name that it has in another module.
+            is_here = len(path) > len(block.path) + 1 and path[: len(block.path)] == block.path
+            path = path[:-1] if is_here or node is None else block.paths.get(node, ())
         if not block.paths:
             path = ()
         if not block.path:

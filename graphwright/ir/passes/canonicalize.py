@@ -77,6 +77,11 @@ def _reduce(_: Node, x: Value, axes: Value | None) -> Value | None:
     return x if reduced_axes(x, axes) == [] else None
 
 
+def _and(node: Node, a: Value, b: Value) -> Value | None:
+    neutral = (x for x, other in ((a, b), (b, a)) if other.scalar and x.shape == node.output.shape)
+    return next(neutral, None)
+
+
 def _by_decomposition(node: Node, *operands: Value) -> Any:
     assert node.op.decompose is not None
     return node.op.decompose(*operands, **node.attrs)
@@ -85,6 +90,7 @@ def _by_decomposition(node: Node, *operands: Value) -> Any:
 _RULES: dict[str, Callable[..., Any]] = {
     "Identity": _by_decomposition,
     "Size": _by_decomposition,
+    "And": _and,
     "Cast": lambda node, x: x if node.output.dtype == x.dtype else None,
     "Check": lambda _, condition: [] if condition.scalar else None,
     "Concat": lambda _, x, *others: None if others else x,

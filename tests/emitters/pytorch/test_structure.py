@@ -169,3 +169,14 @@ def test_awkward_module_names_stay_text(name, tmp_path):
     inputs = {"x": weight(2, 4)}
     file, _ = run_emitted(make_model(nodes, inputs, [x], constants), inputs, tmp_path)
     assert len(list(file.load().parameters())) == 8
+
+
+def test_weights_that_no_layer_could_name_keep_their_keys(tmp_path):
+    constants = {"norm.gamma": weight(4), "norm.beta": weight(4) + 1, "head.table": weight(4, 4)}
+    nodes = [
+        helper.make_node("LayerNormalization", ["x", "norm.gamma", "norm.beta"], ["normed"]),
+        helper.make_node("MatMul", ["normed", "head.table"], ["y"]),
+    ]
+    inputs = {"x": weight(2, 4)}
+    file, _ = run_emitted(make_model(nodes, inputs, constants=constants), inputs, tmp_path)
+    np.testing.assert_equal({k: v.numpy() for k, v in file.load().state_dict().items()}, constants)

@@ -6,6 +6,7 @@ from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import number, unless
 from graphwright.emitters.pytorch.spellings.shared import on_floats
 from graphwright.emitters.pytorch.tree import Expr, F, binary, helpers, nn
+from graphwright.emitters.structure.weights import weight_path
 from graphwright.ir import Node, Role, Value, constant
 from graphwright.ir.types import FLOAT32
 
@@ -18,11 +19,9 @@ def _as_stored(weight: Value) -> Value | None:
     data = weight.data
     if data is None or weight.role is not Role.PARAMETER or len(weight.uses) > 1:
         return None
-    if data.dtype != FLOAT32 or data.flags.c_contiguous or not data.flags.f_contiguous:
+    if data.flags.c_contiguous or not data.flags.f_contiguous or not weight_path(weight):
         return None
-    return (
-        constant(data.T, Role.PARAMETER, weight.name) if weight.name.endswith(".weight") else None
-    )
+    return constant(data.T, Role.PARAMETER, weight.name)
 
 
 class Products(Context):
@@ -32,10 +31,13 @@ class Products(Context):
         return binary(self.tensor(a), "@", self.tensor(b))
 
     def emit_Linear(self, x: Value, weight: Value, bias: Value | None) -> Expr:
-        if bias is not None and (stored := _as_stored(weight)) is not None:
-            constructor = helpers.TransposedLinear(*stored.shape)
-            if layer := self.layer(constructor, {"weight": stored, "bias": bias}):
-                return layer(self.tensor(x))
+        if (stored := _as_stored(weight)) is not None:
+            if bias is not None and stored.name.endswith(".weight") and stored.dtype == FLOAT32:
+                constructor = helpers.TransposedLinear(*stored.shape)
+                if layer := self.layer(constructor, {"weight": stored, "bias": bias}):
+                    return layer(self.tensor(x))
+            product = binary(self.tensor(x), "@", self.tensor(stored))
+            return product if bias is None else product + self.tensor(bias)
         if weight.data is not None:
             constructor = nn.Linear(*weight.shape[::-1], bias=unless(True, bias is not None))
             if layer := self.layer(constructor, {"weight": weight, "bias": bias}):

@@ -3,6 +3,7 @@
 The functions are imported on first use, so that ``import graphwright`` costs nothing.
 """
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,9 @@ __all__ = [
     "load",
     "trace",
 ]
+
+_IMPORTED_NS = time.time_ns()
+"""Source files that are newer than this may not be the code that runs."""
 
 _HOMES = {
     "compile": "execution",

@@ -12,16 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.api.data import flatten, read_data, write_arrays
 from graphwright.api.sources import SourceLike, files_of, load, open_source
-from graphwright.api.staging import Destination
 from graphwright.errors import InputError
 from graphwright.ir import Graph, TensorType
 from graphwright.ir.types import STRING, Array
 from graphwright.runtime import compile_graph
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.model import CompiledModel
-from graphwright.runtime.sampling import draw_inputs
 
 
 def compile(
@@ -51,6 +48,8 @@ class Run:
 
     def summary(self) -> list[str]:
         """One line for each tensor: its name, type and range."""
+        from graphwright.api.data import flatten
+
         arrays = [pair for name, value in self.outputs.items() for pair in flatten(name, value)]
         return [f"{name!r} {TensorType(x.dtype, x.shape)} {_range(x)}" for name, x in arrays]
 
@@ -71,6 +70,11 @@ def run(
 
     ``reading`` holds the keywords of ``load``.
     """
+    # These are slow to import, and ``compile`` has no use for them.
+    from graphwright.api.data import read_data, write_arrays
+    from graphwright.api.staging import Destination
+    from graphwright.runtime.sampling import draw_inputs
+
     progress("Reading the model")
     given = read_data(data)
     opened = open_source(source, data=given.arrays, **reading)

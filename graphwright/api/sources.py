@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from weakref import WeakKeyDictionary
 
 from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.recall import Loaded, recall
 from graphwright.api.runners import Inputs
 from graphwright.api.shapes import parse_shape
 from graphwright.errors import InputError, ModelError
@@ -78,6 +79,18 @@ def open_source(
     data: Inputs | None = None,
 ) -> Source:
     """Read any source, keeping what is needed to run it in its own framework."""
+    return _open(*_parse(source, shapes, inputs, outputs, weights, tracer, data))
+
+
+def _parse(
+    source: SourceLike,
+    shapes: Shapes | None,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    weights: str | os.PathLike[str] | None,
+    tracer: str | None,
+    data: Inputs | None,
+) -> tuple[Format, object, SourceOptions]:
     spec = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
     format_ = find_format(spec)
     if format_ is None:
@@ -93,6 +106,10 @@ def open_source(
         raise InputError(f"the inputs must be a dict by name, not {type(data).__name__}")
     file = None if weights is None else Path(weights).expanduser()
     options = SourceOptions(parsed, _names(inputs), _names(outputs), file, tracer, data or {})
+    return format_, spec, options
+
+
+def _open(format_: Format, spec: object, options: SourceOptions) -> Source:
     module = import_module(f"graphwright.api.formats.{format_.module}")
     opened: Source = module.open_source(spec, options)
     _files[opened.graph] = [path.absolute() for path in opened.files]
@@ -124,15 +141,13 @@ def load(
     ``inputs`` and ``outputs`` cut the graph at the values that they name. ``weights``,
     ``tracer`` and the example ``data`` are for a source of the form ``net.py:Name``.
     """
-    opened = open_source(
-        source,
-        shapes=shapes,
-        inputs=inputs,
-        outputs=outputs,
-        weights=weights,
-        tracer=tracer,
-        data=data,
-    )
+    format_, spec, options = _parse(source, shapes, inputs, outputs, weights, tracer, data)
+    opened: Source | Loaded
+    if format_.module == "onnx" and isinstance(spec, str):
+        opened = recall(Path(spec), options, lambda: _open(format_, spec, options))
+        _files[opened.graph] = [path.absolute() for path in opened.files]
+    else:
+        opened = _open(format_, spec, options)
     for note in opened.notes:
         warnings.warn(note, stacklevel=2)
     return opened.graph

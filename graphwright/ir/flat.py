@@ -6,6 +6,7 @@ Here they refer to rows by number. The tables hold no code, and JSON can store t
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ from graphwright.ir.dims import Dim, Sym
 from graphwright.ir.graph import Graph, Node, Origin, Role, Scope, Value
 from graphwright.ir.guards import Guard
 from graphwright.ir.registry import lookup
-from graphwright.ir.types import Array, OptionalType, SequenceType, TensorType
+from graphwright.ir.types import Array, DType, OptionalType, SequenceType, TensorType
 
 Tables = dict[str, Any]
 
+_PLAIN = frozenset({type(None), bool, int, float, str})
 _RECORDS = {
     record.__name__: record
     for record in (TensorType, SequenceType, OptionalType, Guard, Origin, Scope)
@@ -36,6 +38,12 @@ def flatten(graph: Graph) -> tuple[Tables, list[Array]]:
 def unflatten(tables: Tables, arrays: list[Array]) -> Graph:
     """The graph that ``flatten`` was given. Its fresh symbols are new, so they clash with none."""
     return _Reader(tables, arrays).graph(tables["graph"])
+
+
+@cache
+def _dtype_name(dtype: DType) -> str:
+    """NumPy works it out anew each time, and slowly."""
+    return str(dtype.name)
 
 
 class _Writer:
@@ -89,16 +97,20 @@ class _Writer:
 
     def _item(self, item: Any) -> Any:
         """A plain value as it is, and anything else as a list that starts with a tag."""
+        if type(item) in _PLAIN:
+            return item
+        if type(item) in _RECORDS.values():
+            return [type(item).__name__, *map(self._item, vars(item).values())]
         if isinstance(item, np.generic):
             return ["scalar", self._item(np.asarray(item))]
-        if item is None or isinstance(item, int | float | str):
+        if isinstance(item, int | float | str):
             return item
         if isinstance(item, tuple | list):
             return ["tuple" if isinstance(item, tuple) else "list", *map(self._item, item)]
         if isinstance(item, Sym):
             return ["size", self._size(item)]
         if isinstance(item, np.dtype):
-            return ["dtype", item.name]
+            return ["dtype", _dtype_name(item)]
         if isinstance(item, np.ndarray):
             if item.dtype == object:
                 return ["objects", self._item(item.shape), *map(self._item, item.flat)]
@@ -110,8 +122,6 @@ class _Writer:
             return ["role", item.value]
         if isinstance(item, Graph):
             return ["graph", self.graph(item)]
-        if type(item) in _RECORDS.values():
-            return [type(item).__name__, *map(self._item, vars(item).values())]
         raise UnsupportedError(f"cannot store an attribute of type {type(item).__name__}")
 
 
@@ -160,6 +170,8 @@ class _Reader:
     def _item(self, item: Any) -> Any:
         if not isinstance(item, list):
             return item
+        if item[0] in _RECORDS:
+            return _RECORDS[item[0]](*map(self._item, item[1:]))
         match item:
             case ["tuple", *items]:
                 return tuple(map(self._item, items))
@@ -181,4 +193,4 @@ class _Reader:
                 return Role(name)
             case ["graph", table]:
                 return self.graph(table)
-        return _RECORDS[item[0]](*map(self._item, item[1:]))
+        raise UnsupportedError(f"cannot read a stored item of the kind {item[0]!r}")

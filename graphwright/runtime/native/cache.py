@@ -59,6 +59,11 @@ def build_library(source: str) -> Path:
         ) from None
 
 
+def find_library(name: str) -> Path | None:
+    """The library that ``build_library`` once gave under this file name, if it is still sound."""
+    return _find(cache_folder(), name.partition("-")[0])
+
+
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 

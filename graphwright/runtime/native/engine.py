@@ -6,11 +6,13 @@ import ctypes
 import math
 import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from graphwright.emitters.c.host import passed_operands, shares_shape
+from graphwright.emitters.c.program import Program
 from graphwright.emitters.c.scalars import MAX_RANK, is_native
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir.evaluate import Interpreter
@@ -112,7 +114,9 @@ class NativeEngine:
     """Runs one graph in C. Calls from several threads take turns, each on the whole pool."""
 
     def __init__(self, graph: Graph, threads: int) -> None:
-        program, path = prepare(graph)
+        self._start(*prepare(graph), threads)
+
+    def _start(self, program: Program, path: Path, threads: int) -> None:
         self.fallbacks = [node.label for node in program.hosted]
         """The nodes that run on NumPy."""
         self._library = library = ctypes.CDLL(str(path))

@@ -8,6 +8,7 @@
 #include "norm.c"
 #include "pooling.c"
 #include "qgemm.c"
+#include "quantize.c"
 
 #include <stdio.h>
 #include <sys/wait.h>
@@ -81,8 +82,16 @@ static gw_qmatrix qmatrix(const char *data, const char *layout, const char *zero
 static void qgemm(void) {
     gw_qpacked b;
     if (!gw_qpack(&b, qmatrix("b", "b_layout", "b_zero"), integer("k"), integer("n"))) abort();
-    gw_qgemm(pool, qmatrix("a", "a_layout", "a_zero"), integer("m"), &b, get("y"));
+    gw_qmatrix a = qmatrix("a", "a_layout", "a_zero");
+    if (get("scale")) gw_qgemm_scaled(pool, a, integer("m"), &b, get("scale"), get("y"), epilogue());
+    else gw_qgemm(pool, a, integer("m"), &b, get("y"));
     gw_qpacked_free(&b);
+}
+
+/* y holds the scale, the zero point and then the codes. */
+static void quantize(void) {
+    uint8_t *y = get("y");
+    gw_dynamic_quantize(pool, get("x"), bytes("x") / 4, y + 5, get("y"), y + 4);
 }
 
 static void attention(void) {
@@ -186,7 +195,7 @@ static void forked(void) {
 static const struct {
     const char *name;
     void (*run)(void);
-} calls[] = {CALL(gemm), CALL(matmul), CALL(qgemm), CALL(attention), CALL(conv),
+} calls[] = {CALL(gemm), CALL(matmul), CALL(qgemm), CALL(quantize), CALL(attention), CALL(conv),
              CALL(conv_transpose), CALL(pooling), CALL(global_average_pool), CALL(transpose),
              CALL(softmax), CALL(layer_norm), CALL(rms_norm), CALL(vexp), CALL(vlog), CALL(vtanh),
              CALL(verf), CALL(vsigmoid), CALL(vsqrt), CALL(vgelu), CALL(vgelu_tanh), CALL(loops),

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from onnx.helper import make_node
 
 from tests.kernels.support import ACTIVATIONS, assert_close, unwritten, with_epilogue
+from tests.support.models import make_model, run_onnxruntime
 
 SIZES = [
     *[(m, 13, n) for m, n in zip(range(1, 13), [1, 3, 4, 8, 9, 16, 17, 31, 33, 48, 64, 70])],
@@ -94,6 +96,39 @@ def test_quantized_product_is_exact(call, types):
             y = torch.ones(m, n, dtype=torch.int32)
             y = call("qgemm", y, a=a, b=b, a_zero=a_zero, b_zero=b_zero, m=m, k=k, n=n, **layouts)
             assert torch.equal(y, torch.tensor(left) @ torch.tensor(right))
+
+
+@pytest.mark.parametrize("activation", ["identity", "relu", "gelu"])
+def test_scaled_integer_product(call, activation):
+    for m, k, n in [(1, 5, 3), (29, 64, 35), (57, 4001, 17)]:
+        a, b = torch.randint(256, (m, k)), torch.randint(-128, 128, (k, n))
+        scale = torch.rand(n) / 10_000
+        arguments, expected = with_epilogue(a @ b * scale, activation, in_place=m > 30)
+        operands = {"a": a.to(torch.uint8), "b": b.to(torch.int8), "scale": scale}
+        layouts = {"a_layout": [0, k, 1], "b_layout": [1, n, 1]}
+        assert_close(call("qgemm", m=m, k=k, n=n, **operands, **layouts, **arguments), expected)
+
+
+def quantize(call, x):
+    y = call("quantize", torch.ones(len(x) + 5, dtype=torch.uint8), x=x).numpy()
+    return y[5:], y[:4].view(np.float32)[0], y[4]
+
+
+def test_dynamic_quantisation_is_that_of_onnxruntime(call):
+    ties = torch.arange(-101, 410) / 2
+    for x in (torch.randn(40_003), torch.rand(7), -torch.rand(1025), torch.zeros(9), ties):
+        inputs, outputs = {"x": x.numpy()}, ["codes", "scale", "zero"]
+        model = make_model([make_node("DynamicQuantizeLinear", ["x"], outputs)], inputs, outputs)
+        for actual, expected in zip(quantize(call, x), run_onnxruntime(model, inputs), strict=True):
+            np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("stray", [math.nan, math.inf])
+def test_dynamic_quantisation_passes_nan_and_infinity_to_the_scale(call, stray):
+    for place in (0, 1500, 3002):
+        x = torch.randn(3003)
+        x[place] = stray
+        np.testing.assert_equal(quantize(call, x)[1], stray)
 
 
 def attention(call, q, k, v, mask=None, **options):

@@ -219,12 +219,29 @@ def halves(net):
     return [net.Cast(net.Softmax(x), to=TensorProto.FLOAT)]
 
 
+def quantised_products(net):
+    w, x = net.weight, net.input("n", "h", 20)
+    codes, scale, zero = net.DynamicQuantizeLinear(x, outputs=3)
+
+    def product(factor):
+        sums = net.MatMulInteger(codes, w(20, 20, dtype=np.int8) // 2, zero)
+        return net.Mul(net.Cast(sums, to=TensorProto.FLOAT), net.Mul(scale, factor))
+
+    return [
+        net.Gelu(net.Add(w(20), product(w(20)))),
+        net.Relu(net.Add(net.Add(product(0.01), w(20)), x)),
+        net.Mul(net.Add(product(w(1)), w(20)), w(20)),
+        product(w(1, 1, 1, 20)),
+    ]
+
+
 NETWORKS = [
     image_network,
     reshaped_images,
     windows,
     products,
     rows_and_attention,
+    quantised_products,
     other_dtypes,
     halves,
 ]
@@ -281,6 +298,12 @@ def test_an_image_is_transposed_once_and_its_followers_are_fused():
     assert kinds["Transpose"] == 1
     assert kinds["c.GlobalAveragePool"] >= 2
     assert not {"Relu", "Clip", "Sigmoid", "HardSwish", "BatchNormalization"} & kinds.keys()
+
+
+def test_a_quantised_product_takes_its_scale_and_its_followers():
+    kinds = kinds_in(quantised_products)
+    assert kinds["c.MatMulInteger"] >= 3
+    assert not {"Gelu", "Relu", "Round"} & kinds.keys()
 
 
 def test_attention_is_one_kernel():

@@ -32,12 +32,12 @@ def output_and_epilogue(c: Writer, node: Node) -> tuple[str, str]:
 
     The result overwrites the residual, unless the kernel also reads that as a factor.
     """
-    x, weight, bias, residual = node.inputs
+    x, weight, bias, residual, *others = node.inputs
     operands = {"bias": bias, "residual": residual}
     fields = {name: c.dense(value) for name, value in operands.items() if value is not None}
     if (activation := node.attrs["activation"]) is not None:
         fields["activation"] = activation.name
         if activation.alpha or activation.beta:
             fields |= {"alpha": literal(activation.alpha), "beta": literal(activation.beta)}
-    y = c.output(node.output, reuse=[] if residual in (x, weight, bias) else [residual])
+    y = c.output(node.output, reuse=[] if residual in (x, weight, bias, *others) else [residual])
     return y, struct("gw_epilogue", **fields)

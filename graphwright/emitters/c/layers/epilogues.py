@@ -49,7 +49,7 @@ def _absorb(layer: Node, node: Node, index: int) -> Value | None:
         return _changed(layer, activation=activation)
     if node.kind not in ("Add", "Sub", "Mul", "Div"):
         return None
-    _, _, bias, residual = layer.inputs
+    _, _, bias, residual = layer.inputs[:4]
     other = node.inputs[1 - index]
     vector = _per_channel(other, layer.output)
     if vector is not None and (bias is None or bias.data is not None):
@@ -99,10 +99,10 @@ def _per_channel(value: Value, y: Value) -> Array | None:
 
 def _scaled(layer: Node, factors: Array) -> Value | None:
     """Matrices are left alone: they are large, and a scaled copy would double their memory."""
-    _, weight, bias, residual = layer.inputs
-    if layer.kind == "c.MatMul" or weight.data is None or residual is not None:
+    _, weight, bias, residual = layer.inputs[:4]
+    if layer.kind not in ("c.Conv", "c.ConvTranspose") or residual is not None:
         return None
-    if not weight.data.size:
+    if weight.data is None or not weight.data.size:
         return None
     if layer.kind == "c.Conv":
         scaled = weight.data.reshape(len(factors), -1) * factors[:, None]
@@ -127,6 +127,6 @@ def _changed(layer: Node, **changes: Any) -> Value:
     """The layer once more, with other operands or another activation."""
     slots = zip(("input", "weight", "bias", "residual"), layer.inputs)
     operands = [changes.pop(name, value) for name, value in slots]
-    y = bind(layer.kind, *operands, **layer.attrs | changes)
+    y = bind(layer.kind, *operands, *layer.inputs[4:], **layer.attrs | changes)
     y.producer.origin = layer.origin
     return y

@@ -1,16 +1,16 @@
-"""Products of 8-bit operands, on the integer kernel."""
+"""Products of 8-bit operands on the integer kernel, and the quantisation that feeds them."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from graphwright.emitters.c.layers.arguments import struct
+from graphwright.emitters.c.layers.arguments import output_and_epilogue, struct
 from graphwright.emitters.c.layers.ops import channels_first, channels_last
 from graphwright.emitters.c.spelling import spelling
 from graphwright.emitters.c.views import View
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir import dims
-from graphwright.ir.builder import op
+from graphwright.ir.builder import bind, op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.quantization import centred_factors, is_single, summing_dtype
@@ -52,10 +52,19 @@ def _matrix(dtype: DType, data: str, columns: str, zero: str | None, zero_stride
     )
 
 
-@spelling("MatMulInteger", supports=_has_stored_matrix)
-def packed_product(c: Writer, node: Node) -> None:
+@spelling("DynamicQuantizeLinear", supports=lambda node: node.inputs[0].dtype == FLOAT32)
+def dynamic_quantize(c: Writer, node: Node) -> None:
+    c.include("quantize.c")
+    x = node.inputs[0]
+    operands = c.dense(x), dims.product(x.shape)
+    c.call("gw_dynamic_quantize", "pool", *operands, *map(c.output, node.outputs))
+
+
+def _packed_factors(
+    c: Writer, a: Value, b: Value, a_zero: Value | None, b_zero: Value | None
+) -> tuple[str, Dim, str]:
+    """The left side, its number of rows, and the packed right side."""
     c.include("qgemm.c")
-    a, b, a_zero, b_zero = node.inputs
     depth, columns = b.shape
     zero_stride = int(b_zero is not None and not is_single(b_zero))
     zero = b_zero and c.weight(b_zero.known)
@@ -63,7 +72,39 @@ def packed_product(c: Writer, node: Node) -> None:
     pack = f"gw_qpack($, {right}, {depth}, {columns})"
     packed = c.state("gw_qpacked", pack, "gw_qpacked_free($)")
     left = _matrix(a.dtype, c.dense(a), str(depth), a_zero and c.dense(a_zero), 0)
-    c.call("gw_qgemm", "pool", left, dims.product(a.shape[:-1]), packed, c.output(node.output))
+    return left, dims.product(a.shape[:-1]), packed
+
+
+@spelling("MatMulInteger", supports=_has_stored_matrix)
+def packed_product(c: Writer, node: Node) -> None:
+    c.call("gw_qgemm", "pool", *_packed_factors(c, *node.inputs), c.output(node.output))
+
+
+@spelling("c.MatMulInteger")
+def scaled_product(c: Writer, node: Node) -> None:
+    a, b, _, _, a_zero, b_zero, scale = node.inputs
+    factors = _packed_factors(c, a, b, a_zero, b_zero)
+    scales = c.pointer(c.dense_view(c.view(scale).broadcast(b.shape[1:])))
+    c.call("gw_qgemm_scaled", "pool", *factors, scales, *output_and_epilogue(c, node))
+
+
+def select_scaled_product(node: Node) -> Value | None:
+    """Integer sums that only get cast and scaled, as one layer that can take an epilogue."""
+    if node.kind != "Mul" or node.output.dtype != FLOAT32:
+        return None
+    for floats, scale in (node.inputs, node.inputs[::-1]):
+        widening = floats.producer
+        if widening is None or widening.kind != "Cast" or floats.only_consumer is not node:
+            continue
+        product = widening.inputs[0].producer
+        if product is None or product.kind != "MatMulInteger" or product.graph is not node.graph:
+            continue
+        if product.output.only_consumer is not widening or not _has_stored_matrix(product):
+            continue
+        if is_single(scale) or scale.shape == floats.shape[-1:]:
+            a, b, a_zero, b_zero = product.inputs
+            return bind("c.MatMulInteger", a, b, None, None, a_zero, b_zero, scale)
+    return None
 
 
 @spelling("MatMulInteger", supports=_on_byte_matrices)

@@ -27,6 +27,7 @@ def lower(graph: Graph) -> None:
     reshape_trivial_transposes(graph)
     rewrite(graph, select.select_global_pool)
     _tidy(graph)
+    rewrite(graph, integers.select_scaled_product)
     fuse_epilogues(graph)
     follow_storage_order(graph)
 

@@ -12,8 +12,9 @@ from graphwright.ir import guards
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.matmul import swap_last_axes
-from graphwright.ir.ops.rules import first_order
+from graphwright.ir.ops.rules import cast, first_order
 from graphwright.ir.registry import composite
+from graphwright.ir.types import FLOAT32
 
 
 class Activation(NamedTuple):
@@ -37,8 +38,8 @@ ACTIVATIONS: dict[str, Any] = {
     "GW_HARD_SWISH": lambda x, *_: op.HardSwish(x),
 }
 
-WITH_EPILOGUE = ("c.Conv", "c.ConvTranspose", "c.MatMul")
-"""Ops whose operands are (input, weight, bias, residual), and which have an ``activation``."""
+WITH_EPILOGUE = ("c.Conv", "c.ConvTranspose", "c.MatMul", "c.MatMulInteger")
+"""Ops whose operands start (input, weight, bias, residual), and which have an ``activation``."""
 
 
 def channels_first(x: Value) -> Value:
@@ -115,6 +116,24 @@ def matmul(
     y = a @ (swap_last_axes(b) if transposed else b)
     if bias is not None:
         guards.same(bias.shape[0], y.shape[-1], "the size of the bias")
+    return _finish(y if bias is None else y + bias, residual, activation)
+
+
+@composite("c.MatMulInteger")
+def scaled_integer_matmul(
+    a: Value,
+    b: Value,
+    bias: Value | None = None,
+    residual: Value | None = None,
+    a_zero: Value | None = None,
+    b_zero: Value | None = None,
+    scale: Value | None = None,
+    *,
+    activation: Activation | None = None,
+) -> Value:
+    """``b`` is a stored matrix, and ``scale`` has one float or one for each column."""
+    assert scale is not None
+    y = cast(op.MatMulInteger(a, b, a_zero, b_zero), FLOAT32) * scale
     return _finish(y if bias is None else y + bias, residual, activation)
 
 

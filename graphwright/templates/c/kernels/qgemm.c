@@ -1,8 +1,8 @@
 /* Products of 8-bit matrices with zero points, exact in 32 bits: nothing saturates. */
 #ifndef GW_QGEMM_C
 #define GW_QGEMM_C
+#include "epilogue.c"
 #include "pool.c"
-#include "vector.c"
 
 /* A matrix of int8_t or uint8_t, with its zero points in the same type. */
 typedef struct {
@@ -23,6 +23,10 @@ GW_API void gw_qpacked_free(gw_qpacked *packed);
 
 /* Dense y[m, n] = (a[m, k] - its zero point) (b - its zero point) */
 GW_API void gw_qgemm(gw_pool *pool, gw_qmatrix a, int64_t m, const gw_qpacked *b, int32_t *y);
+
+/* Dense y[m, n] = epilogue(that product * scale), with a scale for each column. */
+GW_API void gw_qgemm_scaled(gw_pool *pool, gw_qmatrix a, int64_t m, const gw_qpacked *b,
+                            const float *scale, float *y, gw_epilogue epilogue);
 
 /* Both sides are widened to 16 bits with their zero points taken off. A lane holds two neighbours
  * along k, and one instruction multiplies such pairs and adds the two products. */
@@ -50,7 +54,13 @@ GW_INLINE gw_uvec gw_add_pairs(gw_uvec sum, gw_uvec a, gw_uvec b) {
 }
 #endif
 
-enum { GW_QROWS = 4, GW_QVECTORS = 2, GW_QPANEL = GW_QVECTORS * GW_LANES, GW_QBLOCK_ROWS = 128 };
+enum {
+    GW_QROWS = 6, /* with the next, the size of the register tile */
+    GW_QVECTORS = 2,
+    GW_QPANEL = GW_QVECTORS * GW_LANES,
+    GW_QSTORED_ROWS = 2 * GW_QROWS, /* whose sums go through the epilogue together */
+    GW_QBLOCK_ITEMS = 110000        /* of the left side, widened at a time */
+};
 
 GW_INLINE int gw_qvalue(const void *data, bool is_signed, int64_t at) {
     return is_signed ? ((const int8_t *)data)[at] : ((const uint8_t *)data)[at];
@@ -100,61 +110,113 @@ static void gw_widen_row(const gw_qmatrix *a, int64_t row, int64_t k, int16_t *r
     if (k % 2) to[k] = 0;
 }
 
-/* A constant number of widened rows times one panel. */
-GW_INLINE void gw_qtile(const int16_t *a, int rows, int64_t depth, const int16_t *b, int32_t *y,
-                        int64_t y_stride, int64_t columns) {
-#define GW_EACH_QSUM \
-    GW_REPEAT(i, rows, GW_QROWS) GW_UNROLL for (int j = 0; j < GW_QVECTORS; j++)
-    gw_uvec sum[GW_QROWS][GW_QVECTORS];
-    GW_EACH_QSUM sum[i][j] = (gw_uvec){0};
-    uintptr_t ahead = (uintptr_t)depth * GW_QPANEL * sizeof *b; /* to the next panel */
-    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k += 2, b += 2 * GW_QPANEL) {
-        __builtin_prefetch((const void *)((uintptr_t)b + ahead), 0, 2);
-        GW_EACH_QSUM {
-            uint32_t pair;
-            memcpy(&pair, a + i * depth + k, sizeof pair);
-            sum[i][j] = gw_add_pairs(sum[i][j], (gw_uvec){0} + pair,
-                                     (gw_uvec)gw_load((const float *)b + j * GW_LANES));
-        }
-    }
-    GW_EACH_QSUM if (j * GW_LANES < columns)
-        gw_store_part((float *)y + i * y_stride + j * GW_LANES, (gw_vec)sum[i][j],
-                      columns - j * GW_LANES);
-}
-
 typedef struct {
     gw_pool *pool;
     gw_qmatrix a;
     int64_t m;
     const gw_qpacked *b;
-    int32_t *y;
+    const float *scale; /* without it, y receives the bits of the integer sums */
+    float *y;
+    gw_epilogue epilogue;
+    int64_t block_rows;
+    int64_t *widened; /* for each thread, the first of the rows that its scratch holds */
 } gw_qgemm_job;
+
+/* A constant number of widened rows times one panel. */
+GW_INLINE void gw_qtile(const int16_t *a, int rows, int64_t depth, const int16_t *b,
+                        gw_uvec (*sums)[GW_QVECTORS]) {
+#define GW_EACH_QVECTOR GW_UNROLL for (int j = 0; j < GW_QVECTORS; j++)
+    gw_uvec sum[GW_QROWS][GW_QVECTORS], right[GW_QVECTORS];
+    GW_REPEAT(i, rows, GW_QROWS) GW_EACH_QVECTOR sum[i][j] = (gw_uvec){0};
+    uintptr_t ahead = (uintptr_t)depth * GW_QPANEL * sizeof *b; /* to the next panel */
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k += 2, b += 2 * GW_QPANEL) {
+        __builtin_prefetch((const void *)((uintptr_t)b + ahead), 0, 2);
+        GW_EACH_QVECTOR right[j] = (gw_uvec)gw_pin(gw_load((const float *)b + j * GW_LANES));
+        GW_REPEAT(i, rows, GW_QROWS) {
+            uint32_t pair;
+            memcpy(&pair, a + i * depth + k, sizeof pair);
+            GW_EACH_QVECTOR {
+                sum[i][j] = gw_add_pairs(sum[i][j], (gw_uvec){0} + pair, right[j]);
+                GW_PIN(sum[i][j]);
+            }
+        }
+    }
+    GW_REPEAT(i, rows, GW_QROWS) GW_EACH_QVECTOR sums[i][j] = sum[i][j];
+}
+
+/* Out of line, so that the tile has every register to itself. */
+static __attribute__((noinline)) void gw_qpanel(const int16_t *a, int64_t rows, int64_t depth,
+                                                const int16_t *b, gw_uvec (*sums)[GW_QVECTORS]) {
+    int64_t i = 0;
+    for (; i + GW_QROWS <= rows; i += GW_QROWS)
+        gw_qtile(a + i * depth, GW_QROWS, depth, b, sums + i);
+    for (; i + 2 <= rows; i += 2) gw_qtile(a + i * depth, 2, depth, b, sums + i);
+    if (i < rows) gw_qtile(a + i * depth, 1, depth, b, sums + i);
+}
+
+/* Store the sums of one panel, whose corner is at (row, column). */
+static void gw_qstore(const gw_qgemm_job *job, gw_uvec (*sums)[GW_QVECTORS], int64_t row,
+                      int64_t rows, int64_t column) {
+    const gw_epilogue *e = &job->epilogue;
+    gw_clamp clamp = gw_epilogue_clamp(e);
+    int64_t n = job->b->n, columns = gw_min(GW_QPANEL, n - column);
+    float *y = job->y;
+    for (int64_t j = 0; j * GW_LANES < columns; j++) {
+        int64_t first = column + j * GW_LANES, count = n - first, at = row * n + first;
+        if (!job->scale) {
+            for (int64_t i = 0; i < rows; i++)
+                gw_store_part(y + at + i * n, (gw_vec)sums[i][j], count);
+            continue;
+        }
+        gw_vec scale = gw_load_part(job->scale + first, count);
+        gw_vec bias = e->bias ? gw_load_part(e->bias + first, count) : gw_splat(-0.0f);
+        for (int64_t i = 0; i < rows; i++) {
+            gw_vec sum = __builtin_convertvector((gw_ivec)sums[i][j], gw_vec) * scale + bias;
+            gw_epilogue_store(sum, e->residual, clamp, y, at + i * n, count);
+        }
+    }
+    if (gw_epilogue_remains(e))
+        gw_epilogue_finish(e, y + row * n + column, n, row, rows, column, columns);
+}
 
 /* An item is one panel of a block of rows. */
 static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int thread) {
     const gw_qgemm_job *job = context;
-    int64_t n = job->b->n, depth = gw_round_up(job->b->k, 2), panels = gw_ceil_div(n, GW_QPANEL);
-    int16_t *a = gw_thread_scratch(job->pool, thread, GW_QBLOCK_ROWS * depth * (int64_t)sizeof *a);
+    int64_t depth = gw_round_up(job->b->k, 2), panels = gw_ceil_div(job->b->n, GW_QPANEL);
+    int16_t *a = gw_thread_scratch(job->pool, thread, job->block_rows * depth * (int64_t)sizeof *a);
     if (!a) return;
+    gw_uvec sums[GW_QSTORED_ROWS][GW_QVECTORS];
     for (int64_t item = begin; item < end; item++) {
-        int64_t row = item / panels * GW_QBLOCK_ROWS, column = item % panels * GW_QPANEL;
-        int64_t rows = gw_min(GW_QBLOCK_ROWS, job->m - row), i = 0;
-        if (item == begin || column == 0)
-            for (int64_t r = 0; r < rows; r++)
-                gw_widen_row(&job->a, row + r, job->b->k, a + r * depth);
-        const int16_t *b = job->b->data + column * depth;
-        int32_t *y = job->y + row * n + column;
-        for (; i + GW_QROWS <= rows; i += GW_QROWS)
-            gw_qtile(a + i * depth, GW_QROWS, depth, b, y + i * n, n, n - column);
-        for (; i < rows; i++) gw_qtile(a + i * depth, 1, depth, b, y + i * n, n, n - column);
+        int64_t row = item / panels * job->block_rows, column = item % panels * GW_QPANEL;
+        int64_t rows = gw_min(job->block_rows, job->m - row);
+        if (job->widened[thread] != row) {
+            for (int64_t i = 0; i < rows; i++)
+                gw_widen_row(&job->a, row + i, job->b->k, a + i * depth);
+            job->widened[thread] = row;
+        }
+        for (int64_t i = 0; i < rows; i += GW_QSTORED_ROWS) {
+            int64_t count = gw_min(GW_QSTORED_ROWS, rows - i);
+            gw_qpanel(a + i * depth, count, depth, job->b->data + column * depth, sums);
+            gw_qstore(job, sums, row + i, count, column);
+        }
     }
 }
 
+GW_API void gw_qgemm_scaled(gw_pool *pool, gw_qmatrix a, int64_t m, const gw_qpacked *b,
+                            const float *scale, float *y, gw_epilogue epilogue) {
+    int64_t *widened = gw_shared_scratch(pool, pool->threads * (int64_t)sizeof *widened);
+    if (!widened || !m) return;
+    for (int i = 0; i < pool->threads; i++) widened[i] = -1;
+    /* Blocks are of even size, and small enough to stay in the second-level cache. */
+    int64_t blocks = gw_ceil_div(m, gw_max(GW_QBLOCK_ITEMS / (b->k + 8), 4 * GW_QROWS));
+    int64_t rows = gw_min(m, gw_round_up(gw_ceil_div(m, blocks), GW_QROWS));
+    gw_qgemm_job job = {pool, a, m, b, scale, y, epilogue, rows, widened};
+    int64_t items = gw_ceil_div(m, rows) * gw_ceil_div(b->n, GW_QPANEL);
+    gw_parallel(pool, items, (rows + 2) * (b->k + 8) / 2.0, gw_qgemm_task, &job);
+}
+
 GW_API void gw_qgemm(gw_pool *pool, gw_qmatrix a, int64_t m, const gw_qpacked *b, int32_t *y) {
-    gw_qgemm_job job = {pool, a, m, b, y};
-    int64_t items = gw_ceil_div(m, GW_QBLOCK_ROWS) * gw_ceil_div(b->n, GW_QPANEL);
-    double cycles = (gw_min(m, GW_QBLOCK_ROWS) + 2) * (b->k + 8) / 2.0;
-    gw_parallel(pool, items, cycles, gw_qgemm_task, &job);
+    gw_qgemm_scaled(pool, a, m, b, NULL, (float *)y, (gw_epilogue){0});
 }
 
 #endif

@@ -44,12 +44,15 @@ GW_INLINE void gw_store(float *to, gw_vec x) { *(gw_unaligned *)to = x; }
 
 /* x, held in a register at this point. In a tile that fills the registers, gcc otherwise loads a
  * value again at each use, or reorders the sums until they spill. */
-GW_INLINE gw_vec gw_pin(gw_vec x) {
 #if !defined(__clang__) && (GW_LANES == 8 && defined(__AVX__) || defined(__AVX512F__))
-    __asm__ volatile("" : "+v"(x));
+#define GW_PIN(x) __asm__ volatile("" : "+v"(x))
 #elif !defined(__clang__) && GW_LANES == 4 && defined(__aarch64__)
-    __asm__ volatile("" : "+w"(x));
+#define GW_PIN(x) __asm__ volatile("" : "+w"(x))
+#else
+#define GW_PIN(x) (void)(x)
 #endif
+GW_INLINE gw_vec gw_pin(gw_vec x) {
+    GW_PIN(x);
     return x;
 }
 

@@ -25,6 +25,15 @@
 
 enum { GW_CACHE_LINE = 64 };
 
+/* AddressSanitizer sees an overrun only if each buffer is an allocation of its exact size. */
+#if defined(__SANITIZE_ADDRESS__)
+#define GW_EXACT_BUFFERS 1
+#elif defined(__has_feature)
+#define GW_EXACT_BUFFERS __has_feature(address_sanitizer)
+#else
+#define GW_EXACT_BUFFERS 0
+#endif
+
 GW_INLINE int64_t gw_min(int64_t a, int64_t b) { return a < b ? a : b; }
 GW_INLINE int64_t gw_max(int64_t a, int64_t b) { return a > b ? a : b; }
 GW_INLINE int64_t gw_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -32,7 +41,8 @@ GW_INLINE int64_t gw_round_up(int64_t a, int64_t b) { return gw_ceil_div(a, b) *
 
 /* Memory aligned to a cache line, for free(). NULL means failure, even for zero bytes. */
 GW_API void *gw_alloc(int64_t bytes) {
-    return aligned_alloc(GW_CACHE_LINE, (size_t)gw_round_up(gw_max(bytes, 1), GW_CACHE_LINE));
+    void *memory;
+    return posix_memalign(&memory, GW_CACHE_LINE, (size_t)gw_max(bytes, 1)) ? NULL : memory;
 }
 
 GW_API float *gw_alloc_floats(int64_t count) { return gw_alloc(count * (int64_t)sizeof(float)); }

@@ -201,7 +201,7 @@ GW_API void gw_parallel(gw_pool *pool, int64_t count, double cycles, gw_task *ta
 GW_API void gw_pool_rest(gw_pool *pool) { pool->resting = true; }
 
 static void *gw_reserve(gw_pool *pool, gw_buffer *buffer, int64_t bytes) {
-    if (!buffer->data || buffer->bytes < bytes) {
+    if (!buffer->data || buffer->bytes < bytes || (GW_EXACT_BUFFERS && buffer->bytes > bytes)) {
         free(buffer->data);
         *buffer = (gw_buffer){gw_alloc(bytes), bytes};
         if (!buffer->data) pool->out_of_memory = true;

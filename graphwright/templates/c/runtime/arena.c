@@ -7,6 +7,9 @@
 #define GW_ARENA_C
 #include "sizes.c"
 #include "status.c"
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
 
 typedef struct gw_block {
     struct gw_block *next;
@@ -35,7 +38,7 @@ typedef struct {
 GW_OUTLINE int gw_new(gw_arena *arena, gw_tensor *tensor, const int64_t *factors, int64_t count) {
     int64_t bytes = gw_product(factors, count);
     if (bytes < 0) return GW_OUT_OF_MEMORY;
-    bytes = gw_round_up(gw_max(bytes, 1), GW_CACHE_LINE);
+    bytes = gw_round_up(gw_max(bytes, 1), GW_EXACT_BUFFERS ? 1 : GW_CACHE_LINE);
 
     gw_block **place = NULL, **link = &arena->live;
     int64_t offset = 0, end = 0, tightest = INT64_MAX;
@@ -102,8 +105,12 @@ GW_OUTLINE int gw_append(gw_arena *arena, gw_tensor *tensor, int64_t rows, const
 /* Drop every block. If the arena cannot grow, the next run's blocks simply overflow again. */
 GW_API void gw_arena_restart(gw_arena *arena) {
     while (arena->live) gw_retire(arena, &arena->live);
-    if (arena->peak > arena->capacity) {
+    if (arena->peak > arena->capacity && !GW_EXACT_BUFFERS) {
         free(arena->memory);
+#if defined(__GLIBC__)
+        /* glibc would keep the blocks that overflowed. Trimming is too slow for small steps. */
+        if (arena->peak > 2 * arena->capacity + (4 << 20)) malloc_trim(0);
+#endif
         arena->memory = gw_alloc(arena->peak);
         arena->capacity = arena->memory ? arena->peak : 0;
     }

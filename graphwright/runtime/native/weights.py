@@ -76,7 +76,7 @@ def _readable(array: Array, *, aligned: bool = True, staging: _Staging | None = 
         target, source = (x.reshape(-1).view(np.uint8) for x in (copy, array))
         starts = range(0, array.nbytes, _PIECE_BYTES)
         pieces = [(target[i : i + _PIECE_BYTES], source[i : i + _PIECE_BYTES]) for i in starts]
-    for target, source in pieces:
-        target[...] = source
-        drop_pages(source)
+    for to, piece in pieces:
+        to[...] = piece
+        drop_pages(piece)
     return copy

@@ -17,6 +17,7 @@ from graphwright.errors import GraphwrightError
 
 OURS = "graphwright"
 _RUNS = 2
+_MISSED = "the model was not in the cache. Did graphwright's code change during the run?"
 
 
 class Footprint(NamedTuple):
@@ -50,7 +51,7 @@ def _measure(engine: str, model: Path, data: Path, threads: int) -> Footprint:
         from graphwright import compile
 
         imported = time.perf_counter()
-        ours = compile(model, "native", threads)
+        ours = compile(model, "native", threads, progress=lambda _: sys.exit(_MISSED))
         ready = Ready(lambda: ours.run(inputs))
     else:
         PEERS[engine].require()

@@ -40,7 +40,8 @@ class Peer:
         try:
             yield
         except Exception as error:  # Each has error classes of its own.
-            reason = " ".join(str(error).split())[:300]
+            # OpenVINO puts the cause last, below the places in its own source.
+            reason = str(error).strip().rpartition("\n")[2].removeprefix("-- ")
             raise UnavailableError(f"{self.title} cannot run the model: {reason}") from error
 
 

@@ -66,7 +66,6 @@ def _read(key: str, owners: list[Array]) -> tuple[Program, Path] | None:
         bytewise=frozenset(content["bytewise"]),
         preparations=list(map(frozenset, content["preparations"])),
         hosted=[nodes[index] for index in content["hosted"]],
-        timed=[],
     )
     return program, library
 

@@ -83,8 +83,9 @@ static void qgemm(void) {
     gw_qpacked b;
     if (!gw_qpack(&b, qmatrix("b", "b_layout", "b_zero"), integer("k"), integer("n"))) abort();
     gw_qmatrix a = qmatrix("a", "a_layout", "a_zero");
-    if (get("scale")) gw_qgemm_scaled(pool, a, integer("m"), &b, get("scale"), get("y"), epilogue());
-    else gw_qgemm(pool, a, integer("m"), &b, get("y"));
+    int64_t m = integer("m");
+    if (get("scale")) gw_qgemm_scaled(pool, a, m, &b, get("scale"), get("y"), epilogue());
+    else gw_qgemm(pool, a, m, &b, get("y"));
     gw_qpacked_free(&b);
 }
 

@@ -154,29 +154,40 @@ static __attribute__((noinline)) void gw_qpanel(const int16_t *a, int64_t rows, 
     if (i < rows) gw_qtile(a + i * depth, 1, depth, b, sums + i);
 }
 
-/* Store the sums of one panel, whose corner is at (row, column). */
-static void gw_qstore(const gw_qgemm_job *job, gw_uvec (*sums)[GW_QVECTORS], int64_t row,
+/* Turn the sums of one panel, whose corner is at (row, column), into the bits of floats. */
+static void gw_qscale(const gw_qgemm_job *job, gw_uvec (*sums)[GW_QVECTORS], int64_t row,
                       int64_t rows, int64_t column) {
-    const gw_epilogue *e = &job->epilogue;
-    gw_clamp clamp = gw_epilogue_clamp(e);
-    int64_t n = job->b->n, columns = gw_min(GW_QPANEL, n - column);
-    float *y = job->y;
-    for (int64_t j = 0; j * GW_LANES < columns; j++) {
-        int64_t first = column + j * GW_LANES, count = n - first, at = row * n + first;
-        if (!job->scale) {
-            for (int64_t i = 0; i < rows; i++)
-                gw_store_part(y + at + i * n, (gw_vec)sums[i][j], count);
-            continue;
-        }
-        gw_vec scale = gw_load_part(job->scale + first, count);
-        gw_vec bias = e->bias ? gw_load_part(e->bias + first, count) : gw_splat(-0.0f);
+    const gw_epilogue e = job->epilogue;
+    gw_clamp clamp = gw_epilogue_clamp(&e);
+    int64_t n = job->b->n;
+    for (int64_t j = 0; j < GW_QVECTORS && column < n; j++, column += GW_LANES) {
+        gw_vec scale = gw_load_part(job->scale + column, n - column);
+        gw_vec bias = e.bias ? gw_load_part(e.bias + column, n - column) : gw_splat(-0.0f);
         for (int64_t i = 0; i < rows; i++) {
             gw_vec sum = __builtin_convertvector((gw_ivec)sums[i][j], gw_vec) * scale + bias;
-            gw_epilogue_store(sum, e->residual, clamp, y, at + i * n, count);
+            if (e.residual) sum += gw_load_part(e.residual + (row + i) * n + column, n - column);
+            sums[i][j] = (gw_uvec)(clamp.active ? gw_vclip(sum, clamp.low, clamp.high) : sum);
         }
     }
-    if (gw_epilogue_remains(e))
-        gw_epilogue_finish(e, y + row * n + column, n, row, rows, column, columns);
+    gw_activate(&e, (float *)sums, rows * GW_QPANEL);
+}
+
+/* A few widened rows times one panel, through the epilogue and into y at (row, column). */
+static void gw_qblock(const gw_qgemm_job *job, const int16_t *a, int64_t row, int64_t rows,
+                      int64_t column) {
+    const gw_epilogue *e = &job->epilogue;
+    int64_t n = job->b->n, depth = gw_round_up(job->b->k, 2);
+    int64_t columns = gw_min(GW_QPANEL, n - column);
+    float *y = job->y + row * n + column;
+    for (int64_t i = 0; i < rows; i++) __builtin_prefetch(y + i * n, 1, 2);
+    gw_uvec sums[GW_QSTORED_ROWS][GW_QVECTORS];
+    gw_qpanel(a, rows, depth, job->b->data + column * depth, sums);
+    if (job->scale) gw_qscale(job, sums, row, rows, column);
+    for (int64_t i = 0; i < rows; i++) {
+        GW_EACH_QVECTOR if (j * GW_LANES < columns)
+            gw_store_part(y + i * n + j * GW_LANES, (gw_vec)sums[i][j], columns - j * GW_LANES);
+        if (e->hook) e->hook(e->context, y + i * n, row + i, column, columns);
+    }
 }
 
 /* An item is one panel of a block of rows. */
@@ -185,7 +196,6 @@ static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int t
     int64_t depth = gw_round_up(job->b->k, 2), panels = gw_ceil_div(job->b->n, GW_QPANEL);
     int16_t *a = gw_thread_scratch(job->pool, thread, job->block_rows * depth * (int64_t)sizeof *a);
     if (!a) return;
-    gw_uvec sums[GW_QSTORED_ROWS][GW_QVECTORS];
     for (int64_t item = begin; item < end; item++) {
         int64_t row = item / panels * job->block_rows, column = item % panels * GW_QPANEL;
         int64_t rows = gw_min(job->block_rows, job->m - row);
@@ -194,11 +204,8 @@ static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int t
                 gw_widen_row(&job->a, row + i, job->b->k, a + i * depth);
             job->widened[thread] = row;
         }
-        for (int64_t i = 0; i < rows; i += GW_QSTORED_ROWS) {
-            int64_t count = gw_min(GW_QSTORED_ROWS, rows - i);
-            gw_qpanel(a + i * depth, count, depth, job->b->data + column * depth, sums);
-            gw_qstore(job, sums, row + i, count, column);
-        }
+        for (int64_t i = 0; i < rows; i += GW_QSTORED_ROWS)
+            gw_qblock(job, a + i * depth, row + i, gw_min(GW_QSTORED_ROWS, rows - i), column);
     }
 }
 

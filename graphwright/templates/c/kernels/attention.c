@@ -133,8 +133,9 @@ GW_API void gw_attention(gw_pool *pool, const gw_attention_args *args) {
     int64_t heads = args->batch * args->heads;
     if (heads == 0 || args->queries == 0 || args->value_depth == 0) return;
     /* Each part of a head packs its keys and values again, so cut no finer than threads need. */
-    int64_t parts = gw_min(gw_ceil_div(4 * pool->threads, heads),
-                           gw_ceil_div(args->queries, 4 * GW_QUERY_BLOCK));
+    int64_t parts = gw_ceil_div(4 * pool->threads, heads);
+    while (heads * parts % pool->threads && heads * parts < 8 * pool->threads) parts++;
+    parts = gw_min(parts, gw_ceil_div(args->queries, 4 * GW_QUERY_BLOCK));
     gw_attention_job job = {pool, args, parts};
     double cycles =
         500 + gw_product_cycles(args->queries, args->depth + args->value_depth + 24, args->keys);

@@ -91,6 +91,12 @@ static int64_t gw_plan_product(gw_gemm_job *p, int threads) {
         }
         p->row_blocks = gw_max(p->row_blocks, gw_ceil_div(wanted, p->column_blocks));
         p->row_blocks = gw_min(p->row_blocks, tiles);
+        /* One block too many would leave the other threads waiting for it. */
+        if (p->row_blocks * p->groups * p->column_blocks % threads) {
+            if (m < 2 * p->n)
+                p->column_blocks = gw_min(gw_round_up(p->column_blocks, threads), panels);
+            else p->row_blocks = gw_min(gw_round_up(p->row_blocks, threads), tiles);
+        }
     }
     return p->row_blocks * p->groups * p->column_blocks;
 }

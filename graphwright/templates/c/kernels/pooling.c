@@ -92,16 +92,16 @@ enum { GW_MEAN_VECTORS = 16, GW_MEAN_CHANNELS = GW_MEAN_VECTORS * GW_LANES, GW_M
 typedef struct {
     const float *x;
     float *y;
-    int64_t pixels, channels;
+    int64_t pixels, channels, width; /* an item is `width` channels of an image */
 } gw_mean_job;
 
 static void gw_mean_task(const void *context, int64_t begin, int64_t end, int thread) {
     const gw_mean_job *job = context;
-    int64_t channels = job->channels, blocks = gw_ceil_div(channels, GW_MEAN_CHANNELS);
+    int64_t channels = job->channels, blocks = gw_ceil_div(channels, job->width);
     (void)thread;
     for (int64_t item = begin; item < end; item++) {
-        int64_t image = item / blocks, first = item % blocks * GW_MEAN_CHANNELS;
-        int64_t count = gw_min(GW_MEAN_CHANNELS, channels - first);
+        int64_t image = item / blocks, first = item % blocks * job->width;
+        int64_t count = gw_min(job->width, channels - first);
         gw_vec total[GW_MEAN_VECTORS] = {{0}};
         for (int64_t pixel = 0; pixel < job->pixels; pixel += GW_MEAN_PIXELS) {
             const float *x = job->x + (image * job->pixels + pixel) * channels + first;
@@ -121,9 +121,13 @@ static void gw_mean_task(const void *context, int64_t begin, int64_t end, int th
 
 GW_API void gw_global_average_pool(gw_pool *pool, const float *x, float *y, int64_t batch,
                                    int64_t pixels, int64_t channels) {
-    gw_mean_job job = {x, y, pixels, channels};
-    double cycles = pixels * gw_ceil_div(gw_min(channels, GW_MEAN_CHANNELS), GW_LANES);
-    gw_parallel(pool, batch * gw_ceil_div(channels, GW_MEAN_CHANNELS), cycles, gw_mean_task, &job);
+    if (batch == 0 || channels == 0) return;
+    /* Every thread gets channels even of a single image, in whole cache lines. */
+    int64_t share = gw_ceil_div(channels, gw_ceil_div(pool->threads, batch));
+    int64_t width = gw_min(GW_MEAN_CHANNELS, gw_round_up(share, GW_CACHE_LINE / sizeof(float)));
+    gw_mean_job job = {x, y, pixels, channels, width};
+    double cycles = pixels * gw_ceil_div(gw_min(channels, width), GW_LANES);
+    gw_parallel(pool, batch * gw_ceil_div(channels, width), cycles, gw_mean_task, &job);
 }
 
 #endif

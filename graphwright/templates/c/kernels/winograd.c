@@ -232,6 +232,9 @@ GW_API void gw_winograd(gw_pool *pool, const gw_filter *filter, const float *wei
     /* Threads that split the channels repeat the input transform, but share out the weights. */
     if (job.patch_blocks < 2 * pool->threads)
         job.column_blocks = gw_min(pool->threads, gw_ceil_div(job.n, GW_PANEL));
+    else /* as many blocks for each thread */
+        job.patch_blocks = gw_min(gw_round_up(job.patch_blocks, pool->threads),
+                                  gw_ceil_div(job.patches, GW_TILE_ROWS));
     int64_t blocks = job.patch_blocks * job.column_blocks;
     double cycles = GW_PATCH_POINTS * gw_product_cycles(job.patches, job.channels, job.n);
     gw_parallel(pool, blocks, cycles / (double)blocks, gw_winograd_task, &job);

@@ -59,7 +59,7 @@ def test_a_missing_peer_gives_the_install_command(cli, net, monkeypatch):
 
 def test_a_failing_peer_leaves_the_others(cli, net, monkeypatch):
     def refuse(*arguments):
-        raise RuntimeError("no such\noperator")
+        raise RuntimeError("in core.cpp:\nno such operator\n")
 
     failing = replace(peers.PEERS["onnxruntime"], start=refuse)
     monkeypatch.setitem(peers.PEERS, "onnxruntime", failing)

@@ -45,7 +45,7 @@ class Program:
     """The weights that each step of ``gw_model_prepare`` reads."""
     hosted: list[Node]
     """The nodes that the host must run, by their number in the callback."""
-    timed: list[Node]
+    timed: tuple[Node, ...] = ()
     """The nodes that have timers, in the order of ``gw_timers_attach``."""
 
 
@@ -80,7 +80,7 @@ def generate(graph: Graph, *, timed: bool = False) -> Program:
         bytewise=frozenset(unit.bytewise),
         preparations=[_weights_in(state.create, unit) for state in unit.states],
         hosted=unit.hosted,
-        timed=unit.timed or [],
+        timed=tuple(unit.timed or ()),
     )
 
 

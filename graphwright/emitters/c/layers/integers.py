@@ -66,12 +66,13 @@ def _packed_factors(
     """The left side, its number of rows, and the packed right side."""
     c.include("qgemm.c")
     depth, columns = b.shape
+    assert b.known is not None
     zero_stride = int(b_zero is not None and not is_single(b_zero))
-    zero = b_zero and c.weight(b_zero.known)
+    zero = None if b_zero is None or b_zero.known is None else c.weight(b_zero.known)
     right = _matrix(b.dtype, c.weight(b.known), str(columns), zero, zero_stride)
     pack = f"gw_qpack($, {right}, {depth}, {columns})"
     packed = c.state("gw_qpacked", pack, "gw_qpacked_free($)")
-    left = _matrix(a.dtype, c.dense(a), str(depth), a_zero and c.dense(a_zero), 0)
+    left = _matrix(a.dtype, c.dense(a), str(depth), c.dense(a_zero), 0)
     return left, dims.product(a.shape[:-1]), packed
 
 

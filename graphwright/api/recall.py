@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +63,7 @@ def _maps(path: Path) -> dict[Path, memoryview]:
     return storage.mapped
 
 
-def _describe(maps: dict[Path, memoryview]) -> dict[str, list[str]]:
+def _describe(maps: Mapping[Path, memoryview]) -> dict[str, list[str]]:
     """For each file, where its links lead and what it holds."""
     return {
         str(path.absolute()): [os.path.realpath(path), keys.digest_array(np.frombuffer(data, "B"))]

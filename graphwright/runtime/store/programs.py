@@ -51,8 +51,7 @@ def _identify(graph: Graph) -> tuple[str, list[Array]]:
 
 def _read(key: str, owners: list[Array]) -> tuple[Program, Path] | None:
     entry = entries.read(key)
-    library = entry and find_library(entry.content["library"])
-    if entry is None or library is None:
+    if entry is None or (library := find_library(entry.content["library"])) is None:
         return None
     content, arrays = entry.content, entry.arrays(owners)
     count = content["weights"]

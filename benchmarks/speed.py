@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import sys
 import tempfile
@@ -159,6 +160,8 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> int:
     options = _parse(arguments)
     models = find_models(options.folder, options.names)
+    # The peers' bytecode was written when they were installed; a checkout may have none.
+    compileall.compile_dir(Path(gw.__file__).parent, quiet=2)
     benchmark, status = Benchmark(options), 0
     for path in models:
         start = time.perf_counter()

@@ -74,7 +74,10 @@ def test_a_mismatch_keeps_the_old_output(cli, net, distort, factor):
     "code", ["def load(:", "def load(): return lambda x: 1 / 0", "def load(): return lambda x: x"]
 )
 def test_the_written_file_is_what_runs(cli, net, monkeypatch, code):
-    monkeypatch.setattr(pytorch, "emit", lambda _, folder: (folder / "model.py").write_text(code))
+    def emit(graph, folder, **options):
+        (folder / "model.py").write_text(code)
+
+    monkeypatch.setattr(pytorch, "emit", emit)
     assert "mismatch" in cli("convert net.onnx -o out", status=1)
     assert not Path("out").exists()
 

@@ -18,7 +18,7 @@ KNOWN_FAILURES = [
     ),
     (
         r"attention_4d_causal_fp16_expanded",
-        None,
+        ("numpy", "native", "pytorch"),
         "wrong",
         "the tolerance is one float16 step, and the stored answer rounds its sums in another order",
     ),

@@ -9,7 +9,7 @@ from benchmarks.corpus import Reference, find_models, input_sets, model_parser
 from benchmarks.quantised import IsolatedNodes, isolate
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.onnx import load
-from tests.support.routes import ROUND_TRIP, ROUTES, prepare
+from tests.support.routes import NUMPY_SOURCE, ROUND_TRIP, ROUTES, prepare
 
 
 def _misses(isolated: IsolatedNodes, route: str) -> int:
@@ -48,7 +48,7 @@ def check_model(model: Path, routes: list[str]) -> bool:
 
 def main(arguments: list[str] | None = None) -> int:
     parser = model_parser(__doc__)
-    routes = [*ROUTES, ROUND_TRIP]
+    routes = [*ROUTES, ROUND_TRIP, NUMPY_SOURCE]
     parser.add_argument("--route", action="append", choices=routes, help="default: all")
     options = parser.parse_args(arguments)
     models = find_models(options.folder, options.names)

@@ -80,6 +80,18 @@ def on_emitted_torch(file: Path, graph: Graph) -> Runner:
         return on_torch(module.load(), graph)
 
 
+def on_emitted_numpy(file: Path, graph: Graph) -> Runner:
+    """Run the emitted NumPy source of ``graph``."""
+    with imported(file) as module:
+        model = module.load()
+
+    def run(inputs: Inputs) -> list[Any]:
+        result = model(*(inputs[value.name] for value in graph.inputs))
+        return [result] if len(graph.outputs) == 1 else list(result)
+
+    return Runner("NumPy", run)
+
+
 def _leaves(result: Any) -> list[Any]:
     """The tensors and numbers in what a module returned, in order."""
     if is_dataclass(result) and not isinstance(result, Mapping):

@@ -9,7 +9,7 @@ from textwrap import indent
 from typing import Any
 
 from graphwright.api.sources import SourceLike, open_source
-from graphwright.emitters import c, pytorch
+from graphwright.emitters import c, numpy, pytorch
 from graphwright.emitters.onnx import lowering, schemas
 from graphwright.errors import InputError, UnsupportedError
 from graphwright.frontends.onnx.catalog import readable_operators, standard_operators
@@ -47,6 +47,15 @@ def _judge_pytorch(graph: Graph) -> str:
     return "takes it"
 
 
+def _judge_numpy(graph: Graph) -> str:
+    """The engine of this name has a kernel for every op. The target lacks some dtypes."""
+    try:
+        numpy.prepare(graph)
+    except UnsupportedError as error:
+        raise UnsupportedError(f"the engine takes it, but the target does not: {error}") from None
+    return "takes it"
+
+
 def _judge_native(graph: Graph) -> str:
     verdict = "takes it, wholly in C"
     if hosted := c.generate(graph).hosted:
@@ -61,9 +70,9 @@ def _takers(to: str | None, opset: int | None) -> dict[str, _Taker]:
             lambda kind: schemas.find_schema(kind, opset or schemas.NEWEST) is not None,
             lambda graph: f"takes it, at opset {lowering.lower(graph, opset).opset}",
         ),
+        "ir": _Taker(lambda kind: True, lambda graph: "takes it"),
         "native": _Taker(c.spells, _judge_native, "on NumPy"),
-        # Every op is a NumPy kernel, or decomposes to them.
-        "numpy": _Taker(lambda kind: OPS[kind].kernel is not None, lambda graph: "takes it"),
+        "numpy": _Taker(lambda kind: OPS[kind].kernel is not None, _judge_numpy),
     }
     if opset is not None:
         lowering.check_opset(opset)

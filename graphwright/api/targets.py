@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,15 +59,45 @@ def _run_onnx(path: Path, graph: Graph) -> Runner:
     return on_onnxruntime(path, graph)
 
 
+def _write_ir(graph: Graph, path: Path) -> None:
+    from graphwright.ir import saved
+
+    saved.write(graph, path)
+    with path.open("ab") as file:
+        file.write(BLANK_SEAL)
+
+
+def _run_ir(path: Path, graph: Graph) -> Runner:
+    from graphwright.api.runners import on_own_runtime
+    from graphwright.ir import saved
+
+    # Our runtime is this file's own framework, and no stand-in for another.
+    return replace(on_own_runtime(saved.read(path)), ours=False)
+
+
+def _write_numpy(graph: Graph, folder: Path, **options: bool) -> None:
+    from graphwright.emitters.numpy import emit
+
+    emit(graph, folder, **options)
+
+
+def _run_numpy(folder: Path, graph: Graph) -> Runner:
+    from graphwright.api.runners import on_emitted_numpy
+
+    return on_emitted_numpy(folder / "model.py", graph)
+
+
 TARGETS = {
     target.name: target
     for target in (
         Target("pytorch", _write_pytorch, _run_pytorch, options=("flat",)),
+        Target("numpy", _write_numpy, _run_numpy, options=("flat", "half")),
         Target("onnx", _write_onnx, _run_onnx, suffix=".onnx", options=("opset",)),
+        Target("ir", _write_ir, _run_ir, suffix=".gw"),
     )
 }
 
-_FILE_SUFFIXES = (".py", ".pt", ".pth", ".pt2", ".safetensors", ".onnxtxt", ".gw", ".npz")
+_FILE_SUFFIXES = (".py", ".pt", ".pth", ".pt2", ".safetensors", ".onnxtxt", ".npz")
 
 
 def choose_target(dest: Path, to: str | None, options: dict[str, Any]) -> Target:

@@ -14,6 +14,8 @@ from tests.support.models import assert_matches, run_onnxruntime
 ROUTES = ("numpy", "native", "pytorch", "onnx")
 ROUND_TRIP = "source"
 """To PyTorch source, and from that back to ONNX."""
+NUMPY_SOURCE = "numpy-source"
+"""The file that the numpy target writes, as against the engine of that name."""
 
 
 def import_file(path):
@@ -66,6 +68,12 @@ def prepare(graph, route, folder):
             return [y.numpy() for y in (result if isinstance(result, tuple) else [result])]
 
         return run
+    if route == NUMPY_SOURCE:
+        from graphwright.api.runners import on_emitted_numpy
+        from graphwright.emitters import numpy
+
+        numpy.emit(graph, folder)
+        return on_emitted_numpy(folder / "model.py", graph).run
     from graphwright.runtime import compile_graph
 
     compiled = compile_graph(graph, engine=route, threads=1)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.pytorch import hints, members, naming, unify
 from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.lowering import Lowering
 from graphwright.emitters.pytorch.tidy import prune, tidy
 from graphwright.emitters.pytorch.tree import nn
@@ -31,7 +32,9 @@ class Instance:
     weights: dict[str, Value]
 
 
-def build_classes(root: Block) -> tuple[list[t.Class], dict[str, Value]]:
+def build_classes(
+    root: Block, spellings: type[Context] = Lowering
+) -> tuple[list[t.Class], dict[str, Value]]:
     """The classes, each after those that it uses, and the model's weights by key."""
     by_height: dict[int, list[Block]] = defaultdict(list)
     for block in root.walk():
@@ -41,7 +44,7 @@ def build_classes(root: Block) -> tuple[list[t.Class], dict[str, Value]]:
     for height in sorted(by_height):
         groups: dict[Hashable, list[tuple[Block, t.Class, list[t.Expr]]]] = defaultdict(list)
         for block in by_height[height]:
-            module = _BlockLowering(block, instances).lower()
+            module = _BlockLowering(block, instances, spellings).lower()
             key, numbers = unify.outline(module)
             groups[key].append((block, module, numbers))
         for group in groups.values():
@@ -68,11 +71,13 @@ def _state(module: t.Class) -> dict[str, Value]:
 
 
 class _BlockLowering:
-    def __init__(self, block: Block, instances: dict[Block, Instance]) -> None:
+    def __init__(
+        self, block: Block, instances: dict[Block, Instance], spellings: type[Context]
+    ) -> None:
         self.block = block
         self.instances = instances
         self.keys = members.Keys(block)
-        self.lowering = Lowering(self.keys.of_member)
+        self.lowering = spellings(self.keys.of_member)
 
     def lower(self) -> t.Class:
         block, lowering = self.block, self.lowering

@@ -142,6 +142,8 @@ def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
             ):
                 opening = f"{margin}{prefix}{text(function)}("
                 return [opening, *wrapped("", only, "", depth + 1), f"{margin}){suffix}"]
+            case t.Items((t.Repeat() as repeat,), True):
+                return [f"{margin}{prefix}[", *_generator(repeat, depth + 1), f"{margin}]{suffix}"]
             case t.Dict(pairs):
                 return _broken(prefix + "{", pairs, "}" + suffix, depth)
             case t.Call(function, items) if items and _is_path(function):
@@ -208,21 +210,21 @@ def _block(block: list[t.Statement], depth: int) -> list[str]:
     return lines
 
 
-def _annotation(type_: Type | None) -> str:
+def _annotation(type_: Type | None, tensor: str) -> str:
     if type_ is None:
         return "int"
     if isinstance(type_, TensorType):
-        return "Tensor"
-    inner = _annotation(type_.element)
+        return tensor
+    inner = _annotation(type_.element, tensor)
     return f"list[{inner}]" if isinstance(type_, SequenceType) else f"{inner} | None"
 
 
-def _signature(module: t.Class) -> list[str]:
-    results = [_annotation(type_) for type_ in module.results]
+def _signature(module: t.Class, tensor: str) -> list[str]:
+    results = [_annotation(type_, tensor) for type_ in module.results]
     returned = results[0] if len(results) == 1 else f"tuple[{', '.join(results) or '()'}]"
     if len(returned) > WIDTH // 2:
-        returned = "tuple[Tensor, ...]" if set(results) == {"Tensor"} else "tuple"
-    parameters = [f"{p.name}: {_annotation(p.type)}" for p in module.parameters]
+        returned = f"tuple[{tensor}, ...]" if set(results) == {tensor} else "tuple"
+    parameters = [f"{p.name}: {_annotation(p.type, tensor)}" for p in module.parameters]
     return _definition("forward", parameters, returned)
 
 
@@ -236,10 +238,10 @@ def _definition(name: str, parameters: list[str], returned: str) -> list[str]:
     return [f"{INDENT}def {name}(", *inner, f"{INDENT}) -> {returned}:"]
 
 
-def class_source(module: t.Class) -> str:
-    lines = [f"class {module.name}(nn.Module):"]
+def class_source(module: t.Class, base: str = "nn.Module", tensor: str = "Tensor") -> str:
+    lines = [f"class {module.name}({base}):"]
     if module.setup:
         arguments = [f"{x.name}: {kind}" for x, kind in zip(module.arguments, module.annotations)]
         lines += [*_definition("__init__", arguments, "None"), f"{INDENT * 2}super().__init__()"]
         lines += [*_block(module.setup, BODY_DEPTH), ""]
-    return "\n".join(lines + _signature(module) + _block(module.body, BODY_DEPTH))
+    return "\n".join(lines + _signature(module, tensor) + _block(module.body, BODY_DEPTH))

@@ -55,18 +55,28 @@ def _usage(inputs: list[str], outputs: list[str]) -> str:
     return line if len(line) <= 80 else "outputs = model(*inputs)"
 
 
-def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str]) -> str:
-    """The file for ``graph``. The last of ``classes`` is the model itself.
-
-    ``ties`` maps the key of each weight that is not stored to that of the one which it is.
-    """
+def interface(graph: Graph, model: t.Class) -> dict[str, object]:
+    """What the top of a file says about its inputs and outputs, as a template's variables."""
     inputs = [_port(value.name, value.type) for value in graph.inputs]
     outputs = [
         _port(name, value.type, graph.output_dims.get(name))
         for name, value in zip(graph.output_names, graph.outputs)
     ]
-    parameters = [parameter.name for parameter in classes[-1].parameters]
+    parameters = [parameter.name for parameter in model.parameters]
     results = [variable_name(name, "output") for name in graph.output_names]
+    return {
+        "described_inputs": map(_described, parameters, inputs),
+        "described_outputs": map(_described, results, outputs),
+        "usage": _usage(parameters, results),
+        "records": [_record("INPUTS", inputs), _record("OUTPUTS", outputs)],
+    }
+
+
+def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str]) -> str:
+    """The file for ``graph``. The last of ``classes`` is the model itself.
+
+    ``ties`` maps the key of each weight that is not stored to that of the one which it is.
+    """
     roots = [
         statement.value for module in classes for statement in t.walk(module.setup + module.body)
     ]
@@ -74,12 +84,9 @@ def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str])
     modules = {name.module for name in used}
     return render(
         "pytorch/model.py.jinja",
-        described_inputs=map(_described, parameters, inputs),
-        described_outputs=map(_described, results, outputs),
-        usage=_usage(parameters, results),
+        **interface(graph, classes[-1]),
         uses_math="math" in modules,
         uses_functional="F" in modules,
-        records=[_record("INPUTS", inputs), _record("OUTPUTS", outputs)],
         helpers=sorted(name.name for name in used if name.module == "helpers"),
         ties=ties,
         classes=map(printer.class_source, classes),

@@ -229,7 +229,9 @@ def binary(left: Any, operator: str, right: Any) -> Expr:
     return Binary(lift(left), operator, lift(right))
 
 
-class _Module:
+class Library:
+    """Its attributes are the names in a module of the emitted file."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -238,7 +240,7 @@ class _Module:
 
 
 torch, nn, F, math, builtins, helpers = map(
-    _Module, ("torch", "nn", "F", "math", "builtins", "helpers")
+    Library, ("torch", "nn", "F", "math", "builtins", "helpers")
 )
 
 

@@ -1,0 +1,94 @@
+"""Arrays and members as NumPy makes them, and the call of a copied kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphwright.emitters.numpy.kernels import copied
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.pytorch.literals import nested_numbers
+from graphwright.emitters.pytorch.tree import Expr, torch
+from graphwright.ir import Role, TensorType, Value
+from graphwright.ir.types import BOOL, FLOAT32, INT64, DType
+
+np = t.Library("np")
+
+_MOST_WRITTEN_OUT = 8
+_KEEP_DTYPE = """
+    Conv ConvTranspose MaxPool AveragePool Sigmoid Div Mod BitShift ReduceMax ReduceMin TopK Unique
+    GatherElements GatherND ScatterElements ScatterND NonZero Reshape Squeeze Unsqueeze Expand Tile
+    Split Slice Pad SequenceAt OptionalGetElement"""
+"""The ops whose kernels give the right dtype by themselves."""
+
+
+class NumpyContext(Context):
+    """The PyTorch target's context, without devices and trainable parameters."""
+
+    def dtype(self, dtype: DType) -> Expr:
+        return t.Global("np", "bool_" if dtype == BOOL else dtype.name)
+
+    def make(self, factory: Expr, *arguments: Any, dtype: DType) -> Expr:
+        """NumPy's form of a call of one of torch's factories, which shared spellings name."""
+        assert isinstance(factory, t.Global)
+        name = "array" if factory in (torch.tensor, torch.as_tensor) else factory.name
+        if name in ("zeros", "ones") and len(arguments) > 1:
+            arguments = (arguments,)
+        is_implied = (
+            dtype == INT64 and factory in (torch.arange, torch.tensor) and arguments != ([],)
+        )
+        return t.Global("np", name)(*arguments, dtype=None if is_implied else self.dtype(dtype))
+
+    def define_placement(self, inputs: Sequence[Value]) -> None:
+        """Arrays have no device, and their dtypes are written out."""
+
+    def tensor(self, value: Value) -> Expr:
+        data = value.data if value.role is Role.LITERAL else None
+        if data is not None and data.ndim == 1 and data.size <= _MOST_WRITTEN_OUT:
+            return self.let(self.make(torch.tensor, nested_numbers(data), dtype=value.dtype))
+        return super().tensor(value)
+
+    def result(self, value: Value) -> Expr:
+        """``value`` to hand out: never a member itself, nor one of NumPy's scalars."""
+        array = self.tensor(value)
+        if value.data is not None:
+            return array if isinstance(array, t.Variable) else array.method("copy")
+        may_be_scalar = isinstance(value.type, TensorType) and not value.type.shape
+        return np.asarray(array) if may_be_scalar else array
+
+    def layer(
+        self,
+        constructor: t.Call,
+        parameters: dict[str, Value | None],
+        buffers: dict[str, Value] | None = None,
+    ) -> Expr | None:
+        """The layer classes hold float32 alone."""
+        if any(value is not None and value.dtype != FLOAT32 for value in parameters.values()):
+            return None
+        return super().layer(constructor, parameters, buffers)
+
+    def _store(self, value: Value) -> Expr:
+        fallback = "weight" if value.role is Role.PARAMETER else "constant"
+        initial = np.zeros(tuple(value.shape), self.dtype(value.dtype))
+        self._tensors[value] = self._add_member("parameter", fallback, initial, {"": value})
+        return self._tensors[value]
+
+    def call_kernel(self, *_: Any, **__: Any) -> Expr | list[Expr]:
+        """The current node as a call of its op's kernel."""
+        node, inputs = self.node, list(self.node.inputs)
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        defaults = node.op.attrs
+        given = {key: t.lift(x) for key, x in node.attrs.items() if x != defaults[key]}
+        call = copied(node.op.kernel)(*map(self.optional, inputs), **given)
+        if node.kind in _KEEP_DTYPE.split():
+            return call
+        if node.op.outputs == 1:
+            return self._as_declared(call, node.output)
+        results = self.let(call, "results")
+        return [self._as_declared(results[i], value) for i, value in enumerate(node.outputs)]
+
+    def _as_declared(self, result: Expr, value: Value) -> Expr:
+        is_array = isinstance(value.type, TensorType)
+        return np.asarray(self.let(result), self.dtype(value.dtype)) if is_array else result

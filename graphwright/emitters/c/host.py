@@ -5,20 +5,11 @@ A value that C cannot hold stays with the host. Only its shape crosses, if it ha
 
 from __future__ import annotations
 
-from graphwright.emitters.c.scalars import MAX_RANK, is_native
+from graphwright.emitters.c.interface import passed_operands, shares_shape
+from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.views import View, dense_strides
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir.graph import Node, Value
-
-
-def shares_shape(value: Value) -> bool:
-    """Whether C learns the shape of ``value`` from the host."""
-    return value.has_rank and value.rank <= MAX_RANK
-
-
-def passed_operands(node: Node) -> list[Value]:
-    """What C hands to the host for ``node``, in order."""
-    return [x for x in dict.fromkeys(node.reads) if x.data is None and is_native(x)]
 
 
 def receive(c: Writer, value: Value, array: str) -> View | None:

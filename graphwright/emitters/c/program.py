@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 from string import Template
 from textwrap import indent
 
 from graphwright.emitters.c import layers, ops  # noqa: F401 (importing them registers spellings)
 from graphwright.emitters.c.host import receive, send
+from graphwright.emitters.c.interface import Program
 from graphwright.emitters.c.layers.select import RULES
 from graphwright.emitters.c.lowerings import expand_power, widen_halves
 from graphwright.emitters.c.scalars import is_native
@@ -16,37 +17,15 @@ from graphwright.emitters.c.spelling import SPELLINGS, find_spelling
 from graphwright.emitters.c.steps import running
 from graphwright.emitters.c.unit import Unit, read_template
 from graphwright.emitters.c.writer import Writer
-from graphwright.ir.graph import Graph, Node
+from graphwright.ir.graph import Graph
 from graphwright.ir.passes.fold_constants import fold_constants
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.widen_narrow import widen_narrow
 from graphwright.ir.rewrite import rewrite
-from graphwright.ir.types import Array
 
 _WEIGHT = re.compile(r"\bw\[(\d+)\]")
-
-
-@dataclass(frozen=True)
-class Program:
-    """C source, and what its caller must supply. ``templates/c/model.h`` is its interface."""
-
-    source: str
-    graph: Graph
-    """The graph as the source computes it."""
-    weights: list[Array]
-    """What to pass to ``gw_model_create``, in order. The arrays may not be dense yet."""
-    lasting: frozenset[int]
-    """The weights that runs read. The others are needed only while the model is created."""
-    bytewise: frozenset[int]
-    """The weights that need no alignment, because C only copies their bytes."""
-    preparations: list[frozenset[int]]
-    """The weights that each step of ``gw_model_prepare`` reads."""
-    hosted: list[Node]
-    """The nodes that the host must run, by their number in the callback."""
-    timed: tuple[Node, ...] = ()
-    """The nodes that have timers, in the order of ``gw_timers_attach``."""
 
 
 def spells(kind: str) -> bool:
@@ -54,11 +33,14 @@ def spells(kind: str) -> bool:
     return kind in SPELLINGS or kind in RULES
 
 
-def generate(graph: Graph, *, timed: bool = False) -> Program:
-    """The C for ``graph``, which is left as it is. ``timed`` adds a timer to each node."""
+def generate(graph: Graph, *, timed: bool = False, include: Sequence[str] = ()) -> Program:
+    """The C for ``graph``, which is left as it is.
+
+    ``timed`` adds a timer to each node. ``include`` names library files that the caller needs.
+    """
     graph = _lower(graph)
     c = Writer()
-    c.include("pool.c", "arena.c")
+    c.include("pool.c", "arena.c", *include)
     if timed:
         c.unit.timed = []
         c.include("timers.c")

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.c.host import passed_operands, shares_shape
-from graphwright.emitters.c.program import Program
+from graphwright.emitters.c.interface import Program, passed_operands, shares_shape
 from graphwright.emitters.c.scalars import MAX_RANK, is_native
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir.evaluate import Interpreter

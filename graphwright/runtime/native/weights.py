@@ -11,7 +11,7 @@ import mmap
 
 import numpy as np
 
-from graphwright.emitters.c.program import Program
+from graphwright.emitters.c.interface import Program
 from graphwright.errors import GraphwrightError
 from graphwright.ir.mapped import drop_pages, file_of
 from graphwright.ir.types import Array

@@ -9,7 +9,8 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from graphwright.emitters.c import Program, generate
+from graphwright.emitters.c import generate
+from graphwright.emitters.c.interface import Program
 from graphwright.emitters.c.scalars import is_native
 from graphwright.errors import UnsupportedError
 from graphwright.ir import dims

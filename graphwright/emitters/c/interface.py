@@ -1,0 +1,40 @@
+"""What the caller of generated C has to know. Running a stored program needs nothing else."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from graphwright.emitters.c.scalars import MAX_RANK, is_native
+from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.types import Array
+
+
+@dataclass(frozen=True)
+class Program:
+    """C source, and what its caller must supply. ``templates/c/model.h`` is its interface."""
+
+    source: str
+    graph: Graph
+    """The graph as the source computes it."""
+    weights: list[Array]
+    """What to pass to ``gw_model_create``, in order. The arrays may not be dense yet."""
+    lasting: frozenset[int]
+    """The weights that runs read. The others are needed only while the model is created."""
+    bytewise: frozenset[int]
+    """The weights that need no alignment, because C only copies their bytes."""
+    preparations: list[frozenset[int]]
+    """The weights that each step of ``gw_model_prepare`` reads."""
+    hosted: list[Node]
+    """The nodes that the host must run, by their number in the callback."""
+    timed: tuple[Node, ...] = ()
+    """The nodes that have timers, in the order of ``gw_timers_attach``."""
+
+
+def shares_shape(value: Value) -> bool:
+    """Whether C learns the shape of ``value`` from the host."""
+    return value.has_rank and value.rank <= MAX_RANK
+
+
+def passed_operands(node: Node) -> list[Value]:
+    """What C hands to the host for ``node``, in order."""
+    return [x for x in dict.fromkeys(node.reads) if x.data is None and is_native(x)]

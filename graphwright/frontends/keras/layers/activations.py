@@ -1,0 +1,122 @@
+"""Activations, by name and as layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphwright.frontends.keras.layers.support import as_list, layer
+from graphwright.frontends.keras.registry import Call, Masked
+from graphwright.ir import Value, op
+from graphwright.ir.types import BOOL, Array
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "linear": lambda x: x,
+    "celu": op.Celu,
+    "elu": op.Elu,
+    "exponential": op.Exp,
+    "gelu": op.Gelu,
+    "hard_silu": op.HardSwish,
+    "hard_swish": op.HardSwish,
+    "hard_tanh": lambda x: op.Clip(x, -1, 1),
+    "leaky_relu": lambda x: op.LeakyRelu(x, alpha=0.2),
+    "log_sigmoid": lambda x: -op.Softplus(-x),
+    "log_softmax": op.LogSoftmax,
+    "mish": op.Mish,
+    "relu": op.Relu,
+    "relu6": lambda x: op.Clip(x, 0, 6),
+    "selu": op.Selu,
+    "sigmoid": op.Sigmoid,
+    "silu": op.Swish,
+    "softmax": op.Softmax,
+    "softplus": op.Softplus,
+    "softsign": op.Softsign,
+    "swish": op.Swish,
+    "tanh": op.Tanh,
+}
+
+HARD_SIGMOID_SLOPES = {2: 0.2, 3: 1 / 6}
+"""By the version of Keras."""
+
+
+def activate(call: Call, x: Value) -> Value:
+    """Apply the layer's ``activation``."""
+    name = call.config.get("activation") or "linear"
+    if isinstance(name, dict):
+        if name.get("class_name") == "function" or not isinstance(name.get("config"), dict):
+            call.refuse(f"the custom activation {name.get('config')!r}")
+        return _activation_layer(call, name, x)
+    if name == "hard_sigmoid":
+        return op.HardSigmoid(x, alpha=HARD_SIGMOID_SLOPES[call.version])
+    if name not in ACTIVATIONS:
+        call.refuse(f"the activation {name!r}")
+    return ACTIVATIONS[name](x)
+
+
+def _activation_layer(call: Call, spec: dict[str, Any], x: Value) -> Value:
+    if spec["class_name"] not in ("ReLU", "LeakyReLU", "ELU", "Softmax", "Activation"):
+        call.refuse(f"the activation {spec['class_name']}")
+    return call.sublayer(spec, "activation", [Masked(x)], slice(0))[0].value
+
+
+@layer("Activation", reads="activation", keeps_mask=True)
+def activation(call: Call) -> Value:
+    return activate(call, call.input)
+
+
+@layer("ReLU", reads="max_value negative_slope threshold", keeps_mask=True)
+def relu(call: Call) -> Value:
+    x, top = call.input, call.config.get("max_value")
+    slope, threshold = (float(call.config.get(key) or 0) for key in ("negative_slope", "threshold"))
+    if threshold:
+        y = op.Where(x > threshold, x, (x - threshold) * slope)
+    elif slope:
+        y = op.LeakyRelu(x, alpha=slope)
+    else:
+        return op.Relu(x) if top is None else op.Clip(x, 0, top)
+    return y if top is None else op.Min(y, top)
+
+
+@layer("LeakyReLU", reads="alpha negative_slope", keeps_mask=True)
+def leaky_relu(call: Call) -> Value:
+    slope = call.config.get("negative_slope", call.config.get("alpha", 0.3))
+    return op.LeakyRelu(call.input, alpha=float(slope))
+
+
+@layer("ELU", reads="alpha", keeps_mask=True)
+def elu(call: Call) -> Value:
+    return op.Elu(call.input, alpha=float(call.config.get("alpha", 1)))
+
+
+@layer("ThresholdedReLU", reads="theta", keeps_mask=True)
+def thresholded_relu(call: Call) -> Value:
+    return op.ThresholdedRelu(call.input, alpha=float(call.config.get("theta", 1)))
+
+
+@layer("PReLU", reads="shared_axes", keeps_mask=True)
+def prelu(call: Call) -> Value:
+    def without_leading_ones(slope: Array) -> Array:
+        return slope.ravel() if slope.size == slope.shape[-1] else np.asarray(slope)
+
+    return op.PRelu(call.input, call.weight(0, "weight", without_leading_ones))
+
+
+@layer("Softmax", reads="axis robust_masking", keeps_mask=True)
+def softmax(call: Call) -> Value:
+    x, axes, mask = call.input, as_list(call.config.get("axis", -1)), call.mask
+    if mask is not None:
+        mask = mask if mask.dtype == BOOL else op.Cast(mask, to=x.dtype) > 0.5
+        x = op.Where(mask, x, masked_score(x))
+    if len(axes) == 1:
+        y = op.Softmax(x, axis=axes[0])
+    else:
+        powers = op.Exp(x - op.ReduceMax(x, axes))
+        y = powers / op.ReduceSum(powers, axes)
+    return y if mask is None or call.version == 2 else op.Where(mask, y, 0)
+
+
+def masked_score(x: Value) -> float:
+    """What Keras puts in place of a score that a softmax must not see."""
+    return -3e4 if x.dtype == np.float16 else -1e9

@@ -1,0 +1,142 @@
+"""MultiHeadAttention, Attention and AdditiveAttention.
+
+A query that may see no key, as a padded one, gets what Keras gives it: equal weights, or in some
+of Keras 3's paths zeros.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+
+import numpy as np
+from ml_dtypes import finfo
+
+from graphwright.frontends.keras.layers.activations import masked_score
+from graphwright.frontends.keras.layers.dense import refuse_quantized
+from graphwright.frontends.keras.layers.support import argument, as_list, layer, refuse_training
+from graphwright.frontends.keras.registry import Call, Masked
+from graphwright.ir import Value, op
+from graphwright.ir.builder import as_value
+from graphwright.ir.ops.attention import merge_heads, split_heads, window_mask
+from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.types import BOOL, Array
+
+_PROJECTIONS = ("query", "key", "value", "output")
+
+
+def _project(call: Call, name: str, x: Value) -> Value:
+    """Keras keeps the heads on an axis of their own; here they are part of the features."""
+
+    def matrix(kernel: Array) -> Array:
+        return kernel.reshape(math.prod(kernel.shape[: 2 if name == "output" else 1]), -1).T
+
+    biased = bool(call.config.get("use_bias", True))
+    index = _PROJECTIONS.index(name) * (1 + biased)
+    bias = call.weight(index + 1, f"{name}.bias", lambda b: b.ravel()) if biased else None
+    return op.Linear(cast(x, call.dtype), call.weight(index, f"{name}.weight", matrix), bias)
+
+
+def _allowed(*masks: Value | None) -> Value | None:
+    given = [cast(mask, BOOL) for mask in masks if mask is not None]
+    return reduce(op.And, given) if given else None
+
+
+def _spread(mask: Value | None, axis: int) -> Value | None:
+    return mask and op.Unsqueeze(mask, [axis])
+
+
+def _causal(call: Call, query: Value, key: Value) -> Value | None:
+    """Keras 2 once had ``causal`` as a setting of the layer."""
+    wanted = call.kwargs.get("use_causal_mask") or call.config.get("causal")
+    return window_mask(query.shape[-2], key.shape[-2], 0, None, 0) if wanted else None
+
+
+def _distribution(call: Call, scores: Value, mask: Value | None) -> Value:
+    if mask is None:
+        return op.Softmax(scores)
+    weights = op.Softmax(op.Where(mask, scores, masked_score(scores)))
+    return weights if call.version == 2 else op.Where(mask, weights, 0)
+
+
+def _head_mask(call: Call, query: Value, key: Value, value: Value) -> Value | None:
+    """What each query may see, apart from causality, shaped to broadcast over the heads."""
+    masks = [
+        _spread(call.kwargs.get(f"{name}_mask") or call.mask_of(x), axis)
+        for name, x, axis in (("query", query, -1), ("key", key, -2), ("value", value, -2))
+    ]
+    given = argument(call, 3 if call.version == 2 else 6, "attention_mask")
+    masks.append(None if given is None else as_value(given))
+    return _allowed(*(_spread(mask, 1) if mask and mask.rank == 3 else mask for mask in masks))
+
+
+@layer(
+    "MultiHeadAttention",
+    reads="num_heads key_dim value_dim dropout use_bias output_shape attention_axes "
+    "flash_attention query_shape key_shape value_shape softmax_robust_masking",
+)
+def multi_head_attention(call: Call) -> list[Masked]:
+    query, value = argument(call, 0, "query"), argument(call, 1, "value")
+    key, dropout = argument(call, 2, "key") or value, call.config.get("dropout")
+    if query.rank != 3 or as_list(call.config.get("attention_axes") or 1) not in ([1], [-2]):
+        call.refuse("attention over other axes than that of a sequence")
+    if len(call.args) > (4 if call.version == 2 else 3):
+        call.refuse("passing masks and options by position")
+    refuse_quantized(call)
+    if dropout:
+        refuse_training(call)
+    q, k, v = (
+        split_heads(_project(call, name, x), call.config["num_heads"])
+        for name, x in zip(_PROJECTIONS, (query, key, value))
+    )
+    mask, scores = _head_mask(call, query, key, value), []
+    if call.kwargs.get("return_attention_scores"):
+        products = q @ swap_last_axes(k) / math.sqrt(call.config["key_dim"])
+        scores = [_distribution(call, products, _allowed(mask, _causal(call, q, k)))]
+        y = scores[0] @ v
+    elif mask is None:
+        y = op.ScaledDotProductAttention(
+            q, k, v, is_causal=bool(call.kwargs.get("use_causal_mask"))
+        )
+    else:
+        mask = _allowed(mask, _causal(call, q, k))
+        if call.version == 2 or not dropout:
+            # So large a term swallows the scores, which leaves a blind query equal weights.
+            mask = op.Where(mask, np.zeros((), q.dtype), max(-1e30, float(finfo(q.dtype).min) / 2))
+        y = op.ScaledDotProductAttention(q, k, v, mask)
+    y = _project(call, "output", merge_heads(y))
+    if len(features := as_list(call.config.get("output_shape"))) > 1:
+        y = op.Reshape(y, [*y.shape[:2], *features])
+    return [Masked(y, call.mask_of(query)), *map(Masked, scores)]
+
+
+def _scores(call: Call, query: Value, key: Value) -> Value:
+    scale = call.weight(0, "scale") if call.config.get("use_scale") else None
+    mode = call.config.get("score_mode", "dot")
+    if call.kind == "Attention" and mode == "dot":
+        products = query @ swap_last_axes(key)
+        return products * scale if scale else products
+    sums = op.Unsqueeze(query, [-2]) + op.Unsqueeze(key, [-3])
+    if call.kind == "AdditiveAttention":
+        return op.ReduceSum(op.Tanh(sums) * scale if scale else op.Tanh(sums), [-1], keepdims=False)
+    total = op.ReduceSum(op.Tanh(sums * scale if scale else sums), [-1], keepdims=False)
+    return total * call.weight(1 if scale else 0, "score_weight")
+
+
+@layer("Attention", "AdditiveAttention", reads="use_scale score_mode dropout causal")
+def attention(call: Call) -> list[Masked]:
+    """The inputs are the query, the value, and the key if it is not the value."""
+    if len(call.args) > 1:
+        call.refuse("passing masks and options by position")
+    if call.config.get("dropout"):
+        refuse_training(call)
+    query, value, key = call.inputs[0], call.inputs[1], call.inputs[-1]
+    query_mask, value_mask = (call.kwargs.get("mask") or call.masks)[:2]
+    mask = _allowed(_spread(value_mask, -2), _causal(call, query, key))
+    weights = _distribution(call, _scores(call, query, key), mask)
+    y = weights @ value
+    if query_mask is not None:
+        y = op.Where(_allowed(_spread(query_mask, -1)), y, 0)
+    scores = [Masked(weights)] if call.kwargs.get("return_attention_scores") else []
+    return [Masked(y, query_mask), *scores]

@@ -1,0 +1,284 @@
+"""The arithmetic between layers: operations of ``keras.ops``, and TensorFlow's in Keras 2.
+
+Each is a function whose parameters have the names that Keras or TensorFlow gives them. An argument
+that it has no parameter for is refused.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from graphwright.errors import UnsupportedError
+from graphwright.frontends.keras.layers.activations import ACTIVATIONS
+from graphwright.frontends.keras.layers.support import any_along, as_list
+from graphwright.frontends.keras.registry import Call, converter
+from graphwright.ir import Value, bind, op
+from graphwright.ir.builder import as_value
+from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.ops.slicing import ENDLESS
+from graphwright.ir.types import BOOL, FLOAT32, INT32, DType, is_float
+
+_SYNONYMS = {
+    "x1": "x",
+    "x2": "y",
+    "b": "y",
+    "newshape": "shape",
+    "axes": "perm",
+    "x_min": "low",
+    "x_max": "high",
+    "clip_value_min": "low",
+    "clip_value_max": "high",
+    "alpha": "negative_slope",
+    "slice_spec": "key",
+}
+
+
+def _convert(function: Callable[..., Any], call: Call) -> Any:
+    settings = call.config if call.kind.startswith("ops.") else {}
+    named = {
+        _SYNONYMS.get(key, key): value
+        for key, value in (settings | call.kwargs).items()
+        if key != "name" and value is not None
+    }
+    try:
+        inspect.signature(function).bind(*call.args, **named)
+    except TypeError:
+        call.refuse(f"{call.kind} with {len(call.args)} operand(s) and {sorted(named)}")
+    return function(*call.args, **named)
+
+
+def operation(keras: str, tensorflow: str = "") -> Callable[[Any], Any]:
+    """Declare a function as each of these classes of ``keras.ops`` and functions of ``tf``."""
+    kinds = [f"ops.{name}" for name in keras.split()]
+    kinds += [f"tf.{name}" for name in tensorflow.split()]
+
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        converter(*kinds, casts=False)(partial(_convert, function))
+        return function
+
+    return declare
+
+
+def _promoted(*operands: Any, real: bool = False) -> list[Value]:
+    """The operands in one dtype. Constants follow the tensors, unless only they are floats."""
+    dtypes = [x.dtype for x in operands if isinstance(x, Value)]
+    arrays = [np.asarray(x) for x in operands if not isinstance(x, Value)]
+    if floats := [dtype for dtype in dtypes if is_float(dtype)]:
+        dtype = np.result_type(*floats)
+    elif real or any(is_float(array.dtype) for array in arrays):
+        dtype = FLOAT32
+    else:
+        dtype = np.result_type(*dtypes) if dtypes else INT32
+    return [
+        cast(x, dtype) if isinstance(x, Value) else as_value(np.asarray(x, dtype)) for x in operands
+    ]
+
+
+def _binary(kind: str, x: Any, y: Any) -> Value:
+    if kind in ("And", "Or"):
+        return bind(kind, cast(as_value(x), BOOL), cast(as_value(y), BOOL))
+    return bind(kind, *_promoted(x, y, real=kind == "Div"))
+
+
+def _unary(function: Callable[[Value], Value], real: bool, x: Any) -> Value:
+    return function(*_promoted(x, real=real))
+
+
+def _reduced_axes(x: Value, axis: Any) -> list[int]:
+    return list(range(x.rank)) if axis is None else as_list(axis)
+
+
+def _reduce(kind: str, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    x = cast(x, INT32) if x.dtype == BOOL and kind == "ReduceSum" else x
+    x = _promoted(x, real=kind == "ReduceMean")[0]
+    return bind(kind, x, _reduced_axes(x, axis), keepdims=keepdims)
+
+
+for _kind, _keras, _tensorflow in [
+    ("Add", "Add", "math.add __operators__.add"),
+    ("Sub", "Subtract", "math.subtract"),
+    ("Mul", "Multiply", "math.multiply"),
+    ("Div", "Divide TrueDivide", "math.divide math.truediv"),
+    ("Pow", "Power", "math.pow"),
+    ("Max", "Maximum", "math.maximum"),
+    ("Min", "Minimum", "math.minimum"),
+    ("Equal", "Equal", "math.equal __operators__.eq"),
+    ("Less", "Less", "math.less"),
+    ("LessOrEqual", "LessEqual", "math.less_equal"),
+    ("Greater", "Greater", "math.greater"),
+    ("GreaterOrEqual", "GreaterEqual", "math.greater_equal"),
+    ("And", "LogicalAnd", "math.logical_and"),
+    ("Or", "LogicalOr", "math.logical_or"),
+]:
+    operation(_keras, _tensorflow)(partial(_binary, _kind))
+
+for _function, _keras, _tensorflow in [
+    (op.Abs, "Abs Absolute", "math.abs"),
+    (op.Neg, "Negative", "math.negative"),
+    (op.Sign, "Sign", "math.sign"),
+    (lambda x: x * x, "Square", "math.square"),
+    (lambda x: ~cast(x, BOOL), "LogicalNot", "math.logical_not"),
+    (lambda x: x, "StopGradient Copy", "stop_gradient identity"),
+]:
+    operation(_keras, _tensorflow)(partial(_unary, _function, False))
+
+for _name in ("Exp", "Log", "Sqrt", "Sin", "Cos", "Erf", "Floor", "Ceil", "Reciprocal"):
+    operation(_name, f"math.{_name.lower()}")(partial(_unary, getattr(op, _name), True))
+
+for _name in ("Relu", "Relu6", "Sigmoid", "Tanh", "Softplus", "Softsign", "Silu", "Selu"):
+    _spellings = f"nn.{_name.lower()} math.{_name.lower()}"
+    operation(_name, _spellings)(partial(_unary, ACTIVATIONS[_name.lower()], True))
+
+for _name in ("Sum", "Mean", "Max", "Min", "Prod"):
+    operation(_name, f"math.reduce_{_name.lower()}")(partial(_reduce, f"Reduce{_name}"))
+
+operation("Rsqrt", "math.rsqrt")(partial(_unary, lambda x: 1 / op.Sqrt(x), True))
+operation("HardSilu")(partial(_unary, op.HardSwish, True))
+operation("HardSigmoid")(partial(_unary, partial(op.HardSigmoid, alpha=1 / 6), True))
+
+
+@operation("NotEqual", "math.not_equal __operators__.ne")
+def not_equal(x: Any, y: Any) -> Value:
+    return ~_binary("Equal", x, y)
+
+
+@operation("Any", "math.reduce_any")
+def any_of(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    return any_along(x, _reduced_axes(x, axis), keepdims)
+
+
+@operation("All", "math.reduce_all")
+def all_of(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    return ~any_of(~cast(x, BOOL), axis, keepdims)
+
+
+@operation("Softmax", "nn.softmax")
+def softmax(x: Value, axis: int = -1) -> Value:
+    return op.Softmax(x, axis=axis)
+
+
+@operation("Gelu", "nn.gelu")
+def gelu(x: Value, approximate: bool = False) -> Value:
+    return op.Gelu(x, approximate="tanh" if approximate else "none")
+
+
+@operation("LeakyRelu", "nn.leaky_relu")
+def leaky_relu(x: Value, negative_slope: float = 0.2) -> Value:
+    return op.LeakyRelu(x, alpha=negative_slope)
+
+
+@operation("Clip", "clip_by_value")
+def clip(x: Value, low: Any, high: Any) -> Value:
+    return op.Clip(*_promoted(x, low, high))
+
+
+@operation("Where", "where")
+def where(condition: Value, x: Any, y: Any) -> Value:
+    return op.Where(cast(condition, BOOL), *_promoted(x, y))
+
+
+@operation("Matmul", "linalg.matmul")
+def matmul(x: Any, y: Any, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+    a, b = _promoted(x, y)
+    return (swap_last_axes(a) if transpose_a else a) @ (swap_last_axes(b) if transpose_b else b)
+
+
+def _dtype(name: Any) -> DType:
+    if not isinstance(name, str):
+        raise UnsupportedError(f"the dtype {name!r} is not supported")
+    return np.dtype(name)
+
+
+@operation("Cast ConvertToTensor", "cast convert_to_tensor")
+def convert(x: Any, dtype: Any = None) -> Value:
+    return _promoted(x)[0] if dtype is None else cast(as_value(x), _dtype(dtype))
+
+
+def _filled(item: int, x: Value, dtype: Any = None) -> Value:
+    return op.Expand(np.array(item, x.dtype if dtype is None else _dtype(dtype)), list(x.shape))
+
+
+operation("ZerosLike", "zeros_like")(partial(_filled, 0))
+operation("OnesLike", "ones_like")(partial(_filled, 1))
+
+
+def _sizes(shape: Any) -> list[int]:
+    if not all(isinstance(size, int) for size in as_list(shape)):
+        raise UnsupportedError("a shape that is not a list of integers is not supported")
+    return as_list(shape)
+
+
+@operation("Reshape", "reshape")
+def reshape(x: Value, shape: Any) -> Value:
+    return op.Reshape(x, _sizes(shape))
+
+
+@operation("BroadcastTo", "broadcast_to")
+def broadcast_to(x: Value, shape: Any) -> Value:
+    return op.Expand(x, _sizes(shape))
+
+
+@operation("Transpose", "transpose compat.v1.transpose")
+def transpose(x: Value, perm: Any = None, conjugate: bool = False) -> Value:
+    """Real numbers are their own conjugates."""
+    return op.Transpose(x, perm=perm and [axis % x.rank for axis in perm])
+
+
+@operation("ExpandDims", "expand_dims")
+def expand_dims(x: Value, axis: Any) -> Value:
+    return op.Unsqueeze(x, as_list(axis))
+
+
+@operation("Squeeze", "squeeze compat.v1.squeeze")
+def squeeze(x: Value, axis: Any) -> Value:
+    return op.Squeeze(x, as_list(axis))
+
+
+@operation("Concatenate", "concat")
+def concatenate(parts: list[Any], axis: int = 0) -> Value:
+    return op.Concat(*_promoted(*parts), axis=axis)
+
+
+@operation("Stack", "stack")
+def stack(parts: list[Any], axis: int = 0) -> Value:
+    return op.Concat(*(op.Unsqueeze(x, [axis]) for x in _promoted(*parts)), axis=axis)
+
+
+@operation("GetItem", "__operators__.getitem")
+def get_item(x: Value, key: Any) -> Value:
+    """Integers, slices, None and the ellipsis. Keras 2 writes a slice as a dict."""
+    items = [
+        slice(item["start"], item["stop"], item["step"]) if isinstance(item, dict) else item
+        for item in as_list(key)
+    ]
+    axis = 0
+    for item in items:
+        if item is Ellipsis:
+            axis = x.rank - sum(later is not None for later in items[items.index(item) + 1 :])
+        elif isinstance(item, int):
+            x = op.Gather(x, item, axis=axis)
+        else:
+            x = op.Unsqueeze(x, [axis]) if item is None else _sliced(x, axis, item)
+            axis += 1
+    return x
+
+
+def _sliced(x: Value, axis: int, item: Any) -> Value:
+    parts = (item.start, item.stop, item.step) if isinstance(item, slice) else (item,)
+    if not isinstance(item, slice) or not all(isinstance(part, int | None) for part in parts):
+        raise UnsupportedError("an index that is a tensor is not supported")
+    if item == slice(None):
+        return x
+    step = item.step or 1
+    start, stop = (0, ENDLESS) if step > 0 else (-1, -ENDLESS)
+    start, stop = (
+        (start if item.start is None else item.start),
+        (stop if item.stop is None else item.stop),
+    )
+    return op.Slice(x, [start], [stop], [axis], [step])

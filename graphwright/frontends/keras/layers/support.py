@@ -1,0 +1,115 @@
+"""What the converters share: checking settings, and moving between layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from graphwright.frontends.keras.registry import Call, F, Result, converter
+from graphwright.ir import Value, op
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.ops.slicing import ENDLESS
+from graphwright.ir.types import BOOL, INT32
+
+_IDLE_SETTINGS = frozenset(
+    {"name", "trainable", "dtype", "autocast", "seed", "batch_input_shape", "input_shape"}
+)
+_IDLE_ENDINGS = ("initializer", "regularizer", "constraint")
+
+
+def check_settings(call: Call, config: dict[str, Any], reads: str) -> None:
+    """Refuse each setting that is switched on, may change a result, and is not among ``reads``."""
+    for key, value in config.items():
+        idle = key in _IDLE_SETTINGS or key.endswith(_IDLE_ENDINGS)
+        if not (idle or value is None or value is False or key in reads.split()):
+            call.refuse(f"the setting {key}={value!r}")
+
+
+def layer(*kinds: str, reads: str = "", keeps_mask: bool = False) -> Callable[[F], F]:
+    """Declare the converter of layers whose settings are the words of ``reads``."""
+
+    def declare(function: F) -> F:
+        @converter(*kinds, keeps_mask=keeps_mask)
+        @wraps(function)
+        def checked(call: Call) -> Result:
+            check_settings(call, call.config, reads)
+            return function(call)
+
+        return function
+
+    return declare
+
+
+def in_ranks(*patterns: str) -> list[str]:
+    """The class names for one, two and three spatial axes: "Conv{}" gives Conv1D and so on."""
+    return [pattern.format(f"{rank}D") for pattern in patterns for rank in (1, 2, 3)]
+
+
+def as_list(setting: Any, count: int = 1) -> list[Any]:
+    """A setting that is either a sequence, or one item to repeat ``count`` times."""
+    return list(setting) if isinstance(setting, list | tuple) else [setting] * count
+
+
+def argument(call: Call, position: int, name: str) -> Any:
+    """An argument that may be passed by position or by name; None if it was left out."""
+    return call.args[position] if position < len(call.args) else call.kwargs.get(name)
+
+
+def refuse_training(call: Call) -> None:
+    if call.kwargs.get("training"):
+        call.refuse("a call with training=True")
+
+
+def transposed(x: Value, perm: Sequence[int]) -> Value:
+    return x if list(perm) == sorted(perm) else op.Transpose(x, perm=list(perm))
+
+
+def move_axis(x: Value, source: int, target: int) -> Value:
+    perm = list(range(x.rank))
+    perm.insert(target % x.rank, perm.pop(source))
+    return transposed(x, perm)
+
+
+def flipped(x: Value, axis: int) -> Value:
+    return op.Slice(x, [-1], [-ENDLESS], [axis], [-1])
+
+
+def channel_axis(call: Call) -> int:
+    return 1 if call.config.get("data_format") == "channels_first" else -1
+
+
+def spatial_axes(call: Call) -> list[int]:
+    first = 2 if channel_axis(call) == 1 else 1
+    return list(range(first, first + call.input.rank - 2))
+
+
+def channels_first(call: Call) -> Value:
+    """The input in the IR's layout."""
+    return move_axis(call.input, channel_axis(call), 1)
+
+
+def keras_layout(call: Call, y: Value) -> Value:
+    """A channels-first result in the layer's own layout."""
+    return move_axis(y, 1, channel_axis(call))
+
+
+def auto_pad(call: Call) -> str:
+    """TensorFlow's "same" puts the odd item at the end."""
+    modes = {"valid": "VALID", "same": "SAME_UPPER"}
+    padding = call.config.get("padding", "valid")
+    return modes.get(padding.lower()) or call.refuse(f"the padding {padding!r}")
+
+
+def broadcast_mask(mask: Value, rank: int) -> Value:
+    """``mask`` as bools, with axes of size 1 at the end up to ``rank``."""
+    mask = cast(mask, BOOL)
+    return mask if mask.rank >= rank else op.Unsqueeze(mask, list(range(mask.rank, rank)))
+
+
+def any_along(x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
+    return op.ReduceMax(cast(cast(x, BOOL), INT32), list(axes), keepdims=keepdims) > 0
+
+
+def unit_length(x: Value, axes: Sequence[int], least_square: float) -> Value:
+    return x / op.Sqrt(op.Max(op.ReduceSum(x * x, list(axes)), least_square))

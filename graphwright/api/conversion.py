@@ -30,9 +30,9 @@ def emit(
 ) -> None:
     """Write ``graph`` atomically, without running the result.
 
-    ``to`` defaults from ``dest``: "onnx" for a ``.onnx`` file, else "pytorch". Files that were
-    edited, or that graphwright did not write, are replaced only with ``force``. ``options`` go to
-    the target.
+    ``to`` defaults from ``dest``: "onnx" for ``.onnx``, "ir" for ``.gw``, else "pytorch". Files
+    that were edited, or that graphwright did not write, are replaced only with ``force``.
+    ``options`` go to the target.
     """
     if not isinstance(graph, Graph):
         raise InputError(f"emit takes a graph from graphwright.load, not a {type(graph).__name__}")

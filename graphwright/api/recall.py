@@ -19,6 +19,7 @@ from graphwright.api.formats.base import Source, SourceOptions
 from graphwright.errors import GraphwrightError
 from graphwright.ir import Graph
 from graphwright.ir.flat import flatten, unflatten
+from graphwright.ir.mapped import map_bytes
 from graphwright.runtime.store import entries, keys
 
 
@@ -79,7 +80,7 @@ def _read(key: str) -> Loaded | None:
     files = [Path(name) for name in contents]
     if not all(path.is_file() for path in files):
         return None
-    owners = [entries.map_bytes(path) for path in files]
+    owners = [map_bytes(path) for path in files]
     if _describe({path: owner.data for path, owner in zip(files, owners)}) != contents:
         return None
     return Loaded(unflatten(tables, entry.arrays(owners)), files, notes)

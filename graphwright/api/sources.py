@@ -45,6 +45,14 @@ def _is_program(spec: object) -> bool:
     return isinstance(spec, str) and Path(spec).suffix.lower() == ".pt2"
 
 
+def _is_saved(spec: object) -> bool:
+    return isinstance(spec, str) and Path(spec).suffix.lower() == ".gw"
+
+
+def _is_keras(spec: object) -> bool:
+    return isinstance(spec, str) and Path(spec).suffix.lower() in (".keras", ".h5", ".hdf5")
+
+
 def _is_named_module(spec: object) -> bool:
     return isinstance(spec, str) and re.fullmatch(r".*\.py:[^:/]*", spec) is not None
 
@@ -58,6 +66,8 @@ FORMATS = (
     Format("onnx", ".onnx and .onnxtxt files", _is_onnx),
     Format("module", "a PyTorch module as net.py:Name", _is_named_module),
     Format("pt2", ".pt2 files", _is_program),
+    Format("keras", "Keras's .keras, .h5 and .hdf5 files", _is_keras),
+    Format("gw", ".gw files", _is_saved),
 )
 TRACERS = ("torch", "own")
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from graphwright.api.sources import SourceLike, open_source
 from graphwright.emitters import c, numpy, pytorch
+from graphwright.emitters.c import folder as c_folder
 from graphwright.emitters.onnx import lowering, schemas
 from graphwright.errors import InputError, UnsupportedError
 from graphwright.frontends.onnx.catalog import readable_operators, standard_operators
@@ -56,6 +57,11 @@ def _judge_numpy(graph: Graph) -> str:
     return "takes it"
 
 
+def _judge_c(graph: Graph) -> str:
+    c_folder.prepare(graph)
+    return "takes it"
+
+
 def _judge_native(graph: Graph) -> str:
     verdict = "takes it, wholly in C"
     if hosted := c.generate(graph).hosted:
@@ -71,6 +77,7 @@ def _takers(to: str | None, opset: int | None) -> dict[str, _Taker]:
             lambda graph: f"takes it, at opset {lowering.lower(graph, opset).opset}",
         ),
         "ir": _Taker(lambda kind: True, lambda graph: "takes it"),
+        "c": _Taker(c.spells, _judge_c),
         "native": _Taker(c.spells, _judge_native, "on NumPy"),
         "numpy": _Taker(lambda kind: OPS[kind].kernel is not None, _judge_numpy),
     }

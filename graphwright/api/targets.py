@@ -87,6 +87,18 @@ def _run_numpy(folder: Path, graph: Graph) -> Runner:
     return on_emitted_numpy(folder / "model.py", graph)
 
 
+def _write_c(graph: Graph, folder: Path, half: bool = False) -> None:
+    from graphwright.emitters.c.folder import emit
+
+    emit(graph, folder, half=half)
+
+
+def _run_c(folder: Path, graph: Graph) -> Runner:
+    from graphwright.api.c_runner import on_emitted_c
+
+    return on_emitted_c(folder, graph)
+
+
 TARGETS = {
     target.name: target
     for target in (
@@ -94,6 +106,7 @@ TARGETS = {
         Target("numpy", _write_numpy, _run_numpy, options=("flat", "half")),
         Target("onnx", _write_onnx, _run_onnx, suffix=".onnx", options=("opset",)),
         Target("ir", _write_ir, _run_ir, suffix=".gw"),
+        Target("c", _write_c, _run_c, options=("half",)),
     )
 }
 

@@ -14,7 +14,9 @@ from graphwright.cli.terminal import progress, say
 @click.command(short_help="Convert a model, and verify the result by running it.")
 @click.option("-o", "dest", required=True, metavar="DEST", help="The folder or file to write.")
 @click.option(
-    "--to", type=click.Choice(list(TARGETS)), help="Default: onnx for DEST.onnx, else pytorch."
+    "--to",
+    type=click.Choice(list(TARGETS)),
+    help="Default: onnx for DEST.onnx, ir for DEST.gw, else pytorch.",
 )
 @opset_option
 @click.option("--flat", is_flag=True, help="Write one class, with no hierarchy.")

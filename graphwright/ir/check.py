@@ -12,14 +12,19 @@ class BrokenGraph(AssertionError):
 
 
 def check(graph: Graph) -> None:
-    """Check order, scoping, uses and attributes, and that the types are what inference gives."""
+    """Check the structure, and that the types are what inference gives."""
+    check_structure(graph)
+    again = graph.copy()
+    infer(again)
+    _check_types(graph, again)
+
+
+def check_structure(graph: Graph) -> None:
+    """Check order, scoping, uses and attributes."""
     users: dict[Value, set[Node | Graph]] = {}
     _check_scope(graph, set(), users)
     for value, found in users.items():
         _expect(set(value.uses) == found, f"the uses of {value} are out of date")
-    again = graph.copy()
-    infer(again)
-    _check_types(graph, again)
 
 
 def _expect(condition: bool, message: str) -> None:

@@ -2,6 +2,8 @@
 
 Values and nodes refer to each other, so pickling them as they are recurses once for each node.
 Here they refer to rows by number. The tables hold no code, and JSON can store them.
+
+They are also the content of a ``.gw`` file, so a change here is a change to docs/gw-format.md.
 """
 
 from __future__ import annotations

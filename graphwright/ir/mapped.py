@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from graphwright.ir.types import Array
+
+ALIGNMENT = 64
+"""Arrays in our own files start at a multiple of this many bytes."""
 
 _MAPPED_TOGETHER = 2 << 20
 """On a page fault the system may map the neighbours of the page too, within a block this large."""
@@ -30,6 +36,31 @@ class MappedFile(mmap.mmap):
             end = min(high + -high % _MAPPED_TOGETHER - origin, end)
         with contextlib.suppress(OSError):  # A process that locks its memory keeps them.
             self.madvise(mmap.MADV_DONTNEED, start, end - start)
+
+
+def map_bytes(path: Path) -> Array:
+    """The bytes of a file, read on demand."""
+    with path.open("rb") as file:
+        if not os.fstat(file.fileno()).st_size:
+            return np.empty(0, np.uint8)
+        return np.frombuffer(MappedFile(file), np.uint8)
+
+
+def bytes_of(array: Array) -> Array:
+    """The bytes of the items in order, which are copied only if they do not lie so."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def padded(size: int) -> int:
+    """``size`` rounded up to the alignment."""
+    return size + -size % ALIGNMENT
+
+
+def aligned_pieces(arrays: Iterable[Array]) -> Iterator[bytes | memoryview]:
+    """What to write so that each array takes its ``padded`` size."""
+    for array in arrays:
+        yield bytes_of(array).data
+        yield bytes(padded(array.nbytes) - array.nbytes)
 
 
 def file_of(array: Array) -> MappedFile | None:

@@ -11,6 +11,7 @@ from graphwright.api.runners import Runner
 from graphwright.errors import InputError
 from graphwright.ir.passes.resize_inputs import resize_inputs
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.rewrite import remove_dead_code
 from graphwright.runtime.extras import UnavailableError
 
 
@@ -25,6 +26,7 @@ class _Narrowed(Source):
         self._kept = [_place(name, graph.output_names) for name in names]
         graph.set_outputs([graph.outputs[i] for i in self._kept], names)
         if options.shapes:
+            remove_dead_code(graph)  # What is left out need not fit the new sizes.
             resize_inputs(graph, {name: (s.dims, s.dtype) for name, s in options.shapes.items()})
         simplify(graph)
 
@@ -39,7 +41,7 @@ class _Narrowed(Source):
 def _place(name: str, outputs: list[str]) -> int:
     if name not in outputs:
         raise InputError(
-            f"the model has no output {name!r}. A PyTorch source cannot be cut inside: "
+            f"the model has no output {name!r}. This source cannot be cut inside: "
             f"--output chooses among {', '.join(map(repr, outputs))}"
         )
     return outputs.index(name)

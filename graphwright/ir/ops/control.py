@@ -26,7 +26,7 @@ from graphwright.ir.types import (
     tensor_of,
 )
 
-_COUNTER_TYPES = (TensorType(INT64, ()), TensorType(BOOL, ()))
+COUNTER_TYPES = (TensorType(INT64, ()), TensorType(BOOL, ()))
 
 
 @primitive("Check", types=lambda *_, **__: [], outputs=0, effect=True)
@@ -177,7 +177,7 @@ def loop(
     since = dims.watermark()
     carried = [value.type for value in values]
     while True:
-        graph = subgraph([*_COUNTER_TYPES, *carried], body)
+        graph = subgraph([*COUNTER_TYPES, *carried], body)
         wider = _widen(carried, graph, since)
         if wider is None:
             return op.Loop(trips, going, *values, body=graph)

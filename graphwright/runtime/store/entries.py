@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from graphwright.ir.mapped import MappedFile
+from graphwright.ir.mapped import aligned_pieces, bytes_of, map_bytes, padded
 from graphwright.ir.types import Array, is_numpy_dtype
 from graphwright.runtime.native.cache import cache_folder
 from graphwright.runtime.store import keys
@@ -33,7 +33,6 @@ MIN_NODES = 24
 """A smaller graph is worked out again sooner than its weights are digested."""
 
 _CHECKSUM, _HEADER = 64, 72
-_ALIGNMENT = 64
 _STORED = -1
 
 
@@ -49,7 +48,7 @@ class Entry:
         """The arrays that were written, given owners with the same items as then."""
         buffers = [*owners, self._stored]
         return [
-            np.ndarray(shape, np.dtype(dtype), keys.bytes_of(buffers[owner]), offset, strides)
+            np.ndarray(shape, np.dtype(dtype), bytes_of(buffers[owner]), offset, strides)
             for owner, offset, dtype, shape, strides in self._places
         ]
 
@@ -57,14 +56,6 @@ class Entry:
 def folder() -> Path:
     """Where the entries are kept, beside the libraries."""
     return cache_folder().with_name("graphs")
-
-
-def map_bytes(path: Path) -> Array:
-    """The bytes of a file, read on demand."""
-    with path.open("rb") as file:
-        if not os.fstat(file.fileno()).st_size:
-            return np.empty(0, np.uint8)
-        return np.frombuffer(MappedFile(file), np.uint8)
 
 
 @contextmanager
@@ -106,7 +97,7 @@ def write(key: str, content: Any, arrays: Sequence[Array], owners: Sequence[Arra
     path = _path(key)
     places, stored = _place(arrays, owners)
     text = json.dumps([path.name, content, places]).encode()
-    text += b" " * (-(_HEADER + len(text)) % _ALIGNMENT)
+    text = text.ljust(padded(_HEADER + len(text)) - _HEADER)
     if len(text) + sum(array.nbytes for array in stored) > MAX_BYTES // 2:
         return
     with suppress(OSError):
@@ -133,9 +124,7 @@ def _path(key: str) -> Path:
 
 def _pieces(text: bytes, stored: Sequence[Array]) -> Iterator[bytes | memoryview]:
     yield len(text).to_bytes(_HEADER - _CHECKSUM, "little") + text
-    for array in stored:
-        yield keys.bytes_of(array).data
-        yield bytes(-array.nbytes % _ALIGNMENT)
+    yield from aligned_pieces(stored)
 
 
 def _place(arrays: Sequence[Array], owners: Sequence[Array]) -> tuple[list[Any], list[Array]]:
@@ -153,7 +142,7 @@ def _place(arrays: Sequence[Array], owners: Sequence[Array]) -> tuple[list[Any],
         else:
             owner, offset, strides = _STORED, size, None
             stored.append(array)
-            size += array.nbytes + -array.nbytes % _ALIGNMENT
+            size += padded(array.nbytes)
         places[id(array)] = [owner, offset, dtype_text(array), array.shape, strides]
     return [places[id(array)] for array in arrays], stored
 

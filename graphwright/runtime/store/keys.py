@@ -11,10 +11,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
 import graphwright
-from graphwright.ir.mapped import drop_pages
+from graphwright.ir.mapped import bytes_of, drop_pages
 from graphwright.ir.types import Array
 
 _PACKAGE = os.path.dirname(graphwright.__file__)
@@ -37,11 +35,6 @@ def digest_array(array: Array) -> str:
         state.update(chunk.data)
         drop_pages(chunk)
     return state.hexdigest()
-
-
-def bytes_of(array: Array) -> Array:
-    """The bytes of the items in order, which are copied only if they do not lie so."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def scan_code() -> str | None:

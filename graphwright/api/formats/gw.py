@@ -1,0 +1,31 @@
+"""``.gw`` files as sources."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.formats.traced import narrowed
+from graphwright.api.runners import Runner, on_own_runtime
+from graphwright.api.seals import is_sealed
+from graphwright.errors import ModelError
+from graphwright.ir import saved
+
+
+class SavedSource(Source):
+    """A saved graph. No other framework can run it."""
+
+    def __init__(self, path: Path) -> None:
+        saved.check_version(path)
+        if not is_sealed(path, []):
+            raise ModelError(f"{path} is damaged or cut short: its checksum does not match")
+        self.label, self.files = path.name, [path]
+        self.graph = saved.read(path)
+
+    def runner(self, *, optimised: bool = False) -> Runner:
+        return on_own_runtime(self.graph)
+
+
+def open_source(spec: str, options: SourceOptions) -> Source:
+    options.refuse(spec, "inputs", "weights", "tracer")
+    return narrowed(SavedSource(Path(spec)), options)

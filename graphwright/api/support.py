@@ -81,9 +81,11 @@ def _takers(to: str | None, opset: int | None) -> dict[str, _Taker]:
         "native": _Taker(c.spells, _judge_native, "on NumPy"),
         "numpy": _Taker(lambda kind: OPS[kind].kernel is not None, _judge_numpy),
     }
+    if to == "onnx-python":  # It takes just what onnx takes, so it has no column of its own.
+        takers[to] = takers["onnx"]
     if opset is not None:
         lowering.check_opset(opset)
-        if to not in (None, "onnx"):
+        if to not in (None, "onnx", "onnx-python"):
             raise InputError(f"--opset is for the onnx target, not for {to}")
     return takers if to is None else {to: takers[to]}
 

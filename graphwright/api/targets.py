@@ -30,10 +30,10 @@ class Target:
     options: tuple[str, ...] = ()
 
 
-def _write_pytorch(graph: Graph, folder: Path, flat: bool = False) -> None:
+def _write_pytorch(graph: Graph, folder: Path, flat: bool = False, half: bool = False) -> None:
     from graphwright.emitters.pytorch import emit
 
-    emit(graph, folder, flat=flat)
+    emit(graph, folder, flat=flat, half=half)
 
 
 def _run_pytorch(folder: Path, graph: Graph) -> Runner:
@@ -42,12 +42,12 @@ def _run_pytorch(folder: Path, graph: Graph) -> Runner:
     return on_emitted_torch(folder / "model.py", graph)
 
 
-def _write_onnx(graph: Graph, path: Path, opset: int | None = None) -> None:
+def _write_onnx(graph: Graph, path: Path, opset: int | None = None, half: bool = False) -> None:
     from onnx import ModelProto
 
     from graphwright.emitters import onnx
 
-    onnx.emit(graph, path, opset=opset)
+    onnx.emit(graph, path, opset=opset, half=half)
     # Protocol buffers merge when joined, so this sets one field without rewriting the file.
     with path.open("ab") as file:
         file.write(ModelProto(producer_version=BLANK_SEAL.decode()).SerializeToString())
@@ -59,9 +59,25 @@ def _run_onnx(path: Path, graph: Graph) -> Runner:
     return on_onnxruntime(path, graph)
 
 
-def _write_ir(graph: Graph, path: Path) -> None:
+def _write_onnx_python(graph: Graph, folder: Path, opset: int | None = None, half: bool = False) -> None:
+    from graphwright.emitters.onnx_python import emit
+
+    emit(graph, folder, opset=opset, half=half)
+
+
+def _run_onnx_python(folder: Path, graph: Graph) -> Runner:
+    from graphwright.api.formats.onnx import on_emitted_script
+
+    return on_emitted_script(folder / "model.py", graph)
+
+
+def _write_ir(graph: Graph, path: Path, half: bool = False) -> None:
+    from graphwright.emitters.half import stored
     from graphwright.ir import saved
 
+    graph = graph.copy()
+    for value in graph.constants:
+        value.data = stored(value, half)
     saved.write(graph, path)
     with path.open("ab") as file:
         file.write(BLANK_SEAL)
@@ -102,10 +118,11 @@ def _run_c(folder: Path, graph: Graph) -> Runner:
 TARGETS = {
     target.name: target
     for target in (
-        Target("pytorch", _write_pytorch, _run_pytorch, options=("flat",)),
+        Target("pytorch", _write_pytorch, _run_pytorch, options=("flat", "half")),
         Target("numpy", _write_numpy, _run_numpy, options=("flat", "half")),
-        Target("onnx", _write_onnx, _run_onnx, suffix=".onnx", options=("opset",)),
-        Target("ir", _write_ir, _run_ir, suffix=".gw"),
+        Target("onnx", _write_onnx, _run_onnx, suffix=".onnx", options=("opset", "half")),
+        Target("onnx-python", _write_onnx_python, _run_onnx_python, options=("opset", "half")),
+        Target("ir", _write_ir, _run_ir, suffix=".gw", options=("half",)),
         Target("c", _write_c, _run_c, options=("half",)),
     )
 }

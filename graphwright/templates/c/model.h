@@ -7,6 +7,11 @@
 extern "C" {
 #endif
 
+/* The linkage of these functions. A file that wraps them makes them static. */
+#ifndef GW_ENTRY
+#define GW_ENTRY
+#endif
+
 enum { GW_MAX_RANK = 16 };
 
 enum {
@@ -27,28 +32,28 @@ typedef struct gw_model gw_model;
 
 /* A model that runs on `threads` threads, or NULL when memory runs out. The weights are read in
  * place, so they must outlive the model; the array of pointers need not. */
-gw_model *gw_model_create(const void *const *weights, int threads);
+GW_ENTRY gw_model *gw_model_create(const void *const *weights, int threads);
 
 /* The same in steps, for a caller that cannot hold all weights at once. Make a new model, and take
  * each step once, in any order, after setting the weights that it packs. Those may then go, unless
  * runs read them too. A step returns a status. */
-gw_model *gw_model_new(int threads);
-void gw_model_set_weight(gw_model *model, int index, const void *data);
-int gw_model_prepare(gw_model *model, int step);
+GW_ENTRY gw_model *gw_model_new(int threads);
+GW_ENTRY void gw_model_set_weight(gw_model *model, int index, const void *data);
+GW_ENTRY int gw_model_prepare(gw_model *model, int step);
 
 /* Fill `outputs` and return GW_OK, or return another status. The outputs stay valid until the next
  * run, as long as the inputs do. A model serves one run at a time. */
-int gw_model_run(gw_model *model, const gw_array *inputs, gw_array *outputs);
+GW_ENTRY int gw_model_run(gw_model *model, const gw_array *inputs, gw_array *outputs);
 
 /* Why the last run failed. */
-const char *gw_model_error(const gw_model *model);
+GW_ENTRY const char *gw_model_error(const gw_model *model);
 
-void gw_model_free(gw_model *model);
+GW_ENTRY void gw_model_free(gw_model *model);
 
 /* Runs a node that has no C code, and returns a status. The results must stay valid until the next
  * call. Only a model with such nodes needs one. */
 typedef int gw_host(void *context, int node, const gw_array *operands, gw_array *results);
-void gw_model_set_host(gw_model *model, gw_host *host, void *context);
+GW_ENTRY void gw_model_set_host(gw_model *model, gw_host *host, void *context);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,85 @@
+"""``model.bin``, whose format docs/c.md describes. Nothing in it depends on a CPU."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from graphwright.emitters.c.program import Program
+from graphwright.emitters.half import stored as stored_form
+from graphwright.ir.mapped import drop_pages
+from graphwright.ir.types import FLOAT16, Array
+
+MAGIC = "GWCMODEL"
+VERSION = 1
+
+_HEAD_BYTES = 48
+_WORD = np.dtype("<u8")
+_PIECE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A weight and its place in the file. ``lasting`` says that runs read it."""
+
+    array: Array
+    offset: int
+    half: bool
+    lasting: bool
+
+    @property
+    def nbytes(self) -> int:
+        return self.array.nbytes // (2 if self.half else 1)
+
+
+def lay_out(program: Program, *, half: bool) -> list[Stored]:
+    """Place the weights one after another."""
+    halved = {
+        id(value.data)
+        for value in program.graph.constants
+        if stored_form(value, half).dtype != value.dtype
+    }
+    stored, offset = [], _HEAD_BYTES
+    for index, array in enumerate(program.weights):
+        weight = Stored(array, offset, id(array) in halved, index in program.lasting)
+        stored.append(weight)
+        offset += weight.nbytes + -weight.nbytes % _WORD.itemsize + _WORD.itemsize
+    return stored
+
+
+def packing_steps(program: Program) -> list[tuple[int, list[int]]]:
+    """Each step with the weights that it borrows. The largest go first, when there is most room."""
+    steps = [(i, sorted(used - program.lasting)) for i, used in enumerate(program.preparations)]
+    return sorted(steps, key=lambda step: -sum(program.weights[i].nbytes for i in step[1]))
+
+
+def write(stored: list[Stored], source: str, path: Path) -> str:
+    """Write the file, and return the fingerprint that ties its contents to ``source``."""
+    with path.open("wb") as file:
+        file.seek(_HEAD_BYTES)
+        contents = [(weight.nbytes, weight.half, _write_weight(weight, file)) for weight in stored]
+        fingerprint = hashlib.sha256(f"{source}{contents}".encode()).hexdigest()[:32]
+        file.seek(0)
+        file.write(MAGIC.encode() + VERSION.to_bytes(8, "little") + fingerprint.encode())
+    return fingerprint
+
+
+def _write_weight(weight: Stored, file: BinaryIO) -> int:
+    """Write the items, their padding and their checksum, and return the checksum."""
+    dense = np.ascontiguousarray(weight.array, FLOAT16 if weight.half else None)
+    data = dense.reshape(-1).view(np.uint8)
+    count = total = 0
+    for start in range(0, data.size, _PIECE_BYTES):
+        piece = data[start : start + _PIECE_BYTES].tobytes()
+        words = np.frombuffer(piece + bytes(-len(piece) % _WORD.itemsize), _WORD)
+        total += int(words @ (2 * np.arange(count, count + words.size, dtype=_WORD) + 1))
+        count += words.size
+        file.write(words.data)
+    checksum = (total + count) % 2**64
+    file.write(checksum.to_bytes(8, "little"))
+    drop_pages(weight.array)
+    return checksum

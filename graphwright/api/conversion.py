@@ -85,7 +85,8 @@ def convert(
         verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
         if verify:
             progress("Verifying")
-            verdict = run_both(opened, Written(str(path), stage.path, target, write), data)
+            written = Written(str(path), stage.path, target, write, bool(options.get("half")))
+            verdict = run_both(opened, written, data)
         if verdict.status == Status.MISMATCH:
             raise MismatchError(f"{verdict}\n{path} was left as it was.")
         stage.commit()

@@ -59,7 +59,9 @@ def _run_onnx(path: Path, graph: Graph) -> Runner:
     return on_onnxruntime(path, graph)
 
 
-def _write_onnx_python(graph: Graph, folder: Path, opset: int | None = None, half: bool = False) -> None:
+def _write_onnx_python(
+    graph: Graph, folder: Path, opset: int | None = None, half: bool = False
+) -> None:
     from graphwright.emitters.onnx_python import emit
 
     emit(graph, folder, opset=opset, half=half)
@@ -115,6 +117,18 @@ def _run_c(folder: Path, graph: Graph) -> Runner:
     return on_emitted_c(folder, graph)
 
 
+def _write_torchsharp(graph: Graph, folder: Path, flat: bool = False) -> None:
+    from graphwright.emitters.torchsharp import emit
+
+    emit(graph, folder, flat=flat)
+
+
+def _run_torchsharp(folder: Path, graph: Graph) -> Runner:
+    from graphwright.api.torchsharp_runner import on_emitted_torchsharp
+
+    return on_emitted_torchsharp(folder, graph)
+
+
 TARGETS = {
     target.name: target
     for target in (
@@ -123,6 +137,7 @@ TARGETS = {
         Target("onnx", _write_onnx, _run_onnx, suffix=".onnx", options=("opset", "half")),
         Target("onnx-python", _write_onnx_python, _run_onnx_python, options=("opset", "half")),
         Target("ir", _write_ir, _run_ir, suffix=".gw", options=("half",)),
+        Target("torchsharp", _write_torchsharp, _run_torchsharp, options=("flat",)),
         Target("c", _write_c, _run_c, options=("half",)),
     )
 }

@@ -18,9 +18,10 @@ from graphwright.api.formats.base import Pinned, Source
 from graphwright.api.runners import Inputs, Runner, on_own_runtime
 from graphwright.api.sources import load
 from graphwright.api.targets import Target
+from graphwright.emitters.half import rounded
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir import Graph
-from graphwright.ir.types import HALVES, is_float
+from graphwright.ir.types import FLOAT16, HALVES, is_float
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
 
@@ -65,11 +66,13 @@ class Written:
     path: Path
     target: Target
     write: Callable[[Graph, Path], None]
+    half: bool = False
+    """Its weights were rounded to float16."""
 
 
 def verify(source: Source, written: Written, data: Inputs | None) -> Verdict:
     """Compare on ``data``, or else on inputs drawn at more than one size."""
-    notes = []
+    notes = ["the tolerance allows for weights rounded to float16"] * written.half
     try:
         reference = source.runner()
     except UnavailableError as error:
@@ -117,7 +120,7 @@ class _Trial:
     ) -> None:
         self.source, self.written = source, written
         self.reference, self.candidate = reference, candidate
-        self.tolerance = _tolerance(source.graph)
+        self.tolerance = _tolerance(source.graph, written.half)
 
     def judge_drawn(self) -> list[Verdict]:
         graph = self.source.graph
@@ -184,6 +187,8 @@ class _Trial:
         """Decide whether differences above the tolerance are the model's own rounding noise."""
         differences = list(failed.values())
         mismatch = _verdict(Status.MISMATCH, differences, f"the tolerance is {self.tolerance:.1e}")
+        if self.written.half and (verdict := self._explain_half(inputs, failed)):
+            return verdict
         if any(difference.fault for difference in differences):
             return mismatch
         is_own = not (self.reference.ours or self.candidate.ours)
@@ -206,6 +211,23 @@ class _Trial:
         if _NOISE_FACTOR * most > _MOST_NOISE:
             note += ", which is too much to tell a fault from noise"
             return _verdict(Status.NOT_VERIFIED, differences, note, _GIVE_DATA)
+        return _verdict(Status.VERIFIED, differences, f"{note}; the tolerance is ten times that")
+
+    def _explain_half(self, inputs: Inputs, failed: dict[int, Difference]) -> Verdict | None:
+        """A verdict, if rounding the source's weights moves its results about as far.
+
+        Both runs are on our own runtime, so a fault in reading the source does not count as noise.
+        """
+        graph = self.source.graph
+        gaps = self._compare(*(on_own_runtime(g).run(inputs) for g in (rounded(graph), graph)))
+        if any(d.relative > _NOISE_FACTOR * gaps[i].relative for i, d in failed.items()):
+            return None
+        differences = list(failed.values())
+        worst = max((gaps[i] for i in failed), key=lambda gap: gap.relative)
+        if worst.fault or any(d.exact or d.relative > _MOST_NOISE for d in differences):
+            note = f"float16 weights alone change the source's results too much to tell: {worst}"
+            return _verdict(Status.NOT_VERIFIED, differences, note, "Convert without --half")
+        note = f"float16 weights alone move the source's own results by {worst.relative:.1e}"
         return _verdict(Status.VERIFIED, differences, f"{note}; the tolerance is ten times that")
 
     def _pinned_faults(self, pinned: Pinned) -> list[Difference]:
@@ -251,9 +273,11 @@ def _verdict(status: Status, differences: Sequence[Difference], *details: str) -
     return Verdict(status, summary, details, worst.relative)
 
 
-def _tolerance(graph: Graph) -> float:
-    """``TOLERANCE``, or a few rounding steps of the half precision that the graph computes in."""
+def _tolerance(graph: Graph, half: bool) -> float:
+    """``TOLERANCE``, or a few rounding steps of the half precision of its results or weights."""
     dtypes = {value.dtype for node in graph.walk() for value in node.outputs}
+    if half:
+        dtypes.add(FLOAT16)
     steps = [float(ml_dtypes.finfo(dtype).eps) for dtype in HALVES if dtype in dtypes]
     return _HALF_STEPS * max(steps) if steps else TOLERANCE
 

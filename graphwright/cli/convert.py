@@ -20,6 +20,7 @@ from graphwright.cli.terminal import progress, say
 )
 @opset_option
 @click.option("--flat", is_flag=True, help="Write one class, with no hierarchy.")
+@click.option("--half", is_flag=True, help="Store weights as float16, and compute in float32.")
 @source_options
 @click.option("--no-verify", is_flag=True, help="Do not run the result.")
 @force_option

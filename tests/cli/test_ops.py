@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from graphwright.api.targets import TARGETS
 from tests.support.models import assert_matches, run_onnxruntime
 
 SCATTER = """net (float[4] x, int64[2] i, float[2] u) => (float[4] y) {
@@ -15,8 +16,8 @@ SCATTER = """net (float[4] x, int64[2] i, float[2] u) => (float[4] y) {
 
 def test_the_table_of_targets(cli):
     printed = cli("ops")
-    assert re.search(r"^operator +pytorch +onnx +native +numpy$", printed, re.M)
-    assert re.search(r"^Conv( +direct){4}$", printed, re.M)
+    assert re.search(r"^operator +pytorch +onnx +ir .* native +numpy$", printed, re.M)
+    assert re.search(r"^Conv( +direct){4,}$", printed, re.M)
     assert not re.search(r"^(Dims|Linear|c\.\w+) ", printed, re.M)
     assert re.search(r"^Gelu +direct$", cli("ops --to onnx"), re.M)
     assert re.search(r"^Gelu +decomposed$", cli("ops --to onnx --opset 13"), re.M)
@@ -25,7 +26,9 @@ def test_the_table_of_targets(cli):
 def test_a_model_that_all_take(net, cli):
     printed = cli("ops net.onnx")
     assert re.search(r"^  Relu +1$", printed, re.M)
-    assert printed.count("takes it") == 4
+    takers = re.findall(r"^(\S+): takes it", printed, re.M)
+    assert set(takers) == {*TARGETS, "native"} - {"onnx-python"}
+    assert "at opset 13" in cli("ops net.onnx --to onnx-python --opset 13")
     assert "wholly in C" in printed
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +11,17 @@ from pathlib import Path
 from onnx import ModelProto
 
 from graphwright.api.formats.base import Pinned, Source, SourceOptions
-from graphwright.api.runners import Inputs, Runner, on_onnxruntime
+from graphwright.api.runners import Inputs, Runner, on_onnxruntime, on_own_runtime
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.frontends.onnx import load, surgery
 from graphwright.frontends.onnx.plugins.splicing import splice
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.tensors import Storage
-from graphwright.ir import TensorType
+from graphwright.ir import Graph, TensorType
 from graphwright.ir.dims import is_fresh
 from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.torch_engine import imported
 
 
 class OnnxSource(Source):
@@ -89,6 +91,20 @@ def open_source(spec: str | ModelProto, options: SourceOptions) -> Source:
     source = OnnxSource(model, storage, path.name, path if is_as_saved else None)
     source.files, source.mapped = files, storage.mapped
     return source
+
+
+def on_emitted_script(file: Path, graph: Graph) -> Runner:
+    """Run the model that an onnx-python script writes, leaving nothing in the script's folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        with imported(file) as script:
+            script.save(path)
+        try:
+            return on_onnxruntime(path, graph)
+        except UnavailableError as error:
+            if error.__cause__ is not None:
+                raise
+        return on_own_runtime(load(path))
 
 
 def _edit(model: ModelProto, storage: Storage, options: SourceOptions) -> None:

@@ -18,9 +18,9 @@ from graphwright.ir import Graph
 __all__ = ["emit", "to_model"]
 
 
-def emit(graph: Graph, path: Path, *, opset: int | None = None) -> None:
+def emit(graph: Graph, path: Path, *, opset: int | None = None, half: bool = False) -> None:
     """Write ``graph`` to ``path``. Past 2 GB, the weights go to ``<path>.data``."""
-    storage.save(*write_model(lower(graph, opset)), path)
+    storage.save(*write_model(lower(graph, opset), half=half), path)
 
 
 def to_model(graph: Graph, opset: int | None = None) -> onnx.ModelProto:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from graphwright.emitters.half import stored
 from graphwright.emitters.onnx import signature
 from graphwright.emitters.onnx.calls import Call
 from graphwright.emitters.onnx.lowering import Lowered
@@ -33,9 +34,14 @@ _IR_OF_DTYPES = {
 """The first dtype code that each IR version added."""
 
 
-def write_model(lowered: Lowered) -> tuple[onnx.ModelProto, dict[str, Array]]:
-    """The model without initializers, and the arrays that they are to hold."""
-    graph, writer = lowered.graph, _Writer(lowered)
+def write_model(
+    lowered: Lowered, *, half: bool = False
+) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model without initializers, and the arrays that they are to hold.
+
+    With ``half``, weights are float16, and the graph starts with a Cast of each.
+    """
+    graph, writer = lowered.graph, _Writer(lowered, half)
     imports = [helper.make_opsetid("", lowered.opset)]
     model = onnx.ModelProto(producer_name="graphwright", opset_import=imports)
     if graph.doc:
@@ -74,8 +80,9 @@ class _Names:
 class _Writer:
     """All constants are initializers of the main graph, which subgraphs can read."""
 
-    def __init__(self, lowered: Lowered) -> None:
-        self.lowered = lowered
+    def __init__(self, lowered: Lowered, half: bool) -> None:
+        self.lowered, self.half = lowered, half
+        self.widened: dict[str, str] = {}
         self.arrays: dict[str, Array] = {}
         nodes = list(lowered.graph.walk())
         self.value_names = _Names(v.name for node in nodes for v in node.operands + node.outputs)
@@ -103,6 +110,14 @@ class _Writer:
         for name, value in owners.items():
             if self.names.get(value) != name:
                 self._add(proto, Call("Identity", [value]), [name])
+        if self.widened:
+            nodes = [self._cast(*names) for names in self.widened.items()] + list(proto.node)
+            del proto.node[:]
+            proto.node.extend(nodes)
+
+    def _cast(self, narrow: str, wide: str) -> onnx.NodeProto:
+        name = self.node_names.claim("", "Cast")
+        return helper.make_node("Cast", [narrow], [wide], name, to=TensorProto.FLOAT)
 
     def _write_subgraph(self, graph: Graph, proto: onnx.GraphProto, name: str) -> None:
         assert graph.owner is not None
@@ -197,8 +212,12 @@ class _Writer:
             if key not in self.literals:
                 self.literals[key] = self.value_names.claim(value.name, "constant")
             self.names[value] = self.literals[key]
-        self.arrays.setdefault(self.names[value], data)
-        return self.names[value]
+        name = self.names[value]
+        if name not in self.arrays:
+            self.arrays[name] = stored(value, self.half)
+            if self.arrays[name].dtype != data.dtype:
+                self.widened[name] = self.value_names.claim("", f"{name}_float")
+        return self.widened.get(name, name)
 
 
 def _declare(name: str, value: Value) -> onnx.ValueInfoProto:

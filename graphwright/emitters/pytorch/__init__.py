@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from graphwright.emitters.half import stored
 from graphwright.emitters.pytorch.classes import build_classes
 from graphwright.emitters.pytorch.lowering import prepare, spells, supports
 from graphwright.emitters.pytorch.source import model_source
@@ -12,14 +13,16 @@ from graphwright.emitters.structure import recover
 from graphwright.emitters.weights import DTYPE_CODES, write_safetensors
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph
+from graphwright.ir.types import FLOAT16, FLOAT32
 
 __all__ = ["emit", "prepare", "spells", "supports"]
 
 
-def emit(graph: Graph, folder: Path, *, flat: bool = False) -> None:
+def emit(graph: Graph, folder: Path, *, flat: bool = False, half: bool = False) -> None:
     """Write ``graph`` into ``folder`` as a module that needs only torch and safetensors.
 
-    With ``flat`` it is one class, and not the hierarchy that the model had.
+    With ``flat`` it is one class, and not the hierarchy that the model had. With ``half`` the
+    weights are stored as float16, and ``load`` widens them.
     """
     graph = prepare(graph)
     for value in graph.inputs + graph.outputs:
@@ -32,6 +35,7 @@ def emit(graph: Graph, folder: Path, *, flat: bool = False) -> None:
     for twin, table in ties.items():
         classes[-1].setup.append(Store(Code(f"self.{table}"), place=f"self.{twin}"))
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.py").write_bytes(model_source(graph, classes, ties).encode())
-    state = {k: v.data for k, v in weights.items() if v.data is not None and k not in ties}
+    state = {key: stored(value, half) for key, value in weights.items() if key not in ties}
+    widened = {key: weights[key].dtype == FLOAT32 for key, x in state.items() if x.dtype == FLOAT16}
+    (folder / "model.py").write_bytes(model_source(graph, classes, ties, widened).encode())
     write_safetensors(state, folder / "model.safetensors")

@@ -72,11 +72,15 @@ def interface(graph: Graph, model: t.Class) -> dict[str, object]:
     }
 
 
-def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str]) -> str:
+def model_source(
+    graph: Graph, classes: Sequence[t.Class], ties: dict[str, str], widened: dict[str, bool]
+) -> str:
     """The file for ``graph``. The last of ``classes`` is the model itself.
 
     ``ties`` maps the key of each weight that is not stored to that of the one which it is.
+    ``widened`` tells, for each that is stored as float16, whether the model has it as float32.
     """
+    kept = [key for key, is_widened in widened.items() if not is_widened]
     roots = [
         statement.value for module in classes for statement in t.walk(module.setup + module.body)
     ]
@@ -89,5 +93,7 @@ def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str])
         uses_functional="F" in modules,
         helpers=sorted(name.name for name in used if name.module == "helpers"),
         ties=ties,
+        widens=any(widened.values()),
+        kept=kept and "\n".join(printer.wrapped("kept = ", t.lift(kept), "", 1)),
         classes=map(printer.class_source, classes),
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy
+
 from graphwright.emitters.numpy.kernels import copied
 from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.context import Context
@@ -80,7 +82,11 @@ class NumpyContext(Context):
         while inputs and inputs[-1] is None:
             inputs.pop()
         defaults = node.op.attrs
-        given = {key: t.lift(x) for key, x in node.attrs.items() if x != defaults[key]}
+        given = {
+            key: self.dtype(x) if isinstance(x, numpy.dtype) else t.lift(x)
+            for key, x in node.attrs.items()
+            if repr(x) != repr(defaults[key])
+        }
         call = copied(node.op.kernel)(*map(self.optional, inputs), **given)
         if node.kind in _KEEP_DTYPE.split():
             return call

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import import_module
 
 from graphwright.errors import UnsupportedError
+from graphwright.ir.registry import OPS
 
 
 @dataclass(frozen=True)
@@ -26,26 +27,24 @@ class _Import:
     alias: str | None = None
 
 
-def _definition(statement: ast.stmt, lines: list[str]) -> _Definition:
-    """A statement's own line comes after its decorators, which are thus left behind."""
-    if isinstance(statement, ast.FunctionDef):
-        statement.decorator_list = []
+def _definition(statement: ast.stmt, lines: list[str], is_kernel: bool) -> _Definition:
+    """A kernel leaves behind its outermost decorator, which only registers it."""
+    decorators = getattr(statement, "decorator_list", [])
+    del decorators[:is_kernel]
+    first = (decorators[0] if decorators else statement).lineno
     parts = list(ast.walk(statement))
     names = [part for part in parts if isinstance(part, ast.Name)]
     local = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
     local |= {part.arg for part in parts if isinstance(part, ast.arg)}
     return _Definition(
-        "\n".join(lines[statement.lineno - 1 : statement.end_lineno]),
+        "\n".join(lines[first - 1 : statement.end_lineno]),
         tuple(dict.fromkeys(name.id for name in names if name.id not in local)),
         isinstance(statement, ast.FunctionDef | ast.ClassDef),
     )
 
 
-def _is_self_contained(statement: ast.stmt) -> bool:
-    """Whether it works without its decorators, other than the one that registers an op."""
-    most = 1 if isinstance(statement, ast.FunctionDef) else 0
-    has_import = any(isinstance(x, ast.Import | ast.ImportFrom) for x in ast.walk(statement))
-    return not has_import and len(getattr(statement, "decorator_list", ())) <= most
+def _has_import(statement: ast.stmt) -> bool:
+    return any(isinstance(part, ast.Import | ast.ImportFrom) for part in ast.walk(statement))
 
 
 @cache
@@ -56,6 +55,8 @@ def _top_level(module: str) -> dict[str, _Definition | _Import]:
         raise UnsupportedError(f"the source of {module} cannot be read") from None
     found: dict[str, _Definition | _Import] = {}
     lines = text.split("\n")
+    own = (op.kernel for op in OPS.values() if getattr(op.kernel, "__module__", "") == module)
+    kernels = {getattr(kernel, "__name__", "") for kernel in own}
     for statement in ast.parse(text).body:
         match statement:
             case ast.Import(names):
@@ -67,8 +68,8 @@ def _top_level(module: str) -> dict[str, _Definition | _Import]:
                 | ast.ClassDef(name)
                 | ast.Assign([ast.Name(name)])
                 | ast.AnnAssign(ast.Name(name))
-            ) if _is_self_contained(statement):
-                found[name] = _definition(statement, lines)
+            ) if not _has_import(statement):
+                found[name] = _definition(statement, lines, name in kernels)
     return found
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from graphwright.emitters.numpy.copying import Copies
 from graphwright.emitters.pytorch.tree import Global
 from graphwright.errors import UnsupportedError
@@ -31,9 +33,9 @@ def has_kernel(op: Op) -> bool:
 def _is_plain(item: Any) -> bool:
     if isinstance(item, tuple):
         return all(map(_is_plain, item))
-    return item is None or type(item) in (bool, int, float, str)
+    return item is None or type(item) in (bool, int, float, str) or isinstance(item, np.dtype)
 
 
 def has_plain_attributes(node: Node) -> bool:
-    """Whether every attribute can be written as a Python literal."""
+    """Whether every attribute can be written as a Python literal or a dtype."""
     return all(map(_is_plain, node.attrs.values()))

@@ -176,7 +176,7 @@ def attend(
     scores = query @ key.swapaxes(-1, -2)
     scores *= query.shape[-1] ** -0.5 if scale is None else scale
     if is_causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
     if mask is None:
         return softmax(scores) @ value
     scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask

@@ -20,7 +20,7 @@ from graphwright.emitters.pytorch.tree import Expr, Global, Literal, Unary, bina
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.elementwise import UFUNCS
 from graphwright.ir.ops.slicing import ENDLESS
-from graphwright.ir.types import BOOL, DType, Ints, is_float
+from graphwright.ir.types import BOOL, DType, Ints, is_float, tensor_of
 
 Spelled = Expr | list[Expr]
 
@@ -153,9 +153,6 @@ class Layout(NumpyContext):
         picks = {axis: index or self.tensor(indices)}
         return indexed(self.tensor(x), picks, x.rank if x.has_rank else None)
 
-    def emit_SequenceEmpty(self, **_: Any) -> Expr:
-        return self.let([])
-
     def emit_Optional(self, x: Value | None, **_: Any) -> Expr:
         return self.optional(x) or Literal(None)
 
@@ -180,7 +177,9 @@ class Layers(NumpyContext):
 
     def emit_Linear(self, x: Value, weight: Value, bias: Value | None) -> Expr:
         layer = None
-        if weight.data is not None and (bias is None or bias.type.shape == weight.shape[:1]):
+        if weight.data is not None and (
+            bias is None or tensor_of(bias.type).shape == weight.shape[:1]
+        ):
             constructor = nn.Linear(*weight.shape[::-1], bias=unless(True, bias is not None))
             layer = self.layer(constructor, {"weight": weight, "bias": bias})
         return self._layer_or(layers.linear, layer)

@@ -95,6 +95,17 @@ def test_all_kernels_and_layers_fit_in_one_file():
     assert {"conv", "Conv", "sliding_windows", "top_k"} <= set(copies.names)
 
 
+def test_a_seeded_stream_goes_on_from_run_to_run(tmp_path):
+    inputs = {"x": np.zeros(4000, np.float32)}
+    node = helper.make_node("RandomNormalLike", ["x"], ["y"], mean=3.0, seed=1.0, dtype=11)
+    graph = load(make_model([node], inputs))
+    run, again = (prepare(graph, NUMPY_SOURCE, tmp_path / name) for name in "ab")
+    (first,), (second,) = run(inputs), run(inputs)
+    assert first.dtype == np.float64 and abs(first.mean() - 3) < 0.1
+    assert not np.array_equal(first, second)
+    assert np.array_equal(first, again(inputs)[0])
+
+
 def test_strings_are_refused(tmp_path):
     words = {"x": np.array(["a"], object)}
     model = make_model([helper.make_node("StringConcat", ["x", "x"], ["y"])], words)

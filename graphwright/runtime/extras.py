@@ -5,7 +5,7 @@ from typing import Any
 
 from graphwright.errors import GraphwrightError
 
-_EXTRAS = {"onnxruntime": "verify", "openvino": "openvino", "torch": "torch"}
+_EXTRAS = {"h5py": "keras", "onnxruntime": "verify", "openvino": "openvino", "torch": "torch"}
 
 
 class UnavailableError(GraphwrightError):

@@ -133,11 +133,11 @@ class Importer:
     ) -> list[Value]:
         attrs = {name: attribute.value for name, attribute in attributes.items()}
         needed = max((i + 1 for i, name in enumerate(step.outputs) if name in read), default=0)
-        expansion = partial(expand, DEFINITIONS[step.operator], self._standard_node, attrs, needed)
+        expansion = partial(expand, DEFINITIONS[step.operator], self.standard_node, attrs, needed)
         self.custom.append(Use(step, inputs, expansion))
         return expansion(inputs)
 
-    def _standard_node(
+    def standard_node(
         self, node: NodeProto, opset: int, inputs: Sequence[Value | None]
     ) -> list[Any]:
         """The outputs of a node that a plug-in asks for."""

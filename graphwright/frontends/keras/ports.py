@@ -1,0 +1,105 @@
+"""A model's inputs and outputs, as the file declares them and as the user has chosen them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphwright.errors import InputError, UnsupportedError
+from graphwright.frontends.keras.registry import Masked
+from graphwright.frontends.keras.specs import Layer, policy_of
+from graphwright.frontends.keras.wiring import Ref, Wiring
+from graphwright.ir import Dim, Graph, TensorType, dims, op
+from graphwright.ir.types import FLOAT32, DType
+
+Shapes = Mapping[str, tuple[Sequence[int | str], DType | None]]
+
+_AXES = {2: ["length"], 3: ["length", "features"], 4: ["height", "width", "channels"]}
+
+
+def declare_inputs(graph: Graph, model: Layer, wiring: Wiring, shapes: Shapes) -> list[Masked]:
+    """Add the inputs to the graph being built, and give them in the dtypes that Keras expects."""
+    names = [name for name, _ in wiring.inputs]
+    if unknown := shapes.keys() - names:
+        listed = ", ".join(map(repr, names))
+        raise InputError(f"the model has no input {min(unknown)!r}. Its inputs are {listed}")
+    batch = next((sizes[0] for sizes, _ in shapes.values() if sizes), "batch")
+    inputs = []
+    for name, ref in wiring.inputs:
+        declared, dtype = _declared(model, ref)
+        sizes, given_dtype = shapes.get(name, (None, None))
+        if sizes is None:
+            if declared is None:
+                raise InputError(
+                    f"the file has no shape for its input. Give it as in --shape {name}=batch,64"
+                )
+            sizes = _named(declared, batch, f"{name}_" if len(names) > 1 else "")
+        elif declared is not None and not _fits(sizes, declared):
+            raise InputError(
+                f"the input {name!r} has the shape {tuple(declared)}. "
+                "Only the sizes that are None can be chosen"
+            )
+        shape: list[Dim] = [dims.symbol(n) if isinstance(n, str) else n for n in sizes]
+        x = graph.add_input(name, TensorType(given_dtype or dtype, tuple(shape)))
+        inputs.append(Masked(x if x.dtype == dtype else op.Cast(x, to=dtype)))
+    return inputs
+
+
+def _declared(model: Layer, ref: Ref) -> tuple[list[Any] | None, DType]:
+    """A Sequential model may leave its input to its first layer, or to when it was built."""
+    layer, shape = model, None
+    if model.kind != "Sequential":
+        layer = next(child for child in model.children if child.name == ref.layer)
+    while layer.is_model:
+        built = layer.spec.get("build_config") or {}
+        shape = shape or layer.config.get("build_input_shape") or built.get("input_shape")
+        layer = layer.children[0]
+    config = layer.config
+    shape = config.get("batch_shape") or config.get("batch_input_shape") or shape
+    if layer.kind != "InputLayer":
+        return shape, FLOAT32
+    if config.get("sparse") or config.get("ragged") or policy_of(config) == "string":
+        raise UnsupportedError(f"the input {layer.name!r} is sparse, ragged or text")
+    return shape, np.dtype(policy_of(config))
+
+
+def _fits(sizes: Sequence[int | str], declared: list[Any]) -> bool:
+    return len(sizes) == len(declared) and all(d in (None, n) for n, d in zip(sizes, declared))
+
+
+def _named(declared: list[Any], batch: int | str, prefix: str) -> list[int | str]:
+    """Two inputs are not taken to agree in any size but the batch."""
+    prefix = "".join(c if c.isalnum() else "_" for c in prefix).lstrip("0123456789")
+    axes = _AXES.get(len(declared)) or [f"size_{axis}" for axis in range(1, len(declared))]
+    if len(declared) == 4 and declared[1] is not None and declared[3] is None:
+        axes = ["channels", "height", "width"]
+    names = [batch, *(prefix + axis for axis in axes)]
+    return [name if size is None else int(size) for size, name in zip(declared, names)]
+
+
+def choose_outputs(wiring: Wiring, names: Sequence[str]) -> list[tuple[str, Ref]]:
+    """The outputs with these names, or else the results of the layers that have them."""
+    names_in_use = unique([name for name, _ in wiring.outputs])
+    outputs = dict(zip(names_in_use, (ref for _, ref in wiring.outputs)))
+    chosen = []
+    for name in dict.fromkeys(names or outputs):
+        calls = [Ref(*key, None) for key in wiring.steps if key[0] == name]
+        if name not in outputs and len(calls) != 1:
+            problem = "is called more than once" if calls else "is no layer of the outermost model"
+            raise InputError(f"{name!r} {problem}. The outputs are {', '.join(map(repr, outputs))}")
+        chosen.append((name, outputs.get(name) or calls[0]))
+    return chosen
+
+
+def unique(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    """``names``, numbered where they repeat."""
+    used = list(taken)
+    for name in names:
+        candidate, number = name, 0
+        while candidate in used or (number and candidate in names):
+            number += 1
+            candidate = f"{name}_{number}"
+        used.append(candidate)
+    return used[len(taken) :]

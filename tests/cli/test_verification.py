@@ -12,7 +12,6 @@ import graphwright as gw
 from graphwright.api.comparison import compare
 from graphwright.api.targets import TARGETS
 from graphwright.emitters import pytorch
-from graphwright.ir.registry import OPS
 
 QUANTISED = """
 net (float[8, 4] x) => (float[8, 4] y) <float[4] w = {1, -2, 3, -4}> {
@@ -23,10 +22,6 @@ net (float[8, 4] x) => (float[8, 4] y) <float[4] w = {1, -2, 3, -4}> {
     y = Sigmoid (restored)
 }
 """
-
-
-def needs(op):
-    return pytest.mark.skipif(op not in OPS, reason=f"the IR has no {op}")
 
 
 @pytest.fixture
@@ -82,7 +77,6 @@ def test_the_written_file_is_what_runs(cli, net, monkeypatch, code):
     assert not Path("out").exists()
 
 
-@needs("QuantizeLinear")
 def test_a_quantiser_that_rounds_the_other_way_is_no_fault(save, distort):
     save("""
         net (float[2] x) => (float[2] y) <float[2] w = {1, 2}> {
@@ -98,7 +92,6 @@ def test_a_quantiser_that_rounds_the_other_way_is_no_fault(save, distort):
     assert verdict.difference == pytest.approx(1 / 255)
 
 
-@needs("QuantizeLinear")
 def test_a_small_fault_in_a_quantised_model_is_caught(save, distort):
     save(QUANTISED)
     assert gw.convert("net.onnx", "out.onnx").status == "verified"
@@ -118,7 +111,7 @@ def test_an_ill_conditioned_model_gets_a_measured_tolerance(save, distort):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        pytest.param("y = RandomUniformLike (x)", "random", marks=needs("RandomUniformLike")),
+        ("y = RandomUniformLike (x)", "random"),
         ("a = Exp (x) b = Neg (a) y = Sqrt (b)", "NaN"),
         ("a = Mul (x, big) s = Cast <to = 7> (a) y = Reshape (x, s)", "rejects the drawn inputs"),
     ],

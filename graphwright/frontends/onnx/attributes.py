@@ -83,7 +83,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     defaults = {name: a.default_value for name, a in declared.items() if a.default_value.type}
     return Schema(
         definition,
-        {name: int(attribute.type) for name, attribute in declared.items()},
+        {name: attribute.type.value for name, attribute in declared.items()},  # type: ignore[attr-defined]
         {name: decode(default, Storage()) for name, default in defaults.items()},
         frozenset(name for name, attribute in declared.items() if attribute.required),
     )

@@ -9,7 +9,7 @@ from textwrap import indent
 from typing import Any
 
 from graphwright.api.sources import SourceLike, open_source
-from graphwright.emitters import c, numpy, pytorch
+from graphwright.emitters import c, numpy, pytorch, torchsharp
 from graphwright.emitters.c import folder as c_folder
 from graphwright.emitters.onnx import lowering, schemas
 from graphwright.errors import InputError, UnsupportedError
@@ -62,6 +62,11 @@ def _judge_c(graph: Graph) -> str:
     return "takes it"
 
 
+def _judge_torchsharp(graph: Graph) -> str:
+    torchsharp.translate(graph)
+    return "takes it"
+
+
 def _judge_native(graph: Graph) -> str:
     verdict = "takes it, wholly in C"
     if hosted := c.generate(graph).hosted:
@@ -83,6 +88,8 @@ def _takers(to: str | None, opset: int | None) -> dict[str, _Taker]:
     }
     if to == "onnx-python":  # It takes just what onnx takes, so it has no column of its own.
         takers[to] = takers["onnx"]
+    if to == "torchsharp":  # It goes by torch calls and not by ops, so it has no column either.
+        takers[to] = _Taker(pytorch.spells, _judge_torchsharp)
     if opset is not None:
         lowering.check_opset(opset)
         if to not in (None, "onnx", "onnx-python"):
@@ -92,6 +99,8 @@ def _takers(to: str | None, opset: int | None) -> dict[str, _Taker]:
 
 def of_targets(to: str | None = None, opset: int | None = None) -> Report:
     """A table of every operator that is read, and of how each target takes it."""
+    if to == "torchsharp":
+        raise InputError("what torchsharp takes depends on the torch calls in a model: give SOURCE")
     takers, readable = _takers(to, opset), readable_operators()
     rows = [["operator", *takers]]
     for operator in sorted(readable, key=lambda name: ("::" in name, name)):

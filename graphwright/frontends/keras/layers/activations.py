@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.frontends.keras.layers.releases import SOFTMAX_ZEROES_MASKED
 from graphwright.frontends.keras.layers.support import as_list, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
@@ -114,7 +115,7 @@ def softmax(call: Call) -> Value:
     else:
         powers = op.Exp(x - op.ReduceMax(x, axes))
         y = powers / op.ReduceSum(powers, axes)
-    return y if mask is None or call.version == 2 else op.Where(mask, y, 0)
+    return y if mask is None or call.release < SOFTMAX_ZEROES_MASKED else op.Where(mask, y, 0)
 
 
 def masked_score(x: Value) -> float:

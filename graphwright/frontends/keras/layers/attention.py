@@ -13,8 +13,11 @@ import numpy as np
 from ml_dtypes import finfo
 
 from graphwright.frontends.keras.layers.activations import masked_score
-from graphwright.frontends.keras.layers.dense import refuse_quantized
-from graphwright.frontends.keras.layers.support import argument, as_list, layer, refuse_training
+from graphwright.frontends.keras.layers.releases import (
+    ATTENTION_ZEROES_MASKED,
+    SOFTMAX_ZEROES_MASKED,
+)
+from graphwright.frontends.keras.layers.support import argument, as_list, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.builder import as_value
@@ -53,11 +56,11 @@ def _causal(call: Call, query: Value, key: Value) -> Value | None:
     return window_mask(query.shape[-2], key.shape[-2], 0, None, 0) if wanted else None
 
 
-def _distribution(call: Call, scores: Value, mask: Value | None) -> Value:
+def _distribution(scores: Value, mask: Value | None, zeroes: bool) -> Value:
     if mask is None:
         return op.Softmax(scores)
     weights = op.Softmax(op.Where(mask, scores, masked_score(scores)))
-    return weights if call.version == 2 else op.Where(mask, weights, 0)
+    return op.Where(mask, weights, 0) if zeroes else weights
 
 
 def _head_mask(call: Call, query: Value, key: Value, value: Value) -> Value | None:
@@ -83,17 +86,15 @@ def multi_head_attention(call: Call) -> list[Masked]:
         call.refuse("attention over other axes than that of a sequence")
     if len(call.args) > (4 if call.version == 2 else 3):
         call.refuse("passing masks and options by position")
-    refuse_quantized(call)
-    if dropout:
-        refuse_training(call)
     q, k, v = (
         split_heads(_project(call, name, x), call.config["num_heads"])
         for name, x in zip(_PROJECTIONS, (query, key, value))
     )
     mask, scores = _head_mask(call, query, key, value), []
+    zeroes = call.release >= SOFTMAX_ZEROES_MASKED
     if call.kwargs.get("return_attention_scores"):
         products = q @ swap_last_axes(k) / math.sqrt(call.config["key_dim"])
-        scores = [_distribution(call, products, _allowed(mask, _causal(call, q, k)))]
+        scores = [_distribution(products, _allowed(mask, _causal(call, q, k)), zeroes)]
         y = scores[0] @ v
     elif mask is None:
         y = op.ScaledDotProductAttention(
@@ -101,7 +102,7 @@ def multi_head_attention(call: Call) -> list[Masked]:
         )
     else:
         mask = _allowed(mask, _causal(call, q, k))
-        if call.version == 2 or not dropout:
+        if not (zeroes and dropout):
             # So large a term swallows the scores, which leaves a blind query equal weights.
             mask = op.Where(mask, np.zeros((), q.dtype), max(-1e30, float(finfo(q.dtype).min) / 2))
         y = op.ScaledDotProductAttention(q, k, v, mask)
@@ -129,12 +130,12 @@ def attention(call: Call) -> list[Masked]:
     """The inputs are the query, the value, and the key if it is not the value."""
     if len(call.args) > 1:
         call.refuse("passing masks and options by position")
-    if call.config.get("dropout"):
-        refuse_training(call)
     query, value, key = call.inputs[0], call.inputs[1], call.inputs[-1]
     query_mask, value_mask = (call.kwargs.get("mask") or call.masks)[:2]
     mask = _allowed(_spread(value_mask, -2), _causal(call, query, key))
-    weights = _distribution(call, _scores(call, query, key), mask)
+    weights = _distribution(
+        _scores(call, query, key), mask, call.release >= ATTENTION_ZEROES_MASKED
+    )
     y = weights @ value
     if query_mask is not None:
         y = op.Where(_allowed(_spread(query_mask, -1)), y, 0)

@@ -5,39 +5,31 @@ from __future__ import annotations
 import numpy as np
 
 from graphwright.frontends.keras.layers.activations import activate
-from graphwright.frontends.keras.layers.support import any_along, in_ranks, layer, refuse_training
+from graphwright.frontends.keras.layers.support import any_along, in_ranks, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import INT64, is_float, is_integer
+from graphwright.ir.types import INT64, is_integer
 
 
 def optional_bias(call: Call, index: int, name: str = "bias") -> Value | None:
     return call.weight(index, name) if call.config.get("use_bias", True) else None
 
 
-def refuse_quantized(call: Call) -> None:
-    if not all(is_float(array.dtype) for array in call.arrays):
-        call.refuse("a quantized layer")
-
-
 @layer("Dense", reads="units activation use_bias", keeps_mask=True)
 def dense(call: Call) -> Value:
-    refuse_quantized(call)
     x, weight = cast(call.input, call.dtype), call.weight(0, "weight", np.transpose)
     return activate(call, op.Linear(x, weight, optional_bias(call, 1)))
 
 
 @layer("EinsumDense", reads="equation output_shape bias_axes activation")
 def einsum_dense(call: Call) -> Value:
-    refuse_quantized(call)
     y = op.Einsum(call.input, call.weight(0, "weight"), equation=call.config["equation"])
     return activate(call, y + call.weight(1, "bias") if call.config.get("bias_axes") else y)
 
 
 @layer("Embedding", reads="input_dim output_dim mask_zero input_length")
 def embedding(call: Call) -> Masked:
-    refuse_quantized(call)
     ids = call.input
     y = op.Gather(call.weight(0, "weight"), ids if is_integer(ids.dtype) else cast(ids, INT64))
     return Masked(y, ~op.Equal(ids, 0) if call.config.get("mask_zero") else None)
@@ -52,8 +44,6 @@ def masking(call: Call) -> Masked:
 
 @layer("Dropout", reads="rate noise_shape", keeps_mask=True)
 def dropout(call: Call) -> Value:
-    if call.config["rate"]:
-        refuse_training(call)
     return op.Dropout(call.input, ratio=float(call.config["rate"]))
 
 
@@ -64,7 +54,6 @@ def dropout(call: Call) -> Value:
     keeps_mask=True,
 )
 def noise(call: Call) -> Value:
-    refuse_training(call)
     return call.input
 
 

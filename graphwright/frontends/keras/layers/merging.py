@@ -5,6 +5,7 @@ from __future__ import annotations
 import string
 from functools import partial, reduce
 
+from graphwright.frontends.keras.layers.releases import MERGES_SKIP_MASKED
 from graphwright.frontends.keras.layers.support import (
     any_along,
     as_list,
@@ -33,15 +34,15 @@ def _same_dtype(call: Call) -> list[Value]:
 
 
 def _merged_mask(call: Call) -> Value | None:
-    """Keras 2 keeps the steps that all masks keep, and Keras 3 those that any input has."""
+    """Older releases keep the steps that all masks keep, and newer ones those that any does."""
     masks = [mask for mask in call.masks if mask is not None]
-    if call.version == 2:
+    if call.release < MERGES_SKIP_MASKED:
         return reduce(op.And, masks) if masks else None
     return reduce(op.Or, masks) if len(masks) == len(call.inputs) else None
 
 
 def _skipping_masked(kind: str, first: Masked, second: Masked) -> Masked:
-    """Keras 3 leaves a masked step out of a product, a maximum or a minimum."""
+    """Leave a masked step out of a product, a maximum or a minimum."""
     a, b = first.value, second.value
     if kind == "Mul":
         a, b = (
@@ -63,7 +64,7 @@ def merge(call: Call) -> Masked:
         x if x.rank == rank else op.Unsqueeze(x, list(range(1, 1 + rank - x.rank)))
         for x in _same_dtype(call)
     ]
-    if call.version == 3 and kind in ("Mul", "Max", "Min"):
+    if call.release >= MERGES_SKIP_MASKED and kind in ("Mul", "Max", "Min"):
         masks = (mask and broadcast_mask(mask, rank) for mask in call.masks)
         y = reduce(partial(_skipping_masked, kind), map(Masked, inputs, masks)).value
     else:
@@ -84,7 +85,9 @@ def concatenate(call: Call) -> Masked:
         for x, mask in zip(call.inputs, call.masks)
     ]
     kept = cast(op.Concat(*whole, axis=axis), BOOL)
-    return Masked(y, ~any_along(~kept, [-1]) if call.version == 2 else any_along(kept, [-1]))
+    return Masked(
+        y, ~any_along(~kept, [-1]) if call.release < MERGES_SKIP_MASKED else any_along(kept, [-1])
+    )
 
 
 @layer("Dot", reads="axes normalize")

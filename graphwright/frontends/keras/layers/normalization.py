@@ -11,7 +11,6 @@ from graphwright.frontends.keras.layers.support import (
     as_list,
     layer,
     move_axis,
-    refuse_training,
     transposed,
     unit_length,
 )
@@ -52,8 +51,6 @@ def _scale_and_bias(call: Call) -> list[Value | None]:
     keeps_mask=True,
 )
 def batch_norm(call: Call) -> Value:
-    if call.config.get("trainable", True):
-        refuse_training(call)
     axis, (scale, bias) = _channel_axis(call), _scale_and_bias(call)
     first = (scale is not None) + (bias is not None)
     mean = call.weight(first, "running_mean", role=Role.BUFFER)

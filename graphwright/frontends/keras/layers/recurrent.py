@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.frontends.keras.layers.activations import HARD_SIGMOID_SLOPES
+from graphwright.frontends.keras.layers.releases import RECURRENT_DROPS_MASK
 from graphwright.frontends.keras.layers.support import (
     any_along,
     as_list,
@@ -19,7 +20,6 @@ from graphwright.frontends.keras.layers.support import (
     flipped,
     layer,
     move_axis,
-    refuse_training,
 )
 from graphwright.frontends.keras.registry import Call, Masked, Spec
 from graphwright.ir import Value, bind, op
@@ -55,8 +55,8 @@ def _cell(call: Call) -> tuple[str, dict[str, Any]]:
         if kind not in _KINDS:
             call.refuse(f"the cell {call.config['cell']['class_name']}")
         check_settings(call, config, _CELL_SETTINGS)
-    if config.get("dropout") or config.get("recurrent_dropout"):
-        refuse_training(call)
+        if call.kwargs.get("training") and (config["dropout"] or config["recurrent_dropout"]):
+            call.refuse("dropout with training=True")
     return _KINDS[kind], config
 
 
@@ -102,6 +102,10 @@ def _weights(call: Call, kind: str, cell: dict[str, Any]) -> list[Value | None]:
 def _initial_states(call: Call) -> list[Value]:
     given = call.kwargs.get("initial_state")
     return call.inputs[1:] if given is None else as_list(given)
+
+
+def _passed_on(call: Call) -> Value | None:
+    return call.mask if call.release < RECURRENT_DROPS_MASK else None
 
 
 @dataclass
@@ -174,7 +178,7 @@ def recurrent(call: Call) -> list[Masked]:
     else:
         y, *states = _masked_sweep(call, x, op.Unsqueeze(by_time(cast(mask, BOOL)), [2]), initial)
     if call.config.get("return_sequences"):
-        output = Masked(move_axis(y, 0, 1), mask)
+        output = Masked(move_axis(y, 0, 1), _passed_on(call))
     else:
         output = Masked(states[0] if mask is None else op.Gather(y, -1, axis=0))
     return [output, *map(Masked, states if call.config.get("return_state") else [])]
@@ -224,7 +228,7 @@ def bidirectional(call: Call) -> list[Masked]:
 
 @layer("TimeDistributed", reads="layer")
 def time_distributed(call: Call) -> list[Masked]:
-    """Time joins the batch. Only Keras 2 passes the mask on."""
+    """Time joins the batch. Only Keras 2 asks the wrapped layer for the output's mask."""
     batch, steps = call.input.shape[:2]
 
     def fold(x: Value) -> Value:
@@ -235,7 +239,7 @@ def time_distributed(call: Call) -> list[Masked]:
 
     def output_mask(y: Masked) -> Value | None:
         if call.version == 3:
-            return None
+            return _passed_on(call)
         if y.mask is not None:
             return unfold(y.mask)
         mask = call.mask
@@ -244,7 +248,8 @@ def time_distributed(call: Call) -> list[Masked]:
     spec, training = call.config["layer"], call.kwargs.get("training")
     if spec["class_name"] == "Dense":
         (y,) = call.sublayer(spec, "layer", [Masked(call.input)])
-        return [Masked(y.value, call.mask if call.version == 2 else None)]
-    inputs = [Masked(fold(x), mask and fold(mask)) for x, mask in zip(call.inputs, call.masks)]
+        return [Masked(y.value, _passed_on(call))]
+    masks = [call.mask, *call.masks[1:]]
+    inputs = [Masked(fold(x), mask and fold(mask)) for x, mask in zip(call.inputs, masks)]
     results = call.sublayer(spec, "layer", inputs, training=training)
     return [Masked(unfold(y.value), output_mask(y)) for y in results]

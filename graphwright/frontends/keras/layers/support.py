@@ -56,11 +56,6 @@ def argument(call: Call, position: int, name: str) -> Any:
     return call.args[position] if position < len(call.args) else call.kwargs.get(name)
 
 
-def refuse_training(call: Call) -> None:
-    if call.kwargs.get("training"):
-        call.refuse("a call with training=True")
-
-
 def transposed(x: Value, perm: Sequence[int]) -> Value:
     return x if list(perm) == sorted(perm) else op.Transpose(x, perm=list(perm))
 

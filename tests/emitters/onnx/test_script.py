@@ -78,3 +78,14 @@ def test_convert_verifies_at_the_opset_and_leaves_only_the_script(tmp_path):
     assert gw.convert(model, tmp_path, to="onnx-python", opset=13).status == "verified"
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["model.py", "model.safetensors"]
     assert runpy.run_path(str(tmp_path / "model.py"))["build"]().opset_import[0].version == 13
+
+
+def test_a_model_past_the_limit_gets_external_data(tmp_path, monkeypatch):
+    monkeypatch.setattr("graphwright.emitters.onnx_python.script.MAX_FILE_BYTES", 1000)
+    inputs, weight = {"x": np.ones(512, np.float32)}, np.arange(512, dtype=np.float32)
+    model = make_model(
+        [helper.make_node("Mul", ["x", "w"], ["y"])], inputs, constants={"w": weight}
+    )
+    for _ in range(2):
+        assert_matches(run_onnxruntime(built(model, tmp_path), inputs), [weight])
+    assert (tmp_path / "model.onnx.data").stat().st_size == weight.nbytes

@@ -11,24 +11,27 @@ from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import INT64, is_integer
 
+_LORA = "lora_rank lora_alpha"
+"""A .keras file holds the weight with its adapters merged in, and an .h5 file is refused."""
+
 
 def optional_bias(call: Call, index: int, name: str = "bias") -> Value | None:
     return call.weight(index, name) if call.config.get("use_bias", True) else None
 
 
-@layer("Dense", reads="units activation use_bias", keeps_mask=True)
+@layer("Dense", reads=f"units activation use_bias {_LORA}", keeps_mask=True)
 def dense(call: Call) -> Value:
     x, weight = cast(call.input, call.dtype), call.weight(0, "weight", np.transpose)
     return activate(call, op.Linear(x, weight, optional_bias(call, 1)))
 
 
-@layer("EinsumDense", reads="equation output_shape bias_axes activation")
+@layer("EinsumDense", reads=f"equation output_shape bias_axes activation {_LORA}")
 def einsum_dense(call: Call) -> Value:
     y = op.Einsum(call.input, call.weight(0, "weight"), equation=call.config["equation"])
     return activate(call, y + call.weight(1, "bias") if call.config.get("bias_axes") else y)
 
 
-@layer("Embedding", reads="input_dim output_dim mask_zero input_length")
+@layer("Embedding", reads=f"input_dim output_dim mask_zero input_length {_LORA}")
 def embedding(call: Call) -> Masked:
     ids = call.input
     y = op.Gather(call.weight(0, "weight"), ids if is_integer(ids.dtype) else cast(ids, INT64))

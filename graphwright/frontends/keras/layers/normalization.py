@@ -118,9 +118,10 @@ def normalization(call: Call) -> Masked:
     kept = [] if call.config.get("axis", -1) is None else _axes(call)
     shape: Any = [x.shape[axis] if axis in kept else 1 for axis in range(x.rank)]
     shape = shape[min(kept, default=x.rank) :]
+    sizes: Any = [x.shape[axis] for axis in sorted(kept)]
     given = [call.config.get(key) for key in ("mean", "variance")]
     mean, variance = (
-        np.broadcast_to(array, [x.shape[axis] for axis in sorted(kept)]).reshape(shape)  # type: ignore[arg-type]
+        np.broadcast_to(array, sizes).reshape(shape)
         for array in (call.arrays[:2] if given[0] is None else map(_numbers, given))
     )
     centre = call.parameter("mean", mean, Role.BUFFER)

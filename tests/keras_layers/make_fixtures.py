@@ -1,0 +1,289 @@
+"""Write keras-RELEASE.zip: tiny models saved by real Keras, and what Keras computes.
+
+Run ``python make_fixtures.py tf_keras`` and ``KERAS_BACKEND=jax python make_fixtures.py keras``.
+Names of models may follow, to write only those.
+Each model is there as NAME.keras and NAME.h5, with NAME.npz for its inputs and outputs.
+"""
+
+import importlib
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+keras = importlib.import_module(sys.argv[1])
+L = keras.layers
+VERSION = 2 if sys.argv[1] == "tf_keras" else 3
+FIRST = {"data_format": "channels_first"}
+random = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return random.normal(size=(3, *shape)).astype(np.float32)
+
+
+def tokens():
+    """Padded at the end, at the start, in the middle, not at all, and throughout."""
+    rows = [[3, 1, 4, 0, 0], [0, 0, 5, 2, 6], [2, 0, 7, 0, 1], [1, 2, 3, 4, 5], [0] * 5]
+    return np.array(rows, np.int32)
+
+
+def convolution():
+    line, image, volume = L.Input((None, 4)), L.Input((8, 7, 4)), L.Input((4, 5, 3, 2))
+    outputs = [
+        L.Conv1D(2, 3, padding="causal", dilation_rate=2)(line),
+        L.Conv1D(2, 4, strides=2, padding="same", activation="relu")(line),
+        L.SeparableConv1D(3, 3, depth_multiplier=2, padding="same")(line),
+        L.DepthwiseConv1D(3, strides=2, depth_multiplier=2)(line),
+        L.Conv1DTranspose(2, 2, strides=3)(line),
+        L.Conv1DTranspose(2, 2, strides=3, padding="same")(line),
+        L.Conv2D(3, 3, strides=2, padding="same", use_bias=False)(image),
+        L.Conv2D(4, (2, 3), groups=2, dilation_rate=2, padding="same")(image),
+        L.DepthwiseConv2D(3, strides=2, padding="same", depth_multiplier=2)(image),
+        L.SeparableConv2D(3, 3, dilation_rate=2, activation="tanh")(image),
+        L.Conv2DTranspose(2, 3, strides=2, padding="same")(image),
+        L.Conv2DTranspose(2, (4, 2), strides=2, padding="same")(image),
+        L.Conv2DTranspose(2, 3, strides=2, padding="same", output_padding=1)(image),
+        L.Conv2DTranspose(2, 3, strides=2, output_padding=1)(image),
+        L.Conv3D(2, 2, strides=(1, 2, 1), padding="same")(volume),
+        L.Conv3DTranspose(2, 2, strides=2)(volume),
+    ]
+    if VERSION == 3:
+        outputs += [
+            L.Conv2D(2, 3, strides=2, padding="same", **FIRST)(image),
+            L.Conv2DTranspose(2, 3, dilation_rate=2, padding="same", **FIRST)(image),
+        ]
+    return [line, image, volume], outputs, [floats(9, 4), floats(8, 7, 4), floats(4, 5, 3, 2)]
+
+
+def shaping():
+    line, image = L.Input((7, 3)), L.Input((6, 5, 4))
+    on_line = [
+        L.MaxPooling1D(3, 2, padding="same"),
+        L.AveragePooling1D(2),
+        L.GlobalMaxPooling1D(),
+        L.ZeroPadding1D((1, 2)),
+        L.Cropping1D((2, 0)),
+        L.UpSampling1D(3),
+    ]
+    on_image = [
+        L.MaxPooling2D(3, 2, padding="same"),
+        L.AveragePooling2D((3, 2), 2, padding="same"),
+        L.GlobalAveragePooling2D(keepdims=True),
+        L.GlobalMaxPooling2D(**FIRST),
+        L.ZeroPadding2D(((0, 1), (2, 3))),
+        L.Cropping2D(((1, 0), (1, 2)), **FIRST),
+        L.UpSampling2D((2, 3)),
+        L.UpSampling2D(2, interpolation="bilinear"),
+        L.UpSampling2D(2, interpolation="bicubic"),
+        L.Resizing(4, 8),
+        L.Flatten(),
+        L.Flatten(**FIRST),
+        L.Reshape((-1, 8)),
+        L.Permute((3, 1, 2)),
+        L.SpatialDropout2D(0.5),
+    ]
+    outputs = [layer(line) for layer in on_line] + [layer(image) for layer in on_image]
+    outputs.append(L.RepeatVector(2)(L.Dense(3)(L.Flatten()(image))))
+    return [line, image], outputs, [floats(7, 3), floats(6, 5, 4)]
+
+
+def normalization():
+    x = L.Input((3, 2, 4))
+    adapted = L.Normalization()
+    adapted.adapt(floats(3, 2, 4) * 3 + 1)
+    layers = [
+        L.BatchNormalization(),
+        L.BatchNormalization(axis=1, scale=False),
+        L.BatchNormalization(axis=2, center=False),
+        L.LayerNormalization(),
+        L.LayerNormalization(axis=[1, 3], center=False),
+        L.LayerNormalization(axis=[2, 3]),
+        L.GroupNormalization(2),
+        L.GroupNormalization(-1, scale=False),
+        L.UnitNormalization(),
+        adapted,
+        L.Normalization(mean=[1.0, 2, 3, 4], variance=[4.0, 3, 2, 1], invert=True),
+        L.Rescaling(1 / 255, -1),
+        L.Rescaling([1.0, 2, 3, 4]),
+    ]
+    if VERSION == 3:
+        layers.append(L.RMSNormalization())
+    return [x], [layer(x) for layer in layers], [floats(3, 2, 4)]
+
+
+def pointwise():
+    a, b, row = L.Input((3, 4)), L.Input((3, 4)), L.Input((4,))
+    names = "elu exponential gelu hard_sigmoid mish selu sigmoid softmax softplus softsign swish"
+    if VERSION == 3:
+        names += " relu6 leaky_relu hard_silu log_softmax celu hard_tanh log_sigmoid"
+    layers = [L.Activation(name) for name in names.split()] + [
+        L.ReLU(6.0),
+        L.ReLU(2.0, 0.1, 0.5),
+        L.LeakyReLU(0.1),
+        L.ELU(0.5),
+        L.PReLU(shared_axes=[1]),
+        L.Softmax(axis=1),
+        L.Softmax(axis=[1, 2]),
+        L.GaussianNoise(1.0),
+        L.EinsumDense("abc,cde->abde", (3, 2, 2), bias_axes="d", activation="relu"),
+    ]
+    merges = [L.Add, L.Subtract, L.Multiply, L.Average, L.Maximum, L.Minimum, L.Concatenate]
+    outputs = [layer(a) for layer in layers] + [merge()([a, b]) for merge in merges]
+    outputs += [
+        L.Multiply()([a, row]),
+        L.Dot(1)([a, b]),
+        L.Dot(-1, normalize=True)([a, row]),
+        L.Dot(1)([row, row]),
+    ]
+    return [a, b, row], outputs, [floats(3, 4) * 3, floats(3, 4), floats(4)]
+
+
+def arithmetic():
+    a, b = L.Input((3, 4)), L.Input((3, 4))
+    outputs = [a + b, 2.0 - a, a * 0.5 / (abs(b) + 1), -a, a**2, a[:, 0], a[:, 1:, ::-2]]
+    outputs.append(a[:, :, None, :2])
+    if VERSION == 3:
+        ops = keras.ops
+        mean, total, join = ops.mean, ops.sum, ops.concatenate
+        outputs += [ops.relu(a), ops.clip(a, -1, 1), a[..., None, 1]]
+    else:
+        ops = importlib.import_module("tensorflow")
+        mean, total, join = ops.reduce_mean, ops.reduce_sum, ops.concat
+        outputs += [ops.nn.relu(a), ops.clip_by_value(a, -1, 1)]
+    outputs += [
+        mean(a, axis=1),
+        total(a, axis=(1, 2), keepdims=True),
+        join([a, b], axis=1),
+        ops.stack([a, b], axis=-1),
+        ops.reshape(a, (-1, 2, 6)),
+        ops.matmul(a, ops.transpose(b, (0, 2, 1))),
+        ops.squeeze(ops.expand_dims(a, 1), 1),
+        ops.where(a > b, ops.exp(a), ops.square(b)),
+        ops.cast(a < 0.5, "float32"),
+        ops.maximum(a, 0.25),
+    ]
+    return [a, b], outputs, [floats(3, 4), floats(3, 4)]
+
+
+def recurrent():
+    x, state = L.Input((None, 2)), L.Input((3,))
+    whole = {"return_sequences": True, "return_state": True}
+    outputs = [
+        *L.LSTM(3, **whole)(x, initial_state=[state, L.Dense(3)(state)]),
+        L.LSTM(2, activation="relu", recurrent_activation="hard_sigmoid", use_bias=False)(x),
+        *L.GRU(3, go_backwards=True, **whole)(x, initial_state=state),
+        L.GRU(2, reset_after=False)(x),
+        L.SimpleRNN(2, return_sequences=True)(x),
+        *L.Bidirectional(L.LSTM(2, **whole))(x),
+        L.Bidirectional(L.GRU(2), merge_mode="ave")(x),
+        L.Bidirectional(L.GRU(2, go_backwards=VERSION == 2, return_sequences=True))(x),
+        L.TimeDistributed(L.Dense(2, activation="softmax"))(x),
+    ]
+    return [x, state], outputs, [floats(4, 2), floats(3)]
+
+
+def masking():
+    ids, steps = L.Input((None,), dtype="int32"), L.Input((None, 2))
+    x = L.Embedding(8, 3, mask_zero=True)(ids)
+    whole = {"return_sequences": True, "return_state": True}
+    hidden = L.Dense(3)(L.Masking()(steps))
+    outputs = [
+        *L.LSTM(2, **whole)(x),
+        *L.GRU(2, go_backwards=True, **whole)(x),
+        L.SimpleRNN(2)(hidden),
+        L.GRU(2)(L.Concatenate()([x, L.LSTM(2, return_sequences=True)(hidden)])),
+        L.Bidirectional(L.GRU(2))(L.Add()([x, hidden])),
+        *L.Bidirectional(L.SimpleRNN(2, **whole), merge_mode="sum")(x),
+        L.GRU(2)(L.Conv1D(2, 1)(x)),
+        L.GRU(2)(L.TimeDistributed(L.Dense(2))(x)),
+        L.Multiply()([x, hidden]),
+        L.Maximum()([x, hidden]),
+    ]
+    data = random.normal(size=(5, 5, 2)).astype(np.float32) * (tokens()[::-1, :, None] > 0)
+    return [ids, steps], outputs, [tokens(), data]
+
+
+def attention():
+    ids, memory = L.Input((None,), dtype="int32"), L.Input((3, 4))
+    x = L.Embedding(8, 4, mask_zero=True)(ids)
+    outputs = [
+        L.MultiHeadAttention(2, 3)(x, x),
+        L.MultiHeadAttention(2, 3, dropout=0.1)(x, x, use_causal_mask=True),
+        L.MultiHeadAttention(2, 2, use_bias=False)(memory, memory, use_causal_mask=True),
+        *L.MultiHeadAttention(2, 3, 2, output_shape=(5,))(memory, x, return_attention_scores=True),
+        L.Attention(use_scale=True)([memory, x]),
+        L.Attention(score_mode="concat")([x, memory]),
+        L.Attention()([x, x], use_causal_mask=True),
+        L.AdditiveAttention()([memory, x, x]),
+        L.GlobalAveragePooling1D()(x),
+    ]
+    return [ids, memory], outputs, [tokens()[:4], random.normal(size=(4, 3, 4)).astype("f")]
+
+
+def encoder():
+    """Masked attention whose input is also added back, as in a text classifier."""
+    ids = L.Input((None,), dtype="int32")
+    x = L.Embedding(8, 4, mask_zero=True)(ids)
+    for dropout in (0.0, 0.1):
+        y = L.MultiHeadAttention(2, 2, dropout=dropout)(x, x)
+        x = L.LayerNormalization()(L.Add()([x, y]))
+    return [ids], [x, L.GlobalAveragePooling1D()(x)], [tokens()[:4]]
+
+
+def tagger():
+    ids = L.Input((None,), dtype="int32")
+    x = L.Dropout(0.2)(L.Embedding(8, 4, mask_zero=True)(ids))
+    x = L.Bidirectional(L.LSTM(3, return_sequences=True))(x)
+    return [ids], [L.TimeDistributed(L.Dense(4, activation="softmax"))(x)], [tokens()]
+
+
+def transformer():
+    source = L.Input((None, 8))
+    x = L.Dropout(0.1)(L.MultiHeadAttention(2, 4)(source, source))
+    x = L.LayerNormalization(epsilon=1e-6)(L.Add()([source, x]))
+    y = L.Dense(8)(L.Dense(16, activation="gelu")(x))
+    return [source], [L.LayerNormalization()(L.Add()([x, y]))], [floats(5, 8)]
+
+
+def redraw(model):
+    """Fresh weights are mostly zeros and ones, which would hide a mistake."""
+    for weight in model.weights:
+        if not any(word in weight.name for word in ("count", "seed")):
+            drawn = random.normal(scale=0.6, size=tuple(weight.shape)).astype(np.float32)
+            weight.assign(np.abs(drawn) + 0.5 if "variance" in weight.name else drawn)
+    for layer in model.layers:
+        if isinstance(layer, L.Normalization):
+            layer.finalize_state()
+
+
+def write(make, folder):
+    inputs, outputs, data = make()
+    model = keras.Model(inputs, outputs)
+    redraw(model)
+    results = model.predict_on_batch(data)
+    results = results if isinstance(results, list | tuple) else [results]
+    arrays = {f"input_{i}": x for i, x in enumerate(data)}
+    arrays |= {f"output_{i}": np.asarray(y) for i, y in enumerate(results)}
+    np.savez(folder / f"{make.__name__}.npz", **arrays)
+    for suffix in ("keras", "h5"):
+        model.save(folder / f"{make.__name__}.{suffix}")
+
+
+def main():
+    makers = [convolution, shaping, normalization, pointwise, arithmetic]
+    makers += [recurrent, masking, attention, encoder, tagger, transformer]
+    target = Path(__file__).with_name(f"keras-{keras.__version__.rpartition('.')[0]}.zip")
+    with tempfile.TemporaryDirectory() as folder:
+        for make in makers:
+            if make.__name__ in sys.argv[2:] or not sys.argv[2:]:
+                write(make, Path(folder))
+        with zipfile.ZipFile(target, "w", zipfile.ZIP_LZMA) as archive:
+            for path in sorted(Path(folder).iterdir()):
+                archive.write(path, path.name)
+
+
+if __name__ == "__main__":
+    main()

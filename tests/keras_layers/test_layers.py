@@ -1,0 +1,82 @@
+"""Each family of layers, in files that real Keras wrote, against what Keras computed."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from graphwright.errors import UnsupportedError
+from graphwright.frontends import keras
+from graphwright.ir import check
+from tests.support.models import assert_matches
+from tests.support.routes import prepare
+
+HERE = Path(__file__).parent
+
+
+def saved_models():
+    for path in sorted(HERE.glob("keras-*.zip")):
+        with zipfile.ZipFile(path) as archive:
+            yield from ((path.stem, name) for name in archive.namelist() if ".npz" not in name)
+
+
+FILES = list(saved_models())
+
+
+def extract(release, name, folder):
+    with zipfile.ZipFile(HERE / f"{release}.zip") as archive:
+        return Path(archive.extract(name, folder))
+
+
+def assert_as_in_keras(release, name, route, folder):
+    graph = keras.load(extract(release, name, folder))
+    check(graph)
+    with np.load(extract(release, f"{Path(name).stem}.npz", folder)) as data:
+        inputs = {x.name: data[f"input_{i}"] for i, x in enumerate(graph.inputs)}
+        expected = [data[key] for key in data if key.startswith("output_")]
+    assert_matches(prepare(graph, route, folder)(inputs), expected, 1e-5)
+
+
+@pytest.mark.parametrize(("release", "name"), FILES)
+def test_layers_compute_what_keras_did(release, name, tmp_path):
+    assert_as_in_keras(release, name, "numpy", tmp_path)
+
+
+@pytest.mark.parametrize("route", ["pytorch", "onnx"])
+@pytest.mark.parametrize(
+    "name", [name for release, name in FILES if release == "keras-3.16" and ".keras" in name]
+)
+def test_converted_layers_compute_what_keras_did(name, route, tmp_path):
+    assert_as_in_keras("keras-3.16", name, route, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["tagger.keras", "transformer.keras"])
+def test_sequence_models_run_natively(name, tmp_path):
+    assert_as_in_keras("keras-3.16", name, "native", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "setting", "value", "cause"),
+    [
+        ("recurrent", "LSTM", "stateful", True, "stateful"),
+        ("recurrent", "GRU", "time_major", True, "time_major"),
+        ("recurrent", "GRU", "activation", "gelu", "activation 'gelu'"),
+        ("transformer", "Dense", "activation", "mine", "activation 'mine'"),
+        ("transformer", "MultiHeadAttention", "sliding_window", 2, "sliding_window"),
+        ("transformer", "MultiHeadAttention", "attention_axes", [1, 2], "other axes"),
+        ("shaping", "UpSampling2D", "interpolation", "lanczos3", "lanczos3"),
+        ("shaping", "Resizing", "crop_to_aspect_ratio", True, "crop_to_aspect_ratio"),
+    ],
+)
+def test_a_setting_that_is_not_honoured_is_refused(model, kind, setting, value, cause, tmp_path):
+    path = extract("keras-2.22", f"{model}.h5", tmp_path)
+    with h5py.File(path, "r+") as file:
+        spec = json.loads(file.attrs["model_config"])
+        layer = next(layer for layer in spec["config"]["layers"] if layer["class_name"] == kind)
+        layer["config"][setting] = value
+        file.attrs["model_config"] = json.dumps(spec)
+    with pytest.raises(UnsupportedError, match=f"{kind} .*{cause}"):
+        keras.load(path)

@@ -14,7 +14,7 @@ from graphwright.frontends.keras import load
 from graphwright.frontends.keras.files import read
 from graphwright.frontends.keras.plugins import is_built_in
 from graphwright.frontends.keras.ports import choose_outputs
-from graphwright.frontends.keras.specs import policy_of
+from graphwright.frontends.keras.specs import Layer, policy_of
 from graphwright.frontends.keras.wiring import find, wire
 from graphwright.runtime.extras import UnavailableError
 
@@ -36,6 +36,8 @@ class KerasSource(Source):
             self._obstacle = "Keras would have to run the code of its custom layers"
         elif not set(options.outputs) <= set(whole):
             self._obstacle = "it is cut at an inner layer"
+        elif _shares_across_models(layers):
+            self._obstacle = "Keras does not reliably reload a layer that two models share"
         if any(policy_of(layer.config).startswith("mixed_") for layer in layers):
             self._obstacle = "Keras would compute it in mixed precision"
             self.notes = [f"{path.name} asks for mixed precision, and is computed in float32"]
@@ -56,6 +58,12 @@ class KerasSource(Source):
             return [outputs[index] for index in self._kept] or outputs
 
         return Runner(f"Keras {self._version}", run)
+
+
+def _shares_across_models(layers: list[Layer]) -> bool:
+    """Keras numbers such a layer's calls per model when it saves, but overall when it loads."""
+    children = [child for layer in set(layers) for child in set(layer.children)]
+    return len(children) > len(set(children))
 
 
 def _import_keras(version: int) -> Any:

@@ -19,7 +19,7 @@ from graphwright.ir.builder import current
 from graphwright.ir.types import FLOAT32, DType, is_float
 
 _DIFFER_IN_TRAINING = ("Dropout", "Gaussian", "Random", "BatchNormalization")
-_ATTENTION_STRIPS_MASKS = (3, 7)
+_ATTENTION_STRIPS_MASKS = (3, 8)
 
 
 class Importer:

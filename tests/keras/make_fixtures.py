@@ -115,6 +115,9 @@ def redraw(model, rng):
             weight.assign(rng.uniform(0.7, 1.4, shape).astype("float32"))
         elif shape:
             weight.assign(rng.normal(0, 0.2, shape).astype("float32"))
+    for layer in model.layers:
+        if isinstance(layer, L.Normalization):
+            layer.finalize_state()  # It computes with a copy of its weights.
 
 
 def draw(tensor, rng):

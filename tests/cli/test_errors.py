@@ -33,7 +33,7 @@ def test_files_that_are_not_models(cli, net):
     ],
 )
 def test_a_failure_while_writing(cli, net, monkeypatch, error, message):
-    def fail(graph, path, opset):
+    def fail(graph, path, **options):
         path.write_text("half")
         raise error
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -26,8 +27,11 @@ def test_agreement_passes_right_results_and_fails_wrong_ones(folder, monkeypatch
 
 
 def test_speed_prints_a_ratio(folder, capsys):
-    assert speed.main([folder, "--rounds", "1"]) == 0
-    assert "over 1 of 1 models" in capsys.readouterr().out
+    options = ["--rounds", "1", "--threads", "1", "--parts", "speed", "--against", "onnxruntime"]
+    assert speed.main([folder, *options]) == 0
+    printed = capsys.readouterr().out
+    assert "÷ ONNX Runtime" in printed
+    assert re.search(r"\| geometric mean [| ]+\d+\.\d\d", printed)
 
 
 @pytest.mark.parametrize("actual", [[np.nan, np.inf], [1.0, 2.0], [1.0]])

@@ -134,6 +134,16 @@ class Value(Operators):
         user = next(iter(self.uses)) if len(self.uses) == 1 else None
         return user if isinstance(user, Node) else None
 
+    def made_by(self, kind: str) -> Node | None:
+        """The node that makes this value, if it is of this kind."""
+        return self.producer if self.producer is not None and self.producer.kind == kind else None
+
+    def twin(self, producer: Node | None = None) -> Value:
+        """An equal value that nothing uses yet. Its arrays are shared."""
+        twin = Value(self.type, self.name, producer)
+        twin.data, twin.role, twin.contents = self.data, self.role, self.contents
+        return twin
+
     def replace_with(self, other: Value) -> None:
         """Make every user of this value use ``other``."""
         if other is self:
@@ -324,13 +334,13 @@ class Graph:
 
     def copy(self) -> Graph:
         """A graph that passes can change freely. The arrays of constants are shared."""
-        return self._copy({value: _twin(value) for value in self.constants}, None)
+        return self._copy({value: value.twin() for value in self.constants}, None)
 
     def _copy(self, twins: dict[Value, Value], parent: Graph | None) -> Graph:
         graph = Graph(self.name, parent)
         graph.doc, graph.failure = self.doc, self.failure
         graph.metadata, graph.output_dims = dict(self.metadata), dict(self.output_dims)
-        graph.inputs = [_twin(value) for value in self.inputs]
+        graph.inputs = [value.twin() for value in self.inputs]
         twins.update(zip(self.inputs, graph.inputs))
         for node in self.nodes:
             attrs = {
@@ -338,7 +348,7 @@ class Graph:
                 for key, attr in node.attrs.items()
             }
             twin = Node(graph, node.op, [twins.get(v, v) for v in node.inputs], attrs, node.origin)
-            twin.outputs = [_twin(value, twin) for value in node.outputs]
+            twin.outputs = [value.twin(twin) for value in node.outputs]
             twin.guards, twin.stale = node.guards, node.stale
             twins.update(zip(node.outputs, twin.outputs))
             graph.nodes.append(twin)
@@ -354,9 +364,3 @@ class Graph:
         from graphwright.ir.text import dump
 
         return dump(self)
-
-
-def _twin(value: Value, producer: Node | None = None) -> Value:
-    twin = Value(value.type, value.name, producer)
-    twin.data, twin.role, twin.contents = value.data, value.role, value.contents
-    return twin

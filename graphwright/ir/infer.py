@@ -91,13 +91,8 @@ def trace_decomposition(op: Op, inputs: Sequence[Value | None], attrs: dict[str,
 
 
 def _traced_types(node: Node) -> list[Type]:
-    def stand_in(value: Value) -> Value:
-        twin = Value(value.type, value.name)
-        twin.data, twin.role, twin.contents = value.data, value.role, value.contents
-        return twin
-
     since = dims.watermark()
-    inputs = [None if value is None else stand_in(value) for value in node.inputs]
+    inputs = [None if value is None else value.twin() for value in node.inputs]
     graph = trace_decomposition(node.op, inputs, node.attrs)
     for guard in (guard for inner in graph.nodes for guard in inner.guards):
         names = dims.symbols(guard.left) | dims.symbols(guard.right)

@@ -81,4 +81,4 @@ def localize_sizes(graph: Graph, homes: Paths) -> None:
 
 
 def _is_sizes(value: Value) -> bool:
-    return value.producer is not None and value.producer.kind == "Dims" and value.dims is not None
+    return value.made_by("Dims") is not None and value.dims is not None

@@ -23,10 +23,6 @@ def _canonical(node: Node) -> Any:
     return None if rule is None else rule(node, *node.inputs)
 
 
-def _made_by(value: Value, kind: str) -> Node | None:
-    return value.producer if value.producer is not None and value.producer.kind == kind else None
-
-
 def _unless_reshaped(node: Node, x: Value, *_: Value) -> Value | None:
     return x if node.output.shape == x.shape else None
 
@@ -38,7 +34,7 @@ def _reshape(node: Node, x: Value, shape: Value) -> Value | None:
         return None
     if not node.attrs["allowzero"]:
         return op.Reshape(x, [x.shape[i] if n == 0 else n for i, n in enumerate(wanted)])
-    if (inner := _made_by(x, "Reshape")) and x.only_consumer is node:
+    if (inner := x.made_by("Reshape")) and x.only_consumer is node:
         return op.Reshape(inner.inputs[0], shape)
     return None
 
@@ -47,7 +43,7 @@ def _transpose(node: Node, x: Value) -> Value | None:
     perm = node.attrs["perm"]
     if perm == tuple(range(x.rank)):
         return x
-    if (inner := _made_by(x, "Transpose")) and inner.attrs["perm"]:
+    if (inner := x.made_by("Transpose")) and inner.attrs["perm"]:
         return op.Transpose(inner.inputs[0], perm=[inner.attrs["perm"][axis] for axis in perm])
     return None
 
@@ -64,7 +60,7 @@ def _pad(_: Node, x: Value, pads: Value, __: Value | None, axes: Value | None) -
 
 def _squeeze(_: Node, x: Value, axes: Value | None) -> Value | None:
     if axes is not None:
-        inner = _made_by(x, "Unsqueeze")
+        inner = x.made_by("Unsqueeze")
         if inner and axes.ints is not None and axes.ints == inner.inputs[1].ints:
             return inner.inputs[0]
         return x if axes.ints == [] else None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
 from graphwright.ir.ops.layout import REARRANGING
-from graphwright.ir.passes.raising.inspection import made_by
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.rewrite import rewrite
@@ -27,7 +26,7 @@ def keep_channels_first(graph: Graph) -> bool:
 
 def _is_wrapped(layer: Node) -> bool:
     turned_after = any(user.kind == "Transpose" for user in layer.output.consumers)
-    return turned_after or made_by(layer.inputs[0], "Transpose") is not None
+    return turned_after or layer.inputs[0].made_by("Transpose") is not None
 
 
 def _store_rearranged(node: Node) -> Value | None:

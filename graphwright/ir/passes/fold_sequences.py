@@ -67,10 +67,6 @@ def known_item(sequence: Value, position: Value) -> Value | None:
     return items[index_of(position.scalar, len(items))]
 
 
-def _made_by(value: Value, kind: str) -> Node | None:
-    return value.producer if value.producer is not None and value.producer.kind == kind else None
-
-
 def _split(node: Node, x: Value, split: Value | None) -> Value | None:
     """One Split, if there is a fixed number of parts and no read at a computed position."""
     if any(n.kind == "SequenceAt" and n.inputs[1].scalar is None for n in node.output.consumers):
@@ -108,7 +104,7 @@ def _part_count(splitting: Node) -> Value:
 
 
 def _at(_: Node, sequence: Value, position: Value) -> Value | None:
-    splitting = _made_by(sequence, "SplitToSequence")
+    splitting = sequence.made_by("SplitToSequence")
     if splitting is None:
         return known_item(sequence, position)
     (x, split), axis = splitting.inputs, splitting.attrs["axis"]
@@ -126,14 +122,14 @@ def _at(_: Node, sequence: Value, position: Value) -> Value | None:
 
 
 def _length(_: Node, sequence: Value) -> Any:
-    if splitting := _made_by(sequence, "SplitToSequence"):
+    if splitting := sequence.made_by("SplitToSequence"):
         return _part_count(splitting)
     items = known_items(sequence)
     return None if items is None else len(items)
 
 
 def _concat(node: Node, sequence: Value) -> Value | None:
-    splitting = _made_by(sequence, "SplitToSequence")
+    splitting = sequence.made_by("SplitToSequence")
     if splitting is not None and splitting.inputs[1] is None and not splitting.attrs["keepdims"]:
         return _rejoined(splitting.inputs[0], splitting.attrs["axis"], **node.attrs)
     items, axis = known_items(sequence), node.attrs["axis"]
@@ -192,13 +188,13 @@ def _loop(node: Node, trips: Value | None, going: Value | None, *initial: Value)
 
 
 def _has_element(_: Node, x: Value) -> Any:
-    if wrapping := _made_by(x, "Optional"):
+    if wrapping := x.made_by("Optional"):
         return np.bool_(wrapping.inputs[0] is not None)
     return None if isinstance(x.type, OptionalType) else np.True_
 
 
 def _element(_: Node, x: Value) -> Value | None:
-    if wrapping := _made_by(x, "Optional"):
+    if wrapping := x.made_by("Optional"):
         return wrapping.inputs[0]
     return None if isinstance(x.type, OptionalType) else x
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Graph, Node, Value
-from graphwright.ir.passes.raising.inspection import made_by
 from graphwright.ir.rewrite import rewrite
 
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
@@ -43,7 +42,7 @@ def _merge(node: Node) -> Value | None:
 def _concat(node: Node) -> Value | None:
     parts = []
     for part in node.inputs:
-        inner = made_by(part, "Concat")
+        inner = part.made_by("Concat")
         is_nested = inner and inner.attrs == node.attrs and part.only_consumer is node
         parts += inner.inputs if inner and is_nested else [part]
     return (

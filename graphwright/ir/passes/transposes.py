@@ -17,7 +17,6 @@ from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.rules import first_order, with_rank
-from graphwright.ir.passes.raising.inspection import made_by
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import Ints, Shape
 
@@ -52,7 +51,7 @@ def _sink(node: Node) -> Any:
 
 
 def _perm(x: Value) -> Ints | None:
-    turn = made_by(x, "Transpose")
+    turn = x.made_by("Transpose")
     return turn.attrs["perm"] if turn is not None and turn.inputs[0].has_rank else None
 
 

@@ -85,7 +85,7 @@ def _counted_sizes(value: Value) -> list[Dim]:
     """The size of the count 0, 1, 2, ... that ``value`` holds, if it holds one."""
     while value.producer is not None and value.producer.kind in _KEEP_FIRST_OPERAND:
         value = value.producer.inputs[0]
-    if value.producer is not None and value.producer.kind == "Range":
+    if value.made_by("Range"):
         return [value.shape[0]]
     known = value.known
     if known is not None and known.size > 1 and known.ravel().tolist() == list(range(known.size)):

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Node, Value
-from graphwright.ir.passes.raising.inspection import is_close, made_by, number, unscaled
+from graphwright.ir.passes.raising.inspection import is_close, number, unscaled
 from graphwright.ir.pattern import P, Rule
 
 Polynomial = dict[int, float]
@@ -50,7 +50,7 @@ def _computes(node: Node | None, x: Value, wanted: Polynomial) -> bool:
 
 
 def _plus_one(value: Value) -> Value | None:
-    if add := made_by(value, "Add"):
+    if add := value.made_by("Add"):
         for a, b in (add.inputs, add.inputs[::-1]):
             if number(b) == 1:
                 return a
@@ -59,16 +59,16 @@ def _plus_one(value: Value) -> Value | None:
 
 def _gated(x: Value, gate: Value, scale: float) -> Value | None:
     if (curve := _plus_one(gate)) is not None and is_close(scale, 0.5, x):
-        if _computes(made_by(curve, "Erf"), x, {1: math.sqrt(0.5)}):
+        if _computes(curve.made_by("Erf"), x, {1: math.sqrt(0.5)}):
             return op.Gelu(x)
-        if _computes(made_by(curve, "Tanh"), x, _GELU_TANH):
+        if _computes(curve.made_by("Tanh"), x, _GELU_TANH):
             return op.Gelu(x, approximate="tanh")
-    if scale == 1 and _computes(made_by(gate, "Sigmoid"), x, {1: 1.0}):
+    if scale == 1 and _computes(gate.made_by("Sigmoid"), x, {1: 1.0}):
         return op.Swish(x)
-    hard = made_by(gate, "HardSigmoid")
+    hard = gate.made_by("HardSigmoid")
     if scale == 1 and hard and hard.inputs[0] is x and hard.attrs["beta"] == 0.5:
         return op.HardSwish(x) if is_close(hard.attrs["alpha"], 1 / 6, x) else None
-    clip = made_by(gate, "Clip")
+    clip = gate.made_by("Clip")
     if clip and [number(bound) for bound in clip.inputs[1:]] == [0, 6]:
         fits = is_close(scale, 1 / 6, x) and _computes(clip, x, {0: 3.0, 1: 1.0})
         return op.HardSwish(x) if fits else None
@@ -88,7 +88,7 @@ def _readings(factor: Value) -> list[tuple[Value, float]]:
 
 def _activation(node: Node) -> Value | None:
     product, outer = unscaled(node.output)
-    if (mul := made_by(product, "Mul")) is None:
+    if (mul := product.made_by("Mul")) is None:
         return None
     for a, b in (mul.inputs, mul.inputs[::-1]):
         gate, gate_scale = unscaled(b)

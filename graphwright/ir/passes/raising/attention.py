@@ -12,7 +12,7 @@ from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Node, Role, Value
 from graphwright.ir.ops.matmul import swap_last_axes
-from graphwright.ir.passes.raising.inspection import is_close, made_by, number, private, unscaled
+from graphwright.ir.passes.raising.inspection import is_close, number, private, unscaled
 from graphwright.ir.pattern import P, Rule
 from graphwright.ir.types import BOOL
 
@@ -28,7 +28,7 @@ def _batched_transpose(x: Value, turn: Node, node: Node) -> Value | None:
 def _product(scores: Value) -> tuple[Node, float] | None:
     """The MatMul that ``scores`` is a multiple of, if nothing else needs either."""
     bare, scale = unscaled(scores)
-    product = made_by(bare, "MatMul")
+    product = bare.made_by("MatMul")
     if product is None or not private(product) or scores.only_consumer is None:
         return None
     return product, scale
@@ -52,13 +52,13 @@ def _unmasked(scores: Value) -> tuple[Value, Value | None]:
 
 def _plain_mask(mask: Value) -> Value | None:
     """A mask as the bools that it was made from, or None if it hides nothing."""
-    choice = made_by(mask, "Where")
+    choice = mask.made_by("Where")
     if choice and number(choice.inputs[1]) == 0 and choice.inputs[0].shape == mask.shape:
         if _plain_mask(choice.inputs[0]) is None:
             return None
         if number(choice.inputs[2]) == -math.inf:
             return choice.inputs[0]
-    source = spread.inputs[0] if (spread := made_by(mask, "Expand")) else mask
+    source = spread.inputs[0] if (spread := mask.made_by("Expand")) else mask
     if source.known is None or source.role is Role.PARAMETER:
         return mask
     return None if (source.known == (mask.dtype == BOOL)).all() else mask
@@ -90,7 +90,7 @@ def _attention(softmax: Node, value: Value, uses: int = 1) -> Value | None:
 
 
 def _guarded_attention(guard: Node, weights: Value, value: Value) -> Value | None:
-    softmax = made_by(weights, "Softmax")
+    softmax = weights.made_by("Softmax")
     return _attention(softmax, value, uses=2) if softmax and private(guard) else None
 
 

@@ -10,11 +10,6 @@ from graphwright.ir.types import HALVES, Shape, is_float
 _RELAYOUTS = ("Reshape", "Unsqueeze", "Squeeze")
 
 
-def made_by(value: Value, kind: str) -> Node | None:
-    """The node that makes ``value``, if it is of this kind."""
-    return value.producer if value.producer is not None and value.producer.kind == kind else None
-
-
 def private(*nodes: Node) -> bool:
     """Whether each node's result has a single user, so that replacing that user frees it."""
     return all(node.output.only_consumer is not None for node in nodes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Node, Role, Value, constant
-from graphwright.ir.passes.raising.inspection import made_by, private, stored_along
+from graphwright.ir.passes.raising.inspection import private, stored_along
 from graphwright.ir.pattern import P, Rule
 from graphwright.ir.types import is_float
 
@@ -31,7 +31,7 @@ def product_rules() -> list[Rule]:
         matrix = product.inputs[1]
         if product.attrs.get("transB"):
             return matrix if matrix.data is not None else None
-        if turn := made_by(matrix, "Transpose"):
+        if turn := matrix.made_by("Transpose"):
             stored = turn.inputs[0]
             return stored if stored.data is not None and turn.attrs["perm"] == (1, 0) else None
         if matrix.data is None or matrix.role is None:

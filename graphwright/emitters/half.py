@@ -6,6 +6,7 @@ import numpy as np
 
 from graphwright.ir import Graph, Role, Value
 from graphwright.ir.infer import SMALL
+from graphwright.ir.mapped import pieces
 from graphwright.ir.types import FLOAT16, FLOAT32, Array
 
 _RANGE = np.finfo(FLOAT16)
@@ -22,12 +23,19 @@ def stored(value: Value, half: bool) -> Array:
     is_trained = value.role is Role.PARAMETER
     if not half or data.dtype != FLOAT32 or data.size <= (1 if is_trained else SMALL):
         return data
-    largest = np.abs(data).max(initial=0, where=np.isfinite(data))
-    if largest > _RANGE.max or 0 < largest < _RANGE.smallest_normal:
-        return data
-    narrow = data.astype(FLOAT16)
-    is_whole = not is_trained and np.array_equal(data, np.round(data))
-    return data if is_whole and not np.array_equal(data, narrow) else narrow
+    axes = np.argsort(data.strides)[::-1]  # Go through a transposed weight as it lies in memory.
+    laid, items = data.transpose(axes), np.empty(data.size, FLOAT16)
+    largest, is_whole, is_exact, done = 0.0, not is_trained, True, 0
+    for piece in pieces(laid):
+        largest = max(largest, np.abs(piece).max(initial=0, where=np.isfinite(piece)))
+        if largest > _RANGE.max:
+            return data
+        items[done : done + piece.size] = narrowed = piece.astype(FLOAT16).reshape(-1)
+        is_whole = is_whole and np.array_equal(piece, np.round(piece))
+        is_exact = is_exact and is_whole and np.array_equal(piece.reshape(-1), narrowed)
+        done += piece.size
+    is_harmed = 0 < largest < _RANGE.smallest_normal or (is_whole and not is_exact)
+    return data if is_harmed else items.reshape(laid.shape).transpose(np.argsort(axes))
 
 
 def rounded(graph: Graph) -> Graph:

@@ -1,4 +1,4 @@
-"""Writing safetensors files one array at a time.
+"""Writing safetensors files one piece at a time.
 
 The safetensors library wants every array contiguous before it starts, and a transposed weight is
 not: that would be a second copy of most of a model.
@@ -10,8 +10,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
+from graphwright.ir.mapped import dense_bytes
 from graphwright.ir.types import Array
 
 DTYPE_CODES = {
@@ -42,4 +41,4 @@ def write_safetensors(arrays: Mapping[str, Array], path: Path) -> None:
     with path.open("wb") as file:
         file.write(len(header).to_bytes(8, "little") + header)
         for _, array in ordered:
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            file.writelines(dense_bytes(array))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import mmap
 import os
 from collections.abc import Iterable, Iterator
@@ -11,10 +12,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from graphwright.ir.types import Array
+from graphwright.ir.types import Array, DType
 
 ALIGNMENT = 64
 """Arrays in our own files start at a multiple of this many bytes."""
+
+LARGE_BYTES = 1 << 30
+"""From this many bytes of weights on, a second copy of them is avoided even at a cost in speed."""
+
+PIECE_BYTES = 1 << 23
+_TILE = 128
 
 _MAPPED_TOGETHER = 2 << 20
 """On a page fault the system may map the neighbours of the page too, within a block this large."""
@@ -51,6 +58,49 @@ def bytes_of(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
+def pieces(array: Array) -> Iterator[Array]:
+    """Views of a bounded size that hold the items in order. Pages are dropped once they are passed.
+
+    Each piece of a transposed view lies all over it, so there the pages stay until the end.
+    """
+    for piece in _split(array):
+        yield piece
+        if array.flags.c_contiguous:
+            drop_pages(piece)
+    drop_pages(array)
+
+
+def _split(array: Array) -> Iterator[Array]:
+    row_bytes = math.prod(array.shape[1:]) * array.itemsize
+    if array.nbytes <= PIECE_BYTES:
+        yield array
+    elif row_bytes > PIECE_BYTES:
+        for row in array:
+            yield from _split(row)
+    else:
+        rows = PIECE_BYTES // row_bytes
+        yield from (array[start : start + rows] for start in range(0, len(array), rows))
+
+
+def dense_bytes(array: Array, dtype: DType | None = None) -> Iterator[memoryview]:
+    """What to write for the items of ``array`` in order, little-endian, and as ``dtype``."""
+    dtype = array.dtype if dtype is None else dtype
+    dtype = dtype.newbyteorder("<") if dtype.byteorder == ">" else dtype
+    for piece in pieces(array):
+        if piece.ndim != 2 or piece.strides[0] >= piece.strides[1]:
+            yield bytes_of(piece.astype(dtype, copy=False)).data
+            continue
+        dense = np.empty(piece.shape, dtype)
+        for start in range(0, piece.shape[1], _TILE):  # Tile by tile, a transpose stays in cache.
+            dense[:, start : start + _TILE] = piece[:, start : start + _TILE]
+        yield bytes_of(dense).data
+
+
+def is_large(arrays: Iterable[Array | None]) -> bool:
+    """Whether these weights reach ``LARGE_BYTES``."""
+    return sum(array.nbytes for array in arrays if array is not None) >= LARGE_BYTES
+
+
 def padded(size: int) -> int:
     """``size`` rounded up to the alignment."""
     return size + -size % ALIGNMENT
@@ -59,7 +109,7 @@ def padded(size: int) -> int:
 def aligned_pieces(arrays: Iterable[Array]) -> Iterator[bytes | memoryview]:
     """What to write so that each array takes its ``padded`` size."""
     for array in arrays:
-        yield bytes_of(array).data
+        yield from dense_bytes(array)
         yield bytes(padded(array.nbytes) - array.nbytes)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from graphwright.errors import UnsupportedError
+from graphwright.ir.mapped import dense_bytes
 from graphwright.ir.types import BFLOAT16, Array
 
 MAX_FILE_BYTES = 2**31 - 2**16
@@ -22,8 +21,6 @@ _INLINE_BYTES = 1024
 
 _ALIGNMENT = 4096
 """ONNX asks for offsets on page boundaries, so that external tensors can be mapped."""
-
-_CHUNK_BYTES = 1 << 24
 
 
 def embed(model: onnx.ModelProto, arrays: dict[str, Array]) -> onnx.ModelProto:
@@ -120,20 +117,4 @@ def _save_external(
 
 
 def _write(file: BinaryIO, piece: bytes | Array) -> None:
-    if isinstance(piece, bytes):
-        file.write(piece)
-        return
-    for chunk in _chunks(piece):
-        little_endian = np.ascontiguousarray(chunk, chunk.dtype.newbyteorder("<"))
-        file.write(little_endian.reshape(-1).view(np.uint8).data)
-
-
-def _chunks(array: Array) -> Iterator[Array]:
-    """Consecutive parts of a bounded size, so that a transposed view is never copied whole."""
-    row_bytes = math.prod(array.shape[1:]) * array.itemsize
-    if row_bytes > _CHUNK_BYTES:
-        for row in array:
-            yield from _chunks(row)
-    else:
-        rows = _CHUNK_BYTES // row_bytes
-        yield from (array[start : start + rows] for start in range(0, len(array), rows))
+    file.writelines([piece] if isinstance(piece, bytes) else dense_bytes(piece))

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from graphwright.ir.mapped import dense_bytes
 from graphwright.ir.types import Array
 
 DTYPES = {
@@ -45,7 +46,7 @@ def write_tensors(arrays: Mapping[str, Array], path: Path) -> None:
         for name, array in arrays.items():
             key, header = name.encode(), (DTYPES[array.dtype.name][0], array.ndim, *array.shape)
             file.write(_leb128(len(key)) + key + b"".join(map(_leb128, header)))
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+            file.writelines(dense_bytes(array))
 
 
 def read_tensors(path: Path) -> dict[str, Array]:

@@ -43,11 +43,7 @@ def write(graph: Graph, path: Path) -> None:
     text = text.ljust(padded(_PREAMBLE.size + len(text)) - _PREAMBLE.size)
     with path.open("wb") as file:
         file.write(_PREAMBLE.pack(_MAGIC, VERSION, len(text)) + text)
-        file.writelines(aligned_pieces(map(_little_endian, distinct.values())))
-
-
-def _little_endian(array: Array) -> Array:
-    return array.byteswap() if array.dtype.byteorder == ">" else array
+        file.writelines(aligned_pieces(distinct.values()))
 
 
 def check_version(path: Path) -> None:

@@ -76,7 +76,7 @@ def test_bytes_do_not_depend_on_fresh_symbols():
 
 @pytest.mark.parametrize("external", [False, True])
 def test_weights_are_streamed(tmp_path, monkeypatch, external):
-    monkeypatch.setattr(storage, "_CHUNK_BYTES", 1 << 15)
+    monkeypatch.setattr("graphwright.ir.mapped.PIECE_BYTES", 1 << 15)
     if external:
         monkeypatch.setattr(storage, "MAX_FILE_BYTES", 4096)
     weight, path = np.tile(W, (512, 1)), tmp_path / "net.onnx"

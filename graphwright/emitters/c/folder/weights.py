@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from graphwright.emitters.c.program import Program
 from graphwright.emitters.half import stored as stored_form
-from graphwright.ir.mapped import drop_pages
+from graphwright.ir.mapped import dense_bytes
 from graphwright.ir.types import FLOAT16, Array
 
 MAGIC = "GWCMODEL"
@@ -19,7 +20,6 @@ VERSION = 1
 
 _HEAD_BYTES = 48
 _WORD = np.dtype("<u8")
-_PIECE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -70,16 +70,14 @@ def write(stored: list[Stored], source: str, path: Path) -> str:
 
 def _write_weight(weight: Stored, file: BinaryIO) -> int:
     """Write the items, their padding and their checksum, and return the checksum."""
-    dense = np.ascontiguousarray(weight.array, FLOAT16 if weight.half else None)
-    data = dense.reshape(-1).view(np.uint8)
-    count = total = 0
-    for start in range(0, data.size, _PIECE_BYTES):
-        piece = data[start : start + _PIECE_BYTES].tobytes()
-        words = np.frombuffer(piece + bytes(-len(piece) % _WORD.itemsize), _WORD)
+    padding = bytes(-weight.nbytes % _WORD.itemsize)
+    count, total, rest = 0, 0, b""
+    for piece in chain(dense_bytes(weight.array, FLOAT16 if weight.half else None), [padding]):
+        data = rest + piece
+        words = np.frombuffer(data, _WORD, len(data) // _WORD.itemsize)
         total += int(words @ (2 * np.arange(count, count + words.size, dtype=_WORD) + 1))
-        count += words.size
+        count, rest = count + words.size, data[words.nbytes :]
         file.write(words.data)
     checksum = (total + count) % 2**64
     file.write(checksum.to_bytes(8, "little"))
-    drop_pages(weight.array)
     return checksum

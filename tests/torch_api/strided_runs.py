@@ -8,7 +8,7 @@ from graphwright.ir import Graph, dims
 from graphwright.ir.evaluate import evaluate
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import TensorType
-from graphwright.runtime.torch.core import tracing
+from graphwright.runtime.tensors.core import tracing
 
 MODES = ["eager", "traced", "symbolic"]
 

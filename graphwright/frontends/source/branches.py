@@ -17,10 +17,10 @@ from graphwright.ir import Graph, building, op
 from graphwright.ir.builder import current
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL
-from graphwright.runtime.torch.core import tracing
-from graphwright.runtime.torch.core.errors import TorchError, TorchIndexError, unsupported
-from graphwright.runtime.torch.core.numbers import Symbolic, number
-from graphwright.runtime.torch.core.tensor import Tensor
+from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError, unsupported
+from graphwright.runtime.tensors.core.numbers import Symbolic, number
+from graphwright.runtime.tensors.core.tensor import Tensor
 
 Block = Callable[[], Any]
 

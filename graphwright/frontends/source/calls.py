@@ -15,10 +15,10 @@ from graphwright.frontends.source.state import check_advance
 from graphwright.ir import op
 from graphwright.ir.types import BOOL, FLOAT64, INT64
 from graphwright.runtime import torch
-from graphwright.runtime.torch.core import numbers, tracing
-from graphwright.runtime.torch.core.errors import TorchError, unsupported
-from graphwright.runtime.torch.core.numbers import Symbolic, number, scalar
-from graphwright.runtime.torch.core.tensor import Tensor
+from graphwright.runtime.tensors.core import numbers, tracing
+from graphwright.runtime.tensors.core.errors import TorchError, unsupported
+from graphwright.runtime.tensors.core.numbers import Symbolic, number, scalar
+from graphwright.runtime.tensors.core.tensor import Tensor
 
 _STAND_INS: dict[int, Callable[..., Any]] = {}
 """By the ``id`` of the original. One that returns ``NotImplemented`` leaves the call to that."""

@@ -16,9 +16,9 @@ from graphwright.frontends.source import lists
 from graphwright.frontends.source.state import UNBOUND
 from graphwright.ir import Value, dims, op
 from graphwright.ir.types import BOOL, FLOAT64, INT64, DType, Shape
-from graphwright.runtime.torch.core.dtypes import category
-from graphwright.runtime.torch.core.numbers import Symbolic, number, scalar
-from graphwright.runtime.torch.core.tensor import Size, Tensor
+from graphwright.runtime.tensors.core.dtypes import category
+from graphwright.runtime.tensors.core.numbers import Symbolic, number, scalar
+from graphwright.runtime.tensors.core.tensor import Size, Tensor
 
 UNUSED: Any = object()
 """Stands for a value on a path where nothing reads it."""

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 from graphwright.ir import Value, op
 from graphwright.ir.types import FLOAT32, INT64, DType
-from graphwright.runtime.torch.core.errors import unsupported
-from graphwright.runtime.torch.core.numbers import number, scalar
-from graphwright.runtime.torch.core.tensor import Tensor
-from graphwright.runtime.torch.core.tracing import TracedStorage
+from graphwright.runtime.tensors.core.errors import unsupported
+from graphwright.runtime.tensors.core.numbers import number, scalar
+from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.core.tracing import TracedStorage
 
 
 def refuse(*_: Any) -> NoReturn:

@@ -15,10 +15,10 @@ from graphwright.frontends.source.state import Changes, Place, Snapshot, check_a
 from graphwright.ir import Value
 from graphwright.ir.ops.control import loop
 from graphwright.ir.types import BOOL, INT64
-from graphwright.runtime.torch.core.errors import unsupported
-from graphwright.runtime.torch.core.numbers import Symbolic, number, scalar
-from graphwright.runtime.torch.core.tensor import Tensor
-from graphwright.runtime.torch.core.tracing import TracedStorage
+from graphwright.runtime.tensors.core.errors import unsupported
+from graphwright.runtime.tensors.core.numbers import Symbolic, number, scalar
+from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.core.tracing import TracedStorage
 
 _MOST_TURNS_AFTER_BREAK = 1000
 

@@ -19,11 +19,11 @@ import numpy as np
 
 from graphwright.frontends.source.reporting import HOOKS, note_dropped
 from graphwright.ir import Value, dims
+from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.errors import unsupported
+from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.core.tracing import TracedStorage
 from graphwright.runtime.torch import nn
-from graphwright.runtime.torch.core import tracing
-from graphwright.runtime.torch.core.errors import unsupported
-from graphwright.runtime.torch.core.tensor import Tensor
-from graphwright.runtime.torch.core.tracing import TracedStorage
 
 UNBOUND: Any = object()
 """What a variable or a key holds when it has no value."""

@@ -13,9 +13,9 @@ from graphwright.frontends.source.reporting import reporting
 from graphwright.ir import Graph, Role, Scope, SequenceType, Type, Value
 from graphwright.ir.builder import as_value
 from graphwright.ir.passes.simplify import simplify
-from graphwright.runtime.torch.core.numbers import Symbolic
-from graphwright.runtime.torch.core.tensor import Tensor
-from graphwright.runtime.torch.core.tracing import Trace, tracing
+from graphwright.runtime.tensors.core.numbers import Symbolic
+from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.core.tracing import Trace, tracing
 
 
 def trace_module(module: Any, inputs: Mapping[str, Type]) -> Graph:

@@ -24,7 +24,7 @@ from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.numbers import require
 from graphwright.frontends.torch.registry import find
 from graphwright.ir import Dim
-from graphwright.runtime.torch.core.numbers import number
+from graphwright.runtime.tensors.core.numbers import number
 
 _SMALLEST = 2
 """torch reasons as if no symbolic size were less than this."""

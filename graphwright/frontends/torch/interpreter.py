@@ -15,9 +15,9 @@ from graphwright.frontends.torch.registry import current_node, find, op_name
 from graphwright.frontends.torch.tensors import numpy_dtype
 from graphwright.ir import Origin, Scope, Value
 from graphwright.ir.builder import as_value, current
+from graphwright.runtime.tensors.core.dtypes import DTYPES
+from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.torch import Tensor
-from graphwright.runtime.torch.core.dtypes import DTYPES
-from graphwright.runtime.torch.core.numbers import Symbolic
 
 _PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit"}
 """Keywords that change where a result is kept, but not its items."""

@@ -19,9 +19,9 @@ from graphwright.frontends.torch.tensors import numpy_dtype, shared_array
 from graphwright.ir import Dim, Graph, Role, TensorType, dims
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import INT64
+from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.numbers import number
 from graphwright.runtime.torch import Tensor
-from graphwright.runtime.torch.core import tracing
-from graphwright.runtime.torch.core.numbers import number
 
 _ROLES = {
     InputKind.PARAMETER: Role.PARAMETER,

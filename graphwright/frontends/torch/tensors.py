@@ -8,7 +8,7 @@ import torch
 
 from graphwright.errors import UnsupportedError
 from graphwright.ir.types import BFLOAT16, Array, DType
-from graphwright.runtime.torch.core.dtypes import DTYPES
+from graphwright.runtime.tensors.core.dtypes import DTYPES
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in DTYPES}
 

@@ -1,30 +1,42 @@
-"""PyTorch's API for inference, on graphwright's strided tensor and IR ops. It has no autograd.
+"""PyTorch's API for inference, with no autograd and no need of torch.
 
-The same functions compute eagerly and, inside a trace, record nodes.
+This package is public, and holds only torch's own names. Their code is in ``runtime.tensors``.
 """
-# ruff: noqa: F403
 
-from typing import Any
-
+from graphwright.runtime.tensors.basics.conversions import *
+from graphwright.runtime.tensors.basics.copies import *
+from graphwright.runtime.tensors.basics.devices import *
+from graphwright.runtime.tensors.basics.modes import *
+from graphwright.runtime.tensors.basics.names import *
+from graphwright.runtime.tensors.basics.queries import *
+from graphwright.runtime.tensors.complex_numbers import *
+from graphwright.runtime.tensors.core.errors import lacking as _lacking
+from graphwright.runtime.tensors.core.tensor import Size as Size
+from graphwright.runtime.tensors.core.tensor import Tensor as Tensor
+from graphwright.runtime.tensors.creation.filled import *
+from graphwright.runtime.tensors.creation.given import *
+from graphwright.runtime.tensors.creation.legacy import *
+from graphwright.runtime.tensors.creation.randomness import *
+from graphwright.runtime.tensors.indexing.along import *
+from graphwright.runtime.tensors.indexing.masks import *
+from graphwright.runtime.tensors.indexing.picking import *
+from graphwright.runtime.tensors.linear_algebra import *
+from graphwright.runtime.tensors.pointwise.arithmetic import *
+from graphwright.runtime.tensors.pointwise.broadcasting import *
+from graphwright.runtime.tensors.pointwise.logic import *
+from graphwright.runtime.tensors.pointwise.maths import *
+from graphwright.runtime.tensors.recurrent import *
+from graphwright.runtime.tensors.reductions.ordering import *
+from graphwright.runtime.tensors.reductions.totals import *
+from graphwright.runtime.tensors.shaping import *
+from graphwright.runtime.tensors.spectrogram import *
+from graphwright.runtime.tensors.views.axes import *
+from graphwright.runtime.tensors.views.parts import *
+from graphwright.runtime.tensors.views.reshapes import *
+from graphwright.runtime.tensors.views.windows import *
 from graphwright.runtime.torch import fft as fft
 from graphwright.runtime.torch import linalg as linalg
 from graphwright.runtime.torch import nn as nn
 from graphwright.runtime.torch import special as special
-from graphwright.runtime.torch.basics import *
-from graphwright.runtime.torch.complex_numbers import *
-from graphwright.runtime.torch.core.errors import missing
-from graphwright.runtime.torch.core.tensor import Size as Size
-from graphwright.runtime.torch.core.tensor import Tensor as Tensor
-from graphwright.runtime.torch.creation import *
-from graphwright.runtime.torch.indexing import *
-from graphwright.runtime.torch.linear_algebra import *
-from graphwright.runtime.torch.pointwise import *
-from graphwright.runtime.torch.recurrent import *
-from graphwright.runtime.torch.reductions import *
-from graphwright.runtime.torch.shaping import *
-from graphwright.runtime.torch.spectrogram import *
-from graphwright.runtime.torch.views import *
 
-
-def __getattr__(name: str) -> Any:
-    raise missing("torch", name)
+__getattr__ = _lacking("torch")

@@ -1,36 +1,6 @@
-"""``torch.special``: mostly other names for functions that ``torch`` has too."""
+"""``torch.special``."""
 
-from __future__ import annotations
+from graphwright.runtime.tensors.core.errors import lacking as _lacking
+from graphwright.runtime.tensors.special import *
 
-import math
-from typing import Any
-
-from graphwright.runtime.torch.core.errors import missing
-from graphwright.runtime.torch.pointwise.maths import (
-    erf,
-    erfc,
-    exp2,
-    expm1,
-    log1p,
-    logit,
-    round,
-    sigmoid,
-    sinc,
-    xlogy,
-)
-from graphwright.runtime.torch.reductions.totals import log_softmax, logsumexp, softmax
-
-__all__ = [
-    "erf", "erfc", "exp2", "expit", "expm1", "log1p", "log_softmax", "logit", "logsumexp", "ndtr",
-    "round", "sinc", "softmax", "xlogy",
-]  # fmt: skip
-
-expit = sigmoid
-
-
-def ndtr(input: Any) -> Any:
-    return (1 + erf(input * math.sqrt(0.5))) * 0.5
-
-
-def __getattr__(name: str) -> Any:
-    raise missing("torch.special", name)
+__getattr__ = _lacking("torch.special")

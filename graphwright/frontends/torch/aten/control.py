@@ -11,8 +11,8 @@ from graphwright.frontends.torch.registry import Lowering, lowers
 from graphwright.ir import Value, op
 from graphwright.ir.ops.control import branch, loop
 from graphwright.ir.types import BOOL
+from graphwright.runtime.tensors.core.numbers import number, scalar
 from graphwright.runtime.torch import Tensor
-from graphwright.runtime.torch.core.numbers import number, scalar
 
 
 def _truth(x: Any) -> Value:

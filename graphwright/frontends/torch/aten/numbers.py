@@ -12,8 +12,8 @@ from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.registry import lowers
 from graphwright.ir import op
 from graphwright.ir.types import BOOL, FLOAT64
+from graphwright.runtime.tensors.core.numbers import Symbolic, maximum, minimum, number, scalar
 from graphwright.runtime.torch import Tensor
-from graphwright.runtime.torch.core.numbers import Symbolic, maximum, minimum, number, scalar
 
 _OPERATORS = "add sub mul truediv floordiv mod pow neg abs eq ne lt le gt ge"
 

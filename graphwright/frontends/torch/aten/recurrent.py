@@ -19,8 +19,8 @@ from torch.nn.utils import rnn
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.rerouting import STAND_INS
 from graphwright.frontends.torch.registry import around_export, lowers
-from graphwright.runtime.torch import recurrent
-from graphwright.runtime.torch.nn.utils.rnn import unpack
+from graphwright.runtime.tensors import recurrent
+from graphwright.runtime.tensors.nn.packing import unpack
 
 lowers("graphwright::run_layers")(recurrent.run_layers)
 lowers("graphwright::unpack")(unpack)

@@ -11,9 +11,9 @@ from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.registry import copied, current_node, lowers
 from graphwright.ir import op
 from graphwright.runtime import torch as api
+from graphwright.runtime.tensors.core.layout import Layout
+from graphwright.runtime.tensors.core.tensor import Step
 from graphwright.runtime.torch import Tensor
-from graphwright.runtime.torch.core.layout import Layout
-from graphwright.runtime.torch.core.tensor import Step
 
 _ANY_SIZE = 7
 """Stands for a size that depends on the data, where only the pattern of strides matters."""

@@ -1,20 +1,19 @@
-"""``torch.nn``: modules and layers."""
-# ruff: noqa: F403
+"""``torch.nn``."""
 
-from typing import Any
-
-from graphwright.runtime.torch.core.errors import missing
+from graphwright.runtime.tensors.core.errors import lacking as _lacking
+from graphwright.runtime.tensors.nn.attention import *
+from graphwright.runtime.tensors.nn.containers import *
+from graphwright.runtime.tensors.nn.layers.convolution import *
+from graphwright.runtime.tensors.nn.layers.dense import *
+from graphwright.runtime.tensors.nn.layers.normalization import *
+from graphwright.runtime.tensors.nn.layers.stateless import *
+from graphwright.runtime.tensors.nn.module import *
+from graphwright.runtime.tensors.nn.parameter import *
+from graphwright.runtime.tensors.nn.recurrent import *
+from graphwright.runtime.tensors.nn.transformer import *
 from graphwright.runtime.torch.nn import functional as functional
 from graphwright.runtime.torch.nn import init as init
+from graphwright.runtime.torch.nn import parameter as parameter
 from graphwright.runtime.torch.nn import utils as utils
-from graphwright.runtime.torch.nn.attention import *
-from graphwright.runtime.torch.nn.containers import *
-from graphwright.runtime.torch.nn.layers import *
-from graphwright.runtime.torch.nn.module import *
-from graphwright.runtime.torch.nn.parameter import *
-from graphwright.runtime.torch.nn.recurrent import *
-from graphwright.runtime.torch.nn.transformer import *
 
-
-def __getattr__(name: str) -> Any:
-    raise missing("torch.nn", name)
+__getattr__ = _lacking("torch.nn")

@@ -1,0 +1,1 @@
+"""What torch has besides its mathematics: dtypes, devices, modes, conversions and copies."""

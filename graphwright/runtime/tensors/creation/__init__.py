@@ -1,0 +1,1 @@
+"""New tensors: from data, filled, counted or drawn at random."""

@@ -1,0 +1,1 @@
+"""Reading and writing the items that subscripts, index tensors and masks pick."""

@@ -1,0 +1,1 @@
+"""Modules, layers, and the functions that layers call."""

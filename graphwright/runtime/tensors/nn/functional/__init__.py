@@ -1,0 +1,13 @@
+"""``torch.nn.functional``: the layers as functions."""
+# ruff: noqa: F403
+
+from graphwright.runtime.tensors.nn.functional.activations import *
+from graphwright.runtime.tensors.nn.functional.convolution import *
+from graphwright.runtime.tensors.nn.functional.dense import *
+from graphwright.runtime.tensors.nn.functional.dropping import *
+from graphwright.runtime.tensors.nn.functional.losses import *
+from graphwright.runtime.tensors.nn.functional.normalization import *
+from graphwright.runtime.tensors.nn.functional.padding import *
+from graphwright.runtime.tensors.nn.functional.pooling import *
+from graphwright.runtime.tensors.nn.functional.resizing import *
+from graphwright.runtime.tensors.nn.functional.sampling import *

@@ -1,0 +1,194 @@
+"""Normalisation, and the distances that are made of norms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphwright.ir import Value, guards, op
+from graphwright.ir.ops.rules import cast, widened
+from graphwright.ir.ops.slicing import ENDLESS
+from graphwright.ir.types import FLOAT32, FLOAT64
+from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.errors import TorchError, unsupported
+from graphwright.runtime.tensors.core.lowering import axis_of, lowered, promote
+from graphwright.runtime.tensors.core.numbers import as_dim
+from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.nn.functional.arguments import floating
+
+__all__ = [
+    "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm",
+    "local_response_norm", "normalize", "pairwise_distance", "rms_norm",
+]  # fmt: skip
+
+
+@lowered
+def _moments(x: Value, over_batch: bool) -> tuple[Value, Value]:
+    """The mean and the biased variance of each channel, averaged over the samples."""
+    guards.no_less(x.rank, 2, "the rank of the input")
+    wide, others = widened(floating(x)), [0, *range(2, x.rank)]
+    centred = wide - op.ReduceMean(wide, others if over_batch else others[1:])
+    mean, variance = (op.ReduceMean(v, others, keepdims=False) for v in (wide, centred * centred))
+    return mean, variance
+
+
+def _track(x: Tensor, mean: Tensor, variance: Tensor, momentum: float, over_batch: bool) -> None:
+    """Move the running statistics towards those of ``x``, as training does."""
+    if tracing.active() is not None:
+        raise unsupported("training mode changes the running statistics: call .eval() to trace")
+    shape = x.array.shape
+    count = math.prod(shape[2:]) * (shape[0] if over_batch else 1)
+    if count == 1:
+        raise TorchError("training mode needs more than one value per channel: call .eval()")
+    gains = (momentum, momentum * count / (count - 1))
+    for running, new, gain in zip((mean, variance), _moments(x, over_batch), gains):
+        running.array[...] = running.array * (1 - momentum) + new.array * gain
+
+
+@lowered
+def _by_statistics(
+    x: Value, mean: Any, variance: Any, weight: Any, bias: Any, momentum: float, eps: float
+) -> Value:
+    if mean is None or variance is None:
+        raise TorchError("running_mean and running_var are needed outside training mode")
+    scale = weight or op.ConstantOfShape(list(mean.shape), value=mean.dtype.type(1))
+    shift = bias or op.ConstantOfShape(list(mean.shape), value=mean.dtype.type(0))
+    attrs = {"epsilon": float(eps), "momentum": 1 - momentum}
+    return op.BatchNormalization(floating(x), scale, shift, mean, variance, **attrs)
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    if training and running_mean is not None and running_var is not None:
+        _track(input, running_mean, running_var, momentum, over_batch=True)
+    statistics = _moments(input, True) if training else (running_mean, running_var)
+    return _by_statistics(input, *statistics, weight, bias, momentum, eps)
+
+
+@lowered
+def _by_sample(x: Value, weight: Value | None, bias: Value | None, eps: float) -> Value:
+    guards.no_less(x.rank, 3, "the rank of the input")
+    return op.InstanceNormalization(floating(x), weight, bias, epsilon=float(eps))
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    if not use_input_stats:
+        return _by_statistics(input, running_mean, running_var, weight, bias, momentum, eps)
+    if running_mean is not None and running_var is not None:
+        _track(input, running_mean, running_var, momentum, over_batch=False)
+    return _by_sample(input, weight, bias, eps)
+
+
+def _first_normalized_axis(x: Value, shape: Sequence[Any]) -> int:
+    guards.no_less(floating(x).rank, len(shape), "the rank of the input")
+    for size, wanted in zip(reversed(x.shape), map(as_dim, reversed(shape))):
+        guards.same(size, size if wanted is None else wanted, "a normalised size")
+    return -len(shape)
+
+
+@lowered
+def layer_norm(
+    input: Value,
+    normalized_shape: Sequence[Any],
+    weight: Value | None = None,
+    bias: Value | None = None,
+    eps: float = 1e-5,
+) -> Value:
+    axis = _first_normalized_axis(input, normalized_shape)
+    return op.LayerNormalization(input, weight, bias, axis=axis, epsilon=float(eps))
+
+
+@lowered
+def rms_norm(
+    input: Value,
+    normalized_shape: Sequence[Any],
+    weight: Value | None = None,
+    eps: float | None = None,
+) -> Value:
+    axis = _first_normalized_axis(input, normalized_shape)
+    smallest = np.finfo(FLOAT64 if input.dtype == FLOAT64 else FLOAT32).eps
+    epsilon = float(smallest if eps is None else eps)
+    return op.RMSNormalization(input, weight, axis=axis, epsilon=epsilon)
+
+
+@lowered
+def group_norm(
+    input: Value,
+    num_groups: int,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    eps: float = 1e-5,
+) -> Value:
+    attrs = {"num_groups": num_groups, "epsilon": float(eps)}
+    return op.GroupNormalization(floating(input), weight, bias, **attrs)
+
+
+@lowered
+def local_response_norm(
+    input: Value, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Value:
+    guards.no_less(floating(input).rank, 3, "the rank of the input")
+    attrs = {"size": size, "alpha": float(alpha), "beta": float(beta), "bias": float(k)}
+    if size % 2:
+        return op.LRN(input, **attrs)
+    # An even window reaches further back in torch, and further ahead in the IR.
+    return _channels_reversed(op.LRN(_channels_reversed(input), **attrs))
+
+
+def _channels_reversed(x: Value) -> Value:
+    return op.Slice(x, [-1], [-ENDLESS], [1], [-1])
+
+
+def _norm(x: Value, p: float, axes: list[int], keepdims: bool = True) -> Value:
+    if p in (1, 2):
+        return (op.ReduceL1 if p == 1 else op.ReduceL2)(x, axes, keepdims=keepdims)
+    if math.isinf(p):
+        return (op.ReduceMax if p > 0 else op.ReduceMin)(op.Abs(x), axes, keepdims=keepdims)
+    if p == 0:
+        return op.ReduceSum(cast(~op.Equal(x, 0), x.dtype), axes, keepdims=keepdims)
+    total = op.ReduceSum(op.Abs(x) ** x.dtype.type(p), axes, keepdims=keepdims)
+    return total ** x.dtype.type(1 / p)
+
+
+def _unit(x: Value, p: float, dim: Any, eps: float) -> Value:
+    axes = [axis_of(axis, x.rank) for axis in (dim if isinstance(dim, list | tuple) else [dim])]
+    return x / op.Clip(_norm(floating(x), p, axes), eps)
+
+
+@lowered
+def normalize(input: Value, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Value:
+    return _unit(input, p, dim, eps)
+
+
+@lowered
+def cosine_similarity(x1: Value, x2: Value, dim: int = 1, eps: float = 1e-8) -> Value:
+    shape = guards.broadcast_shapes(x1.shape, x2.shape)
+    a, b = (x if x.shape == shape else op.Expand(x, list(shape)) for x in promote(x1, x2))
+    return op.ReduceSum(_unit(a, 2, dim, eps) * _unit(b, 2, dim, eps), [dim], keepdims=False)
+
+
+@lowered
+def pairwise_distance(
+    x1: Value, x2: Value, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Value:
+    return _norm(op.Sub(*promote(x1, x2, floating=True)) + eps, p, [-1], keepdim)

@@ -1,0 +1,1 @@
+"""The common layers, with torch's constructors, attributes and state-dict keys."""

@@ -1,0 +1,1 @@
+"""Functions that work item by item, with torch's broadcasting and type promotion."""

@@ -1,0 +1,1 @@
+"""Functions along axes: totals, statistics, extremes and orderings."""

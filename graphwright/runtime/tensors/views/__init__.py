@@ -1,0 +1,1 @@
+"""Tensors that share their base's storage, with torch's strides and offsets."""

@@ -77,7 +77,7 @@ def test_shapes_and_outputs_can_be_chosen():
 @pytest.mark.parametrize(
     ("damage", "error", "message"),
     [
-        (lambda data: b"", ModelError, "it is empty"),
+        (lambda data: b"", ModelError, "is empty"),
         (lambda data: b"PK" + data, ModelError, "not a .gw file"),
         (lambda data: data[:12], ModelError, "cut short"),
         (lambda data: data[:-200], ModelError, "checksum"),

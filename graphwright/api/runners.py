@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphwright.ir import Graph, TensorType
+from graphwright.ir.mapped import is_large
 from graphwright.ir.types import is_numpy_dtype
 from graphwright.runtime import compile_graph
 from graphwright.runtime.extras import UnavailableError, require
+from graphwright.runtime.isolation import Isolated
 from graphwright.runtime.torch_engine import imported, to_numpy, to_torch
 
 if TYPE_CHECKING:
@@ -34,8 +38,17 @@ def on_own_runtime(graph: Graph) -> Runner:
     return Runner("graphwright's runtime", lambda x: list(model.run(x).values()), ours=True)
 
 
-def on_onnxruntime(model: Path | ModelProto, graph: Graph, *, optimised: bool = False) -> Runner:
-    """Run a model with the inputs and outputs of ``graph``."""
+def on_onnxruntime(
+    model: Path | ModelProto,
+    graph: Graph,
+    *,
+    optimised: bool = False,
+    lent: Mapping[str, memoryview] | None = None,
+) -> Runner:
+    """Run a model with the inputs and outputs of ``graph``.
+
+    ``lent`` holds the bytes of its external data, by location, which are used where they lie.
+    """
     onnxruntime = require("onnxruntime")
     for value in graph.inputs + graph.outputs:
         if not is_numpy_dtype(value.dtype):
@@ -45,18 +58,47 @@ def on_onnxruntime(model: Path | ModelProto, graph: Graph, *, optimised: bool = 
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Has the optimiser avoid 8-bit products that saturate on x86 processors without VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
+    if is_large(value.data for value in graph.constants):
+        options.add_session_config_entry("session.disable_prepacking", "1")
+    if lent:
+        options.add_session_config_entry(
+            "session.use_external_initializer_file_buffers_directly", "1"
+        )
+        buffers = list(lent.values())
+        options.add_external_initializers_from_files_in_memory(
+            list(lent), buffers, list(map(len, buffers))
+        )
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        session = onnxruntime.InferenceSession(
-            str(model) if isinstance(model, Path) else model.SerializeToString(),
-            options,
-            ["CPUExecutionProvider"],
-            enable_fallback=False,
+
+    @cache
+    def session() -> Any:
+        given = _BytesPath(model) if isinstance(model, Path) else model.SerializeToString()
+        return onnxruntime.InferenceSession(
+            given, options, ["CPUExecutionProvider"], enable_fallback=False
         )
+
+    def serve(inputs: dict[str, Any] | None) -> Any:
+        """Load the model, and run it if there are inputs."""
+        loaded = session()
+        return None if inputs is None else loaded.run(None, inputs)
+
+    isolated = Isolated("ONNX Runtime", serve)
+    try:
+        isolated(None)
     except Exception as error:
         raise UnavailableError(f"ONNX Runtime cannot load it: {error}") from error
-    return Runner("ONNX Runtime", lambda inputs: session.run(None, dict(inputs)))
+    return Runner("ONNX Runtime", lambda inputs: isolated(dict(inputs)))
+
+
+@dataclass(frozen=True)
+class _BytesPath:
+    """ONNX Runtime takes a path that is not UTF-8 only as bytes, and bare bytes for a model."""
+
+    path: Path
+
+    def __fspath__(self) -> bytes:
+        return os.fsencode(self.path)
 
 
 def on_torch(model: Callable[..., Any], graph: Graph) -> Runner:

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 from weakref import WeakKeyDictionary
 
+from graphwright.api import hub
 from graphwright.api.formats.base import Source, SourceOptions
 from graphwright.api.recall import Loaded, recall
 from graphwright.api.runners import Inputs
 from graphwright.api.shapes import parse_shape
 from graphwright.errors import InputError, ModelError
 from graphwright.ir import Graph
+from graphwright.ir.limits import check_limits
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -102,6 +104,8 @@ def _parse(
     data: Inputs | None,
 ) -> tuple[Format, object, SourceOptions]:
     spec = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
+    if isinstance(spec, str) and spec.startswith(hub.PREFIX):
+        spec = str(hub.download(spec))
     format_ = find_format(spec)
     if format_ is None:
         if isinstance(spec, str) and not os.path.exists(spec):
@@ -122,6 +126,7 @@ def _parse(
 def _open(format_: Format, spec: object, options: SourceOptions) -> Source:
     module = import_module(f"graphwright.api.formats.{format_.module}")
     opened: Source = module.open_source(spec, options)
+    check_limits(opened.graph)
     _files[opened.graph] = [path.absolute() for path in opened.files]
     return opened
 

@@ -10,16 +10,24 @@ import numpy as np
 
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import ModelError
+from graphwright.files import check_file, guess_kind
+from graphwright.ir.mapped import is_large, map_bytes
 from graphwright.ir.types import Array
 
 _DTYPES = {code: np.dtype(name) for name, code in DTYPE_CODES.items()}
 
 
-def read_safetensors(path: Path) -> dict[str, Array]:
-    """The arrays of a file. Writing to one leaves the file as it is."""
+def read_safetensors(path: Path, *, large_read_only: bool = False) -> dict[str, Array]:
+    """The arrays of a file. Writing to one leaves the file as it is.
+
+    Only read-only pages can be dropped from memory, so a caller may prefer them in a large file.
+    """
+    check_file(path)
     try:
         with path.open("rb") as file:
             memory = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
+        if large_read_only and is_large([memory]):
+            memory = map_bytes(path)
         start = 8 + int.from_bytes(memory[:8].tobytes(), "little")
         if start > len(memory):
             raise ValueError("its header is cut short")
@@ -29,10 +37,15 @@ def read_safetensors(path: Path) -> dict[str, Array]:
                 if entry["dtype"] not in _DTYPES:
                     raise ModelError(f"{path}: {name} has the unsupported dtype {entry['dtype']}")
                 first, last = entry["data_offsets"]
+                if not 0 <= first <= last <= len(memory) - start:
+                    raise ValueError(f"{name!r} lies past the end of the file")
+                if min(entry["shape"], default=0) < 0:
+                    raise ValueError(f"{name!r} has the shape {entry['shape']}")
                 items = memory[start:][first:last].view(_DTYPES[entry["dtype"]])
                 arrays[name] = np.require(items.reshape(entry["shape"]), requirements="A")
         return arrays
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ModelError(f"{path} is not a whole safetensors file: {error}") from None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        reason = guess_kind(path, "safetensors") or f": {error}"
+        raise ModelError(f"{path} is not a whole safetensors file{reason}") from None

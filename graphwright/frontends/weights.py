@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, ModelError
+from graphwright.files import Archive, check_file
 from graphwright.frontends.safetensors import read_safetensors
 from graphwright.ir.types import Array, DType, Ints
 from graphwright.runtime.extras import require
@@ -39,15 +40,14 @@ _OLD_FORMAT = b"\x80\x02\x8a\x0a"
 
 def read_weights(path: Path) -> dict[str, Array]:
     """The arrays of a safetensors file, a state dict, or a checkpoint that holds one."""
-    if not path.is_file():
-        raise ModelError(f"there is no weights file {path}")
+    check_file(path)
     with path.open("rb") as file:
         start = file.read(len(_OLD_FORMAT))
     if start not in (_ZIP, _OLD_FORMAT):
         return read_safetensors(path)
     try:
         if start == _ZIP:
-            with zipfile.ZipFile(path) as archive:
+            with Archive(path) as archive:
                 saved = _Unpickler(archive).load()
         else:
             saved = _arrays(require("torch").load(path, map_location="cpu", weights_only=True))
@@ -55,6 +55,8 @@ def read_weights(path: Path) -> dict[str, Array]:
         raise
     except GraphwrightError as error:
         raise ModelError(f"cannot read {path}: {error}") from None
+    except zipfile.BadZipFile as error:
+        raise ModelError(f"{path} is truncated or damaged: {error}") from None
     except Exception as error:  # A damaged pickle can raise anything.
         raise ModelError(f"{path} is not a plain state dict: {error}") from None
     return _state_dict(saved, path)
@@ -86,7 +88,7 @@ class _OrderedDict(dict[Any, Any]):
 class _Unpickler(pickle.Unpickler):
     """Builds containers, numbers and arrays. It imports nothing, and calls only what is here."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
+    def __init__(self, archive: Archive) -> None:
         names = [name for name in archive.namelist() if name.partition("/")[2] == "data.pkl"]
         if not names:
             raise ModelError("it is an archive, but torch.save did not write it")

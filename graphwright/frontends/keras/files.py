@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import re
 import zipfile
 import zlib
@@ -18,10 +19,15 @@ import ml_dtypes
 import numpy as np
 
 from graphwright.errors import ModelError, UnsupportedError
+from graphwright.files import Archive, check_expansion, check_file, guess_kind
 from graphwright.frontends.keras.registry import Spec
 from graphwright.frontends.keras.specs import Layer, build_tree, class_of, members, parse
 from graphwright.ir.types import Array
 from graphwright.runtime.extras import require
+from graphwright.runtime.isolation import CrashError, call_isolated
+
+READING_SECONDS = 5
+"""The CPU time that reading a file may take, with one more second for each megabyte."""
 
 _SUBLAYERS = (
     *("query_dense", "key_dense", "value_dense", "gate_dense", "output_dense"),
@@ -54,6 +60,8 @@ def reporting_damage(title: str) -> Iterator[None]:
     """Round code that trusts a file to be laid out as Keras writes it."""
     try:
         yield
+    except RecursionError:
+        raise ModelError(f"{title} is damaged: its description is nested too deeply") from None
     except _DAMAGE as error:
         cause = f"{error} is missing" if type(error) is KeyError else str(error)
         raise ModelError(f"{title} is damaged, or is not a Keras model: {cause}") from error
@@ -61,18 +69,31 @@ def reporting_damage(title: str) -> Iterator[None]:
 
 def read(path: Path) -> Saved:
     """The contents decide the format, since Keras before 2.13 wrote HDF5 under any suffix."""
-    if not path.is_file():
-        raise ModelError(f"there is no file {path}")
+    check_file(path)
+    require("h5py")
+    seconds = READING_SECONDS + path.stat().st_size / 1e6
+    try:
+        return call_isolated("the HDF5 library", lambda: _read(path), seconds)
+    except CrashError as error:
+        raise ModelError(f"{path.name} is damaged: {error} while reading it") from None
+
+
+def _read(path: Path) -> Saved:
+    size = path.stat().st_size
     with reporting_damage(path.name):
         if require("h5py").is_hdf5(path):
-            with _open_hdf5(path, path.name) as file:
+            with _open_hdf5(path, path.name, size) as file:
                 return _read_legacy(file, path.name)
         if not zipfile.is_zipfile(path):
-            raise ValueError("it is neither a zip archive nor an HDF5 file")
-        with zipfile.ZipFile(path) as archive:
+            guess = guess_kind(path, "zip", ".keras", "HDF5")
+            raise ValueError(f"it is neither a whole zip archive nor an HDF5 file{guess}")
+        with Archive(path) as archive:
+            if "config.json" not in archive.namelist():
+                raise ValueError(f"it holds no config.json{guess_kind(path, '.keras')}")
             release = _release(json.loads(archive.read("metadata.json"))["keras_version"])
             model = build_tree(parse(archive.read("config.json")), release[0])
-            with _open_hdf5(io.BytesIO(archive.read("model.weights.h5")), path.name) as file:
+            weights = io.BytesIO(archive.read("model.weights.h5"))
+            with _open_hdf5(weights, path.name, size) as file:
                 _fill_by_class(model, file, set())
         return Saved(path.name, model, release)
 
@@ -85,26 +106,38 @@ def _release(version: str) -> tuple[int, int]:
 
 
 @contextmanager
-def _open_hdf5(source: Path | io.BytesIO, title: str) -> Iterator[Any]:
-    """Open a file that is a plain tree of its own data: HDF5 can also point into other files."""
+def _open_hdf5(source: Path | io.BytesIO, title: str, size: int) -> Iterator[Any]:
+    """Open a file that is a plain tree of its own data, and declares no more than it could hold.
+
+    HDF5 can also point into other files, and leave a dataset of any size to a fill value.
+    """
     h5py = require("h5py")
-
-    def find_foreign(name: str, link: Any) -> str | None:
-        if not isinstance(link, h5py.HardLink):
-            return name
-        item = file[name]
-        is_foreign = isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)
-        return name if is_foreign else None
-
     with h5py.File(source, "r") as file:
-        if name := file.visititems_links(find_foreign):
-            raise ModelError(f"{title} is refused: its entry {name!r} links to data elsewhere")
+        names: list[str] = []
+        file.visit_links(names.append)  # h5py garbles an exception that a visitor raises.
+        declared, groups = {}, {file["/"]}
+        for name in names:
+            is_link = not isinstance(file.get(name, getlink=True), h5py.HardLink)
+            item: Any = None if is_link else file[name]
+            is_data = isinstance(item, h5py.Dataset)
+            if is_link or (is_data and (item.is_virtual or item.external)):
+                raise ModelError(f"{title} is refused: its entry {name!r} links to data elsewhere")
+            if is_data:
+                declared[name] = math.prod(item.shape or ()) * item.dtype.itemsize
+            elif item in groups:
+                raise ValueError(f"its group {name!r} is in two places, or holds itself")
+            else:
+                groups.add(item)
+        largest = max(declared, key=declared.__getitem__, default="")
+        check_expansion(f"{title}, with its dataset {largest!r},", sum(declared.values()), size)
         yield file
 
 
 def _array(dataset: Any) -> Array:
     array = np.asarray(dataset[()])
-    return array.view(ml_dtypes.bfloat16) if array.dtype == "V2" else array
+    if array.dtype == "V2":
+        return array.view(ml_dtypes.bfloat16)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _fill_by_class(layer: Layer, group: Any, filled: set[Layer]) -> None:

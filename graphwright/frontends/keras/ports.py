@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.errors import InputError, UnsupportedError
+from graphwright.errors import InputError, ModelError, UnsupportedError
 from graphwright.frontends.keras.registry import Masked
 from graphwright.frontends.keras.specs import Layer, policy_of
 from graphwright.frontends.keras.wiring import Ref, Wiring
@@ -26,9 +26,10 @@ def declare_inputs(graph: Graph, model: Layer, wiring: Wiring, shapes: Shapes) -
         listed = ", ".join(map(repr, names))
         raise InputError(f"the model has no input {min(unknown)!r}. Its inputs are {listed}")
     batch = next((sizes[0] for sizes, _ in shapes.values() if sizes), "batch")
+    layers = {child.name: child for child in model.children}
     inputs = []
     for name, ref in wiring.inputs:
-        declared, dtype = _declared(model, ref)
+        declared, dtype = _declared(model, layers, ref)
         sizes, given_dtype = shapes.get(name, (None, None))
         if sizes is None:
             if declared is None:
@@ -47,11 +48,15 @@ def declare_inputs(graph: Graph, model: Layer, wiring: Wiring, shapes: Shapes) -
     return inputs
 
 
-def _declared(model: Layer, ref: Ref) -> tuple[list[Any] | None, DType]:
+def _declared(
+    model: Layer, layers: Mapping[str, Layer], ref: Ref
+) -> tuple[list[Any] | None, DType]:
     """A Sequential model may leave its input to its first layer, or to when it was built."""
     layer, shape = model, None
     if model.kind != "Sequential":
-        layer = next(child for child in model.children if child.name == ref.layer)
+        if ref.layer not in layers:
+            raise ModelError(f"the input {ref.layer!r} is no layer of the model")
+        layer = layers[ref.layer]
     while layer.is_model:
         built = layer.spec.get("build_config") or {}
         shape = shape or layer.config.get("build_input_shape") or built.get("input_shape")
@@ -76,7 +81,9 @@ def _named(declared: list[Any], batch: int | str, prefix: str) -> list[int | str
     if len(declared) == 4 and declared[1] is not None and declared[3] is None:
         axes = ["channels", "height", "width"]
     names = [batch, *(prefix + axis for axis in axes)]
-    return [name if size is None else int(size) for size, name in zip(declared, names)]
+    if not all(size is None or (type(size) is int and size >= 0) for size in declared):
+        raise ModelError(f"an input cannot have the shape {declared!r:.80}")
+    return [name if size is None else size for size, name in zip(declared, names)]
 
 
 def choose_outputs(wiring: Wiring, names: Sequence[str]) -> list[tuple[str, Ref]]:

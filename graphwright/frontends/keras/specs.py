@@ -9,9 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.errors import ModelError
 from graphwright.frontends.keras.registry import CONVERTERS, Spec
 from graphwright.ir import Value
 from graphwright.ir.types import Array
+
+MAX_NESTING = 16
+"""How deeply models may nest."""
+MAX_CALLS = 1_000_000
+"""The most calls of layers in a model, with those of the models that it calls."""
 
 _MODELS = ("Sequential", "Functional", "Model")
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
@@ -104,17 +110,27 @@ def members(layer: Layer) -> list[Spec]:
 def build_tree(spec: Spec, version: int) -> Layer:
     """The layers of a model, with no weights yet."""
     shared: dict[Any, Layer] = {}
+    calls: dict[Layer, int] = {}
 
-    def build(spec: Spec, path: str) -> Layer:
+    def build(spec: Spec, path: str, depth: int) -> Layer:
+        if depth > MAX_NESTING:
+            raise ModelError(f"models are nested more than {MAX_NESTING} deep")
         identity = spec.get("shared_object_id", object())
         if identity not in shared:
             shared[identity] = layer = Layer(spec, kind_of(spec, version), path)
+            total = 1
             for member in members(layer):
                 name = name_of(member).replace(".", "_") if layer.is_model else "layer"
-                layer.children.append(build(member, f"{path}.{name}" if path else name))
+                layer.children.append(build(member, f"{path}.{name}" if path else name, depth + 1))
+                total += calls[layer.children[-1]] * max(len(member.get("inbound_nodes") or ()), 1)
+            if total > MAX_CALLS:
+                raise ModelError(f"the model {layer.name!r} calls more than {MAX_CALLS:,} layers")
+            calls[layer] = total
+        elif shared[identity] not in calls:
+            raise ModelError(f"the model {shared[identity].name!r} contains itself")
         return shared[identity]
 
-    return build(spec, "")
+    return build(spec, "", 0)
 
 
 def policy_of(config: dict[str, Any]) -> str:

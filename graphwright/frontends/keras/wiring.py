@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from graphwright.errors import ModelError
 from graphwright.frontends.keras.specs import Layer, members, name_of
 
 
@@ -46,6 +47,8 @@ class Wiring:
         given, pending = {ref.step for _, ref in self.inputs}, [ref.step for ref in outputs]
         while pending:
             if (key := pending.pop()) not in sources and key not in given:
+                if key not in self.steps:
+                    raise ModelError(f"the model reads {key[0]!r}, which no layer computes")
                 refs = find([self.steps[key].args, self.steps[key].kwargs], Ref)
                 sources[key] = [ref.step for ref in refs if ref.step not in given]
                 pending += sources[key]
@@ -53,7 +56,11 @@ class Wiring:
         place = {key: index for index, key in enumerate(listed)}
         if all(place[source] < place[key] for key in listed for source in sources[key]):
             return listed
-        return list(TopologicalSorter({key: sources[key] for key in listed}).static_order())
+        try:
+            return list(TopologicalSorter({key: sources[key] for key in listed}).static_order())
+        except CycleError as error:
+            name, _ = error.args[1][0]
+            raise ModelError(f"the model has a cycle: {name!r} depends on itself") from None
 
     def by_depth(self) -> list[tuple[str, int]]:
         """The steps as Keras 3 runs them: first those farthest from the outputs."""
@@ -117,6 +124,8 @@ def _network(model: Layer, version: int) -> Wiring:
     steps = {}
     for spec, layer in zip(members(model), model.children):
         for index, node in enumerate(spec["inbound_nodes"]):
+            if (name_of(spec), index) in steps:
+                raise ModelError(f"the layer {name_of(spec)!r} is defined twice")
             steps[name_of(spec), index] = Step(layer, *_arguments(node))
     inputs, outputs = (_ports(model.config[key]) for key in ("input_layers", "output_layers"))
 

@@ -97,9 +97,9 @@ class Block:
 
 def graph_block(graph: GraphProto, depth: int = 0) -> Block:
     """An input with an initializer is only a constant."""
-    initializers: dict[str, TensorProto | SparseTensorProto] = {
-        tensor.name: tensor for tensor in graph.initializer
-    }
+    names = [tensor.name for tensor in graph.initializer]
+    _check_distinct(names + [tensor.values.name for tensor in graph.sparse_initializer])
+    initializers: dict[str, TensorProto | SparseTensorProto] = dict(zip(names, graph.initializer))
     initializers.update((tensor.values.name, tensor) for tensor in graph.sparse_initializer)
     inputs = [info.name for info in graph.input if info.name not in initializers]
     outputs = [info.name for info in graph.output]
@@ -130,10 +130,9 @@ def _block(
     check_nesting(depth)
     check_text(*inputs, *outputs, *initializers)
     steps = [Step(node, depth) for node in nodes]
-    defined = Counter([*inputs, *initializers, *(n for step in steps for n in step.outputs if n)])
-    for name, count in defined.items():
-        if count > 1:
-            raise ModelError(f"the value {name!r} is defined {count} times")
+    names = [*inputs, *initializers, *(name for step in steps for name in step.outputs if name)]
+    _check_distinct(names)
+    defined = set(names)
     read = dict.fromkeys(outputs)
     needed = []
     for step in reversed(_in_order(steps)):
@@ -143,6 +142,12 @@ def _block(
     free = [name for name in read if name not in defined]
     used = {name: tensor for name, tensor in initializers.items() if name in read}
     return Block(inputs, outputs, used, needed[::-1], set(read), free)
+
+
+def _check_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ModelError(f"the value {name!r} is defined {count} times")
 
 
 def _in_order(steps: Collection[Step]) -> list[Step]:

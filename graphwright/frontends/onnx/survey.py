@@ -20,6 +20,7 @@ def survey(block: Block, opsets: Opsets, functions: LocalFunctions, title: str) 
     """Refuse a model that is too large or too deep, or that uses opsets or ops that we lack."""
     missing: dict[str, list[Step]] = {}
     sizes: dict[int, int] = {}
+    entered: set[int] = set()
 
     def count(block: Block, opsets: Opsets, depth: int) -> int:
         check_nesting(depth)
@@ -28,6 +29,9 @@ def survey(block: Block, opsets: Opsets, functions: LocalFunctions, title: str) 
             total += sum(count(inner, opsets, depth + 1) for inner in step.blocks.values())
             if function := functions.find(step):
                 if id(function) not in sizes:
+                    if id(function) in entered:
+                        raise ModelError(f"the function {step.operator} is recursive")
+                    entered.add(id(function))
                     sizes[id(function)] = count(function.block, opsets | function.opsets, depth + 1)
                 total += sizes[id(function)]
             elif not _is_supported(step, opsets, title):

@@ -7,6 +7,7 @@ such a view may be unaligned: NumPy copes, but code that takes its address has t
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from graphwright.errors import ModelError
+from graphwright.files import check_file
 from graphwright.frontends.onnx.wire import LARGE, SPAN
 from graphwright.ir.mapped import MappedFile
 from graphwright.ir.ops.rules import MAX_RANK
@@ -32,17 +34,11 @@ def element_type(code: int) -> DType:
         raise ModelError(f"there is no element type {code}") from None
 
 
-def map_file(path: Path) -> memoryview:
+def map_file(path: Path, *, may_be_empty: bool = False) -> memoryview:
     """The bytes of a file, read on demand."""
-    try:
-        if not path.is_file():
-            raise ModelError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-        with path.open("rb") as file:
-            if not path.stat().st_size:
-                return memoryview(b"")
-            return memoryview(MappedFile(file))
-    except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    check_file(path, may_be_empty=may_be_empty)
+    with path.open("rb") as file:
+        return memoryview(MappedFile(file) if path.stat().st_size else b"")
 
 
 class Storage:
@@ -65,10 +61,14 @@ class Storage:
         except (ModelError, ValueError, TypeError, IndexError) as error:
             raise ModelError(f"cannot read the tensor {name!r}: {error}") from None
 
+    def raw_bytes(self, tensor: TensorProto) -> bytes | memoryview | None:
+        """The data of a tensor as a file holds it, unless its items are listed one by one."""
+        return self._bytes(tensor, _byte_count(tensor))
+
     def external(self, location: str) -> memoryview:
         """The bytes of a file of external data."""
         if location not in self._files:
-            self._files[location] = map_file(self._external_path(location))
+            self._files[location] = map_file(self._external_path(location), may_be_empty=True)
         return self._files[location]
 
     @property
@@ -82,7 +82,7 @@ class Storage:
     def _dense(self, tensor: TensorProto) -> Array:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
         count, bits = math.prod(shape), _bits(dtype)
-        needed = -(-count * bits // 8)
+        needed = _byte_count(tensor)
         data = self._bytes(tensor, needed)
         if data is None or dtype == STRING:
             listed = getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type))
@@ -122,7 +122,7 @@ class Storage:
         if not 0 <= offset <= offset + length <= len(data):
             raise ModelError(
                 f"{location} has {len(data)} bytes, too few for {length} at offset {offset}: "
-                "it is truncated, or is a Git LFS pointer"
+                "it is truncated, or belongs to another model"
             )
         return data[offset : offset + length]
 
@@ -130,9 +130,10 @@ class Storage:
         if self._path is None:
             raise ModelError(f"its data is in {location!r}. Load the model by its path instead.")
         path = self._path.parent / location
-        # A download cache links both the model and its data into one store of files.
-        folders = (self._path.parent.resolve(), self._path.resolve().parent)
         try:
+            folders = [self._path.parent.resolve(), self._path.resolve().parent]
+            if Path(os.path.abspath(path)).is_relative_to(os.path.abspath(self._path.parent)):
+                folders += _hub_stores(folders[0])
             inside = any(path.resolve().is_relative_to(folder) for folder in folders)
         except (OSError, RuntimeError):
             inside = False
@@ -141,11 +142,24 @@ class Storage:
         return path
 
 
+def _hub_stores(folder: Path) -> list[Path]:
+    """Where the links in ``folder`` lead, if it is part of a snapshot in huggingface_hub's cache.
+
+    That has a store of files for each repository, and one that they share.
+    """
+    snapshots = (p for p in folder.parents if p.name == "snapshots" and "--" in p.parent.name)
+    return [(owner / "blobs").resolve() for p in snapshots for owner in p.parents[:2]]
+
+
 def _check_shape(shape: Sequence[int], limit: int) -> None:
     if len(shape) > MAX_RANK:
         raise ModelError(f"it has {len(shape)} axes, and the limit is {MAX_RANK}")
     if min(shape, default=0) < 0 or math.prod(size or 1 for size in shape) > limit:
         raise ModelError(f"its declared shape {list(shape)} is negative or too large")
+
+
+def _byte_count(tensor: TensorProto) -> int:
+    return -(-math.prod(tensor.dims) * _bits(element_type(tensor.data_type)) // 8)
 
 
 def _bits(dtype: DType) -> int:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.errors import GraphwrightError, ModelError
+from graphwright.files import Archive, check_file, guess_kind
 from graphwright.frontends.pt2.screening import screen
 from graphwright.frontends.pt2.sizes import build_sizes
 from graphwright.runtime.extras import require
@@ -21,11 +22,13 @@ from graphwright.runtime.extras import require
 
 def read_program(path: Path) -> Any:
     """The ``ExportedProgram`` in an archive, with its tensors on the CPU."""
-    if not path.is_file():
-        raise ModelError(f"there is no file {path}")
-    require("torch")
+    check_file(path)
+    if not zipfile.is_zipfile(path):
+        guess = guess_kind(path, "zip", "PyTorch")
+        raise ModelError(f"{path} is truncated or damaged, or is not a .pt2 archive{guess}")
     try:
-        with zipfile.ZipFile(path) as file:
+        with Archive(path) as file:
+            require("torch")
             return _program(_Archive(file))
     except MemoryError:
         raise
@@ -41,7 +44,7 @@ def read_program(path: Path) -> Any:
 class _Archive:
     """The members of an archive, without the folder that they all lie in."""
 
-    def __init__(self, file: zipfile.ZipFile) -> None:
+    def __init__(self, file: Archive) -> None:
         self._file = file
         self.members = {name.partition("/")[2]: name for name in file.namelist()}
 
@@ -53,6 +56,8 @@ def _program(archive: _Archive) -> Any:
     from torch._export.serde import schema, serialize
 
     models = [n for n in archive.members if n.startswith("models/") and n.endswith(".json")]
+    if not models and "data.pkl" in archive.members:
+        raise ModelError("it is a checkpoint from torch.save or torch.jit.save, not a program")
     if len(models) != 1:
         raise ModelError(
             f"it holds {len(models)} programs in the layout of torch 2.8 and later, not one. "

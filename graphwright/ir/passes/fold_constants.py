@@ -9,9 +9,13 @@ from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
 from graphwright.ir.infer import SMALL
 from graphwright.ir.rewrite import rewrite
+from graphwright.ir.types import tensor_of
 
 MAX_GROWTH = 1 << 20
 """The most items by which folding may make a graph's constants grow, for each node."""
+
+MAX_TOTAL_GROWTH = 1 << 24
+"""The same for a whole pass, besides one copy of the constants that it starts with."""
 
 _DECOMPRESSORS = ("DequantizeLinear", "DequantizePacked")
 """Left in source and in files, so that quantised weights stay small."""
@@ -24,7 +28,18 @@ def fold_constants(graph: Graph, *, weights: bool = False) -> bool:
     ones reads better as the call that makes it.
     """
     growth = MAX_GROWTH if weights else SMALL
-    return rewrite(graph, lambda node: _fold(node, weights, growth))
+    room = MAX_TOTAL_GROWTH + sum(_items(x) for x in graph.constants if x.role is not Role.LITERAL)
+
+    def fold(node: Node) -> list[Value] | None:
+        nonlocal room
+        freed = {value for value in node.operands if value.only_consumer is node}
+        cost = sum(map(_items, node.outputs)) - sum(map(_items, freed))
+        if cost > max(room, SMALL) or (results := _fold(node, weights, growth)) is None:
+            return None
+        room -= cost
+        return results
+
+    return rewrite(graph, fold)
 
 
 def _fold(node: Node, weights: bool, growth: int) -> list[Value] | None:
@@ -37,7 +52,7 @@ def _fold(node: Node, weights: bool, growth: int) -> list[Value] | None:
         return None
     if not all(v.has_rank and all(isinstance(n, int) for n in v.shape) for v in node.outputs):
         return None
-    if sum(map(_items, node.outputs)) > sum(map(_items, operands)) + growth:
+    if sum(map(_items, node.outputs)) > sum(map(_items, set(operands))) + growth:
         return None
     try:
         results = run_kernel(node, [None if value is None else value.data for value in node.inputs])
@@ -50,4 +65,4 @@ def _fold(node: Node, weights: bool, growth: int) -> list[Value] | None:
 
 
 def _items(value: Value) -> int:
-    return math.prod(size for size in value.shape if isinstance(size, int))
+    return math.prod(size for size in tensor_of(value.type).shape or () if isinstance(size, int))

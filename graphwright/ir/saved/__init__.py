@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
+from graphwright.files import check_file, guess_kind
 from graphwright.ir.check import BrokenGraph
 from graphwright.ir.flat import flatten, unflatten
 from graphwright.ir.graph import Graph
@@ -53,16 +54,11 @@ def check_version(path: Path) -> None:
 
 def _open(path: Path) -> tuple[Array, int]:
     """The bytes after the preamble, and how many of them are JSON."""
-    try:
-        data = map_bytes(path)
-    except FileNotFoundError:
-        raise ModelError(f"there is no file {path}") from None
-    except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    check_file(path)
+    data = map_bytes(path)
     preamble = data[: _PREAMBLE.size].tobytes()
     if not preamble.startswith(_MAGIC):
-        reason = "it does not start like one" if preamble else "it is empty"
-        raise ModelError(f"{path} is not a .gw file: {reason}")
+        raise ModelError(f"{path} is not a .gw file{guess_kind(path, '.gw')}")
     if len(preamble) < _PREAMBLE.size:
         raise ModelError(f"{path} is damaged: it is cut short")
     _, version, length = _PREAMBLE.unpack(preamble)
@@ -92,6 +88,8 @@ def read(path: Path) -> Graph:
         ) from None
     except (GraphwrightError, BrokenGraph) as error:
         raise ModelError(f"{path} is damaged: {error}") from None
+    except RecursionError:
+        raise ModelError(f"{path} is damaged: its tables are nested too deeply") from None
     except MemoryError:
         raise
     except Exception as error:  # Tables of the wrong form, or operands that a rule cannot take.

@@ -39,6 +39,8 @@ NUMBER_TYPES = frozenset(
 )
 MAX_SIZE_PARTS = 100_000
 """The most parts that one symbolic size may have when it is written out in full."""
+MAX_NESTING = 32
+"""How deeply subgraphs may nest. It leaves room for those that a frontend adds to a source's."""
 
 _INTEGERS = (int, np.integer, np.bool_)
 _ITEMS: dict[str, tuple[type, ...]] = {
@@ -96,7 +98,8 @@ def restore(graph: Graph) -> None:
     infer(graph)
 
 
-def _check_graph(graph: Graph) -> None:
+def _check_graph(graph: Graph, depth: int = 0) -> None:
+    expect(depth <= MAX_NESTING, f"its subgraphs are nested more than {MAX_NESTING} deep")
     texts = [graph.name, graph.doc, graph.failure or "", *graph.output_names]
     expect(_all_are(str, *texts, *graph.metadata.values()), "a name in a graph is not text")
     labels = [size for sizes in graph.output_dims.values() for size in sizes]
@@ -108,7 +111,7 @@ def _check_graph(graph: Graph) -> None:
             _check_value(value)
         _check_node(node)
         for subgraph in node.subgraphs:
-            _check_graph(subgraph)
+            _check_graph(subgraph, depth + 1)
 
 
 def _all_are(kind: Any, *items: object) -> bool:

@@ -9,17 +9,24 @@ wholly new, and ``settle`` finishes the job.
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 _POINTER = "current"
 
 
-def swap_in(new: Path, home: Path) -> None:
-    """Move the files of ``new``, which lies in a work folder inside ``home``, into ``home``."""
-    work, names = new.parent, sorted(os.listdir(new))
+def swap_in(new: Path, home: Path, dropped: Sequence[str] = ()) -> None:
+    """Move the files of ``new``, which lies in a work folder inside ``home``, into ``home``.
+
+    The files called ``dropped`` go in the same step.
+    """
+    work, written = new.parent, sorted(os.listdir(new))
+    names = [*written, *dropped]
     if len(names) == 1 or not _keep_old(names, work, home):
-        for name in names:
+        for name in written:
             (new / name).replace(home / name)
+        for name in dropped:
+            (home / name).unlink()
         return
     for name in names:
         _point(home / name, Path(work.name, _POINTER, name), work)

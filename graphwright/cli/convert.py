@@ -8,7 +8,7 @@ import click
 
 from graphwright.api.targets import TARGETS
 from graphwright.cli.options import force_option, opset_option, source_options
-from graphwright.cli.terminal import progress, say
+from graphwright.cli.terminal import progress, say, terminating_cleanly
 
 
 @click.command(short_help="Convert a model, and verify the result by running it.")
@@ -29,7 +29,7 @@ def convert(source: str, dest: str, data: tuple[str, ...], no_verify: bool, **op
 
     A mismatch exits with 1 and leaves DEST as it was.
     """
-    with progress() as show:
+    with terminating_cleanly(), progress() as show:
         from graphwright.api import conversion
         from graphwright.api.data import read_data
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
+
+from graphwright.text import one_line
 
 DIFFERENT = 1
 FAILED = 2
@@ -15,11 +19,24 @@ FAILED = 2
 
 def printable(text: str) -> str:
     """``text`` with each control character but the newline spelled out."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "\n".join(map(one_line, text.split("\n")))
 
 
 def say(text: str, *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
+
+
+@contextmanager
+def terminating_cleanly() -> Iterator[None]:
+    """Take SIGTERM as an interruption, so that half-written output is cleared away."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

@@ -5,7 +5,13 @@ from typing import Any
 
 from graphwright.errors import GraphwrightError
 
-_EXTRAS = {"h5py": "keras", "onnxruntime": "verify", "openvino": "openvino", "torch": "torch"}
+_EXTRAS = {
+    "h5py": "keras",
+    "huggingface_hub": "hub",
+    "onnxruntime": "verify",
+    "openvino": "openvino",
+    "torch": "torch",
+}
 
 
 class UnavailableError(GraphwrightError):

@@ -42,8 +42,9 @@ class Sequential(list):
 
 
 def assign_weights(model: Module, weights: dict[str, Array]) -> None:
-    """Put each array where its key says, such as layers.0.weight."""
-    for key, array in weights.items():
+    """Put each array where its key says, such as layers.0.weight. This empties the dict."""
+    while weights:
+        key, array = weights.popitem()
         *path, last = key.split(".")
         owner: Any = model
         for name in path:

@@ -14,6 +14,7 @@ from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.source import interface
 from graphwright.emitters.templates import render
 from graphwright.ir import Graph
+from graphwright.ir.mapped import is_large
 
 
 def _translated(expr: t.Expr, copies: Copies, helpers: set[str]) -> t.Expr:
@@ -22,6 +23,8 @@ def _translated(expr: t.Expr, copies: Copies, helpers: set[str]) -> t.Expr:
         case t.Call(t.Global("nn", "ModuleList"), (items,)):
             listed = t.lift([items]) if isinstance(items, t.Repeat) else items
             return _translated(listed, copies, helpers)
+        case t.Global("nn", "ParameterDict"):
+            return _translated(t.nn.ModuleDict, copies, helpers)
         case t.Literal(float(value)) if not math.isfinite(value):
             return np.nan if math.isnan(value) else np.inf if value > 0 else -np.inf
         case t.Global("torch", name):
@@ -75,5 +78,6 @@ def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str])
         copies=copies.source(),
         helpers=sorted(helpers),
         ties=ties,
+        is_large=is_large(value.data for value in graph.constants),
         classes=[printer.class_source(module, "Module", "Array") for module in classes],
     )

@@ -9,6 +9,7 @@ from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.naming import variable_name
 from graphwright.emitters.templates import render
 from graphwright.ir import Dim, Graph, SequenceType, TensorType, Type, dims
+from graphwright.ir.mapped import is_large
 from graphwright.ir.types import tensor_of
 
 Sizes = Sequence[int | str | None] | None
@@ -93,6 +94,7 @@ def model_source(
         uses_functional="F" in modules,
         helpers=sorted(name.name for name in used if name.module == "helpers"),
         ties=ties,
+        is_large=is_large(value.data for value in graph.constants),
         widens=any(widened.values()),
         kept=kept and "\n".join(printer.wrapped("kept = ", t.lift(kept), "", 1)),
         classes=map(printer.class_source, classes),

@@ -9,9 +9,12 @@ from graphwright.frontends.safetensors import read_safetensors
 from graphwright.runtime.torch import Tensor
 
 
-def load_file(filename: Path | str, device: object = "cpu") -> dict[str, Tensor]:
+def load_file(
+    filename: Path | str, device: object = "cpu", *, backend: str = "mmap"
+) -> dict[str, Tensor]:
     """The tensors of a file, mapped into memory."""
-    return {key: Tensor.from_array(x) for key, x in read_safetensors(Path(filename)).items()}
+    arrays = read_safetensors(Path(filename), large_read_only=True)
+    return {key: Tensor.from_array(x) for key, x in arrays.items()}
 
 
 SAFETENSORS = SimpleNamespace(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import lzma
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,12 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.api.npy import read_npy, read_npz, write_npy
+from graphwright.api.npz_keys import npz_keys
 from graphwright.api.seals import BLANK_SEAL
 from graphwright.api.staging import Destination, staged
-from graphwright.errors import InputError, OutputError
-from graphwright.ir.types import STRING, Array, is_float, is_numpy_dtype
+from graphwright.errors import InputError
+from graphwright.ir.types import STRING, Array, DType, is_float, is_numpy_dtype
+from graphwright.runtime.inputs import UNNAMED
 
-_DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    *(ValueError, EOFError, RuntimeError, OverflowError, TypeError, SyntaxError, TokenError),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
 
 
 @dataclass
@@ -29,11 +36,13 @@ class Data:
 
 
 def read_data(specs: Sequence[str]) -> Data:
-    """Read each ``FILE.npz`` and ``NAME=FILE.npy``. A ``.npy`` file is mapped, not copied."""
+    """Read each ``FILE.npz``, ``FILE.npy`` and ``NAME=FILE.npy``. Large arrays are mapped."""
     data = Data()
     for spec in specs:
         name, path = _split(spec)
         for key, array in _read(name, path).items():
+            if key == UNNAMED and key in data.arrays:
+                raise InputError(f"--data gives two arrays with no name. Write NAME={path}")
             if key in data.arrays:
                 raise InputError(f"--data gives the input {key!r} twice")
             data.arrays[key] = array
@@ -57,41 +66,38 @@ def _read(name: str | None, path: Path) -> dict[str, Array]:
     is_single = start == np.lib.format.MAGIC_PREFIX
     if not is_single and not start.startswith(b"PK"):
         raise InputError(f"{path} is not a .npz or .npy file. Write it with numpy.savez")
-    if is_single and name is None:
-        raise InputError(f"{path} holds one array with no name. Give it as --data NAME={path}")
     if not is_single and name is not None:
         raise InputError(f"{path} names its own arrays. Give it as --data {path}")
     try:
-        if name is not None:
-            return {name: np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))}
-        with zipfile.ZipFile(path) as archive:
-            return {
-                member.removesuffix(".npy"): np.lib.format.read_array(
-                    archive.open(member), allow_pickle=False
-                )
-                for member in archive.namelist()
-            }
+        return {UNNAMED if name is None else name: read_npy(path)} if is_single else read_npz(path)
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged, or holds more than plain arrays: {error}") from None
 
 
-def write_arrays(outputs: Mapping[str, Any], destination: Destination) -> None:
+def write_arrays(outputs: Mapping[str, Any], destination: Destination) -> list[str]:
+    """As ``write_archive``, but atomically."""
+    with staged(destination) as stage:
+        notes = write_archive(outputs, stage.path)
+        stage.finish()
+        stage.commit()
+    return notes
+
+
+def write_archive(outputs: Mapping[str, Any], path: Path) -> list[str]:
     """Write a ``.npz`` file in the given order, under any names: ``np.savez`` reserves some.
 
     The items of a sequence are stored as NAME/0, NAME/1 and so on; an empty optional is left out.
+    Returns a note for each name that had to change.
     """
     arrays = [pair for name, value in outputs.items() for pair in flatten(name, value)]
     names = [name for name, _ in arrays]
-    if len(set(names)) < len(names) or any("\0" in name for name in names):
-        raise OutputError(f"a .npz file cannot hold outputs named {names}")
-    with staged(destination) as stage:
-        with zipfile.ZipFile(stage.path, "w") as archive:
-            archive.comment = BLANK_SEAL
-            for name, array in arrays:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, _storable(array), allow_pickle=False)
-        stage.finish()
-        stage.commit()
+    keys = npz_keys(names)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.comment = BLANK_SEAL
+        for key, (_, array) in zip(keys, arrays):
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                write_npy(member, array, _storable(array))
+    return [f"the output {n!r} is stored as {key!r}" for n, key in zip(names, keys) if key != n]
 
 
 def flatten(name: str, value: Any) -> list[tuple[str, Array]]:
@@ -101,10 +107,10 @@ def flatten(name: str, value: Any) -> list[tuple[str, Array]]:
     return [] if value is None else [(name, np.asarray(value))]
 
 
-def _storable(array: Array) -> Array:
-    """The same values in a dtype that the ``.npy`` format can name."""
+def _storable(array: Array) -> DType:
+    """A dtype for the same values that the ``.npy`` format can name."""
     if array.dtype == STRING:
-        return array.astype(str)
+        return array.astype(str).dtype
     if is_numpy_dtype(array.dtype):
-        return array
-    return array.astype(np.float32 if is_float(array.dtype) else np.int8)
+        return array.dtype
+    return np.dtype(np.float32 if is_float(array.dtype) else np.int8)

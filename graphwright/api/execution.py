@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from graphwright.api.sources import SourceLike, files_of, load, open_source
 from graphwright.errors import InputError
-from graphwright.ir import Graph, TensorType
-from graphwright.ir.types import STRING, Array
+from graphwright.ir import Graph
 from graphwright.runtime import compile_graph
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.model import CompiledModel
+from graphwright.text import one_line
 
 
 def compile(
@@ -41,17 +40,10 @@ def compile(
 
 @dataclass(frozen=True)
 class Run:
-    """The outputs of one run, and what its user should know of how they were computed."""
+    """What to tell the user of a run. ``summary`` has a line for each tensor that was not saved."""
 
-    outputs: dict[str, Any]
+    summary: list[str]
     notes: list[str]
-
-    def summary(self) -> list[str]:
-        """One line for each tensor: its name, type and range."""
-        from graphwright.api.data import flatten
-
-        arrays = [pair for name, value in self.outputs.items() for pair in flatten(name, value)]
-        return [f"{name!r} {TensorType(x.dtype, x.shape)} {_range(x)}" for name, x in arrays]
 
 
 def run(
@@ -62,17 +54,26 @@ def run(
     engine: str | None = None,
     threads: int | None = None,
     device: str | None = None,
+    batch_size: int | None = None,
+    memory: int | str | None = None,
     force: bool = False,
     progress: Callable[[str], None] = lambda step: None,
+    advance: Callable[[int, int], None] = lambda done, rows: None,
+    warn: Callable[[str], None] = warnings.warn,
     **reading: Any,
 ) -> Run:
-    """Run ``source`` once, on the files in ``data`` or on drawn inputs, and write ``dest``.
+    """Run ``source`` on the files in ``data`` or on drawn inputs, and write ``dest``.
 
+    With ``batch_size`` or ``memory`` it runs in batches, and ``advance`` is told the rows done.
     ``reading`` holds the keywords of ``load``.
     """
     # These are slow to import, and ``compile`` has no use for them.
+    from graphwright.api import streaming
     from graphwright.api.data import read_data, write_arrays
     from graphwright.api.staging import Destination
+    from graphwright.api.summary import summarise
+    from graphwright.runtime.batching.job import Job
+    from graphwright.runtime.batching.rows import SplitInputs
     from graphwright.runtime.sampling import draw_inputs
 
     progress("Reading the model")
@@ -80,23 +81,42 @@ def run(
     opened = open_source(source, data=given.arrays, **reading)
     graph = opened.graph
     arrays = given.arrays if data else draw_inputs(graph)
-    Signature(graph).by_name(arrays)  # Bad data is refused before the wait for a compiler.
+    # Bad data is refused before the wait for a compiler.
+    inputs = None if batch_size is None and memory is None else SplitInputs(graph, arrays)
+    if inputs is None:
+        Signature(graph).by_name(arrays)
     model = compile(graph, engine, threads, device=device, progress=progress)
+    path = Path(os.path.expanduser(dest or ""))
+    destination = Destination(path, False, force, files_of(graph) + given.files)
 
     progress("Running")
     start = time.perf_counter()
+    summaries, notes = {}, []
     with explaining_drawn_inputs(not data):
-        results = model.run(arrays)
-    elapsed = time.perf_counter() - start
-    if dest is not None:
-        path = Path(os.path.expanduser(dest))
-        write_arrays(results, Destination(path, False, force, files_of(graph) + given.files))
+        if inputs is None:
+            results = model.run(arrays)
+            elapsed = time.perf_counter() - start
+            if dest is None:
+                summaries = summarise(results)
+            else:
+                notes += write_arrays(results, destination)
+        else:
+            job = Job(model, inputs, batch_size, memory)
+            notes.append(streaming.describe(job))
+            if job.warning is not None:
+                warn(job.warning)
+            if dest is None:
+                summaries = streaming.summarise_batches(job, advance)
+            else:
+                notes += streaming.write_batches(job, destination, advance)
+            elapsed = time.perf_counter() - start
 
     why = ", as there is no C compiler" if engine is None and model.engine == "numpy" else ""
     basis = "" if data else " on drawn inputs"
-    notes = [f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}"]
+    notes.append(f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}")
     notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
-    return Run(results, [*opened.notes, *notes])
+    lines = [one_line(f"{name!r} {summary}") for name, summary in summaries.items()]
+    return Run(lines, [*opened.notes, *notes])
 
 
 @contextmanager
@@ -108,18 +128,3 @@ def explaining_drawn_inputs(drawn: bool) -> Iterator[None]:
         if not drawn:
             raise
         raise InputError(f"{error}\nThe inputs were drawn. Give real ones with --data.") from None
-
-
-def _range(array: Array) -> str:
-    if not array.size:
-        return "empty"
-    if array.dtype == STRING or array.dtype.kind == "c":
-        return f"first {array.flat[0]!r}"
-    numbers = array.astype(np.float64)
-    finite = numbers[np.isfinite(numbers)]
-    parts = []
-    if finite.size:
-        parts = [f"min {finite.min():.6g}", f"mean {finite.mean():.6g}", f"max {finite.max():.6g}"]
-    if finite.size < array.size:
-        parts.append(f"{array.size - finite.size} NaN or infinite")
-    return ", ".join(parts)

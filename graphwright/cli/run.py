@@ -8,6 +8,19 @@ import click
 
 from graphwright.cli.options import ENGINES, force_option, source_options, threads_option
 from graphwright.cli.terminal import progress, say
+from graphwright.text import one_line
+
+
+def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    from graphwright.runtime.batching.memory import parse_size
+
+    return parse_size(text)
+
+
+def _warn(text: str) -> None:
+    say(f"warning: {one_line(text)}", err=True)
 
 
 @click.command(short_help="Run a model on graphwright's runtime.")
@@ -19,14 +32,27 @@ from graphwright.cli.terminal import progress, say
 )
 @threads_option
 @click.option("--device", metavar="D", help="For the torch engine, such as cuda. Default: cpu.")
+@click.option(
+    "--batch-size", type=click.IntRange(1), metavar="N", help="Run this many rows at a time."
+)
+@click.option(
+    "--memory",
+    callback=_bytes,
+    metavar="SIZE",
+    help="Run as many rows at a time as fit in this, such as 2GB, beside the model itself.",
+)
 @source_options
 @force_option
 def run(source: str, dest: str | None, **options: Any) -> None:
     """Run SOURCE on the given data, or on drawn inputs."""
+    if options["batch_size"] is not None and options["memory"] is not None:
+        raise click.UsageError("give --batch-size or --memory, not both")
     with progress() as show:
         from graphwright.api import execution
 
-        result = execution.run(source, dest, progress=show, **options)
+        result = execution.run(
+            source, dest, progress=show, advance=show.rows, warn=_warn, **options
+        )
     for note in result.notes:
         say(note, err=True)
-    say("\n".join(result.summary()) if dest is None else f"wrote {dest}")
+    say("\n".join(result.summary) if dest is None else f"wrote {dest}")

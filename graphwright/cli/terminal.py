@@ -5,10 +5,14 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 from graphwright.text import one_line
 
@@ -39,11 +43,35 @@ def terminating_cleanly() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
+class Steps:
+    """Shows the current step when called. Without a ``display``, it shows nothing."""
+
+    def __init__(self, display: Progress | None = None) -> None:
+        self._display = display
+
+    def __call__(self, step: str) -> None:
+        if self._display is not None:
+            self._display.update(self._display.task_ids[0], description=printable(step))
+
+    def rows(self, done: int, total: int) -> None:
+        """Show a bar, with the rate and the time left."""
+        if self._display is None:
+            return
+        from rich.progress import BarColumn, TimeRemainingColumn
+
+        (task,) = self._display.tasks
+        if task.total is None:
+            self._display.columns = (*self._display.columns[:2], BarColumn(), TimeRemainingColumn())
+        rate = f", {task.speed:,.{0 if task.speed > 99 else 1}f} a second" if task.speed else ""
+        description = f"{done:,} of {total:,} rows{rate}"
+        self._display.update(task.id, description=description, completed=done, total=total)
+
+
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress() -> Iterator[Steps]:
     """A function that shows the current step, with the time so far, on a terminal only."""
     if not sys.stderr.isatty():
-        yield lambda step: None
+        yield Steps()
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -51,5 +79,5 @@ def progress() -> Iterator[Callable[[str], None]]:
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        task = display.add_task("Starting", total=None)
-        yield lambda step: display.update(task, description=printable(step))
+        display.add_task("Starting", total=None)
+        yield Steps(display)

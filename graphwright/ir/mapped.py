@@ -35,14 +35,19 @@ class MappedFile(mmap.mmap):
 
     def drop_pages(self, part: Array | None = None) -> None:
         """Take the pages around a view of this file, or all of them, out of resident memory."""
-        start, end = 0, len(self)
-        if part is not None:
-            origin = np.frombuffer(self, np.uint8).ctypes.data
-            low, high = np.lib.array_utils.byte_bounds(part)
-            start = max(low - low % _MAPPED_TOGETHER - origin, start)
-            end = min(high + -high % _MAPPED_TOGETHER - origin, end)
-        with contextlib.suppress(OSError):  # A process that locks its memory keeps them.
-            self.madvise(mmap.MADV_DONTNEED, start, end - start)
+        drop_around(self, part)
+
+
+def drop_around(mapping: mmap.mmap, part: Array | None) -> None:
+    """As ``MappedFile.drop_pages``, for any mapping whose file holds all that it does."""
+    start, end = 0, len(mapping)
+    if part is not None:
+        origin = np.frombuffer(mapping, np.uint8).ctypes.data
+        low, high = np.lib.array_utils.byte_bounds(part)
+        start = max(low - low % _MAPPED_TOGETHER - origin, start)
+        end = min(high + -high % _MAPPED_TOGETHER - origin, end)
+    with contextlib.suppress(OSError):  # A process that locks its memory keeps them.
+        mapping.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 
 def map_bytes(path: Path) -> Array:

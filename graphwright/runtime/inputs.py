@@ -11,6 +11,9 @@ from graphwright.ir.types import Ints, tensor_of
 from graphwright.runtime.casting import as_array
 from graphwright.runtime.sizes import Sizes, decidable_guards, input_symbols
 
+UNNAMED = "arr_0"
+"""What ``numpy.savez`` calls the first array that it is given without a name."""
+
 _REMEMBERED_SHAPES = 1024
 
 Bound = dict[str, tuple[int, str]]
@@ -29,11 +32,23 @@ class Signature:
 
     def by_name(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The inputs in the graph's order, cast and dense. An optional one may be left out."""
+        return self._prepare(map(self.named(inputs).get, self._types))
+
+    def named(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """``inputs`` under the model's names. An array with no name is a model's only input."""
         if not isinstance(inputs, Mapping):
             raise InputError(f"the inputs must be a dict by name, not {type(inputs).__name__}")
         if inputs.keys() != self._types.keys():
+            if len(self._types) == 1 and list(inputs) == [UNNAMED]:
+                return dict.fromkeys(self._types, inputs[UNNAMED])
             self._check_names(inputs)
-        return self._prepare(map(inputs.get, self._types))
+        return inputs
+
+    def check_shapes(self, shapes: Mapping[str, Ints]) -> None:
+        """Refuse tensors' shapes that do not fit their types or each other."""
+        bound: Bound = {}
+        for name, shape in shapes.items():
+            _bind_shape(shape, tensor_of(self._types[name]), f"input {name!r}", bound)
 
     def by_position(self, inputs: Sequence[Any]) -> list[Any]:
         """As ``by_name``, for inputs that are already in order."""
@@ -49,6 +64,8 @@ class Signature:
             for fault, names in (("missing", missing), ("unknown", unknown))
             if names
         ]
+        if UNNAMED in unknown:
+            faults.append("each array needs its input's name, as in --data NAME=FILE.npy")
         if faults:
             raise InputError(f"{'; '.join(faults)}\n{self._usage()}")
 

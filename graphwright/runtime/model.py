@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from graphwright.errors import InputError
 from graphwright.ir import Graph
@@ -13,6 +14,10 @@ from graphwright.runtime.inputs import Signature
 from graphwright.runtime.native.toolchain import has_compiler
 from graphwright.runtime.numpy_engine import NumpyEngine
 from graphwright.runtime.torch_engine import TorchEngine
+
+if TYPE_CHECKING:
+    from graphwright.runtime.batching.batches import Batches
+    from graphwright.runtime.batching.job import Job
 
 ENGINES = ("native", "numpy", "torch")
 
@@ -58,10 +63,49 @@ class CompiledModel:
         """The labels of the nodes that the native engine leaves to NumPy."""
         return list(self._engine.fallbacks)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The outputs by name, in the graph's order, for the inputs by name."""
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        batch_size: int | None = None,
+        memory: float | str | None = None,
+    ) -> dict[str, Any]:
+        """The outputs by name, in the graph's order, for the inputs by name.
+
+        With ``batch_size`` or ``memory``, the rows are run as ``batches`` has them, and joined.
+        """
+        if batch_size is not None or memory is not None:
+            return self._job(inputs, batch_size, memory).run_all()
         results = self._engine.run(self._signature.by_name(inputs))
         return dict(zip(self._graph.output_names, results))
+
+    def batches(
+        self,
+        inputs: Mapping[str, Any],
+        batch_size: int | None = None,
+        *,
+        memory: float | str | None = None,
+        seed: int | None = None,
+    ) -> Batches:
+        """The rows as a sequence of batches, each with its ``rows``, ``inputs`` and ``outputs``.
+
+        A batch has ``batch_size`` rows, or as many as fit in ``memory``: bytes, or a text such as
+        "2GB". ``seed`` shuffles the rows. Rows that are not independent give a warning.
+        """
+        from graphwright.runtime.batching.batches import Batches
+
+        return Batches(self._job(inputs, batch_size, memory), seed)
+
+    def _job(
+        self, inputs: Mapping[str, Any], batch_size: int | None, memory: float | str | None
+    ) -> Job:
+        from graphwright.runtime.batching.job import Job
+        from graphwright.runtime.batching.rows import SplitInputs
+
+        job = Job(self, SplitInputs(self._graph, inputs), batch_size, memory)
+        if job.warning is not None:
+            warnings.warn(job.warning, stacklevel=3)
+        return job
 
     def __call__(self, *inputs: Any) -> Any:
         """The output, or a tuple of several, for the inputs in the graph's order."""

@@ -26,7 +26,7 @@ def test_a_summary_of_drawn_inputs(cli, net, monkeypatch):
 
 
 def test_outputs_keep_any_name_and_their_order(cli, net):
-    names = ["file", "allow_pickle", "../up", "a.npy", "[red]\x1b[2J", "0"]
+    names = ["file", "allow_pickle", "/up", "a.npy", "[red]\x1b[2J", "0"]
     nodes = [onnx.helper.make_node("Neg", ["x"], [name]) for name in names]
     onnx.save(make_model(nodes, {"x": net.x}, names), "net.onnx")
     for _ in range(2):
@@ -66,7 +66,7 @@ def test_bad_data(cli, net, command):
         "short.npz": "damaged",
         "absent.npz": "no data file",
         "net.onnx": "not a .npz",
-        "x.npy": "NAME=x.npy",
+        "x.npy --data x.npy": "NAME=x.npy",
         "in.npz --data x=x.npy": "twice",
     }.items():
         assert cause in cli(f"{command} --data {data}", status=2)

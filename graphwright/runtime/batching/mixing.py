@@ -1,0 +1,213 @@
+"""Following the rows of a batch through a graph, to find where they affect each other.
+
+The graph's only named size is ``ROWS``, so shapes show which axis of a value holds the rows. What
+shapes cannot show is an op that works along that axis and keeps its size, and the order of the rows
+in an axis that was merged with others. Composites are followed through their decompositions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from graphwright.errors import ShapeError, UnsupportedError
+from graphwright.ir import Dim, Graph, Node, UnknownRank, Value, dims
+from graphwright.ir.infer import trace_decomposition
+from graphwright.runtime.batching.operands import INDEX_OPERANDS, SIZE_OPERANDS, working_axes
+
+ROWS = "rows"
+_RECURRENT = ("RNN", "GRU", "LSTM", "TorchRecurrent")
+
+
+@dataclass(frozen=True)
+class Flow:
+    """How a value depends on the batch. Each node is the first at which that came about."""
+
+    runs: int | None = None
+    """How often the batch's axis runs through the rows: 12 for ``heads * batch``, but 1 for
+    ``batch * heads``. None if all rows are alike, or if it is not known."""
+    mixed: Node | None = None
+    """A row depends on other rows."""
+    counted: Node | None = None
+    """It depends on the number of rows, or on a row's place among them."""
+    doubted: Node | None = None
+    """The rows could not be followed."""
+
+
+Flows = dict[Value, Flow]
+
+
+def follow_rows(graph: Graph) -> list[Flow | None]:
+    """The flow of each output, or None for one that does not depend on the batch."""
+    flows = {value: Flow(runs=1) for value in graph.inputs if row_axes(value)}
+    return _follow(graph, flows, None)
+
+
+def row_axes(value: Value) -> list[int]:
+    """The axes whose size depends on the number of rows."""
+    shape = value.shape if value.has_rank else ()
+    return [axis for axis, size in enumerate(shape) if ROWS in dims.symbols(size)]
+
+
+def per_row(size: Dim) -> int | None:
+    """``size`` over the number of rows, if it is a fixed multiple of that."""
+    share = dims.exact_quotient(size, dims.symbol(ROWS))
+    return share if isinstance(share, int) else None
+
+
+def is_settled(value: Value) -> bool:
+    """Whether the number of rows settles the shape of ``value``."""
+    return value.has_rank and not any(map(dims.depends_on_data, value.shape))
+
+
+def _follow(graph: Graph, flows: Flows, composite: Node | None) -> list[Flow | None]:
+    for node in graph.nodes:
+        if any(value in flows for value in node.reads):
+            for value, flow in zip(node.outputs, _step(node, flows, composite or node)):
+                if flow is not None and (known := _with_contents(value, flow, composite or node)):
+                    flows[value] = known
+    return [flows.get(value) for value in graph.outputs]
+
+
+def _with_contents(value: Value, flow: Flow, blamed: Node) -> Flow | None:
+    """Where the items of a small value are known, they alone say what it depends on."""
+    if value.contents is not None and not value.is_symbolic:
+        return None
+    if value.contents is None or value.dims is None:
+        return flow
+    if any(ROWS in dims.symbols(item) for item in value.dims):
+        return Flow(counted=blamed)
+    return flow
+
+
+def _merge(flows: Iterable[Flow | None]) -> Flow:
+    given = [flow for flow in flows if flow is not None]
+    return Flow(
+        next((flow.runs for flow in given if flow.runs), None),
+        next((flow.mixed for flow in given if flow.mixed), None),
+        next((flow.counted for flow in given if flow.counted), None),
+        next((flow.doubted for flow in given if flow.doubted), None),
+    )
+
+
+def _doubt(flow: Flow, node: Node) -> Flow:
+    return replace(flow, doubted=flow.doubted or node)
+
+
+def _mix(flow: Flow, node: Node) -> Flow:
+    return replace(flow, mixed=flow.mixed or node)
+
+
+def _step(node: Node, flows: Flows, blamed: Node) -> Sequence[Flow | None]:
+    if node.kind == "If":
+        return _branches(node, flows, blamed)
+    if node.kind == "Loop":
+        return _loop(node, flows, blamed)
+    try:
+        if node.op.kernel is None and not node.op.elementwise and node.kind not in _RECURRENT:
+            twins = [None if value is None else value.twin() for value in node.inputs]
+            inner = {twin: flows[x] for twin, x in zip(twins, node.inputs) if twin and x in flows}
+            return _follow(trace_decomposition(node.op, twins, node.attrs), inner, blamed)
+        return [_primitive(node, value, flows, blamed) for value in node.outputs]
+    except (UnknownRank, ShapeError, UnsupportedError):
+        return [_doubt(_merge(map(flows.get, node.operands)), blamed)] * len(node.outputs)
+
+
+def _branches(node: Node, flows: Flows, blamed: Node) -> list[Flow | None]:
+    results = [_follow(graph, flows, None) for graph in node.subgraphs if graph.failure is None]
+    choice = flows.get(node.inputs[0])
+    if choice is not None:
+        choice = _doubt(replace(choice, counted=None), blamed)
+    return [_merge([*sides, choice]) if choice or any(sides) else None for sides in zip(*results)]
+
+
+def _loop(node: Node, flows: Flows, blamed: Node) -> list[Flow | None]:
+    body = node.attrs["body"]
+    if any(value in flows for value in node.inputs[:2]):
+        # The turns may be the rows. Whether each turn keeps to its own shows only in a run.
+        flow = replace(_merge(map(flows.get, node.reads)), counted=None)
+        return [_doubt(flow, blamed)] * len(node.outputs)
+    carried = {inner: flows[x] for inner, x in zip(body.inputs[2:], node.inputs[2:]) if x in flows}
+    while True:
+        flows.update(carried)
+        going, *results = _follow(body, flows, None)
+        passed = zip(body.inputs[2:], results)
+        wider = carried | {x: _merge([carried.get(x), flow]) for x, flow in passed if flow}
+        if wider == carried:
+            break
+        carried = wider
+    results[: len(body.inputs) - 2] = map(carried.get, body.inputs[2:])
+    return [_doubt(_merge([flow, going]), blamed) for flow in results] if going else results
+
+
+def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
+    given = {i: flows[value] for i, value in enumerate(node.inputs) if value in flows}
+    if node.kind in ("Shape", "Dims"):
+        counted = blamed if any(row_axes(value) for value in node.operands) else None
+        return replace(_merge(given.values()), runs=None, counted=counted)
+
+    # A size that only shapes the result is judged by that shape.
+    if node.kind != "Slice" or row_axes(node.inputs[0]):
+        sizes = SIZE_OPERANDS.get(node.kind, ())
+        given = {i: replace(f, counted=None) if i in sizes else f for i, f in given.items()}
+    flow = _merge(given.values())
+    holders = [i for i in given if row_axes(node.inputs[i])]
+    if node.kind in INDEX_OPERANDS and 0 in holders and given.get(1, Flow()).counted:
+        # As in x[arange(batch), last]: each row may well pick itself.
+        others = _merge(other for i, other in given.items() if i != 1)
+        return _doubt(replace(flow, counted=others.counted), blamed)
+    if not holders and flow.counted and node.kind in ("Slice", "Gather", "Split", "Concat"):
+        # Part of a shape that was cast to floats, perhaps without the number of rows.
+        return flow if row_axes(result) else _doubt(replace(flow, counted=None), blamed)
+    if node.kind in ("Concat", "Tile") and (joined := _joined_runs(node, flows)):
+        return replace(flow, runs=joined)
+
+    for index in holders:
+        working = working_axes(node, index)
+        if working is None:
+            return _doubt(flow, blamed)
+        if set(working) & set(row_axes(node.inputs[index])):
+            return _crossing(node, given[index], flow, blamed)
+    axes = row_axes(result)
+    if len(axes) > 1 or (holders and not axes and is_settled(result)):
+        return _mix(flow, blamed)
+    if not axes or not is_settled(result):
+        return flow if not holders or (axes and node.op.elementwise) else _doubt(flow, blamed)
+    if node.kind == "Reshape" and flow.runs and 0 in holders:
+        runs = _reshaped_runs(node.inputs[0], result, flow.runs)
+        return replace(flow, runs=runs) if runs else _mix(flow, blamed)
+    if len({given[i].runs for i in holders} - {None}) > 1:
+        return _mix(flow, blamed)
+    return flow
+
+
+def _crossing(node: Node, operand: Flow, flow: Flow, blamed: Node) -> Flow:
+    """An op works along the rows' axis. It may only be taking apart what was merged into it."""
+    merged = per_row(node.inputs[0].shape[(row_axes(node.inputs[0]) or [0])[0]]) not in (1, None)
+    picks = node.kind in ("Slice", "Split", "Gather") and (merged or operand.runs is None)
+    return _doubt(replace(flow, runs=None), blamed) if picks else _mix(flow, blamed)
+
+
+def _joined_runs(node: Node, flows: Flows) -> int | None:
+    """The runs of whole batches that are laid end to end along their own axis."""
+    axes = row_axes(node.output)
+    parts = node.operands if node.kind == "Concat" else node.operands[:1]
+    if len(axes) != 1 or not all(x in flows and row_axes(x) == axes for x in parts):
+        return None
+    total, sizes = per_row(node.output.shape[axes[0]]), [per_row(x.shape[axes[0]]) for x in parts]
+    widths = {size // (flows[x].runs or size) if size else 0 for x, size in zip(parts, sizes)}
+    if not total or total == sizes[0] or len(widths) > 1 or 0 in widths:
+        return None
+    return total // widths.pop()
+
+
+def _reshaped_runs(x: Value, y: Value, runs: int) -> int | None:
+    """None if the new shape cuts through the rows."""
+    before, after = row_axes(x)[0], row_axes(y)[0]
+    if not is_settled(x):
+        raise UnknownRank(x.name)
+    blocks, outer = dims.product(x.shape[:before]) * runs, dims.product(y.shape[:after])
+    share = per_row(y.shape[after])
+    if not (isinstance(blocks, int) and isinstance(outer, int) and outer and blocks and share):
+        return None if blocks else 1
+    return None if blocks % outer or share % (blocks // outer) else blocks // outer

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from graphwright.api.plugins import custom_op
     from graphwright.api.sources import load
     from graphwright.api.tracing import trace
+    from graphwright.api.verification import verify
 
 __all__ = [
     "GraphwrightError",
@@ -25,6 +26,7 @@ __all__ = [
     "emit",
     "load",
     "trace",
+    "verify",
 ]
 
 _IMPORTED_NS = time.time_ns()
@@ -37,6 +39,7 @@ _HOMES = {
     "emit": "conversion",
     "load": "sources",
     "trace": "tracing",
+    "verify": "verification",
 }
 
 

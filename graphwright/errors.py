@@ -30,4 +30,4 @@ class PluginError(GraphwrightError):
 
 
 class MismatchError(GraphwrightError):
-    """A conversion was run beside its source, and their results differ."""
+    """Two models were run on the same inputs, and their results differ."""

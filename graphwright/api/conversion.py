@@ -13,8 +13,7 @@ from graphwright.api.runners import Inputs
 from graphwright.api.sources import Shapes, SourceLike, files_of, open_source
 from graphwright.api.staging import Destination, staged
 from graphwright.api.targets import Target, choose_target
-from graphwright.api.verification import Status, Verdict, Written
-from graphwright.api.verification import verify as run_both
+from graphwright.api.verification import Status, Verdict, Written, verify_written
 from graphwright.errors import InputError, MismatchError
 from graphwright.ir import Graph
 from graphwright.runtime.inputs import Signature
@@ -75,7 +74,7 @@ def convert(
         tracer=tracer,
         data=data,
     )
-    graph = opened.graph
+    graph, data = opened.graph, opened.relevant(data)
     if data is not None:
         data = dict(zip((value.name for value in graph.inputs), Signature(graph).by_name(data)))
     with staged(Destination(path, target.suffix is None, force, files_of(graph))) as stage:
@@ -86,7 +85,7 @@ def convert(
         if verify:
             progress("Verifying")
             written = Written(str(path), stage.path, target, write, bool(options.get("half")))
-            verdict = run_both(opened, written, data)
+            verdict = verify_written(opened, written, data)
         if verdict.status == Status.MISMATCH:
             raise MismatchError(f"{verdict}\n{path} was left as it was.")
         stage.commit()

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, is_dataclass
-from functools import cache
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from graphwright.api.hooks import Watcher, leaves, watching_numpy, watching_torch
 from graphwright.ir import Graph, TensorType
 from graphwright.ir.mapped import is_large
 from graphwright.ir.types import is_numpy_dtype
@@ -25,11 +27,15 @@ Inputs = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Runner:
-    """``run`` gives the outputs in the graph's order. ``ours`` marks graphwright's own runtime."""
+    """``run`` gives the outputs in the graph's order. ``ours`` marks graphwright's own runtime.
+
+    Inside ``watch``, where the framework has modules, a run reports each call of one.
+    """
 
     name: str
     run: Callable[[Inputs], list[Any]]
     ours: bool = False
+    watch: Callable[[Watcher], AbstractContextManager[None]] | None = None
 
 
 def on_own_runtime(graph: Graph) -> Runner:
@@ -109,10 +115,10 @@ def on_torch(model: Callable[..., Any], graph: Graph) -> Runner:
         with torch.no_grad():
             result = model(*(to_torch(inputs[value.name]) for value in graph.inputs))
         if all(isinstance(value.type, TensorType) for value in graph.outputs):
-            return [to_numpy(y) for y in _leaves(result)]
+            return [to_numpy(y) for y in leaves(result)]
         return [to_numpy(y) for y in ([result] if len(graph.outputs) == 1 else result)]
 
-    return Runner("PyTorch", run)
+    return Runner("PyTorch", run, watch=watching_torch)
 
 
 def on_emitted_torch(file: Path, graph: Graph) -> Runner:
@@ -131,15 +137,4 @@ def on_emitted_numpy(file: Path, graph: Graph) -> Runner:
         result = model(*(inputs[value.name] for value in graph.inputs))
         return [result] if len(graph.outputs) == 1 else list(result)
 
-    return Runner("NumPy", run)
-
-
-def _leaves(result: Any) -> list[Any]:
-    """The tensors and numbers in what a module returned, in order."""
-    if is_dataclass(result) and not isinstance(result, Mapping):
-        result = vars(result)
-    if isinstance(result, Mapping):
-        result = list(result.values())
-    if isinstance(result, list | tuple):
-        return [leaf for item in result for leaf in _leaves(item)]
-    return [] if result is None else [result]
+    return Runner("NumPy", run, watch=partial(watching_numpy, model))

@@ -11,9 +11,11 @@ import click
 
 from graphwright.cli.bench import bench
 from graphwright.cli.convert import convert
+from graphwright.cli.inspect import inspect
 from graphwright.cli.ops import ops
 from graphwright.cli.run import run
 from graphwright.cli.terminal import DIFFERENT, FAILED, say
+from graphwright.cli.verify import verify
 from graphwright.errors import GraphwrightError, MismatchError
 
 
@@ -58,7 +60,7 @@ def _explain(error: BaseException) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[convert, run, bench, ops],
+    commands=[convert, run, verify, inspect, bench, ops],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="graphwright")

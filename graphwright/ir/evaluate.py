@@ -71,7 +71,7 @@ class Interpreter:
     def run(
         self, inputs: Sequence[Any], observer: Observer | None = None, outer: Bindings | None = None
     ) -> list[Any]:
-        """The outputs for ``inputs``. ``observer`` sees each node with its results."""
+        """The outputs for ``inputs``. ``observer`` sees each node, and may change its results."""
         if self.graph.failure is not None:
             raise InputError(f"the model cannot take these inputs: {self.graph.failure}")
         local: dict[Value, Any] = dict(zip(self.graph.inputs, inputs, strict=True))
@@ -92,9 +92,9 @@ class Interpreter:
                 results = run_kernel(node, operands, attrs)
             except (IndexError, ValueError, ZeroDivisionError, ShapeError) as error:
                 raise InputError(f"{node.label} cannot take these inputs: {error}") from None
-            local.update(zip(node.outputs, results))
             if observer is not None:
                 observer(node, results)
+            local.update(zip(node.outputs, results))
             for value in self._expired[node]:
                 del local[value]
         return [read(value) for value in self.graph.outputs]

@@ -21,7 +21,7 @@ _CONTAINERS = {"sequence": SequenceType, "optional": OptionalType}
 def declared_inputs(ports: Sequence[Port], model: Any) -> dict[str, Type]:
     """The type of each input, by its original name."""
     try:
-        inputs = {name: _type(kind, sizes, name) for name, kind, sizes in ports}
+        inputs = {name: port_type(kind, sizes, name) for name, kind, sizes in ports}
     except (TypeError, ValueError, KeyError) as error:
         raise ModelError(f"INPUTS must list (name, dtype, sizes) for each input: {error}") from None
     signature = inspect.signature(model.forward)
@@ -35,10 +35,11 @@ def declared_inputs(ports: Sequence[Port], model: Any) -> dict[str, Type]:
     return inputs
 
 
-def _type(kind: str, sizes: Sizes, name: str) -> Type:
+def port_type(kind: str, sizes: Sizes, name: str) -> Type:
+    """The type of one entry of INPUTS or OUTPUTS."""
     container, _, inner = kind.partition("<")
     if inner:
-        return _CONTAINERS[container](_type(inner.removesuffix(">"), sizes, name))
+        return _CONTAINERS[container](port_type(inner.removesuffix(">"), sizes, name))
     if sizes is None:
         return TensorType(np.dtype(kind), None)
     labels = (f"{name}_{axis}" if size is None else size for axis, size in enumerate(sizes))
@@ -57,7 +58,7 @@ def restore_outputs(graph: Graph, ports: Sequence[Port]) -> None:
     names = list(graph.output_names)
     for index, (value, (name, kind, sizes)) in enumerate(zip(graph.outputs, ports)):
         type_ = tensor_of(value.type)
-        fits = type_.dtype == tensor_of(_type(kind, None, name)).dtype and _fits(type_, sizes)
+        fits = type_.dtype == tensor_of(port_type(kind, None, name)).dtype and _fits(type_, sizes)
         if not fits and len(ports) != len(names):
             break
         names[index] = name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
 from itertools import takewhile
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.api.formats.base import SourceOptions
-from graphwright.api.shapes import ShapeSpec
+from graphwright.api.shapes import ShapeSpec, by_input
 from graphwright.errors import InputError
 from graphwright.ir import TensorType, dims
 from graphwright.ir.types import FLOAT32, Array, DType, is_float
@@ -23,6 +23,14 @@ _INNER_SIZE = 32
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _OPEN = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+class ParameterError(InputError):
+    """An example has a name that is not among the ``parameters`` of ``forward``."""
+
+    def __init__(self, name: str, parameters: list[str]) -> None:
+        super().__init__(f"forward has no parameter {name!r}. It takes {', '.join(parameters)}")
+        self.parameters = parameters
 
 
 @dataclass(frozen=True)
@@ -53,9 +61,11 @@ class Input:
 def describe_inputs(model: Any, options: SourceOptions) -> dict[str, Input]:
     """The inputs in the order of ``forward``'s parameters."""
     data = {name: np.asarray(x) for name, x in options.example.items()}
-    names = _in_order(model, list(dict.fromkeys([*data, *options.shapes])))
-    specs = {name: options.shapes.get(name) or ShapeSpec(data[name].shape) for name in names}
-    sizes = _example_sizes(specs, data)
+    shapes = by_input(options.shapes, _required(model))
+    names = _in_order(model, list(dict.fromkeys([*data, *shapes])))
+    specs = {name: shapes.get(name) or ShapeSpec(data[name].shape) for name in names}
+    axes = {name: spec.named(name) for name, spec in specs.items()}
+    sizes = _example_sizes(axes, data)
     floats = _float_dtype(model)
     inputs = {}
     for name, spec in specs.items():
@@ -66,7 +76,7 @@ def describe_inputs(model: Any, options: SourceOptions) -> dict[str, Input]:
             dtype = spec.dtype
         elif is_float(dtype):
             dtype = floats
-        inputs[name] = Input(spec.dims, dtype, data.get(name), sizes)
+        inputs[name] = Input(axes[name], dtype, data.get(name), sizes)
     return inputs
 
 
@@ -80,12 +90,19 @@ def arguments(model: Any, inputs: Mapping[str, Any]) -> tuple[tuple[Any, ...], d
     return tuple(inputs[n] for n in names), {n: x for n, x in inputs.items() if n not in names}
 
 
+def _required(model: Any) -> list[str]:
+    """The parameters of ``forward`` that have no default, or else its first."""
+    parameters = inspect.signature(model.forward).parameters
+    names = [name for name, p in parameters.items() if p.default is p.empty and p.kind not in _OPEN]
+    return names or list(parameters)[:1]
+
+
 def _in_order(model: Any, given: list[str]) -> list[str]:
     parameters = inspect.signature(model.forward).parameters
     named = {name: p for name, p in parameters.items() if p.kind not in _OPEN}
     others = [name for name in given if name not in named]
     if others and len(named) == len(parameters):
-        raise InputError(f"forward has no parameter {others[0]!r}. It takes {', '.join(named)}")
+        raise ParameterError(others[0], list(named))
     missing = [name for name, p in named.items() if p.default is p.empty and name not in given]
     if missing or (parameters and not given):
         missing = missing or [next(iter(parameters))]
@@ -96,11 +113,11 @@ def _in_order(model: Any, given: list[str]) -> list[str]:
     return [name for name in named if name in given] + others
 
 
-def _example_sizes(specs: Mapping[str, ShapeSpec], data: Mapping[str, Array]) -> dict[str, int]:
+def _example_sizes(shapes: Mapping[str, Sequence[int | str]], data: Mapping[str, Array]) -> dict[str, int]:
     """The data's own sizes, but never 0 or 1, which torch takes to be fixed."""
     seen: dict[str, int] = {}
     for name, array in data.items():
-        axes = specs[name].dims
+        axes = shapes[name]
         if len(axes) != array.ndim or any(
             size != (seen.setdefault(axis, size) if isinstance(axis, str) else axis)
             for axis, size in zip(axes, array.shape)
@@ -109,8 +126,8 @@ def _example_sizes(specs: Mapping[str, ShapeSpec], data: Mapping[str, Array]) ->
                 f"the data for {name!r} has shape {list(array.shape)}, "
                 f"which does not fit {','.join(map(str, axes))} beside the other inputs"
             )
-    names = {axis for spec in specs.values() for axis in spec.dims if isinstance(axis, str)}
-    inner = {axis for spec in specs.values() for axis in spec.dims[1:]}
+    names = {axis for axes in shapes.values() for axis in axes if isinstance(axis, str)}
+    inner = {axis for axes in shapes.values() for axis in axes[1:]}
     return {
         name: max(2, seen.get(name, _INNER_SIZE if name in inner else _LEADING_SIZE))
         for name in names

@@ -1,0 +1,144 @@
+"""Drawing inputs that suit both sides, at more than one size of each symbol."""
+
+from __future__ import annotations
+
+import itertools
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from networkx.utils import UnionFind
+
+from graphwright.api.runners import Inputs
+from graphwright.api.verification.sides import Side
+from graphwright.api.verification.verdict import GIVE_DATA, Settled, Status
+from graphwright.errors import GraphwrightError, InputError
+from graphwright.ir import Dim, Graph, TensorType, Value, dims
+from graphwright.ir.infer import infer
+from graphwright.ir.types import map_dims, tensor_of
+from graphwright.runtime.sampling import draw_inputs, draw_sizes
+
+_DRAWS = 2
+
+Sizes = dict[str, int]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Inputs by the reference's names. ``sizes`` is None for the user's own data."""
+
+    inputs: Inputs
+    sizes: Sizes | None = None
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.sizes is not None
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={size}" for name, size in (self.sizes or {}).items())
+
+
+def draw_for(graph: Graph) -> list[Sample]:
+    """Samples for a graph and its conversion, which take the same."""
+    try:
+        return _samples([(graph, sizes) for sizes in draw_sizes(graph, _DRAWS)])
+    except GraphwrightError as error:
+        raise _undrawn(error) from None
+
+
+def draw_for_both(reference: Side, candidate: Side) -> list[Sample]:
+    """Samples that respect the declared sizes, the index ranges and the guards of both sides.
+
+    One side's guards may pin a size that both declare to be free, as a hard-coded reshape does.
+    That is a difference, and so the other side's own sizes are tried too.
+    """
+    first, second = reference.source.graph.copy(), candidate.source.graph.copy()
+    by_name = {value.name: value for value in first.inputs}
+    pairs = [(by_name[name], value) for name, value in zip(candidate.input_names, second.inputs)]
+    _unify_sizes(pairs)
+    for partner, value in pairs:
+        value.name = partner.name
+    try:
+        infer(first)
+        infer(second)
+        joint = _joined(first.copy(), second.copy())
+        plans = []
+        with suppress(InputError):
+            plans = [(joint, sizes) for sizes in _choices(joint)]
+        for graph in (first, second):
+            own = draw_sizes(graph, _DRAWS)
+            if not plans or _varied(own) - _varied([sizes for _, sizes in plans]):
+                plans += [(graph, sizes) for sizes in own]
+        return _samples(plans if len(plans) > 1 else plans * _DRAWS)
+    except GraphwrightError as error:
+        raise _undrawn(error) from None
+
+
+def _undrawn(error: GraphwrightError) -> Settled:
+    return Settled(Status.NOT_VERIFIED, f"no inputs could be drawn: {error}", GIVE_DATA)
+
+
+def _samples(plans: list[tuple[Graph, Sizes]]) -> list[Sample]:
+    return [Sample(draw_inputs(g, seed, sizes), sizes) for seed, (g, sizes) in enumerate(plans)]
+
+
+def _varied(choices: list[Sizes]) -> set[str]:
+    return {name for sizes in choices for name in sizes if sizes[name] != choices[0].get(name)}
+
+
+def _choices(graph: Graph) -> list[Sizes]:
+    """The usual sizes, and then a batch of one, where a stray squeeze shows."""
+    choices = draw_sizes(graph, _DRAWS)
+    shapes = [tensor_of(value.type).shape or () for value in graph.inputs]
+    leading = {name for shape in shapes if len(shape) > 1 for name in dims.symbols(shape[0])}
+    leading -= {name for shape in shapes for dim in shape[1:] for name in dims.symbols(dim)}
+    with suppress(InputError):
+        choices += draw_sizes(graph, fixed=dict.fromkeys(leading, 1)) if leading else []
+    return choices
+
+
+def _unify_sizes(pairs: list[tuple[Value, Value]]) -> None:
+    """Give paired axes one size: a fixed one if either has it, else the reference's symbol."""
+    sets = UnionFind()
+    for values in pairs:
+        shapes = [tensor_of(value.type).shape or () for value in values]
+        for side, shape in enumerate(shapes):
+            for dim in shape:
+                sets.union(_member(side, dim))
+        for first, second in zip(*shapes):
+            sets.union(_member(0, first), _member(1, second))
+    chosen: dict[tuple[int, Dim], Dim] = {}
+    for members in sets.to_sets():
+        fixed = sorted(dim for _, dim in members if isinstance(dim, int))
+        if len(fixed) > 1:
+            name = next(dim for _, dim in members if not isinstance(dim, int))
+            raise InputError(
+                f"no inputs suit both models: one needs the size {name} to be the same "
+                f"where the other has {fixed[0]} and {fixed[1]}"
+            )
+        side, dim = min(members, key=lambda member: (member[0], str(member[1])))
+        chosen |= dict.fromkeys(members, dims.symbol(f"{dim}'") if side > 0 else dim)
+
+    def unified(side: int, dim: Dim) -> Dim:
+        return chosen[_member(side, dim)]
+
+    for values in pairs:
+        for side, value in enumerate(values):
+            value.type = map_dims(value.type, partial(unified, side))
+        for value, other in itertools.permutations(values):
+            if other.has_rank and not value.has_rank:
+                value.type = TensorType(value.dtype, other.shape)
+
+
+def _member(side: int, dim: Dim) -> tuple[int, Dim]:
+    """A symbol belongs to one side. A fixed size belongs to neither, and sorts first."""
+    return -1 if isinstance(dim, int) else side, dim
+
+
+def _joined(first: Graph, second: Graph) -> Graph:
+    """The nodes of both, reading the inputs of ``first``. It is only looked at, and never run."""
+    by_name = {value.name: value for value in first.inputs}
+    for value in second.inputs:
+        value.replace_with(by_name[value.name])
+    first.nodes += second.nodes
+    return first

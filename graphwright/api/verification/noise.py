@@ -1,0 +1,108 @@
+"""The default tolerance, and telling a model's own rounding noise from a fault beyond it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from graphwright.api.comparison import Difference, compare
+from graphwright.api.runners import Inputs
+from graphwright.api.verification import quantisers
+from graphwright.api.verification.sides import Side
+from graphwright.api.verification.verdict import GIVE_DATA, Status, Verdict, on_largest
+from graphwright.errors import GraphwrightError
+from graphwright.ir import Graph
+from graphwright.ir.types import HALVES, DType
+
+TOLERANCE = 3e-4
+"""The difference that always passes, as a share of an output's largest value."""
+
+NOISE_FACTOR = 10
+MOST_NOISE = 0.1
+_HALF_STEPS = 8
+
+Failed = dict[int, Difference]
+"""The outputs that lie past the tolerance, by position."""
+
+
+class Noise:
+    """What rounding may do to two sides. ``stored`` are further dtypes that their weights have."""
+
+    def __init__(self, reference: Side, candidate: Side, stored: Iterable[DType] = ()) -> None:
+        self.reference, self.candidate = reference, candidate
+        dtypes = {*stored, *_dtypes(reference.source.graph), *_dtypes(candidate.source.graph)}
+        steps = [float(ml_dtypes.finfo(dtype).eps) for dtype in HALVES if dtype in dtypes]
+        self.tolerance = _HALF_STEPS * max(steps) if steps else TOLERANCE
+
+    def compare(self, actual: Sequence[Any], expected: Sequence[Any]) -> list[Difference]:
+        return list(map(compare, self.reference.source.graph.output_names, actual, expected))
+
+    def explain(self, inputs: Inputs, expected: list[Any], failed: Failed) -> Verdict | None:
+        """A verdict, if there is more to say than that the differences are too large."""
+        differences = list(failed.values())
+        if any(difference.fault for difference in differences):
+            return None
+        noise = [0.0] * len(expected)
+        sides = self.reference, self.candidate
+        quantised = next((side for side in sides if quantisers.rounds(side.source.graph)), None)
+        if quantised is not None:
+            with suppress(GraphwrightError):
+                if self._differ_in_step(inputs):
+                    return None
+                noise = self._spread(*quantisers.tipped_runs(quantised, inputs))
+                is_small = all(
+                    d.relative <= min(MOST_NOISE, NOISE_FACTOR * noise[i])
+                    for i, d in failed.items()
+                )
+                if is_small and all(side.graph is not None for side in sides):
+                    note = (
+                        "that comes from quantisers that round the other way: "
+                        "where they round alike, the two agree on graphwright's runtime"
+                    )
+                    return on_largest(Status.SELF_CHECK, differences, note)
+        noise = list(map(max, noise, self._spread(expected, *self._reruns(inputs))))
+        if any(d.relative > NOISE_FACTOR * noise[i] for i, d in failed.items()):
+            return None
+        most = max(noise[i] for i in failed)
+        note = f"rounding alone moves the model's own results by {most:.1e}"
+        if NOISE_FACTOR * most > MOST_NOISE:
+            note += ", which is too much to tell a fault from noise"
+            return on_largest(Status.NOT_VERIFIED, differences, note, GIVE_DATA)
+        return on_largest(Status.VERIFIED, differences, f"{note}; the tolerance is ten times that")
+
+    def _differ_in_step(self, inputs: Inputs) -> bool:
+        """Whether the two graphs differ even when their quantisers round alike."""
+        if self.reference.graph is None or self.candidate.graph is None:
+            return False
+        expected, actual = quantisers.runs_in_step(self.reference, self.candidate, inputs)
+        return not all(d.within(self.tolerance) for d in self.compare(actual, expected))
+
+    def _reruns(self, inputs: Inputs) -> Iterator[list[Any]]:
+        """The reference with its inputs nudged, and optimised. A run that fails shows no noise."""
+        side = self.reference
+        with suppress(Exception), side.running() as runner:
+            yield runner.run({name: _nudge(x) for name, x in inputs.items()})
+        with suppress(Exception):
+            yield side.source.runner(optimised=True).run(inputs)
+
+    def _spread(self, plain: list[Any], *runs: list[Any]) -> list[float]:
+        """How far each output lies from ``plain`` in any of ``runs``."""
+        gaps = zip(*(self.compare(run, plain) for run in (plain, *runs)))
+        return [max(d.relative for d in output if not d.fault) for output in gaps]
+
+
+def _dtypes(graph: Graph) -> set[DType]:
+    computed = [value for node in graph.walk() for value in node.outputs]
+    return {value.dtype for value in computed or graph.outputs}
+
+
+def _nudge(x: Any) -> Any:
+    """Move each float to a neighbour. Whole numbers stay, as they may be counts or indices."""
+    if not isinstance(x, np.ndarray) or x.dtype.kind != "f":
+        return x
+    towards = np.random.default_rng(0).choice([-np.inf, np.inf], x.shape).astype(x.dtype)
+    return np.where(x == np.round(x), x, np.nextafter(x, towards))

@@ -1,0 +1,93 @@
+"""One of the two models in a comparison."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from graphwright.api.formats.base import Source
+from graphwright.api.runners import Inputs, Runner, on_own_runtime
+from graphwright.api.verification.folders import OpaqueSource
+from graphwright.api.verification.verdict import Settled, Status
+from graphwright.ir import Graph
+from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.inputs import Signature
+
+
+class Side:
+    """A model that is loaded only while it runs, so that two large ones never share the memory.
+
+    It takes inputs and gives outputs as the reference of the comparison does: ``input_names``
+    has the reference's name for each of its inputs, and ``order`` the place of each of the
+    reference's outputs among its own.
+    """
+
+    def __init__(self, source: Source, label: str) -> None:
+        self.source, self.label = source, label
+        self.input_names = [value.name for value in source.graph.inputs]
+        self.order: Sequence[int] = range(len(source.graph.outputs))
+        self.framework = ""
+        self.is_stand_in = False
+        """It ran on our runtime, for want of its own framework."""
+        self.note = ""
+
+    def read(self) -> Source | None:
+        """The model with all its nodes, if graphwright can read it."""
+        return None if isinstance(self.source, OpaqueSource) else self.source
+
+    @property
+    def graph(self) -> Graph | None:
+        source = self.read()
+        return None if source is None else source.graph
+
+    @property
+    def may_be_random(self) -> bool:
+        graph = self.graph
+        return graph is None or any(node.op.random for node in graph.walk())
+
+    def feed(self, inputs: Inputs) -> dict[str, Any]:
+        """The reference's inputs under this side's names, and in its dtypes."""
+        pairs = zip(self.source.graph.inputs, self.input_names)
+        return self.checked({value.name: inputs[name] for value, name in pairs})
+
+    def checked(self, inputs: Inputs) -> dict[str, Any]:
+        """Inputs by this side's names, held to what it declares. The rest shows when it runs."""
+        ports = Graph()
+        ports.inputs = self.source.graph.inputs
+        return dict(zip((value.name for value in ports.inputs), Signature(ports).by_name(inputs)))
+
+    def adapted(self, runner: Runner) -> Runner:
+        """``runner``, which runs this model, as the reference would be called."""
+
+        def run(inputs: Inputs) -> list[Any]:
+            outputs = runner.run(self.feed(inputs))
+            is_whole = len(outputs) == len(self.order)
+            return [outputs[index] for index in self.order] if is_whole else outputs
+
+        return Runner(runner.name, run, runner.ours)
+
+    @contextmanager
+    def running(self) -> Iterator[Runner]:
+        """The model in its own framework, or else on our runtime. It is freed afterwards."""
+        held = [self.adapted(self.start())]
+        self.framework, self.is_stand_in = held[0].name, held[0].ours
+        try:
+            yield Runner(self.framework, lambda inputs: held[0].run(inputs), self.is_stand_in)
+        finally:
+            held.clear()
+            gc.collect()
+
+    def start(self) -> Runner:
+        try:
+            return self.source.runner()
+        except UnavailableError as error:
+            return self.stand_in(error)
+
+    def stand_in(self, error: UnavailableError) -> Runner:
+        graph = self.graph
+        if graph is None:
+            raise Settled(Status.NOT_VERIFIED, f"{self.label} was not run: {error}")
+        self.note = f"{self.label} did not run in its own framework: {error}"
+        return on_own_runtime(graph)

@@ -9,6 +9,7 @@ from typing import Any
 from graphwright.errors import UnsupportedError
 from graphwright.ir.graph import Graph, Node, UnknownRank
 from graphwright.ir.rewrite import Rewrite, rewrite
+from graphwright.text import one_line
 
 Supports = Callable[[Node], bool]
 
@@ -72,4 +73,4 @@ def describe(refused: dict[Node, str]) -> str:
         count = f"{len(others) + 1} nodes, first" if others else "1 node,"
         reason = refused[first] or "on " + ", ".join(str(v.type) for v in first.operands[:3])
         lines.append(f"  {kind:<{width}}  {count} {first.origin.name or 'unnamed'}: {reason}")
-    return "\n".join(lines)
+    return "\n".join(map(one_line, lines))

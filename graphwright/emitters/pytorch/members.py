@@ -1,7 +1,8 @@
 """The members of a class: their keys, and the containers that make those keys come true.
 
 A member's name is its key in the class's ``state_dict``. Where that has dots, as when a small
-module was dissolved into its parent, ModuleLists and ModuleDicts stand for the levels between.
+module was dissolved into its parent, ModuleLists and ModuleDicts stand for the levels between,
+and a ParameterDict for a level of numbered parameters.
 """
 
 from __future__ import annotations
@@ -40,6 +41,7 @@ class Keys:
         self._names = naming.member_namespace()
         self._leaves: set[Path] = set()
         self._containers: set[Path] = set()
+        self._parameter_lists: set[Path] = set()
         self._of_children = {
             child: self._claim(child.path, "_".join(child.path[len(block.path) :]), "block")
             for child in block.children
@@ -61,24 +63,30 @@ class Keys:
             # A tied weight may go by the name that it has in another module.
             is_here = len(path) > len(block.path) + 1 and path[: len(block.path)] == block.path
             path = path[:-1] if is_here or node is None else block.paths.get(node, ())
-        if not block.paths:
-            path = ()
-        if not block.path:
-            return self._claim(
-                path, naming.member_name(node, weights, fallback, is_layer), fallback
-            )
-        return self._claim(path, fallback, fallback)
+        name = fallback if block.path else naming.member_name(node, weights, fallback, is_layer)
+        return self._claim(path if block.paths else (), name, fallback, kind)
 
-    def _claim(self, path: Path, otherwise: str, fallback: str) -> str:
+    def _claim(self, path: Path, otherwise: str, fallback: str, kind: str = "layer") -> str:
         depth = len(self._block.path)
         key = path[depth:] if path[:depth] == self._block.path else ()
-        if not self._is_free(key):
+        if not (self._is_free(key) and self._suits_container(key, kind)):
             key = (self._names.claim(identifier(otherwise, fallback)),)
         elif key[:1] not in self._containers:
             self._names.claim(key[0])
+        if kind == "parameter" and key[-1].isdecimal():
+            self._parameter_lists.add(key[:-1])
         self._leaves.add(key)
         self._containers.update(key[:length] for length in range(1, len(key)))
         return ".".join(key)
+
+    def _suits_container(self, key: Path, kind: str) -> bool:
+        """No container takes a numbered buffer, nor anything else beside numbered parameters."""
+        if kind != "layer" and key[-1].isdecimal():
+            is_apart = key[:-1] in self._parameter_lists or key[:-1] not in self._containers
+            if kind == "buffer" or not is_apart:
+                return False
+            key = key[:-1]
+        return not any(key[:length] in self._parameter_lists for length in range(len(key)))
 
     def _is_free(self, key: Path) -> bool:
         if not key or key[0].isdecimal() or len(".".join(key)) > _LONGEST_KEY:
@@ -127,10 +135,18 @@ def _assignments(level: dict[str, Any], owner: str) -> list[t.Statement]:
         elif isinstance(entry, t.Member) or _holds_only_modules(entry):
             statements.append(t.Store(_built(entry, place), place=place))
         else:
-            is_keyed = any(key.isdecimal() for key in entry)
-            statements.append(t.Store(nn.ModuleDict() if is_keyed else nn.Module(), place=place))
+            statements.append(t.Store(_container(entry)(), place=place))
             statements += _assignments(entry, place)
     return statements
+
+
+def _container(level: dict[str, Any]) -> Expr:
+    """The class for a level that is filled by assignments. Numbers need subscripts."""
+    numbered = [entry for name, entry in level.items() if name.isdecimal()]
+    if not numbered:
+        return nn.Module
+    is_parameter = isinstance(numbered[0], t.Member) and numbered[0].kind == "parameter"
+    return nn.ParameterDict if is_parameter else nn.ModuleDict
 
 
 def _holds_only_modules(entry: Any) -> bool:

@@ -22,7 +22,7 @@ _MODULE_ATTRIBUTES = """
     register_load_state_dict_post_hook register_load_state_dict_pre_hook register_module
     register_parameter register_state_dict_post_hook register_state_dict_pre_hook requires_grad_
     set_extra_state set_submodule share_memory state_dict to to_empty train training type xpu
-    zero_grad"""
+    zero_grad T_destination"""
 
 _VARIABLE_LIMIT = 24
 _LONG_LIFE = 12
@@ -32,9 +32,11 @@ _LONG_LIFE = 12
 @cache
 def reserved_locals() -> frozenset[str]:
     helpers = (name.partition(".")[0] for name in list_templates("pytorch/helpers"))
-    file_level = ["self", "torch", "nn", "math", "load", "load_file", "model", "l"]
+    file_level = ["self", "torch", "nn", "math", "load", "load_file", "model"]
+    ambiguous = ["l", "I", "O"]
     interactive = ["exit", "quit", "help", "copyright", "credits", "license"]
-    return frozenset([*keyword.kwlist, *dir(builtins), *helpers, *file_level, *interactive])
+    python = [*keyword.kwlist, *dir(builtins), *interactive]
+    return frozenset([*python, *helpers, *file_level, *ambiguous])
 
 
 def member_namespace() -> Namespace:

@@ -191,7 +191,10 @@ def head(statement: t.Statement, depth: int) -> list[str]:
     if has_many_targets and len(margin + prefix + text(value)) > WIDTH:
         opened = _broken("(", statement.targets, "", depth)[:-1]
         return opened + wrapped(") = ", value, "", depth)
-    return wrapped(prefix, value, "", depth)
+    lines = wrapped(prefix, value, "", depth)
+    if isinstance(statement, t.Store) and len(lines[0]) > WIDTH:
+        return [f"{margin}{prefix}(", *wrapped("", value, "", depth + 1), f"{margin})"]
+    return lines
 
 
 def fits(statement: t.Statement, depth: int) -> bool:

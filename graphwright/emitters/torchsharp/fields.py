@@ -21,6 +21,8 @@ _INHERITED = """
     Dispose Equals GetHashCode GetName GetType RegisterComponents ToString boxedModule call forward
     handle has_buffer has_parameter load name save"""
 
+_EMPTY_CONTAINERS = (nn.Module(), nn.ModuleDict(), nn.ParameterDict())
+
 Level = dict[str, Any]
 """Expressions, or further levels, by their keys."""
 
@@ -39,7 +41,7 @@ def _levels(setup: Sequence[t.Statement]) -> Level:
         level = root
         for key in path:
             level = level[key]
-        level[last] = {} if value in (nn.Module(), nn.ModuleDict()) else value
+        level[last] = {} if value in _EMPTY_CONTAINERS else value
     return root
 
 

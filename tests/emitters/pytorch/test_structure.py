@@ -19,6 +19,7 @@ from tests.emitters.pytorch.originals import (
     without_names,
 )
 from tests.support.models import assert_matches, make_model, run_onnxruntime
+from tests.support.routes import NUMPY_SOURCE, ROUND_TRIP, assert_route_matches
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
@@ -169,6 +170,25 @@ def test_awkward_module_names_stay_text(name, tmp_path):
     inputs = {"x": weight(2, 4)}
     file, _ = run_emitted(make_model(nodes, inputs, [x], constants), inputs, tmp_path)
     assert len(list(file.load().parameters())) == 8
+
+
+@pytest.mark.parametrize("route", ["pytorch", NUMPY_SOURCE, ROUND_TRIP])
+def test_numbered_weights(route, tmp_path):
+    """A ParameterList keeps its keys. Numbered buffers, and whatever joins the list, get others."""
+    kept = ["gains.0", "gains.1", "deep.gains.0", "heads.0.bias"]
+    added = [*kept, "gains.extra", "gains.2.bias", "heads.1"]
+    constants = {name: weight(4) + i for i, name in enumerate(added)} | {
+        "order.0": np.arange(99) % 4
+    }
+    nodes = [helper.make_node("Gather", ["x", "order.0"], ["t0"])]
+    for i, name in enumerate(added):
+        nodes.append(helper.make_node("Tanh", [f"t{i}"], [f"u{i}"]))
+        nodes.append(helper.make_node("Add", [f"u{i}", name], [f"t{i + 1}"]))
+    inputs = {"x": weight(4, 4)}
+    model = make_model(nodes, inputs, [f"t{len(added)}"], constants)
+    assert_route_matches(model, route, inputs)
+    if route == "pytorch":
+        assert emitted(model, tmp_path)[0].load().state_dict().keys() > set(kept)
 
 
 def test_weights_that_no_layer_could_name_keep_their_keys(tmp_path):

@@ -30,7 +30,7 @@ _NOUNS = {
     "pooled": "MaxPool AveragePool GlobalAveragePool GlobalMaxPool",
     "normed": "LayerNormalization RMSNormalization BatchNormalization GroupNormalization",
     "features": "Conv ConvTranspose",
-    "projected": "Linear",
+    "projected": "Linear QuantizedLinear",
     "resized": "Resize",
     "joined": "Concat",
     "part": "Split",
@@ -128,23 +128,17 @@ def _words(block: Block) -> tuple[str, ...]:
 
 
 def _by_contents(block: Block) -> list[str]:
+    """A name for a kind of block that is known by its ops, if this is one."""
     kinds = Counter(node.kind for node in block.nodes())
     if kinds["ScaledDotProductAttention"]:
-        return (
-            []
-            if kinds["Add"] > 1
-            else ["SelfAttention" if block.path[-1] == "self" else "Attention"]
-        )
+        name = "SelfAttention" if block.path[-1] == "self" else "Attention"
+        return [] if kinds["Add"] > 1 else [name]
     if not kinds["Conv"]:
         return []
     if kinds["GlobalAveragePool"] and kinds["Mul"] and kinds["Conv"] == 2:
         return ["SqueezeExcite"]
     convolutions = {node.output for node in block.nodes() if node.kind == "Conv"}
-    for node in block.items:
-        if (
-            isinstance(node, Node)
-            and node.kind == "Add"
-            and all(v.data is None for v in node.inputs)
-        ):
+    for node in (item for item in block.items if isinstance(item, Node)):
+        if node.kind == "Add" and all(value.data is None for value in node.operands):
             return ["ProjectionBlock" if convolutions.issuperset(node.inputs) else "ResidualBlock"]
     return ["ConvLayer" if kinds["Conv"] == 1 else "ConvBlock"]

@@ -14,6 +14,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.emitters.pytorch import unsigned
+from graphwright.emitters.pytorch.quantized import raise_quantized_layers
 from graphwright.emitters.pytorch.recurrent import raise_recurrent_layers
 from graphwright.emitters.pytorch.spellings import FAMILIES
 from graphwright.emitters.weights import DTYPE_CODES
@@ -52,10 +53,15 @@ def _lower_refused(node: Node) -> Any:
     return rule(node) if rule is not None and _has_torch_dtypes(node) else None
 
 
-def prepare(graph: Graph) -> Graph:
-    """A copy of ``graph`` with its layers raised, in which every node has a spelling."""
+def prepare(graph: Graph, *, quantized_layers: bool = True) -> Graph:
+    """A copy of ``graph`` with its layers raised, in which every node has a spelling.
+
+    Without ``quantized_layers``, dynamic quantisation is written out as arithmetic.
+    """
     graph = graph.copy()
     changed = raise_layers(graph) | raise_recurrent_layers(graph)
+    if quantized_layers:
+        changed |= raise_quantized_layers(graph)
     if keep_channels_first(graph):
         raise_layers(graph)
     if merge_reshapes(graph) or changed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,29 +11,31 @@ from graphwright.emitters.names import Namespace
 from graphwright.emitters.pytorch import naming
 from graphwright.emitters.pytorch import tree as t
 
+Column = tuple[t.Expr, ...]
+"""What each instance has in one hole: a place for a number, in which instances may differ."""
+
 _WINDOW = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "bias": True}
 _CONVOLUTION = (("in_channels", "out_channels", "kernel_size"), _WINDOW)
 _SIGNATURES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "Conv": _CONVOLUTION,
     "ConvTranspose": (_CONVOLUTION[0], _WINDOW | {"output_padding": 0}),
     "Linear": (("in_features", "out_features"), {"bias": True}),
+    "QuantizedLinear": (("in_features", "out_features"), {}),
     "Embedding": (("count", "width"), {}),
     "BatchNorm": (("channels",), {}),
     "LayerNorm": (("width",), {}),
     "RMSNorm": (("width",), {}),
     "GroupNorm": (("groups", "channels"), {}),
 }
-"""For torch's layers, what their positional arguments mean, and the defaults that are left out."""
+"""For the layers, what their positional arguments mean, and the defaults that are left out."""
 
 
 def _signature(call: t.Call) -> tuple[tuple[str, ...], dict[str, Any]]:
     function = call.function
     if isinstance(function, t.ClassName):
         return tuple(argument.name for argument in function.module.arguments), {}
-    if isinstance(function, t.Global) and function.module == "nn":
-        return _SIGNATURES.get(
-            function.name.rstrip("123d") if function.name[-2].isdigit() else function.name, ((), {})
-        )
+    if isinstance(function, t.Global) and function.module in ("nn", "helpers"):
+        return _SIGNATURES.get(re.sub("[123]d$", "", function.name), ((), {}))
     return (), {}
 
 
@@ -149,10 +152,6 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
     module.arguments = list(arguments.values())
     module.annotations = [_annotation(column) for column in arguments]
     return [[column[index] for column in arguments] for index in range(len(instances))]
-
-
-Column = tuple[t.Expr, ...]
-"""What each instance has in one hole."""
 
 
 def _integers(column: Column) -> list[int] | None:

@@ -19,7 +19,7 @@ __all__ = ["emit", "translate"]
 
 def translate(graph: Graph, *, flat: bool = False) -> tuple[str, dict[str, Array]]:
     """The text of ``Model.cs``, and the weights by their ``state_dict`` keys."""
-    graph = pytorch.prepare(graph)
+    graph = pytorch.prepare(graph, quantized_layers=False)
     classes, weights = build_classes(recover(graph, flat=flat))
     for value in (*graph.inputs, *graph.outputs, *weights.values()):
         if not isinstance(value.type, TensorType) or value.dtype.name not in DTYPES:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import number, unless
 from graphwright.emitters.pytorch.spellings.shared import on_floats
 from graphwright.emitters.pytorch.tree import Expr, F, binary, helpers, nn
 from graphwright.emitters.structure.weights import weight_path
 from graphwright.ir import Node, Role, Value, constant
-from graphwright.ir.types import FLOAT32
+from graphwright.ir.types import FLOAT32, Array
 
 
 def _as_stored(weight: Value) -> Value | None:
@@ -22,6 +24,11 @@ def _as_stored(weight: Value) -> Value | None:
     if data.flags.c_contiguous or not data.flags.f_contiguous or not weight_path(weight):
         return None
     return constant(data.T, Role.PARAMETER, weight.name)
+
+
+def _signed(codes: Array) -> Array:
+    """Bytes as int8. Unsigned ones all drop by 128, which keeps their differences."""
+    return codes if codes.dtype == np.int8 else (codes ^ 0x80).view(np.int8)
 
 
 class Products(Context):
@@ -43,6 +50,26 @@ class Products(Context):
             if layer := self.layer(constructor, {"weight": weight, "bias": bias}):
                 return layer(self.tensor(x))
         return F.linear(*map(self.tensor, self.node.operands))
+
+    def emit_QuantizedLinear(
+        self, x: Value, weight: Value, scale: Value, zero_point: Value | None, bias: Value | None
+    ) -> Expr:
+        """The layer owns copies, since equal scales and zero points have been merged."""
+        assert weight.data is not None and scale.data is not None
+        zero = np.zeros((), weight.dtype) if zero_point is None else zero_point.data
+        assert zero is not None
+        scales, zeros = np.broadcast_arrays(scale.data.reshape(-1), zero.reshape(-1))
+        arrays = {"scale": scales, "weight": _signed(weight.data), "zero_point": _signed(zeros)}
+        buffers = {slot: constant(array, Role.BUFFER) for slot, array in arrays.items()}
+        buffers["weight"].name = weight.name
+        constructor = helpers.QuantizedLinear(
+            *weight.shape,
+            per_channel=unless(False, scales.size > 1),
+            bias=unless(True, bias is not None),
+        )
+        layer = self.layer(constructor, {"bias": bias}, buffers)
+        assert layer is not None
+        return layer(self.tensor(x))
 
     @staticmethod
     def supports_ScaledDotProductAttention(node: Node) -> bool:

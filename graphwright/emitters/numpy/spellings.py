@@ -39,12 +39,7 @@ def _is_last_axis_norm(node: Node) -> bool:
 
 class Elementwise(NumpyContext):
     def _pair(self, a: Value, b: Value) -> tuple[Expr, Expr]:
-        """Two operands, of which at most one is a Python number."""
-        if a.dtype == BOOL:
-            return self.tensor(a), self.tensor(b)
-        if self.number(b) is None:
-            return self.operand(a, b), self.tensor(b)
-        return self.tensor(a), self.operand(b, a)
+        return (self.tensor(a), self.tensor(b)) if a.dtype == BOOL else self.pair(a, b)
 
     def _ufunc(self, *operands: Value) -> Expr:
         kind = self.node.kind
@@ -98,12 +93,7 @@ class Layout(NumpyContext):
     def emit_Reshape(self, x: Value, shape: Value, *, allowzero: bool) -> Spelled:
         if not allowzero or not shape.dims or not all(n is not None for n in shape.dims):
             return self.call_kernel()
-        sizes, result = self.spread(shape), self.node.output
-        if Literal(-1) in sizes and result.has_rank and len(sizes) > 1:
-            # NumPy cannot work out a -1 for an empty array.
-            axis = sizes.index(Literal(-1))
-            if isinstance(result.shape[axis], int):
-                sizes[axis] = Literal(result.shape[axis])
+        sizes = self.new_sizes(shape)
         return self.tensor(x).method("reshape", *sizes)
 
     def emit_Transpose(self, x: Value, *, perm: Ints | None) -> Expr:

@@ -135,6 +135,12 @@ class Context:
         fits = value.has_rank and value.rank <= (beside.rank if beside.has_rank else 0)
         return (self.number(value) if fits else None) or self.tensor(value)
 
+    def pair(self, a: Value, b: Value) -> tuple[Expr, Expr]:
+        """Two operands, of which at most one is a Python number."""
+        if self.number(b) is None:
+            return self.operand(a, b), self.tensor(b)
+        return self.tensor(a), self.operand(b, a)
+
     def integer_list(self, value: Value) -> Expr:
         """A list of sizes, axes or amounts, as one Python list."""
         if value.ints is not None or value in self._integers:
@@ -162,6 +168,15 @@ class Context:
         """A list of integers as the arguments of a method such as ``reshape``."""
         whole = self.integer_list(value)
         return list(whole.items) if isinstance(whole, t.Items) and whole.items else [whole]
+
+    def new_sizes(self, shape: Value) -> list[Expr]:
+        """The arguments of the current Reshape. No -1 can be worked out for an empty tensor."""
+        sizes, result = self.spread(shape), self.node.output
+        if t.Literal(-1) in sizes and len(sizes) > 1 and result.has_rank:
+            axis = sizes.index(t.Literal(-1))
+            if isinstance(result.shape[axis], int):
+                sizes[axis] = t.Literal(result.shape[axis])
+        return sizes
 
     def define_integers(self, value: Value, items: list[Expr]) -> None:
         """Keep ``value`` as Python integers until something needs it as a tensor."""
@@ -235,11 +250,9 @@ class Context:
             return self._layers[key]
         if any(value.data is None or value in self._tensors for value in values):
             return None
-        if would_rename(constructor, weights):
+        if any(value.role is not Role.PARAMETER for value in trained.values()):
             return None
-        if any(v.role is not Role.PARAMETER for v in trained.values()) or len({*values}) < len(
-            values
-        ):
+        if len(set(values)) < len(values) or would_rename(constructor, weights):
             return None
         if values and values[0].dtype != FLOAT32:
             dtype = t.Keyword("dtype", torch_dtype(values[0].dtype))

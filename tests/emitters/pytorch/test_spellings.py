@@ -12,7 +12,7 @@ from onnx.helper import make_node
 
 from graphwright.frontends.onnx import load
 from tests.support.models import assert_matches, make_model, run_onnxruntime
-from tests.support.routes import assert_route_matches, prepare
+from tests.support.routes import NUMPY_SOURCE, assert_route_matches, prepare
 
 pytest.importorskip("torch")
 
@@ -37,6 +37,7 @@ OPS = [
     ("Pow", [X, np.int64(3)], {}),
     ("Max", [X, np.float32(0.1)], {}),
     ("Clip", [X, np.float32(-0.5), np.float32(0.25)], {}),
+    ("Clip", [X * 9, np.float32(0), np.float32(6)], {}),
     ("Where", [X > 0, np.float32(2), np.float32(-np.inf)], {}),
     ("ReduceSum", [SIGNED, ints(-1)], {"keepdims": 0}),
     ("ReduceMean", [SIGNED, ints(0)], {}),
@@ -105,6 +106,14 @@ def test_slice(bounds, axis, step, symbolic):
     node = make_node("Slice", ["x", *constants], ["y"])
     model = make_model([node], {"x": X}, constants=constants, symbolic=symbolic)
     assert_route_matches(model, "pytorch", {"x": X})
+
+
+@pytest.mark.parametrize("route", ["pytorch", NUMPY_SOURCE])
+def test_a_range_of_floats_has_the_right_count(route):
+    inputs = [{"limit": np.array(limit, np.float32)} for limit in (0.2, 0.3, 0.8)]
+    constants = {"start": np.float32(0), "delta": np.float32(0.1)}
+    node = make_node("Range", ["start", "limit", "delta"], ["y"])
+    assert_route_matches(make_model([node], inputs[0], constants=constants), route, *inputs)
 
 
 def test_top_k_keeps_the_order_of_ties(check):

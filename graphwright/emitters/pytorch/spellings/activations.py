@@ -55,7 +55,7 @@ class Activations(Context):
         return F.softsign(self.tensor(x))
 
     def emit_ThresholdedRelu(self, x: Value, *, alpha: float) -> Expr:
-        return F.threshold(self.tensor(x), number(alpha), 0.0)
+        return F.threshold(self.tensor(x), number(alpha, x.dtype), 0.0)
 
     @staticmethod
     def supports_Shrink(node: Node) -> bool:

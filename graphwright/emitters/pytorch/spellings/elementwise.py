@@ -44,12 +44,6 @@ _CAST_METHODS = {"bool": "bool", "int32": "int", "int64": "long"}
 
 
 class Elementwise(Context):
-    def _pair(self, a: Value, b: Value) -> tuple[Expr, Expr]:
-        """Two operands, of which at most one is a Python number."""
-        if self.number(b) is None:
-            return self.operand(a, b), self.tensor(b)
-        return self.tensor(a), self.operand(b, a)
-
     def _function(self, x: Value) -> Expr:
         return Global("torch", self.node.kind.lower())(self.tensor(x))
 
@@ -57,14 +51,15 @@ class Elementwise(Context):
         return Unary(PREFIXES[self.node.kind], self.tensor(x))
 
     def _operator(self, a: Value, b: Value) -> Expr:
+        symbol = OPERATORS[self.node.kind]
         if a.dtype == BOOL or a is b:
             left, right = self.tensor(a), self.tensor(b)
         else:
-            left, right = self._pair(a, b)
-        if a is b and OPERATORS[self.node.kind] in _COMPARISON_METHODS:
+            left, right = self.pair(a, b)
+        if a is b and symbol in _COMPARISON_METHODS:
             # Linters take x == x for a slip.
-            return left.method(_COMPARISON_METHODS[OPERATORS[self.node.kind]], right)
-        return binary(left, OPERATORS[self.node.kind], right)
+            return left.method(_COMPARISON_METHODS[symbol], right)
+        return binary(left, symbol, right)
 
     def emit_Sign(self, x: Value) -> Expr:
         y = self.tensor(x)
@@ -74,7 +69,7 @@ class Elementwise(Context):
     def emit_Div(self, a: Value, b: Value) -> Expr:
         if not is_float(a.dtype):
             return torch.div(self.tensor(a), self.operand(b, a), rounding_mode="trunc")
-        left, right = self._pair(a, b)
+        left, right = self.pair(a, b)
         # A number over a tensor would be rounded twice, as a product with the reciprocal.
         return torch.div(left, right) if isinstance(left, Literal) else left / right
 
@@ -83,9 +78,8 @@ class Elementwise(Context):
         return torch.fmod(left, right) if fmod else left % right
 
     def emit_BitShift(self, x: Value, amount: Value, *, direction: str) -> Expr:
-        return binary(
-            self.tensor(x), "<<" if direction == "LEFT" else ">>", self.operand(amount, x)
-        )
+        symbol = "<<" if direction == "LEFT" else ">>"
+        return binary(self.tensor(x), symbol, self.operand(amount, x))
 
     @staticmethod
     def supports_Pow(node: Node) -> bool:
@@ -128,14 +122,14 @@ class Elementwise(Context):
             return y
         if low is None or high is None:
             return y.method("clamp", min=low, max=high)
-        if (low, high) == (Literal(0), Literal(6)) and is_float(x.dtype):
+        if (low, high) == (Literal(0.0), Literal(6.0)):
             return F.relu6(y)
         if isinstance(low, Literal) and isinstance(high, Literal):
             return y.method("clamp", low, high)
         return y.method("clamp", min=low).method("clamp", max=high)
 
     def emit_Where(self, condition: Value, a: Value, b: Value) -> Expr:
-        return torch.where(self.tensor(condition), *self._pair(a, b))
+        return torch.where(self.tensor(condition), *self.pair(a, b))
 
     def emit_BitCast(self, x: Value, *, to: DType) -> Expr:
         if to == BOOL:

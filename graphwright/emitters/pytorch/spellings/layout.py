@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import from_end, unless
-from graphwright.emitters.pytorch.tree import Expr, Literal, helpers, torch
+from graphwright.emitters.pytorch.tree import Expr, helpers, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.types import Ints
 
 
 class Layout(Context):
     def emit_Reshape(self, x: Value, shape: Value, *, allowzero: bool) -> Expr:
-        y, result = self.tensor(x), self.node.output
         if not allowzero:
-            return helpers.reshape_keeping(y, self.integer_list(shape))
-        sizes = self.spread(shape)
-        if Literal(-1) in sizes and result.has_rank:
-            # torch cannot work out a -1 for an empty tensor.
-            axis = sizes.index(Literal(-1))
-            if isinstance(result.shape[axis], int) and len(sizes) > 1:
-                sizes[axis] = Literal(result.shape[axis])
-        return y.method("reshape", *sizes)
+            return helpers.reshape_keeping(self.tensor(x), self.integer_list(shape))
+        return self.tensor(x).method("reshape", *self.new_sizes(shape))
 
     @staticmethod
     def supports_Flatten(node: Node) -> bool:

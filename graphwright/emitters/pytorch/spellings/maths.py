@@ -42,10 +42,10 @@ class Exponentials(Context):
         return F.mish(self.tensor(x))
 
     def emit_Elu(self, x: Value, *, alpha: float) -> Expr:
-        return F.elu(self.tensor(x), alpha=unless(1, number(alpha)))
+        return F.elu(self.tensor(x), alpha=unless(1, number(alpha, x.dtype)))
 
     def emit_Celu(self, x: Value, *, alpha: float) -> Expr:
-        return F.celu(self.tensor(x), alpha=unless(1, number(alpha)))
+        return F.celu(self.tensor(x), alpha=unless(1, number(alpha, x.dtype)))
 
     @staticmethod
     def supports_Selu(node: Node) -> bool:

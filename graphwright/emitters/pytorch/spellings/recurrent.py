@@ -24,14 +24,17 @@ class Recurrent(Context):
         hidden_size: int,
         bidirectional: bool,
         relu: bool,
+        num_layers: int,
     ) -> None:
-        suffixes = ("_l0", "_l0_reverse")[: 1 + bidirectional]
+        directions = ("", "_reverse")[: 1 + bidirectional]
+        suffixes = [f"_l{index}{way}" for index in range(num_layers) for way in directions]
         slots = _SLOTS[: len(weights) // len(suffixes)]
         has_bias, layer = slots == _SLOTS, None
         if weights[0].data is not None:
             constructor = Global("nn", kind)(
                 weights[0].shape[1],
                 hidden_size,
+                num_layers=unless(1, num_layers),
                 nonlinearity="relu" if relu else None,
                 bias=unless(True, has_bias),
                 bidirectional=unless(False, bidirectional),
@@ -54,9 +57,9 @@ class Recurrent(Context):
             tuple(start) if kind == "LSTM" else start[0],
             [self.tensor(weight) for weight in weights],
             has_biases=has_bias,
-            num_layers=1,
+            num_layers=num_layers,
             dropout=0.0,
-            train=Global("torch", "is_grad_enabled")(),
+            train=torch.is_grad_enabled(),
             bidirectional=bidirectional,
             batch_first=False,
         )

@@ -9,7 +9,7 @@ import numpy as np
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import from_end, torch_dtype, unless
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
-from graphwright.emitters.pytorch.tree import Expr, Global, helpers
+from graphwright.emitters.pytorch.tree import Expr, Global, builtins, helpers
 from graphwright.ir import Node, Value, op
 from graphwright.ir.ops.reductions import reduced_axes, value_range
 from graphwright.ir.types import BOOL, FLOAT64, INT32, INT64, is_float
@@ -57,7 +57,7 @@ class Reductions(Context):
         if axes is None and not keepdims:
             return y.method(name, dtype=dtype)
         if axes is None and not x.has_rank:
-            every = Global("builtins", "range")(y.attribute("ndim"))
+            every = builtins.range(y.attribute("ndim"))
             return helpers.reduce_axes(Global("torch", name), y, every, keepdim=keepdim)
         named = reduced_axes(x, axes) if x.has_rank or axes is None else axes.ints
         if named == []:

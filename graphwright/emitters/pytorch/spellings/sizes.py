@@ -37,10 +37,15 @@ class Sizes(Context):
         sizes = Items(sizes.items, is_list=False) if isinstance(sizes, Items) else sizes
         return self.make(torch.full, sizes, fill, dtype=value.dtype)
 
+    def _bound(self, value: Value) -> Expr:
+        """With all its digits, since the count of a range is worked out in double precision."""
+        item = self.item(value)
+        return self.let(Literal(value.scalar) if isinstance(item, Literal) else item, "bound")
+
     def emit_Range(self, start: Value, limit: Value, delta: Value) -> Expr:
         dtype, step = start.dtype, delta.scalar
-        first, last, stride = (self.let(self.item(v), "bound") for v in (start, limit, delta))
         if is_float(dtype) or step is None:
+            first, last, stride = map(self._bound, (start, limit, delta))
             span = last - first
             count = math.ceil(span / stride) if is_float(dtype) else -((first - last) // stride)
             counter = self.make(torch.arange, builtins.max(count, 0), dtype=dtype)

@@ -26,7 +26,7 @@ def constant_pad(x: Expr, amounts: Sequence[tuple[Expr, Expr]], fill: Any) -> Ex
     """``x`` with a (before, after) pair of amounts for each of its last axes."""
     while amounts and amounts[0] == _NOTHING:
         amounts = amounts[1:]
-    is_default = lift(fill) == Literal(0) and "-" not in repr(fill)
+    is_default = lift(fill) in (Literal(0), Literal(0.0))
     return F.pad(x, _last_axis_first(amounts), value=None if is_default else fill) if amounts else x
 
 

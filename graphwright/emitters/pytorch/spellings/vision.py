@@ -8,7 +8,7 @@ from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import number, per_axis, unless
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
 from graphwright.emitters.pytorch.spellings.windows import is_symmetric, layer_can_pad
-from graphwright.emitters.pytorch.tree import Expr, Global, Unpack, Variable, torch
+from graphwright.emitters.pytorch.tree import Expr, F, Global, Unpack, Variable, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.ops.signal import signal_axis
 from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, INT64
@@ -61,7 +61,7 @@ class Vision(Context):
 
     def emit_LRN(self, x: Value, *, size: int, **attrs: float) -> Expr:
         alpha, beta, bias = (number(attrs[key], FLOAT32) for key in ("alpha", "beta", "bias"))
-        return Global("F", "local_response_norm")(
+        return F.local_response_norm(
             self.tensor(x), size, alpha=alpha, beta=unless(0.75, beta), k=unless(1, bias)
         )
 
@@ -70,7 +70,7 @@ class Vision(Context):
         return on_floats(node) and len(node.attrs["strides"]) == 2 and is_symmetric(node.attrs)
 
     def emit_Col2Im(self, x: Value, image_shape: Value, block_shape: Value, **attrs: Any) -> Expr:
-        return Global("F", "fold")(
+        return F.fold(
             self.tensor(x),
             self.integer_list(image_shape),
             self.integer_list(block_shape),
@@ -92,7 +92,7 @@ class Vision(Context):
             signal = signal[..., 0]
         else:
             if x.shape[-1] != 2:
-                signal = self.let(Global("F", "pad")(signal, (0, 1)))
+                signal = self.let(F.pad(signal, (0, 1)))
             signal = torch.complex(signal[..., 0], signal[..., 1])
         transform = torch.fft.attribute("i" * inverse + "r" * onesided + "fft")
         count = None if length is None else self.item(length)

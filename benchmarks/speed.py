@@ -25,7 +25,7 @@ from graphwright.api.benchmarking import Contest, Timings
 from graphwright.api.peers import PEERS
 from graphwright.api.sources import open_source
 from graphwright.errors import GraphwrightError
-from graphwright.ir.cost import multiply_adds_on
+from graphwright.ir.tally import multiply_adds_on
 from graphwright.runtime.model import CompiledModel, usable_cores
 
 PARTS = ("speed", "peak", "compile", "load", "memory")

@@ -1,4 +1,4 @@
-"""How many multiply-adds a graph needs.
+"""How many multiply-adds a node needs.
 
 Only products of matrices count: those in layers, convolutions, attention and recurrent cells. Each
 is counted as its definition has it, whatever a kernel saves by padding, masks or a transform.
@@ -6,15 +6,10 @@ is counted as its definition has it, whatever a kernel saves by padding, masks o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable
 
-import numpy as np
-
-from graphwright.ir import dims
 from graphwright.ir.dims import Dim, product
-from graphwright.ir.evaluate import Interpreter
-from graphwright.ir.graph import Graph, Node, UnknownRank, Value
+from graphwright.ir.graph import Node, UnknownRank, Value
 from graphwright.ir.ops.einsum import label_axes
 from graphwright.ir.types import Shape, TensorType
 
@@ -73,45 +68,3 @@ def multiply_adds(node: Node, shape: ShapeOf = lambda value: value.shape) -> Dim
         return _RULES[node.kind](node, shape) if node.kind in _RULES else 0
     except UnknownRank:
         return None
-
-
-def multiply_adds_on(graph: Graph, inputs: Sequence[Any]) -> int:
-    """The count for one run. Where the inputs' shapes do not settle it, the graph is evaluated."""
-    sizes: dict[str, Dim] = {
-        name: size
-        for value, x in zip(graph.inputs, inputs, strict=True)
-        if value.has_rank
-        for dim, size in zip(value.shape, x.shape)
-        for name in dims.symbols(dim)
-    }
-    total = _from_sizes(graph, sizes)
-    return _by_running(graph, inputs) if total is None else total
-
-
-def _from_sizes(graph: Graph, sizes: Mapping[str, Dim]) -> int | None:
-    total = 0
-    for node in graph.walk():
-        count = multiply_adds(node)
-        if count is not None:
-            count = dims.substitute(count, sizes)
-        if not isinstance(count, int) or (count and node.graph is not graph):
-            return None
-        total += count
-    return total
-
-
-def _by_running(graph: Graph, inputs: Sequence[Any]) -> int:
-    shapes: dict[Value, Shape] = {}
-    counts = []
-
-    def note(values: Sequence[Value], items: Sequence[Any]) -> None:
-        shapes.update((v, x.shape) for v, x in zip(values, items) if isinstance(x, np.ndarray))
-
-    def observe(node: Node, results: list[Any]) -> None:
-        note(node.outputs, results)
-        counts.append(multiply_adds(node, lambda x: shapes.get(x) or x.shape))
-
-    note(graph.inputs, inputs)
-    Interpreter(graph).run(inputs, observe)
-    # A size of a loop body's own input is not observed, so a count that needs one is left out.
-    return sum(count for count in counts if isinstance(count, int))

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from graphwright.frontends.onnx import load
-from graphwright.ir.cost import multiply_adds_on
+from graphwright.ir.tally import multiply_adds_on
 
 
 def count(signature, body, *inputs):

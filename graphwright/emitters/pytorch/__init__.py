@@ -5,13 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from graphwright.emitters.half import stored
-from graphwright.emitters.pytorch.classes import build_classes
 from graphwright.emitters.pytorch.lowering import prepare, spells, supports
+from graphwright.emitters.pytorch.program import build_program
 from graphwright.emitters.pytorch.source import model_source
-from graphwright.emitters.pytorch.tree import Code, Store
-from graphwright.emitters.structure import recover
-from graphwright.emitters.weights import DTYPE_CODES, write_safetensors
-from graphwright.errors import UnsupportedError
+from graphwright.emitters.weights import write_safetensors
 from graphwright.ir import Graph
 from graphwright.ir.types import FLOAT16, FLOAT32
 
@@ -24,16 +21,7 @@ def emit(graph: Graph, folder: Path, *, flat: bool = False, half: bool = False) 
     With ``flat`` it is one class, and not the hierarchy that the model had. With ``half`` the
     weights are stored as float16, and ``load`` widens them.
     """
-    graph = prepare(graph)
-    for value in graph.inputs + graph.outputs:
-        if value.dtype.name not in DTYPE_CODES:
-            raise UnsupportedError(f"PyTorch source cannot hold {value.name!r}, a {value.type}")
-    root = recover(graph, flat=flat)
-    classes, weights = build_classes(root)
-    keys = {value: key for key, value in weights.items()}
-    ties = {keys[twin]: keys[table] for twin, table in root.ties}
-    for twin, table in ties.items():
-        classes[-1].setup.append(Store(Code(f"self.{table}"), place=f"self.{twin}"))
+    graph, classes, weights, ties = build_program(graph, flat=flat)
     folder.mkdir(parents=True, exist_ok=True)
     state = {key: stored(value, half) for key, value in weights.items() if key not in ties}
     widened = {key: weights[key].dtype == FLOAT32 for key, x in state.items() if x.dtype == FLOAT16}

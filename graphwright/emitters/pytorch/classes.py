@@ -54,6 +54,9 @@ def build_classes(
             else:
                 options = hints.class_names([block for block, _, _ in group])
                 shared.name = names.claim(next(name for name in options if name not in names))
+            for _, module, _ in group[1:]:
+                for statement, twin in zip(t.walk(shared.body), t.walk(module.body)):
+                    statement.covers += twin.nodes
             arguments = unify.generalize(shared, [numbers for _, _, numbers in group])
             tidy(shared)
             for (block, module, _), given in zip(group, arguments):
@@ -111,11 +114,9 @@ class _BlockLowering:
         """The items, with the blocks of a whole list together where each feeds the next."""
 
         def list_of(item: Node | Block) -> Hashable:
-            return (
-                self.keys.of_child(item).rpartition(".")[0] or item
-                if isinstance(item, Block)
-                else item
-            )
+            if isinstance(item, Node):
+                return item
+            return self.keys.of_child(item).rpartition(".")[0] or item
 
         for name, group in itertools.groupby(self.block.items, list_of):
             items = list(group)

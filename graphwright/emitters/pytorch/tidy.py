@@ -75,9 +75,13 @@ class _Inliner:
         pending: dict[t.Variable, t.Statement] = {}
         inlined = set()
         for statement in block:
-            for variable in [] if isinstance(statement, t.While) else statement.reads[::-1]:
+            reads = [] if isinstance(statement, t.While) else statement.reads
+            is_wide = len(reads) > _COMFORTABLE_WIDTH  # It cannot fit, and trying is slow.
+            for variable in reversed(reads):
                 source = pending.get(variable)
-                if source is not None and self._absorb(statement, source, depth):
+                if source is None or (is_wide and source.value.children):
+                    continue
+                if self._absorb(statement, source, depth):
                     inlined.add(source)
             for inner in statement.blocks:
                 self.visit(inner, depth + 1)
@@ -100,6 +104,7 @@ class _Inliner:
         ):
             return False
         statement.value = merged.value
+        statement.covers += source.nodes
         return True
 
 

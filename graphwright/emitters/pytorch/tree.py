@@ -253,6 +253,12 @@ class Statement:
     targets: tuple[Variable, ...] = ()
     blocks: tuple[list[Statement], ...] = ()
     place: str = ""
+    covers: list[Node] = field(default_factory=list)
+    """The nodes besides ``node`` that it computes: inlined ones, and those of other instances."""
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self.covers if self.node is None else [self.node, *self.covers]
 
     @property
     def reads(self) -> list[Variable]:

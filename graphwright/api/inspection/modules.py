@@ -1,0 +1,113 @@
+"""The tree of modules that a report shows, with the graph's nodes as its leaves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from graphwright.emitters.structure.paths import common, find_paths
+from graphwright.emitters.structure.weights import Path
+from graphwright.ir import Graph, Node, Value
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Module:
+    """A module of the model, an If or a Loop, or one of their subgraphs.
+
+    ``path`` is its whole name, and ``label`` the part that its parent's lacks.
+    """
+
+    path: str
+    label: str
+    kind: str = ""
+    items: list[Node | Module] = field(default_factory=list)
+    inputs: list[Value] = field(default_factory=list)
+    """Those of the graph, if it is one."""
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """All the nodes inside it."""
+        return [node for item in self.items for node in nodes_of(item)]
+
+    def walk(self) -> Iterator[Module]:
+        """Every module inside it, each before its own."""
+        for item in self.items:
+            if isinstance(item, Module):
+                yield item
+                yield from item.walk()
+
+
+def nodes_of(item: Node | Module) -> list[Node]:
+    return item.nodes if isinstance(item, Module) else [item]
+
+
+def is_shown(node: Node) -> bool:
+    """A list of known sizes is shown in place, as an operand of its users, and not as a node."""
+    is_sizes = node.kind == "Dims" and node.output.dims is not None
+    return not is_sizes or any(isinstance(user, Graph) for user in node.output.uses)
+
+
+def module_tree(graph: Graph, names: Mapping[Value, str]) -> Module:
+    """The modules as the model names them, else as its weights' names or its repeats suggest."""
+    root = Module("", "")
+    _fill(root, graph, names)
+    return root
+
+
+def _fill(root: Module, graph: Graph, names: Mapping[Value, str]) -> None:
+    root.inputs = graph.inputs
+    paths, class_names = find_paths(graph)
+    nodes = list(filter(is_shown, graph.nodes))
+    # What the modules of a subgraph have in common is where its owner stands.
+    skipped = len(common(filter(None, paths.values()))) if graph.owner else 0
+    modules: dict[Path, Module] = {}
+
+    def module_at(path: Path) -> Module:
+        if len(path) <= skipped:
+            return root
+        if path not in modules:
+            modules[path] = Module(".".join(path), path[-1], class_names.get(path, ""))
+            module_at(path[:-1]).items.append(modules[path])
+        return modules[path]
+
+    for node in nodes:
+        if node.subgraphs:
+            # Its path may be guessed from its first weight, which is just one of those inside.
+            scope = tuple(level.name for level in node.origin.scope)
+            module_at(common([paths[node], scope])).items.append(_control(node, names))
+        else:
+            module_at(paths[node]).items.append(node)
+    for module in modules.values():
+        _join_only_children(module)
+
+
+def _join_only_children(module: Module) -> None:
+    """``encoder`` with nothing in it but ``layer`` is one level, ``encoder.layer``."""
+    while len(module.items) == 1 and isinstance(only := module.items[0], Module):
+        if only.path != f"{module.path}.{only.label}":
+            return
+        module.path, module.label = only.path, f"{module.label}.{only.label}"
+        module.kind, module.items = only.kind or module.kind, only.items
+
+
+def _control(node: Node, names: Mapping[Value, str]) -> Module:
+    """An If or a Loop: its subgraphs, and then the node itself, which gives their results."""
+    name = names[node.output] if node.outputs else node.kind
+    control = Module(name, name, node.kind)
+    for key, subgraph in node.attrs.items():
+        if isinstance(subgraph, Graph) and any(map(is_shown, subgraph.nodes)):
+            control.items.append(inner := Module(f"{name}/{key}", key))
+            _fill(inner, subgraph, names)
+    control.items.append(node)
+    return control
+
+
+def in_parts(items: list[T], most: int) -> list[list[T]]:
+    """``items`` in at most ``most`` runs of about equal length."""
+    step = math.ceil(len(items) / most) or 1
+    return [items[start : start + step] for start in range(0, len(items), step)]

@@ -1,0 +1,154 @@
+"""A survey as text for a terminal, and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphwright.api.inspection import wording
+from graphwright.api.inspection.rows import Row, listed, overview, rows_of
+from graphwright.api.inspection.survey import Figures, Survey
+from graphwright.api.inspection.wording import memory, one_line, short
+from graphwright.ir import Value
+from graphwright.ir.names import module_path
+
+_HEADINGS = ("Module", "Kind", "Output shape", "Parameters", "Multiply-adds", "Activations")
+_LONGEST_FORMULA = 60
+"""An output whose sizes take more letters than this, in terms of the inputs', gets numbers."""
+_NUMBERS = range(3, 6)
+"""The columns that are aligned to the right."""
+
+
+def as_text(survey: Survey, depth: int | None) -> str:
+    """Inputs, outputs, the table and its totals. With no ``depth``, about a screen of rows."""
+    graph, rows = survey.graph, rows_of(survey, survey.root)
+    shown = overview(survey, rows) if depth is None else list(listed(rows, depth))
+    table = [[*_HEADINGS, ""], *(_cells(survey, level, row) for level, row in shown)]
+    if any(cells[-1] for cells in table):
+        table[0][-1] = "Last value"
+    table.append(["Total", "", "", *figure_texts(survey.totals), ""])
+    heading, *body, total = _aligned(table, _NUMBERS)
+    rule = "-" * len(heading)
+
+    notes = [survey.basis(), *survey.caveats()]
+    if any(len(value.consumers) > 1 and value.rank > 1 for value in survey.parameters):
+        notes.append("A weight with several users counts once, for the first.")
+    if depth is None and len(shown) < sum(1 for _ in listed(rows, None)):
+        notes.append("--depth N lists every module down to N levels.")
+    paragraphs = [
+        [one_line(survey.title)],
+        _ports(survey, "Inputs", [value.name for value in graph.inputs], graph.inputs),
+        _ports(survey, "Outputs", graph.output_names, graph.outputs),
+        [heading, rule, *body, rule, total],
+        _aligned(list(totals(survey).items())),
+        list(filter(None, notes)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def totals(survey: Survey) -> dict[str, str]:
+    """The figures of the whole model, by their headings."""
+    figures = survey.totals
+    macs, activations = figure_texts(figures)[1:]
+    peak = memory(survey.peak_bytes()) + ("" if figures.whole_activations else " +?")
+    return {
+        "Parameters": _in_full(short(figures.parameters), figures.parameters),
+        "Multiply-adds": _in_full(macs, figures.macs),
+        "Weights": memory(survey.weight_bytes),
+        "Activations": f"{activations} in all, {peak} at the peak",
+    }
+
+
+def _in_full(rounded: str, count: int) -> str:
+    return f"{rounded} ({count:,})" if count >= 1000 else str(count) if rounded == "-" else rounded
+
+
+def figure_texts(figures: Figures) -> list[str]:
+    """Parameters, multiply-adds and memory. ``+?`` marks a sum that lacks something."""
+
+    def text(count: int, written: str, is_whole: bool = True) -> str:
+        if is_whole:
+            return written if count else "-"
+        return f"{written} +?" if count else "?"
+
+    return [
+        text(figures.parameters, short(figures.parameters)),
+        text(figures.macs, short(figures.macs), figures.whole_macs),
+        text(figures.activation_bytes, memory(figures.activation_bytes), figures.whole_activations),
+    ]
+
+
+def _ports(survey: Survey, title: str, names: Sequence[str], values: Sequence[Value]) -> list[str]:
+    table = []
+    for name, value in zip(names, values):
+        declared, now = value.type, survey.tally.type_of(value)
+        is_long = value.producer is not None and len(str(declared)) > _LONGEST_FORMULA
+        sized = wording.shape_text(now)
+        cells = [wording.type_text(now if is_long else declared), ""]
+        if not is_long and sized != wording.shape_text(declared):
+            cells[1] = f"here {sized}"
+        table.append([f"  {name}", *cells])
+    return [title, *(_aligned(table) or ["  none"])]
+
+
+def _cells(survey: Survey, level: int, row: Row) -> list[str]:
+    name = "  " * level + (f"... to {row.name}" if row.is_merged else row.name)
+    if row.result is None:
+        return [name, row.kind, "", *figure_texts(row.figures), ""]
+    shape, value = wording.shape_text(survey.tally.type_of(row.result)), survey.names[row.result]
+    is_named = value == row.name or _is_scope(row)
+    return [name, row.kind, shape, *figure_texts(row.figures), "" if is_named else value]
+
+
+def _is_scope(row: Row) -> bool:
+    """Whether the model itself has a module of this name, so that ``--output`` takes it."""
+    paths = (module_path(node.origin.scope) for node in reversed(row.nodes))
+    return any(f"{path}.".startswith(f"{row.name}.") for path in paths)
+
+
+def _aligned(table: Sequence[Sequence[str]], to_right: Sequence[int] = ()) -> list[str]:
+    table = [list(map(one_line, cells)) for cells in table]
+    widths = [max(map(len, column)) for column in zip(*table)]
+    return [
+        "  ".join(
+            cell.rjust(width) if index in to_right else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(cells, widths))
+        ).rstrip()
+        for cells in table
+    ]
+
+
+def as_json(survey: Survey, depth: int | None) -> dict[str, Any]:
+    """The same facts, unrounded. With no ``depth``, every module."""
+    graph, caveats = survey.graph, survey.caveats()
+
+    def port(name: str, value: Value) -> dict[str, Any]:
+        dtype, shape = wording.dtype_text(value.type), wording.plain_shape(value.type)
+        return {"name": name, "dtype": dtype, "shape": shape}
+
+    def module(level: int, row: Row) -> dict[str, Any]:
+        result = row.result
+        return {
+            "name": row.name,
+            "kind": row.kind,
+            "depth": level + 1,
+            "output": result and survey.names[result],
+            "output_shape": result and wording.plain_shape(survey.tally.type_of(result)),
+            **_counts(row.figures),
+        }
+
+    return {
+        **_counts(survey.totals),
+        "peak_activation_bytes": survey.peak_bytes(),
+        "weight_bytes": survey.weight_bytes,
+        "sizes": survey.sizes,
+        "exact": not caveats,
+        "notes": caveats,
+        "inputs": [port(value.name, value) for value in graph.inputs],
+        "outputs": list(map(port, graph.output_names, graph.outputs)),
+        "modules": [module(*entry) for entry in listed(rows_of(survey, survey.root), depth)],
+    }
+
+
+def _counts(figures: Figures) -> dict[str, int]:
+    return {key: getattr(figures, key) for key in ("parameters", "macs", "activation_bytes")}

@@ -1,0 +1,64 @@
+"""Numbers, types and names as a person reads them."""
+
+from __future__ import annotations
+
+from graphwright.ir import Dim, TensorType, Type, dims
+from graphwright.ir.types import STRING
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short(count: int) -> str:
+    """A count to three figures or so: 25.5 M."""
+    return _scaled(count, ("", "k", "M", "G", "T", "P"))
+
+
+def memory(size: int) -> str:
+    return _scaled(size, ("B", "kB", "MB", "GB", "TB", "PB"))
+
+
+def _scaled(count: int, units: tuple[str, ...]) -> str:
+    power = min(max(len(str(count + count // 2000)) - 1, 0) // 3, len(units) - 1)
+    number = count / 1000**power
+    decimals = 0 if not power or number >= 99.95 else 1 if number >= 9.995 else 2
+    return f"{number:.{decimals}f} {units[power]}".strip()
+
+
+def plain_size(dim: Dim) -> int | str | None:
+    """A size as a number or a formula, or None if it depends on data."""
+    if isinstance(dim, int):
+        return dim
+    return None if dims.depends_on_data(dim) else str(dim)
+
+
+def plain_shape(type_: Type) -> list[int | str | None] | None:
+    if not isinstance(type_, TensorType) or type_.shape is None:
+        return None
+    return [plain_size(dim) for dim in type_.shape]
+
+
+def shape_text(type_: Type) -> str:
+    if not isinstance(type_, TensorType):
+        return type_text(type_)
+    sizes = plain_shape(type_)
+    items = ["..."] if sizes is None else ["?" if size is None else str(size) for size in sizes]
+    return f"[{', '.join(items)}]"
+
+
+def dtype_text(type_: Type) -> str:
+    if isinstance(type_, TensorType):
+        return "string" if type_.dtype == STRING else type_.dtype.name
+    return type_text(type_)
+
+
+def type_text(type_: Type) -> str:
+    if isinstance(type_, TensorType):
+        return dtype_text(type_) + shape_text(type_)
+    return f"{str(type_).partition('<')[0]}<{type_text(type_.element)}>"
+
+
+def one_line(name: str) -> str:
+    """``name`` with its line breaks and other control characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)

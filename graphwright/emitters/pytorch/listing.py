@@ -1,0 +1,72 @@
+"""The text of ``model.py``, with the lines that each node of a graph became."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from graphwright.emitters.pytorch import printer
+from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.pytorch.program import build_program
+from graphwright.emitters.pytorch.source import model_source
+from graphwright.ir import Graph, Node
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Lines count from 0. ``computed`` are those in ``forward``, ``declared`` in ``__init__``."""
+
+    lines: list[str]
+    computed: dict[Node, list[int]]
+    declared: dict[Node, list[int]]
+
+
+def listing(graph: Graph) -> Listing:
+    """What ``emit`` would write for ``graph``. No weight is written."""
+    # Passes hand a node's origin on to what replaces it, so a fresh one identifies the node.
+    marked = graph.copy()
+    for node in marked.walk():
+        node.origin = replace(node.origin)
+    originals = {id(twin.origin): node for twin, node in zip(marked.walk(), graph.walk())}
+    program = build_program(marked)
+    lines = model_source(program.graph, program.classes, program.ties, {}).split("\n")
+
+    computed: dict[Node, list[int]] = defaultdict(list)
+    declared: dict[Node, list[int]] = defaultdict(list)
+    for module in program.classes:
+        spans = _spans(module, lines)
+        stores = {s.place: spans[s] for s in module.setup if s.place}
+        for statement in t.walk(module.body):
+            members = (part for part in statement.value.walk() if isinstance(part, t.Member))
+            built = [line for member in members for line in stores.get(member.access, ())]
+            origins = {id(node.origin) for node in statement.nodes} & originals.keys()
+            for node in map(originals.__getitem__, origins):
+                computed[node] += spans[statement]
+                declared[node] += built
+
+    # A node that became part of a layer, such as the mean in a norm, goes with its user.
+    for node in reversed(list(graph.walk())):
+        users = (user for value in node.outputs for user in value.consumers if user in computed)
+        if node not in computed and (user := min(users, key=computed.__getitem__, default=None)):
+            computed[node], declared[node] = computed[user], declared[user]
+    return Listing(lines, dict(computed), dict(declared))
+
+
+def _spans(module: t.Class, lines: list[str]) -> dict[t.Statement, range]:
+    """Where each statement of ``module`` was printed, without its blocks."""
+    spans = {}
+    end = lines.index(f"class {module.name}(nn.Module):")
+    for statement, depth in _with_depths(module.setup + module.body, printer.BODY_DEPTH):
+        head = printer.head(statement, depth)
+        start = lines.index(head[0], end)
+        end = start + len(head)
+        spans[statement] = range(start, end)
+    return spans
+
+
+def _with_depths(block: list[t.Statement], depth: int) -> Iterator[tuple[t.Statement, int]]:
+    for statement in block:
+        yield statement, depth
+        for inner in statement.blocks:
+            yield from _with_depths(inner, depth + 1)

@@ -1,0 +1,37 @@
+"""From a graph to all that its ``model.py`` is printed from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from graphwright.emitters.pytorch.classes import build_classes
+from graphwright.emitters.pytorch.lowering import prepare
+from graphwright.emitters.pytorch.tree import Class, Code, Store
+from graphwright.emitters.structure import recover
+from graphwright.emitters.weights import DTYPE_CODES
+from graphwright.errors import UnsupportedError
+from graphwright.ir import Graph, Value
+
+
+class Program(NamedTuple):
+    """The lowered graph, its classes, its weights by key, and the key that each tied one shares."""
+
+    graph: Graph
+    classes: list[Class]
+    weights: dict[str, Value]
+    ties: dict[str, str]
+
+
+def build_program(graph: Graph, *, flat: bool = False) -> Program:
+    """Lower a copy of ``graph``. Raises ``UnsupportedError`` if torch cannot say it."""
+    graph = prepare(graph)
+    for value in graph.inputs + graph.outputs:
+        if value.dtype.name not in DTYPE_CODES:
+            raise UnsupportedError(f"PyTorch source cannot hold {value.name!r}, a {value.type}")
+    root = recover(graph, flat=flat)
+    classes, weights = build_classes(root)
+    keys = {value: key for key, value in weights.items()}
+    ties = {keys[twin]: keys[table] for twin, table in root.ties}
+    for twin, table in ties.items():
+        classes[-1].setup.append(Store(Code(f"self.{table}"), place=f"self.{twin}"))
+    return Program(graph, classes, weights, ties)

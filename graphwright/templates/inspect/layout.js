@@ -1,0 +1,139 @@
+// Each open group is laid out on its own by dagre, with its children as plain rectangles. Arrows
+// cross a group's edge at ports, so folding one group moves only those around it.
+
+const HEADER = 34;
+const PADDING = 14;
+const GAP = 26;
+const LETTER = 7.3;
+const WIDEST = 320;
+
+/** The lines of text in a folded box. */
+function captions(box) {
+  if (box.family === "port") return [box.title, `${box.kind} ${box.shape}`];
+  if (!box.isGroup) return [box.label ? `${box.title} · ${box.label}` : box.title, box.shape ?? ""];
+  const [parameters, macs] = box.figures;
+  const costs = [parameters !== "-" && `${parameters} params`, macs !== "-" && `${macs} MACs`];
+  const lines = [[box.label, box.kind].filter(Boolean).join(" · "), box.shape ?? ""];
+  return costs.some(Boolean) ? [...lines, costs.filter(Boolean).join(" · ")] : lines;
+}
+
+function textWidth(box, lines) {
+  const [first, ...rest] = lines.map((line) => line.length * LETTER);
+  const widest = Math.max(first + (box.isGroup ? 24 : 0), ...rest.map((width) => width * 0.92));
+  return Math.ceil(Math.min(Math.max(widest + 26, 72), WIDEST));
+}
+
+/** Forget the layouts that change when `box` folds or unfolds. */
+function invalidate(box) {
+  for (const group of [...ancestors(box), box]) group.layout = null;
+}
+
+/** The size of a box. That of an open group comes with `places`, `wires`, `entries` and `exits`. */
+function layoutOf(box) {
+  if (box.isOpen) return (box.layout ??= arrange(box));
+  const lines = captions(box);
+  return { width: textWidth(box, lines), height: 12 + 16 * lines.length };
+}
+
+const entryKey = (link) => (link.from ? `box${link.from.id}` : `in${link.maker.id}`);
+const exitKey = (link) => (link.to ? `box${link.to.id}` : `out${link.maker.id}`);
+
+/** The graph of a group's children and ports, with dagre's positions. */
+function layered(group) {
+  const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 22, edgesep: 12, ranksep: GAP });
+  for (const child of group.children) {
+    const { width, height } = layoutOf(child);
+    graph.setNode(`box${child.id}`, { width, height });
+  }
+  const addPoint = (key) => graph.setNode(key, { width: 1, height: 1 });
+  const entries = new Set(group.links.filter((link) => !link.from).map(entryKey));
+  const exits = new Set(group.links.filter((link) => !link.to).map(exitKey));
+  [...entries, ...exits].forEach(addPoint);
+  for (const link of group.links) graph.setEdge(entryKey(link), exitKey(link), {});
+
+  // Heavy edges to one point hold the ports in a row, above or below all else.
+  const weight = group.links.length;
+  if (entries.size > 1) {
+    addPoint("top");
+    for (const key of entries) graph.setEdge("top", key, { weight });
+  }
+  if (exits.size > 1) {
+    addPoint("bottom");
+    for (const key of exits) graph.setEdge(key, "bottom", { weight });
+  }
+  dagre.layout(graph);
+  return graph;
+}
+
+const least = (numbers) => numbers.reduce((a, b) => Math.min(a, b), Infinity);
+const most = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
+
+function arrange(group) {
+  const graph = layered(group);
+  const rectangles = group.children.map((child) => graph.node(`box${child.id}`));
+  const routes = group.links.map((link) => graph.edge(entryKey(link), exitKey(link)).points);
+  const across = [
+    ...rectangles.flatMap(({ x, width }) => [x - width / 2, x + width / 2]),
+    ...routes.flat().map(({ x }) => x),
+  ];
+  const span = most(across) - least(across);
+  const width = Math.max(span + 2 * PADDING, textWidth(group, captions(group).slice(0, 1)));
+  const dx = (width - span) / 2 - least(across);
+  const dy = HEADER + GAP / 2 - least(rectangles.map(({ y, height }) => y - height / 2));
+  const height = most(rectangles.map(({ y, height }) => y + height / 2)) + dy + GAP;
+
+  // A wire runs straight down through each row of boxes, and bends only between the rows.
+  const rows = new Map();
+  for (const { y, height } of graph.nodes().map((key) => graph.node(key))) {
+    rows.set(Math.round(y), Math.max(rows.get(Math.round(y)) ?? 0, height / 2));
+  }
+  const clamp = (y) => Math.min(Math.max(y + dy, 0), height);
+  const through = ({ x, y }) => {
+    const reach = rows.get(Math.round(y));
+    return { x: x + dx, top: clamp(y - reach), bottom: clamp(y + reach) };
+  };
+
+  const layout = { width, height, places: new Map(), entries: new Map(), exits: new Map() };
+  group.children.forEach((child, index) => {
+    const { x, y, width, height } = rectangles[index];
+    layout.places.set(child, { x: x - width / 2 + dx, y: y - height / 2 + dy, width, height });
+  });
+
+  const wires = new Map();
+  group.links.forEach((link, index) => {
+    const start = through(graph.node(entryKey(link)));
+    const end = through(graph.node(exitKey(link)));
+    if (link.from) {
+      const place = layout.places.get(link.from);
+      start.top = place.y + place.height;
+      if (link.from.isOpen) start.x = place.x + layoutOf(link.from).exits.get(link.maker);
+    } else {
+      start.top = 0;
+      layout.entries.set(link.maker, start.x);
+    }
+    if (link.to) {
+      const place = layout.places.get(link.to);
+      end.bottom = place.y;
+      if (link.to.isOpen) end.x = place.x + layoutOf(link.to).entries.get(link.maker);
+    } else {
+      end.bottom = height;
+      layout.exits.set(link.maker, end.x);
+    }
+    const passed = routes[index].slice(1, -1).filter(({ y }) => rows.has(Math.round(y)));
+    const path = curve([start, ...passed.map(through), end], link.to && !link.to.isOpen);
+    if (!wires.has(path)) wires.set(path, []);
+    wires.get(path).push(link);
+  });
+  return { ...layout, wires };
+}
+
+/** An SVG path down through upright stretches, perhaps with an arrowhead. */
+function curve(stretches, hasHead) {
+  const steps = stretches.map(({ x, top, bottom }, index) => {
+    if (index === 0) return `M${x},${top}V${bottom}`;
+    const before = stretches[index - 1];
+    const middle = (before.bottom + top) / 2 - 2;
+    return `C${before.x},${middle} ${x},${middle} ${x},${top - 4}V${bottom}`;
+  });
+  return steps.join("") + (hasHead ? "m-3.5,-5l3.5,5l3.5,-5" : "");
+}

@@ -12,6 +12,7 @@ from graphwright.api.runners import Inputs, Runner, on_own_runtime
 from graphwright.api.verification.folders import OpaqueSource
 from graphwright.api.verification.verdict import Settled, Status
 from graphwright.ir import Graph
+from graphwright.ir.mapped import drop_pages
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.inputs import Signature
 
@@ -71,6 +72,7 @@ class Side:
     @contextmanager
     def running(self) -> Iterator[Runner]:
         """The model in its own framework, or else on our runtime. It is freed afterwards."""
+        self._drop_pages()
         held = [self.adapted(self.start())]
         self.framework, self.is_stand_in = held[0].name, held[0].ours
         try:
@@ -78,6 +80,13 @@ class Side:
         finally:
             held.clear()
             gc.collect()
+            self._drop_pages()
+
+    def _drop_pages(self) -> None:
+        """Take the weights that we have read out of memory, to make room for a framework's own."""
+        for value in self.source.graph.constants:
+            assert value.data is not None
+            drop_pages(value.data)
 
     def start(self) -> Runner:
         try:

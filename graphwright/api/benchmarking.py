@@ -116,13 +116,13 @@ def bench(
         PEERS[name].require()
     given = read_data(data)
     opened = open_source(source, data=given.arrays, **reading)
-    graph = opened.graph
-    with tempfile.TemporaryDirectory() as folder, explaining_drawn_inputs(not data):
-        contest = Contest(opened, given.arrays if data else draw_inputs(graph), Path(folder))
+    graph, arrays = opened.graph, opened.relevant(given.arrays if data else None)
+    with tempfile.TemporaryDirectory() as folder, explaining_drawn_inputs(arrays is None):
+        contest = Contest(opened, draw_inputs(graph) if arrays is None else arrays, Path(folder))
         model = compile_graph(graph, "native", threads, progress)
         timings = contest.time(model, against, progress=progress)
     timings.notes += opened.notes
-    if not data:
+    if arrays is None:
         shapes = [f"{name!r} {getattr(x, 'shape', '')}" for name, x in contest.inputs.items()]
         timings.notes.append(f"the inputs were drawn: {', '.join(shapes) or 'it has none'}")
     timings.notes += [f"{label} falls back to NumPy" for label in model.fallbacks]

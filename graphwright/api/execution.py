@@ -80,7 +80,8 @@ def run(
     given = read_data(data)
     opened = open_source(source, data=given.arrays, **reading)
     graph = opened.graph
-    arrays = given.arrays if data else draw_inputs(graph)
+    relevant = opened.relevant(given.arrays if data else None)
+    arrays = draw_inputs(graph) if relevant is None else relevant
     # Bad data is refused before the wait for a compiler.
     inputs = None if batch_size is None and memory is None else SplitInputs(graph, arrays)
     if inputs is None:
@@ -92,7 +93,7 @@ def run(
     progress("Running")
     start = time.perf_counter()
     summaries, notes = {}, []
-    with explaining_drawn_inputs(not data):
+    with explaining_drawn_inputs(relevant is None):
         if inputs is None:
             results = model.run(arrays)
             elapsed = time.perf_counter() - start
@@ -112,7 +113,7 @@ def run(
             elapsed = time.perf_counter() - start
 
     why = ", as there is no C compiler" if engine is None and model.engine == "numpy" else ""
-    basis = "" if data else " on drawn inputs"
+    basis = " on drawn inputs" if relevant is None else ""
     notes.append(f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}")
     notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
     lines = [one_line(f"{name!r} {summary}") for name, summary in summaries.items()]

@@ -3,44 +3,72 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from graphwright.errors import InputError
+from graphwright.ir.names import size_name
 from graphwright.ir.types import DType, is_float, is_integer
 
-_LARGEST_SIZE = 2**63 - 1
+_MOST_DIGITS = 18
+_UNKNOWN = ("?", "-1", "None")
+# An x separates only beside a size or between spaces, so that "max_length" stays one name.
+_TIMES = re.compile(r"\u00d7|\s[xX]\s|(?<=[\d?])\s*[xX]|(?<=.)[xX](?=\s*(?:[\d?]|-1))")
+
+SOLE_INPUT = ""
+"""The name under which a shape is given for a model's only input."""
 
 
 @dataclass(frozen=True)
 class ShapeSpec:
-    """Sizes and names of sizes, and perhaps a dtype."""
+    """Sizes and names of sizes, with None for one that varies under any name; perhaps a dtype."""
 
-    dims: tuple[int | str, ...]
+    dims: tuple[int | str | None, ...]
     dtype: DType | None = None
 
+    def named(self, value: str) -> tuple[int | str, ...]:
+        """The sizes, with a name made up after the input ``value`` for each that lacks one."""
+        taken = {size for size in self.dims if isinstance(size, str)}
+        return tuple(
+            size_name(value, i, taken) if n is None else n for i, n in enumerate(self.dims)
+        )
 
-def parse_shape(shape: str | Sequence[int | str]) -> ShapeSpec:
+
+def by_input(shapes: Mapping[str, ShapeSpec], inputs: Sequence[str]) -> dict[str, ShapeSpec]:
+    """``shapes``, in which one that names no input has gone to the only one of ``inputs``."""
+    named = {name: shape for name, shape in shapes.items() if name != SOLE_INPUT}
+    if SOLE_INPUT not in shapes:
+        return named
+    if len(inputs) != 1:
+        raise InputError(
+            f"a shape needs no name only where there is one input, and here there are "
+            f"{', '.join(map(repr, inputs)) or 'none'}. Write --shape NAME=DIMS"
+        )
+    if inputs[0] in named:
+        raise InputError(f"the shape of {inputs[0]!r} is given twice")
+    return named | {inputs[0]: shapes[SOLE_INPUT]}
+
+
+def parse_shape(shape: str | Sequence[int | str | None]) -> ShapeSpec:
     """Read a shape given as text, or as a sequence of sizes and names."""
     if not isinstance(shape, str):
         return ShapeSpec(tuple(_dim(str(item)) for item in shape))
     text, colon, dtype = shape.partition(":")
     text = text.strip().strip("[]()").strip()
-    if "," in text:
-        items = text.removesuffix(",").split(",")
-    else:
-        # An x separates only beside a digit, so that "max_length" stays one name.
-        items = re.split(r"(?<=\d)\s*[xX\u00d7]|[xX\u00d7](?=\s*\d)", text) if text else []
-    return ShapeSpec(tuple(map(_dim, items)), _dtype(dtype.strip()) if colon else None)
+    items = text.removesuffix(",").split(",") if "," in text else _TIMES.split(text)
+    sizes = tuple(map(_dim, items)) if text else ()
+    return ShapeSpec(sizes, _dtype(dtype.strip()) if colon else None)
 
 
-def _dim(text: str) -> int | str:
-    text = text.strip()
-    if text.isdecimal() and int(text) <= _LARGEST_SIZE:
+def _dim(text: str) -> int | str | None:
+    text = text.strip().strip("'\"")
+    if text in _UNKNOWN:
+        return None
+    if text.isdecimal() and len(text) <= _MOST_DIGITS:
         return int(text)
-    if text.isidentifier() and text != "None":
+    if text.isidentifier():
         return text
     raise InputError(
         f"{text!r} is neither a size nor a name. "

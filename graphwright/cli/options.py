@@ -15,11 +15,10 @@ ENGINES = ("native", "numpy")
 def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     shapes = {}
     for text in texts:
-        name, equals, shape = text.rpartition("=")
-        if not equals:
-            raise click.BadParameter(f"{text!r} names no input. Write NAME={shape}")
+        name, _, shape = text.rpartition("=")
         if name in shapes:
-            raise click.BadParameter(f"{name!r} is given twice")
+            twice = f"{name!r} is given twice" if name else "two shapes need names: NAME=DIMS"
+            raise click.BadParameter(twice)
         shapes[name] = shape
     return shapes
 
@@ -43,7 +42,7 @@ _READING_OPTIONS = (
         "shapes",
         multiple=True,
         callback=_shapes,
-        metavar="NAME=DIMS[:DTYPE]",
+        metavar="[NAME=]DIMS[:DTYPE]",
         help="Fix or name an input's sizes: x=batch,3,224,224 or x=1x3x224x224. Repeatable.",
     ),
     click.option(
@@ -51,14 +50,14 @@ _READING_OPTIONS = (
         "inputs",
         multiple=True,
         metavar="NAME",
-        help="Cut the graph so that it starts at this value. Repeatable.",
+        help="Cut the graph so that it starts at this value, or this module's result. Repeatable.",
     ),
     click.option(
         "--output",
         "outputs",
         multiple=True,
         metavar="NAME",
-        help="Cut the graph so that it ends at this value. Repeatable.",
+        help="Cut the graph so that it ends at this value, or this module's result. Repeatable.",
     ),
     click.option(
         "--weights", metavar="FILE", help="For net.py:Name: safetensors, or a saved state dict."

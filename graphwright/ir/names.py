@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from graphwright.errors import InputError
 from graphwright.ir.graph import Graph, Scope, Value
 
 
@@ -45,3 +48,21 @@ def value_names(graph: Graph) -> dict[Value, str]:
         taken.add(name)
         names[value] = name
     return names
+
+
+def size_name(value: str, axis: int, taken: set[str]) -> str:
+    """A new symbol for an axis of an input that has none. It is added to ``taken``."""
+    name = f"{re.sub(r'[^0-9A-Za-z]+', '_', value).strip('_') or 'input'}_dim{axis}"
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def unknown_name(name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is none of ``known``, with those that come close."""
+    known = sorted(set(known))
+    ending = [other for other in known if other.endswith((f".{name}", f"/{name}"))]
+    close = ending[:3] or difflib.get_close_matches(name, known)
+    hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else "`inspect` lists them"
+    return InputError(f"the model has no value or module {name!r}. {hint}")

@@ -26,6 +26,12 @@ net (float[n, 4] x) => (float[n, 4] y) {
         ("(5,)", (5,)),
         ("max_length", ("max_length",)),
         ("batch,x2:int64", ("batch", "x2")),
+        ("1\u00d73\u00d7max_len", (1, 3, "max_len")),
+        ("1xmax_lenx768", (1, "max_len", 768)),
+        ("batch x seq", ("batch", "seq")),
+        ("x1", ("x1",)),
+        ("?x?x3x-1", (None, None, 3, None)),
+        ("(None, 3)", (None, 3)),
         ("", ()),
     ],
 )
@@ -33,7 +39,7 @@ def test_shapes_as_people_type_them(text, dims):
     assert parse_shape(text).dims == dims
 
 
-@pytest.mark.parametrize("text", ["-1,3", "1,,3", "1.5", "1 3", "3:float", "3:object", "9" * 30])
+@pytest.mark.parametrize("text", ["-2,3", "1,,3", "1.5", "1 3", "3:float", "3:object", "9" * 30])
 def test_bad_shapes(text):
     with pytest.raises(gw.GraphwrightError):
         parse_shape(text)
@@ -85,3 +91,48 @@ def test_a_cut_model_keeps_its_large_weights(tmp_path, external):
     onnx.save(make_model(nodes, {"x": x}, constants={"w": w}), path, save_as_external_data=external)
     assert gw.convert(path, tmp_path / "out.onnx", outputs=["a"]).status == "verified"
     np.testing.assert_array_equal(run_onnxruntime(tmp_path / "out.onnx", {"x": x})[0], x @ w)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Reshape (x, flat)",
+        "wide = Reshape (x, whole) y = Relu (wide)",
+    ],
+)
+@pytest.mark.parametrize("shape", ["batch,2,3", "?x2x3", "4x2x3"])
+def test_a_fixed_size_that_the_graph_relies_on_cannot_change(cli, save, body, shape):
+    constants = "<int64[2] flat = {1, -1}, int64[2] whole = {6, 1}>"
+    save(f"net (float[1, 2, 3] x) => (float[?, ?] y) {constants} {{ {body} }}")
+    assert "Reshape node" in cli(f"ops net.onnx --shape {shape}", status=2)
+
+
+def test_a_fixed_size_that_nothing_relies_on_can_vary(cli, save):
+    save("net (float[1, 4] x) => (float[1, 4] y) { y = Relu (x) }")
+    assert "verified" in cli("convert net.onnx -o out.onnx --shape batch,4")
+    assert str(gw.load("out.onnx").outputs[0].type) == "float32[batch, 4]"
+
+
+BRANCHING = """
+net (float[n] x, bool flag) => (float[n] y) <float[1] w = {2}> {
+    scaled = Mul (x, w)
+    y = If (flag) <
+        then_branch = yes () => (float[n] a) { inner = Neg (scaled) a = Exp (inner) },
+        else_branch = no () => (float[n] b) { b = Abs (scaled) }
+    >
+}
+"""
+
+
+@pytest.mark.filterwarnings("ignore:the outputs also need")
+@pytest.mark.parametrize("source", ["net.onnx", "net.gw"])
+def test_cuts_at_branches_and_constants(cli, save, source):
+    save(BRANCHING)
+    gw.emit(gw.load("net.onnx"), "net.gw")
+    assert "inside the If node" in cli(f"ops {source} --output inner", status=2)
+    x = np.float32([1, -3])
+    tail = gw.compile(gw.load(source, outputs=["scaled"], inputs=["w"]), "numpy")
+    assert tail.run({"w": np.float32([5]), "x": x})["scaled"].tolist() == [5, -15]
+    assert gw.compile(gw.load(source, outputs=["w"]), "numpy").run({})["w"] == 2
+    np.savez("in.npz", x=x, flag=True)
+    assert "on the given data" in cli(f"convert {source} --output scaled --data in.npz -o out.onnx")

@@ -93,7 +93,7 @@ def test_free_sizes_can_be_chosen_and_fixed_ones_cannot():
     assert str(graph.inputs[0].type) == "int64[1, steps]"
     with pytest.raises(InputError, match="Only the sizes that are None"):
         graphwright.load(FIXTURES / "unet.k2.h5", shapes={"image": "1,2,8,8"})
-    with pytest.raises(InputError, match="no layer of the outermost model"):
+    with pytest.raises(InputError, match="no value or module"):
         graphwright.load(FIXTURES / "unet.k2.h5", outputs=["logits"])
 
 

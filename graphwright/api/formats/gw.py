@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from graphwright.api.formats.base import Source, SourceOptions
-from graphwright.api.formats.traced import narrowed
+from graphwright.api.formats.cutting import narrowed
 from graphwright.api.runners import Runner, on_own_runtime
 from graphwright.api.seals import is_sealed
 from graphwright.errors import ModelError
@@ -27,5 +27,5 @@ class SavedSource(Source):
 
 
 def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "inputs", "weights", "tracer")
+    options.refuse(spec, "weights", "tracer")
     return narrowed(SavedSource(Path(spec)), options)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.formats.base import Port, Source, SourceOptions
+from graphwright.api.formats.cutting import narrowed, split_shapes
 from graphwright.api.runners import Inputs, Runner
+from graphwright.api.shapes import ShapeSpec, by_input
 from graphwright.frontends.keras import load
-from graphwright.frontends.keras.files import read
+from graphwright.frontends.keras.files import read, reporting_damage
 from graphwright.frontends.keras.plugins import is_built_in
-from graphwright.frontends.keras.ports import choose_outputs
+from graphwright.frontends.keras.ports import calls_of, choose_outputs
 from graphwright.frontends.keras.specs import Layer, policy_of
-from graphwright.frontends.keras.wiring import find, wire
+from graphwright.frontends.keras.wiring import Wiring, find, wire
+from graphwright.ir import TensorType, dims
+from graphwright.ir.types import FLOAT32
 from graphwright.runtime.extras import UnavailableError
 
 
@@ -24,40 +30,87 @@ class KerasSource(Source):
 
     def __init__(self, path: Path, options: SourceOptions) -> None:
         saved = read(path)
-        shapes = {name: (shape.dims, shape.dtype) for name, shape in options.shapes.items()}
+        own_shapes, self.new_shapes = split_shapes(options)
+        with reporting_damage(saved.title):
+            wiring = (
+                wire(saved.model, saved.version) if saved.model.is_model else Wiring([], [], {})
+            )
+        own_shapes = by_input(own_shapes, [name for name, _ in wiring.inputs])
+        shapes = {name: (shape.dims, shape.dtype) for name, shape in own_shapes.items()}
+        given = by_input(self.new_shapes, options.inputs)
+        starts = {name: _type(name, given.get(name)) for name in options.inputs}
         self.label, self.files = path.name, [path]
-        self.graph = load(saved, shapes, options.outputs)
-        self._version, self._obstacle = saved.version, ""
-        wiring = wire(saved.model, saved.version)
-        whole = [name for name, _ in choose_outputs(wiring, ())]
-        self._kept = [whole.index(n) for n in dict.fromkeys(options.outputs) if n in whole]
+        self.graph = load(saved, shapes, starts, options.outputs)
+        self._version, self._obstacle, self._wiring = saved.version, "", wiring
+        whole, kept = ([n for n, _ in choose_outputs(wiring, x)[0]] for x in ((), options.outputs))
+        self._kept = [whole.index(name) for name in kept] if kept != whole else None
         layers = list(saved.model.walk())
         if not all(map(is_built_in, layers)):
             self._obstacle = "Keras would have to run the code of its custom layers"
-        elif not set(options.outputs) <= set(whole):
-            self._obstacle = "it is cut at an inner layer"
         elif _shares_across_models(layers):
             self._obstacle = "Keras does not reliably reload a layer that two models share"
         if any(policy_of(layer.config).startswith("mixed_") for layer in layers):
             self._obstacle = "Keras would compute it in mixed precision"
             self.notes = [f"{path.name} asks for mixed precision, and is computed in float32"]
 
-    def runner(self, *, optimised: bool = False) -> Runner:
+    def _load(self) -> tuple[Any, Any]:
+        """Keras, and the model in it."""
         if self._obstacle:
             raise UnavailableError(self._obstacle)
         keras = _import_keras(self._version)
         try:
-            model = keras.models.load_model(str(self.files[0]), compile=False)
+            return keras, keras.models.load_model(str(self.files[0]), compile=False)
         except Exception as error:
             raise UnavailableError(f"Keras cannot load it: {error}") from error
+
+    def runner(self, *, optimised: bool = False) -> Runner:
+        _, model = self._load()
 
         def run(inputs: Inputs) -> list[Any]:
             arrays = [inputs[value.name] for value in self.graph.inputs]
             fed = _packed(model.input, iter(arrays)) if len(arrays) > 1 else arrays[0]
             outputs = find(_listed(model.predict_on_batch(fed)), np.ndarray)
-            return [outputs[index] for index in self._kept] or outputs
+            return outputs if self._kept is None else [outputs[index] for index in self._kept]
 
         return Runner(f"Keras {self._version}", run)
+
+    def part_runner(
+        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+    ) -> Runner:
+        """A model that Keras makes of the layers in between."""
+        if not fed and all(isinstance(port, int) for port in wanted):
+            return super().part_runner(fed, wanted)
+        keras, model = self._load()
+        names = list(fed) or [value.name for value in self.graph.inputs]
+        try:
+            starts = [self._tensor(model, port) for port in fed.values()] or model.inputs
+            part = keras.Model(starts, [self._tensor(model, port) for port in wanted])
+        except Exception as error:
+            raise UnavailableError(f"Keras cannot cut it there: {error}") from error
+
+        def run(inputs: Inputs) -> list[Any]:
+            arrays = [inputs[name] for name in names]
+            return find(_listed(part.predict_on_batch(arrays)), np.ndarray)
+
+        return Runner(f"Keras {self._version}", run)
+
+    def _tensor(self, model: Any, port: Port) -> Any:
+        """Keras's symbolic tensor, which it gives reliably only for a plain layer's only call."""
+        if isinstance(port, int):
+            return model.outputs[port if self._kept is None else self._kept[port]]
+        path, _, index = port
+        calls = calls_of(self._wiring, path)
+        if len(calls) != 1 or self._wiring.steps[calls[0].step].layer.is_model:
+            raise ValueError(f"{path!r} is nested, or is called more than once")
+        result = model.get_layer(calls[0].layer).output
+        return result[index] if isinstance(result, list | tuple) else result
+
+
+def _type(name: str, shape: ShapeSpec | None) -> TensorType | None:
+    if shape is None:
+        return None
+    sizes = (dims.symbol(n) if isinstance(n, str) else n for n in shape.named(name))
+    return TensorType(FLOAT32 if shape.dtype is None else shape.dtype, tuple(sizes))
 
 
 def _shares_across_models(layers: list[Layer]) -> bool:
@@ -92,5 +145,6 @@ def _listed(result: Any) -> Any:
 
 
 def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "inputs", "weights", "tracer")
-    return KerasSource(Path(spec), options)
+    options.refuse(spec, "weights", "tracer")
+    whole = KerasSource(Path(spec), options)
+    return narrowed(whole, replace(options, shapes=whole.new_shapes))

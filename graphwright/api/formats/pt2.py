@@ -2,32 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphwright.api.formats.base import Source, SourceOptions
-from graphwright.api.formats.traced import narrowed
+from graphwright.api.formats.base import Port, Source, SourceOptions
+from graphwright.api.formats.cutting import narrowed
+from graphwright.api.formats.traced import Visit, run_part
 from graphwright.api.runners import Runner, on_torch
 from graphwright.frontends.pt2 import read_program
+from graphwright.ir.modules import Request
 
 
 class ProgramSource(Source):
     """An exported program."""
 
-    def __init__(self, path: Path) -> None:
-        self._program = read_program(path)
-        from graphwright.frontends.torch import from_exported
+    def __init__(self, path: Path, options: SourceOptions) -> None:
+        self._program, guards = read_program(path)
+        from graphwright.frontends.torch import from_exported, marking
 
         self.label, self.files = path.name, [path]
-        self.graph = from_exported(self._program)
+        if options.cuts:
+            paths = (Request.parse(name).path for name in [*options.inputs, *options.outputs])
+            marking.mark_program(self._program, dict.fromkeys(paths))
+        self.graph = from_exported(self._program, guards, gaps=options.cuts)
 
     def runner(self, *, optimised: bool = False) -> Runner:
-        return on_torch(self._interpret, self.graph)
+        return on_torch(partial(self._interpret, lambda x, *_: x), self.graph)
 
-    def _interpret(self, *inputs: Any) -> list[Any]:
+    def part_runner(
+        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+    ) -> Runner:
+        return run_part(self._interpret, self.graph, fed, wanted)
+
+    def _interpret(self, visit: Visit, *inputs: Any) -> list[Any]:
         """Run the program's nodes one by one, on copies of the buffers that it may write to."""
         import torch
         from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+
+        from graphwright.frontends.torch.marking import mark
+
+        class Visiting(torch.fx.Interpreter):
+            def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+                return visit(*args) if target is mark else target(*args, **kwargs)
 
         program, given = self._program, iter(inputs)
         state = {**program.state_dict, **program.constants}
@@ -40,11 +58,11 @@ class ProgramSource(Source):
             else:
                 is_fixed = isinstance(spec.arg, ConstantArgument)
                 arguments.append(spec.arg.value if is_fixed else next(given))
-        results = torch.fx.Interpreter(program.graph_module).run(*arguments)
+        results = Visiting(program.graph_module).run(*arguments)
         specs = program.graph_signature.output_specs
         return [y for y, spec in zip(results, specs) if spec.kind == OutputKind.USER_OUTPUT]
 
 
 def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "inputs", "weights", "tracer")
-    return narrowed(ProgramSource(Path(spec)), options)
+    options.refuse(spec, "weights", "tracer")
+    return narrowed(ProgramSource(Path(spec), options), options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,8 @@ from graphwright.frontends.keras.specs import Layer, class_of, kind_of, policy_o
 from graphwright.frontends.keras.wiring import Ref, Wiring, find, substitute, wire
 from graphwright.ir import Origin, Scope, Value, op
 from graphwright.ir.builder import current
+from graphwright.ir.marks import mark
+from graphwright.ir.names import module_path
 from graphwright.ir.types import FLOAT32, DType, is_float
 
 _DIFFER_IN_TRAINING = ("Dropout", "Gaussian", "Random", "BatchNormalization")
@@ -25,7 +27,9 @@ _ATTENTION_STRIPS_MASKS = (3, 8)
 class Importer:
     """Appends the nodes of one model to the graph that is being built."""
 
-    def __init__(self, release: tuple[int, int]) -> None:
+    def __init__(self, release: tuple[int, int], marked: Collection[str] = ()) -> None:
+        """The results of the layers whose paths are in ``marked`` get marks, for a cut."""
+        self._marked = dict.fromkeys(marked, 0)
         self._release, self._version = release, release[0]
         self._unmasked: set[Value] = set()
         self._calls: Counter[tuple[tuple[Scope, ...], str]] = Counter()
@@ -60,13 +64,28 @@ class Importer:
             args, kwargs = substitute([step.args, step.kwargs], resolve)
             if training:
                 kwargs = {"training": training} | kwargs
-            with _blaming(step.layer), self._scope(step.layer, key[0]):
-                results[key] = self._call(step.layer, args, kwargs)
+            with _blaming(step.layer):
+                results[key] = self._enter(step.layer, key[0], args, kwargs)
         return [tensors(ref) for ref in outputs]
 
     def _strips_masks(self, layer: Layer) -> bool:
         """Whether a layer deletes the masks of its inputs, so that later readers find none."""
         return layer.kind == "MultiHeadAttention" and self._release >= _ATTENTION_STRIPS_MASKS
+
+    def _enter(
+        self, layer: Layer, name: str, args: list[Any], kwargs: dict[str, Any]
+    ) -> list[Masked]:
+        """Call a layer inside its scope, and mark its results if they are wanted."""
+        path = module_path([*current().origin.scope, Scope(name.replace(".", "_"))])
+        with self._scope(layer, name):
+            results = self._call(layer, args, kwargs)
+        if path not in self._marked:
+            return results
+        call = self._marked[path]
+        self._marked[path] += 1
+        marked = [Masked(mark(y.value, path, call, i), y.mask) for i, y in enumerate(results)]
+        self._unmasked |= {m.value for m, y in zip(marked, results) if y.value in self._unmasked}
+        return marked
 
     @contextmanager
     def _scope(self, layer: Layer, name: str) -> Iterator[None]:
@@ -133,8 +152,7 @@ class Importer:
             given = substitute(kwargs, lambda x: Masked(x) if isinstance(x, Value) else x)
             if call.kwargs.get("training"):
                 given.setdefault("training", True)
-            with self._scope(inner, name):
-                return self._call(inner, [inputs[0] if len(inputs) == 1 else list(inputs)], given)
+            return self._enter(inner, name, [inputs[0] if len(inputs) == 1 else [*inputs]], given)
 
         args, kwargs = substitute([args, kwargs], unwrap)
         inputs = find(args, Value) or find(list(kwargs.values()), Value)

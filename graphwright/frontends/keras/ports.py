@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,9 +13,10 @@ from graphwright.frontends.keras.registry import Masked
 from graphwright.frontends.keras.specs import Layer, policy_of
 from graphwright.frontends.keras.wiring import Ref, Wiring
 from graphwright.ir import Dim, Graph, TensorType, dims, op
+from graphwright.ir.modules import Request
 from graphwright.ir.types import FLOAT32, DType
 
-Shapes = Mapping[str, tuple[Sequence[int | str], DType | None]]
+Shapes = Mapping[str, tuple[Sequence[int | str | None], DType | None]]
 
 _AXES = {2: ["length"], 3: ["length", "features"], 4: ["height", "width", "channels"]}
 
@@ -25,7 +27,8 @@ def declare_inputs(graph: Graph, model: Layer, wiring: Wiring, shapes: Shapes) -
     if unknown := shapes.keys() - names:
         listed = ", ".join(map(repr, names))
         raise InputError(f"the model has no input {min(unknown)!r}. Its inputs are {listed}")
-    batch = next((sizes[0] for sizes, _ in shapes.values() if sizes), "batch")
+    batch = next((sizes[0] for sizes, _ in shapes.values() if sizes), None)
+    batch = "batch" if batch is None else batch
     layers = {child.name: child for child in model.children}
     inputs = []
     for name, ref in wiring.inputs:
@@ -36,13 +39,18 @@ def declare_inputs(graph: Graph, model: Layer, wiring: Wiring, shapes: Shapes) -
                 raise InputError(
                     f"the file has no shape for its input. Give it as in --shape {name}=batch,64"
                 )
-            sizes = _named(declared, batch, f"{name}_" if len(names) > 1 else "")
+            sizes = declared
         elif declared is not None and not _fits(sizes, declared):
             raise InputError(
                 f"the input {name!r} has the shape {tuple(declared)}. "
                 "Only the sizes that are None can be chosen"
             )
-        shape: list[Dim] = [dims.symbol(n) if isinstance(n, str) else n for n in sizes]
+        fixed = (
+            [None if isinstance(n, str) else n for n in sizes] if name in shapes else list(sizes)
+        )
+        usual = _named(fixed, batch, f"{name}_" if len(names) > 1 else "")
+        chosen = (default if n is None else n for n, default in zip(sizes, usual))
+        shape: list[Dim] = [dims.symbol(n) if isinstance(n, str) else n for n in chosen]
         x = graph.add_input(name, TensorType(given_dtype or dtype, tuple(shape)))
         inputs.append(Masked(x if x.dtype == dtype else op.Cast(x, to=dtype)))
     return inputs
@@ -70,7 +78,7 @@ def _declared(
     return shape, np.dtype(policy_of(config))
 
 
-def _fits(sizes: Sequence[int | str], declared: list[Any]) -> bool:
+def _fits(sizes: Sequence[int | str | None], declared: list[Any]) -> bool:
     return len(sizes) == len(declared) and all(d in (None, n) for n, d in zip(sizes, declared))
 
 
@@ -86,18 +94,23 @@ def _named(declared: list[Any], batch: int | str, prefix: str) -> list[int | str
     return [name if size is None else size for size, name in zip(declared, names)]
 
 
-def choose_outputs(wiring: Wiring, names: Sequence[str]) -> list[tuple[str, Ref]]:
-    """The outputs with these names, or else the results of the layers that have them."""
+def choose_outputs(wiring: Wiring, names: Sequence[str]) -> tuple[list[tuple[str, Ref]], list[Ref]]:
+    """The outputs among ``names``, and the calls of the outermost layers that hold the others.
+
+    A name that is neither may be that of any value, so then all the outputs are needed.
+    """
     names_in_use = unique([name for name, _ in wiring.outputs])
     outputs = dict(zip(names_in_use, (ref for _, ref in wiring.outputs)))
-    chosen = []
-    for name in dict.fromkeys(names or outputs):
-        calls = [Ref(*key, None) for key in wiring.steps if key[0] == name]
-        if name not in outputs and len(calls) != 1:
-            problem = "is called more than once" if calls else "is no layer of the outermost model"
-            raise InputError(f"{name!r} {problem}. The outputs are {', '.join(map(repr, outputs))}")
-        chosen.append((name, outputs.get(name) or calls[0]))
-    return chosen
+    paths = [Request.parse(name).path for name in names if name not in outputs]
+    calls = [calls_of(wiring, re.split(r"[./]", path)[0]) for path in paths]
+    if not names or not all(calls):
+        return list(outputs.items()), []
+    return [(n, ref) for n, ref in outputs.items() if n in names], [x for c in calls for x in c]
+
+
+def calls_of(wiring: Wiring, layer: str) -> list[Ref]:
+    """The calls of one of the model's own layers, by the name that it has in a module's path."""
+    return [Ref(*key, None) for key in wiring.steps if key[0].replace(".", "_") == layer]
 
 
 def unique(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:

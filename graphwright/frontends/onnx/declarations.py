@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto, helper
@@ -12,6 +11,7 @@ from graphwright.frontends.onnx.blocks import check_text
 from graphwright.frontends.onnx.tensors import MAX_ITEMS, element_type
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim
+from graphwright.ir.names import size_name
 from graphwright.ir.ops.rules import MAX_RANK
 from graphwright.ir.types import OptionalType, SequenceType, TensorType, Type
 
@@ -55,14 +55,11 @@ def declared_type(proto: TypeProto) -> Type:
 
 def input_types(inputs: Sequence[ValueInfoProto]) -> list[Type]:
     """The types of a model's inputs. A named size is a symbol; each unnamed one gets its own."""
-    taken = {label for info in inputs for label in declared_dims(info) or ()}
+    taken = {label for info in inputs for label in map(str, declared_dims(info) or ())}
 
     def size(info: ValueInfoProto, axis: int, label: int | str | None) -> Dim:
         if label is None:
-            label = f"{re.sub(r'[^0-9A-Za-z]+', '_', info.name).strip('_') or 'input'}_dim{axis}"
-            while label in taken:
-                label += "_"
-            taken.add(label)
+            label = size_name(info.name, axis, taken)
         return label if isinstance(label, int) else dims.symbol(label)
 
     types: list[Type] = []

@@ -6,9 +6,7 @@ The result is an ONNX model too, so ONNX Runtime can serve as its reference.
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import deepcopy
 from typing import Any, TypeAlias
 
 from onnx import (
@@ -18,29 +16,41 @@ from onnx import (
     TensorProto,
     ValueInfoProto,
     helper,
-    numpy_helper,
 )
 
 from graphwright.errors import InputError
 from graphwright.frontends.onnx.declarations import declared_dims
-from graphwright.frontends.onnx.tensors import Storage, element_type
+from graphwright.frontends.onnx.tensors import element_type
 from graphwright.ir.types import Array, DType
 
 Description: TypeAlias = "tuple[Sequence[int | str | None] | None, DType | None]"
 """The sizes and the dtype of a tensor, as far as they are known."""
 
 
-def check_names(model: ModelProto, names: Sequence[str]) -> None:
-    """Refuse any name that is not that of a value of the main graph."""
+def input_names(model: ModelProto) -> list[str]:
+    """An input that has an initializer is only a weight."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [info.name for info in model.graph.input if info.name not in weights]
+
+
+def name_values(model: ModelProto, renamed: Mapping[str, str], copied: Mapping[str, str]) -> None:
+    """Give values new names, which are the keys. Those in ``copied`` keep their old ones too."""
     graph = model.graph
-    known = _defined(graph)
-    for name in names:
-        if name in known:
-            continue
-        made = [out for node in graph.node if node.name == name for out in node.output if out]
-        close = made or difflib.get_close_matches(name, known)
-        hint = f". Did you mean {' or '.join(map(repr, close))}?" if close else ""
-        raise InputError(f"the model has no value {name!r}{hint}")
+    new = {old: name for name, old in renamed.items()}
+    if len(new) < len(renamed):
+        raise InputError(f"two of {', '.join(map(repr, renamed))} are one value: give only one")
+    if any(old != name for old, name in new.items()):
+        outputs = {info.name: info.name for info in graph.output}
+        copied = {**outputs, **copied}
+        for inner in _graphs(graph):
+            for node in inner.node:
+                node.input[:] = [new.get(name, name) for name in node.input]
+                node.output[:] = [new.get(name, name) for name in node.output]
+            for info in [*inner.value_info, *(() if inner is graph else inner.output)]:
+                info.name = new.get(info.name, info.name)
+    for name, old in copied.items():
+        if name != new.get(old, old):
+            graph.node.append(helper.make_node("Identity", [new.get(old, old)], [name]))
 
 
 def cut(model: ModelProto, inputs: Mapping[str, Description], outputs: Sequence[str]) -> None:
@@ -95,8 +105,8 @@ def declared(model: ModelProto, name: str) -> Description:
 def reshape_inputs(model: ModelProto, shapes: Mapping[str, Description]) -> None:
     """Give inputs other sizes. A named size that changes does so in the other inputs too."""
     graph = model.graph
-    weights = {tensor.name for tensor in graph.initializer}
-    infos = {info.name: info for info in graph.input if info.name not in weights}
+    names = input_names(model)
+    infos = {info.name: info for info in graph.input if info.name in names}
     changes: dict[str, int | str | None] = {}
     for name, (sizes, dtype) in shapes.items():
         if name not in infos or not infos[name].type.HasField("tensor_type"):
@@ -108,7 +118,8 @@ def reshape_inputs(model: ModelProto, shapes: Mapping[str, Description]) -> None
         if old_sizes is not None and sizes is not None:
             if len(sizes) != len(old_sizes):
                 raise InputError(f"the input {name!r} has {len(old_sizes)} axes, not {len(sizes)}")
-            changes |= {a: b for a, b in zip(old_sizes, sizes) if isinstance(a, str)}
+            sizes = [a if b is None and isinstance(a, str) else b for a, b in zip(old_sizes, sizes)]
+            changes |= {a: b for a, b in zip(old_sizes, sizes) if isinstance(a, str) and a != b}
         infos[name].type.CopyFrom(_value_info(name, sizes, old_dtype).type)
     for name in infos.keys() - shapes.keys():
         sizes, dtype = declared(model, name)
@@ -147,21 +158,11 @@ def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Arr
 
 def external_files(model: ModelProto) -> set[str]:
     """The locations of the model's external data."""
-    return {e.value for t in _tensors(model) for e in t.external_data if e.key == "location"}
+    return {e.value for t in tensors(model) for e in t.external_data if e.key == "location"}
 
 
-def with_weights(model: ModelProto, storage: Storage) -> ModelProto:
-    """The model, or if its tensors have left data in files, a copy that holds it."""
-    if not any(tensor.external_data for tensor in _tensors(model)):
-        return model
-    whole = deepcopy(model)
-    for tensor in _tensors(whole):
-        if tensor.external_data:
-            tensor.CopyFrom(numpy_helper.from_array(storage.array(tensor), tensor.name))
-    return whole
-
-
-def _tensors(model: ModelProto) -> Iterator[TensorProto]:
+def tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Every tensor, starting with the initializers of the main graph."""
     for graph in _graphs(model.graph):
         yield from graph.initializer
         yield from (attribute.t for node in graph.node for attribute in node.attribute)
@@ -185,7 +186,8 @@ def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
             yield from _graphs(subgraph)
 
 
-def _defined(graph: GraphProto) -> set[str]:
+def defined(graph: GraphProto) -> set[str]:
+    """The names of a graph's own values."""
     names = {name for node in graph.node for name in node.output}
     names.update(info.name for info in graph.input)
     names.update(tensor.name for tensor in graph.initializer)
@@ -193,7 +195,7 @@ def _defined(graph: GraphProto) -> set[str]:
 
 
 def _names(graph: GraphProto) -> set[str]:
-    return {name for inner in _graphs(graph) for name in _defined(inner)}
+    return {name for inner in _graphs(graph) for name in defined(inner)}
 
 
 def _reads(node: NodeProto) -> set[str]:
@@ -201,7 +203,7 @@ def _reads(node: NodeProto) -> set[str]:
     names = set(node.input)
     for graph in _subgraphs(node):
         inner = {info.name for info in graph.output}.union(*map(_reads, graph.node))
-        names |= inner - _defined(graph)
+        names |= inner - defined(graph)
     return names
 
 

@@ -18,7 +18,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, InputError, UnsupportedError
-from graphwright.frontends.torch.conditions import watching_branches
+from graphwright.frontends.torch.conditions import watching_branches, watching_slices
 from graphwright.frontends.torch.program import Labels, convert, user_inputs
 from graphwright.frontends.torch.registry import EXPORT_CONTEXTS
 from graphwright.frontends.torch.signature import argument_names, input_names
@@ -33,11 +33,14 @@ def trace(
     args: Any,
     kwargs: Mapping[str, Any] | None = None,
     dynamic: Mapping[str, Mapping[int, str]] | None = None,
+    *,
+    gaps: bool = False,
 ) -> Graph:
     """The simplified graph of a torch module in eval mode, which shares the module's weights.
 
     ``dynamic`` names the symbolic axes of inputs, as in ``{"x": {0: "batch"}}``. The items of a
-    container ``x`` are the inputs ``x_0``, ``x_1`` or ``x_key``.
+    container ``x`` are the inputs ``x_0``, ``x_1`` or ``x_key``. With ``gaps`` the graph is about
+    to be cut, and an op that cannot be converted leaves a gap in it.
     """
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"a torch.nn.Module is needed, not {type(module).__name__}")
@@ -56,12 +59,12 @@ def trace(
             examples[name] = _stand_in(example, axes)
             shapes[examples[name]] = dict.fromkeys(axes, torch.export.Dim.AUTO)
     args, kwargs = pytree.tree_unflatten(examples.values(), spec)
-    with _exporting(module), watching_branches() as conditions:
+    with _exporting(module), watching_branches() as conditions, watching_slices(conditions):
         program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
     _check_symbolic(dict(zip(names, user_inputs(program))), symbols)
     classes = {path: type(m).__name__ for path, m in module.named_modules(remove_duplicate=False)}
     with _quiet():
-        graph = convert(program, Labels(names, symbols, classes), conditions)
+        graph = convert(program, Labels(names, symbols, classes), conditions, gaps)
     graph.name = type(module).__name__
     return graph
 

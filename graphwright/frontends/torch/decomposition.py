@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.interpreter import source_line
+from graphwright.frontends.torch.interpreter import refusal
 from graphwright.frontends.torch.registry import find, op_name
 
 _ROUNDS = 3
@@ -24,8 +23,8 @@ def _unmapped(program: Any) -> dict[Any, Any]:
     }
 
 
-def with_known_ops(program: Any) -> Any:
-    """``program``, or an equal one, in which every op has a lowering."""
+def with_known_ops(program: Any, gaps: bool = False) -> Any:
+    """``program``, or an equal one, in which every op has a lowering, unless ``gaps`` may stay."""
     original = missing = _unmapped(program)
     if not missing:
         return program
@@ -37,20 +36,16 @@ def with_known_ops(program: Any) -> Any:
         try:
             program = program.run_decompositions(dict(table))
         except Exception as error:
-            raise _refusal(missing) from error
+            if gaps:
+                return program
+            raise refusal(missing) from error
         before, missing = missing, _unmapped(program)
         if not missing:
             return program
         if missing.keys() == before.keys():
             break
+    if gaps:
+        return program
     # Primitives come from decompositions, and mean nothing to the model's author.
     is_internal = any(op_name(target).startswith("prims.") for target in missing)
-    raise _refusal(original if is_internal else missing)
-
-
-def _refusal(missing: dict[Any, Any]) -> UnsupportedError:
-    lines = sorted(
-        op_name(target) + source_line(node).replace("\n ", " at")
-        for target, node in missing.items()
-    )
-    return UnsupportedError("graphwright cannot convert these torch ops:\n  " + "\n  ".join(lines))
+    raise refusal(original if is_internal else missing)

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, UnsupportedError
 from graphwright.frontends.torch.registry import current_node, find, op_name
 from graphwright.frontends.torch.tensors import numpy_dtype
-from graphwright.ir import Origin, Scope, Value
+from graphwright.ir import Dim, Origin, Scope, TensorType, Value, dims
 from graphwright.ir.builder import as_value, current
+from graphwright.ir.marks import gap
 from graphwright.runtime.tensors.core.dtypes import DTYPES
 from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.torch import Tensor
@@ -31,10 +33,13 @@ def value_of(x: Any) -> Value:
 
 
 class Interpreter:
-    """Runs the graph modules of one program. ``classes`` names each module's class by its path."""
+    """Runs the graph modules of one program. ``classes`` names each module's class by its path.
 
-    def __init__(self, classes: dict[str, str]) -> None:
-        self._classes = classes
+    Given the ``sizes`` that torch's symbols stand for, it leaves a gap for an op that it lacks.
+    """
+
+    def __init__(self, classes: dict[str, str], sizes: dict[Any, Dim] | None = None) -> None:
+        self._classes, self._sizes = classes, sizes
 
     def run(self, module: Any, *operands: Any) -> Any:
         """What the FX graph of ``module`` returns."""
@@ -52,14 +57,15 @@ class Interpreter:
                 results[node] = functools.partial(self.run, module.get_submodule(node.target))
             elif node.op == "call_function":
                 keywords = {k: ours(x) for k, x in node.kwargs.items() if k not in _PLACEMENT}
-                results[node] = self._call(node, ours(node.args), keywords)
+                results[node] = self._call_or_skip(node, ours(node.args), keywords)
         return ours(module.graph.output_node().args[0])
 
     def _call(self, node: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         lowering, builder = find(node.target), current()
-        assert lowering is not None
+        if lowering is None:
+            raise refusal({node.target: node})
         outer, token = builder.origin, current_node.set(node)
-        builder.origin = Origin(node.name, self._scope(node) or outer.scope)
+        builder.origin = Origin(node.name, scope_of(node, self._classes) or outer.scope)
         try:
             result = lowering(*arguments, **keywords)
             if result is None and node.users:
@@ -74,18 +80,53 @@ class Interpreter:
             current_node.reset(token)
         return result
 
-    def _scope(self, node: Any) -> tuple[Scope, ...]:
-        """One level for each part of the innermost module's path. A key ends in ``@call``."""
-        calls, path = {}, ""
-        for key, (path, kind) in (node.meta.get("nn_module_stack") or {}).items():
-            calls[path] = int(key.rpartition("@")[2]) if re.search(r"@\d+$", key) else 0
-            self._classes.setdefault(path, str(kind).rpartition(".")[2])
-        parts = path.split(".") if path else []
-        prefixes = (".".join(parts[: index + 1]) for index in range(len(parts)))
-        return tuple(
-            Scope(part, self._classes.get(prefix, ""), calls.get(prefix, 0))
-            for part, prefix in zip(parts, prefixes)
-        )
+    def _call_or_skip(self, node: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """An op that may write to its operands, or alias them, cannot be left as a gap."""
+        try:
+            return self._call(node, arguments, keywords)
+        except UnsupportedError as error:
+            schema, fake = getattr(node.target, "_schema", None), node.meta.get("val")
+            fakes = fake if isinstance(fake, list | tuple) else [fake]
+            is_pure = schema is not None and not any(a.alias_info for a in schema.arguments)
+            are_tensors = all(isinstance(x, torch.Tensor) for x in fakes)
+            if self._sizes is None or not (is_pure and are_tensors):
+                raise
+            types = [_type_of(x, self._sizes) for x in fakes]
+            leaves = pytree.tree_leaves([arguments, keywords])
+            operands = [x.value for x in leaves if isinstance(x, Tensor)]
+            results = list(map(Tensor.from_value, gap(operands, types, str(error))))
+            return results if fakes is fake else results[0]
+
+
+def _type_of(fake: Any, sizes: dict[Any, Dim]) -> TensorType:
+    shape = (
+        size if isinstance(size, int) else sizes.setdefault(size.node.expr, dims.fresh())
+        for size in fake.shape
+    )
+    return TensorType(numpy_dtype(fake.dtype), tuple(shape))
+
+
+def scope_of(node: Any, classes: dict[str, str]) -> tuple[Scope, ...]:
+    """One level for each part of the innermost module's path. A key ends in ``@call``."""
+    calls, path = {}, ""
+    for key, (path, kind) in (node.meta.get("nn_module_stack") or {}).items():
+        calls[path] = int(key.rpartition("@")[2]) if re.search(r"@\d+$", key) else 0
+        classes.setdefault(path, str(kind).rpartition(".")[2])
+    parts = path.split(".") if path else []
+    prefixes = (".".join(parts[: index + 1]) for index in range(len(parts)))
+    return tuple(
+        Scope(part, classes.get(prefix, ""), calls.get(prefix, 0))
+        for part, prefix in zip(parts, prefixes)
+    )
+
+
+def refusal(missing: dict[Any, Any]) -> UnsupportedError:
+    """The error for ops that have no lowering, each given with a node that calls it."""
+    lines = sorted(
+        op_name(target) + source_line(node).replace("\n ", " at")
+        for target, node in missing.items()
+    )
+    return UnsupportedError("graphwright cannot convert these torch ops:\n  " + "\n  ".join(lines))
 
 
 def source_line(node: Any) -> str:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.formats.base import Port, Source, SourceOptions
+from graphwright.api.formats.cutting import narrowed, split_shapes
 from graphwright.api.formats.module.building import build, explained, load_weights
 from graphwright.api.formats.module.examples import arguments, describe_inputs
-from graphwright.api.formats.traced import in_own_framework, narrowed
+from graphwright.api.formats.traced import in_own_framework, mark_own, run_module_part, trace_marked
 from graphwright.api.runners import Runner, on_torch
 from graphwright.errors import ModelError
 from graphwright.frontends.weights import read_weights
@@ -34,6 +36,11 @@ class ModuleSource(Source):
             self.graph = self._trace_real(weights) if self._is_real else self._trace_own(weights)
         if weights is None and self._model.state_dict():
             self.notes = [f"no --weights were given: they are fresh, unless {name} loads its own"]
+        if self._is_real:
+            from graphwright.frontends.torch.conditions import frozen_branches
+
+            for limit in frozen_branches(self.graph)[:1]:
+                self.notes = [*self.notes, f"{limit}. --tracer own keeps both sides of a branch"]
 
     @contextmanager
     def _real_model(self, weights: Any) -> Iterator[Any]:
@@ -49,12 +56,16 @@ class ModuleSource(Source):
 
     def _trace_real(self, weights: Any) -> Graph:
         with self._real_model(weights) as self._model:
-            from graphwright.frontends.torch import trace
+            from graphwright.frontends.torch import marking, trace
 
             inputs = describe_inputs(self._model, self._options)
             examples = {name: to_torch(x.example()) for name, x in inputs.items()}
             dynamic = {name: x.named_axes for name, x in inputs.items() if x.named_axes}
-            return trace(self._model, *arguments(self._model, examples), dynamic)
+            args, kwargs = arguments(self._model, examples)
+            tracing = partial(trace, self._model, args, kwargs, dynamic, gaps=self._options.cuts)
+            return trace_marked(
+                self._model, tracing, marking.mark, self._options, marking.unwinding
+            )
 
     def _trace_own(self, weights: Any) -> Graph:
         from graphwright.frontends.source import load_module, trace_module
@@ -64,27 +75,42 @@ class ModuleSource(Source):
         if weights is not None:
             load_weights(self._model, {k: torch.Tensor.from_array(x) for k, x in weights.items()})
         inputs = describe_inputs(self._model, self._options)
-        return trace_module(self._model, {name: x.type for name, x in inputs.items()})
+        tracing = partial(trace_module, self._model, {name: x.type for name, x in inputs.items()})
+        return trace_marked(self._model, tracing, mark_own, self._options)
 
     def runner(self, *, optimised: bool = False) -> Runner:
-        model = self._model
-        if not self._is_real:
-            require("torch")
-            weights = {key: x.numpy() for key, x in model.state_dict().items()}
-            with in_own_framework(), self._real_model(weights) as twin:
-                model = twin
-        names = [value.name for value in self.graph.inputs]
+        return on_torch(partial(self._call, self._in_torch()), self.graph)
 
-        def call(*tensors: Any) -> Any:
-            args, kwargs = arguments(model, dict(zip(names, tensors)))
-            return model(*args, **kwargs)
+    def part_runner(
+        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+    ) -> Runner:
+        model = self._in_torch()
+        return run_module_part(model, self.graph, fed, wanted, partial(self._call, model))
 
-        return on_torch(call, self.graph)
+    def _in_torch(self) -> Any:
+        """The module that was traced, or its twin in real torch."""
+        if self._is_real:
+            return self._model
+        require("torch")
+        weights = {key: x.numpy() for key, x in self._model.state_dict().items()}
+        with in_own_framework(), self._real_model(weights) as twin:
+            return twin
+
+    def _call(self, model: Any, *tensors: Any) -> Any:
+        names = (value.name for value in self.graph.inputs)
+        args, kwargs = arguments(model, dict(zip(names, tensors)))
+        return model(*args, **kwargs)
 
 
 def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "inputs")
     path, _, name = spec.rpartition(":")
     if not Path(path).is_file():
         raise ModelError(f"there is no file {path}")
-    return narrowed(ModuleSource(Path(path), name, options), replace(options, shapes={}))
+    own_shapes, new_shapes = split_shapes(options, bare_is_new=False)
+    example = {
+        key: x
+        for key, x in options.example.items()
+        if key not in options.inputs and key.rpartition(":")[0] not in options.inputs
+    }
+    whole = ModuleSource(Path(path), name, replace(options, shapes=own_shapes, example=example))
+    return narrowed(whole, replace(options, shapes=new_shapes))

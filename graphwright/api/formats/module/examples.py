@@ -16,10 +16,13 @@ from graphwright.api.shapes import ShapeSpec, by_input
 from graphwright.errors import InputError
 from graphwright.ir import TensorType, dims
 from graphwright.ir.types import FLOAT32, Array, DType, is_float
+from graphwright.runtime.inputs import UNNAMED
 
 _LEADING_SIZE = 2
 _INNER_SIZE = 32
 """The example's size for a name that no data gives, by whether it is only ever a first axis."""
+
+_MOST_ROWS = 16
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _OPEN = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -55,12 +58,15 @@ class Input:
         shape = [self.sizes[size] if isinstance(size, str) else size for size in self.axes]
         if self.data is None or not self.data.size:
             return np.ones(shape, self.dtype)
-        return np.broadcast_to(self.data, shape).astype(self.dtype, order="C")
+        head = self.data[tuple(map(slice, shape))]
+        return np.broadcast_to(head, shape).astype(self.dtype, order="C")
 
 
 def describe_inputs(model: Any, options: SourceOptions) -> dict[str, Input]:
     """The inputs in the order of ``forward``'s parameters."""
     data = {name: np.asarray(x) for name, x in options.example.items()}
+    if list(data) == [UNNAMED] and len(_required(model)) == 1:
+        data = dict.fromkeys(_required(model), data[UNNAMED])
     shapes = by_input(options.shapes, _required(model))
     names = _in_order(model, list(dict.fromkeys([*data, *shapes])))
     specs = {name: shapes.get(name) or ShapeSpec(data[name].shape) for name in names}
@@ -113,7 +119,9 @@ def _in_order(model: Any, given: list[str]) -> list[str]:
     return [name for name in named if name in given] + others
 
 
-def _example_sizes(shapes: Mapping[str, Sequence[int | str]], data: Mapping[str, Array]) -> dict[str, int]:
+def _example_sizes(
+    shapes: Mapping[str, Sequence[int | str]], data: Mapping[str, Array]
+) -> dict[str, int]:
     """The data's own sizes, but never 0 or 1, which torch takes to be fixed."""
     seen: dict[str, int] = {}
     for name, array in data.items():
@@ -128,6 +136,8 @@ def _example_sizes(shapes: Mapping[str, Sequence[int | str]], data: Mapping[str,
             )
     names = {axis for axes in shapes.values() for axis in axes if isinstance(axis, str)}
     inner = {axis for axes in shapes.values() for axis in axes[1:]}
+    if "batch" in seen:  # The data may be far larger than memory.
+        seen["batch"] = min(seen["batch"], _MOST_ROWS)
     return {
         name: max(2, seen.get(name, _INNER_SIZE if name in inner else _LEADING_SIZE))
         for name in names

@@ -156,6 +156,26 @@ def test_another_process_is_refused_while_one_writes(dest, capfd):
     assert "another process is writing" in capfd.readouterr().err
 
 
+def test_a_worker_that_outlives_a_killed_conversion_does_not_block_the_next():
+    (hold, release), (started, start) = os.pipe(), os.pipe()
+
+    def die_while_verifying():
+        with staged(Destination(Path("out.onnx"), is_folder=False)):
+            if not os.fork():
+                os.close(release)
+                os.write(start, b".")
+                os._exit(len(os.read(hold, 1)))
+            os.read(started, 1)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    try:
+        assert in_child("small1", "out.onnx", die_while_verifying) == -signal.SIGKILL
+        convert("small1", "out.onnx")
+    finally:
+        for descriptor in (hold, release, started, start):
+            os.close(descriptor)
+
+
 def test_a_folder_that_is_filled_meanwhile_is_left_alone():
     def fill(step):
         if step.startswith("Writing"):

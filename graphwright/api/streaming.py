@@ -13,6 +13,7 @@ from graphwright.api.summary import Summary, summarise
 from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.joining import check_alike, whole_shape
 from graphwright.runtime.batching.memory import format_size
+from graphwright.runtime.batching.splitting import HOW_TO_NAME
 
 Advance = Callable[[int, int], None]
 """Is told how many rows are done, and of how many."""
@@ -59,7 +60,7 @@ def describe(job: Job) -> str:
     split = job.inputs.split
     plan = "" if job.need is None else f", planned at {format_size(job.need)}"
     if not split.axes:
-        return f"the inputs have no batch axis, so they ran at once{plan}"
+        return f"the inputs have no batch axis, so they ran at once{plan}. {HOW_TO_NAME}"
     fixed = f"; the model takes {split.step} at a time" if split.step else ""
     size = min(job.size, max(job.rows, 1))
     return f"{job.rows} row{'s' * (job.rows != 1)} ({split}) in batches of {size}{plan}{fixed}"

@@ -147,6 +147,9 @@ def _found_place(name: str, one: Array, many: Array, count: int) -> Place:
     grown = [axis for axis, (a, b) in enumerate(zip(one.shape, many.shape)) if a != b]
     if one.ndim == many.ndim and len(grown) == 1 and many.size == count * one.size:
         return Place(grown[0])
+    for axis, size in enumerate(many.shape):
+        if size == count and many.shape[:axis] + many.shape[axis + 1 :] == one.shape:
+            return Place(axis, rank=many.ndim)
     raise InputError(
         f"the output {name!r} cannot be joined from batches: it has shape {list(one.shape)} "
         f"for 1 row, and {list(many.shape)} for {count}"

@@ -21,6 +21,8 @@ def whole_shape(name: str, part: Any, place: Place, count: int, rows: int) -> In
     if not isinstance(part, np.ndarray):
         raise InputError(f"the output {name!r} is not a tensor, so cannot be joined from batches")
     shape = list(part.shape)
+    if count == 1 and len(shape) + 1 == place.rank:
+        shape.insert(place.axis, 1)
     if place.axis >= len(shape) or shape[place.axis] * rows % count:
         raise InputError(
             f"the output {name!r} has shape {shape} for {count} rows, "

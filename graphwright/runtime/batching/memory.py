@@ -20,6 +20,7 @@ from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.types import HALVES, STRING
 from graphwright.runtime.batching.mixing import ROWS, is_settled
 from graphwright.runtime.batching.rows import SplitInputs
+from graphwright.runtime.batching.splitting import HOW_TO_NAME
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.sizes import Sizes
 
@@ -70,7 +71,7 @@ class MemoryPlan:
     """
 
     def __init__(self, inputs: SplitInputs, engine: str) -> None:
-        split = inputs.split
+        self._split = split = inputs.split
         self._is_native = engine == "native"
         self._seen: dict[Value, int] = defaultdict(int)
         self._rows: Dim = split.step or dims.symbol(ROWS)
@@ -93,26 +94,26 @@ class MemoryPlan:
                 self._copies += self._bytes(value) + dims.product(value.shape) * width
         # The engine's results are copied for the caller.
         self._copies += sum(map(self._bytes, graph.outputs))
-        self._step = split.step
 
     def need(self, rows: int) -> int:
         """The most bytes that a batch of ``rows`` rows holds."""
         sizes = Sizes({ROWS: rows})
         working = max(map(sizes.of, self._peaks)) + max(map(sizes.of, self._scratch))
         copies = sizes.of(self._copies)
-        if self._step and rows > self._step:
-            copies *= 1 + rows // self._step
+        if (step := self._split.step) and rows > step:
+            copies *= 1 + rows // step
         return math.ceil((working + copies) * _HEADROOM)
 
     def most_rows(self, budget: int, limit: int) -> int:
         """The largest number of rows, up to ``limit``, that ``budget`` bytes hold."""
-        step = self._step or 1
+        step = self._split.step or 1
         rows = step * bisect_right(range(step, max(limit, step) + 1, step), budget, key=self.need)
         if not rows:
-            raise InputError(
-                f"{format_size(budget)} of memory is too little: "
-                f"the smallest batch needs {format_size(self.need(step))}"
-            )
+            need = format_size(self.need(step))
+            why = f"{'one row' if step == 1 else 'one batch'} needs {need}"
+            if not self._split.axes:
+                why = f"the inputs have no batch axis, and need {need}. {HOW_TO_NAME}"
+            raise InputError(f"{format_size(budget)} of memory is too little: {why}")
         return rows
 
     def _runs_whole(self, node: Node) -> bool:

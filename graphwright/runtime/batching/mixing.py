@@ -167,7 +167,7 @@ def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
         if working is None:
             return _doubt(flow, blamed)
         if set(working) & set(row_axes(node.inputs[index])):
-            return _crossing(node, given[index], flow, blamed)
+            return _crossing(node, index, given, blamed)
     axes = row_axes(result)
     if len(axes) > 1 or (holders and not axes and is_settled(result)):
         return _mix(flow, blamed)
@@ -181,11 +181,16 @@ def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
     return flow
 
 
-def _crossing(node: Node, operand: Flow, flow: Flow, blamed: Node) -> Flow:
-    """An op works along the rows' axis. It may only be taking apart what was merged into it."""
-    merged = per_row(node.inputs[0].shape[(row_axes(node.inputs[0]) or [0])[0]]) not in (1, None)
-    picks = node.kind in ("Slice", "Split", "Gather") and (merged or operand.runs is None)
-    return _doubt(replace(flow, runs=None), blamed) if picks else _mix(flow, blamed)
+def _crossing(node: Node, index: int, given: dict[int, Flow], blamed: Node) -> Flow:
+    """An op works along the rows' axis of an operand. If it picks, it may yet keep them apart."""
+    flow, x = _merge(given.values()), node.inputs[index]
+    if node.kind not in ("Slice", "Split", *INDEX_OPERANDS):
+        return _mix(flow, blamed)
+    is_merged = per_row(x.shape[row_axes(x)[0]]) != 1
+    is_open = not is_settled(node.output) or given.get(1, Flow()).doubted
+    if is_merged or is_open or given[index].runs is None:
+        return _doubt(replace(flow, runs=None), blamed)
+    return _mix(flow, blamed)
 
 
 def _joined_runs(node: Node, flows: Flows) -> int | None:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import combinations
+from dataclasses import dataclass, field, replace
+from itertools import chain, combinations
 from typing import Any
 
 from graphwright.errors import InputError, ShapeError
-from graphwright.ir import Dim, Graph, Node, TensorType, dims
+from graphwright.ir import Dim, Graph, Node, Sym, TensorType, dims
 from graphwright.ir.infer import SMALL, infer
 from graphwright.ir.passes.fold_branches import fold_branches
-from graphwright.ir.types import Ints
+from graphwright.ir.types import Ints, map_dims
 from graphwright.runtime.batching.mixing import (
     ROWS,
     Flow,
@@ -27,7 +27,7 @@ from graphwright.runtime.inputs import Signature
 
 HOW_TO_NAME = "To choose the axis, name it batch, as in --shape NAME=batch,128."
 
-_BATCH_NAMES = (r"batch", r"batch.?size|n", r".*batch.*|b|bs")
+_BATCH_NAMES = (r"batch", r".*batch.*", r"b|bs")
 """What the size of a batch is called, the surest first."""
 
 _MOST_GROUPS = 8
@@ -38,10 +38,14 @@ Axes = dict[str, int]
 
 @dataclass(frozen=True)
 class Place:
-    """Where the rows lie in an output: ``axis`` runs through them ``runs`` times."""
+    """Where the rows lie in an output: ``axis`` runs through them ``runs`` times.
+
+    ``rank`` is given if the output loses that axis for a single row, as after a bare ``squeeze``.
+    """
 
     axis: int
     runs: int = 1
+    rank: int | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,8 @@ class Split:
     step: int | None = None
     places: dict[str, Place] = field(default_factory=dict)
     """With a ``step``, where the outputs would have their rows if the model took any number."""
-    is_ambiguous: bool = False
+    complaint: str | None = None
+    """Why the axis is only a guess."""
 
     @property
     def mixed(self) -> Node | None:
@@ -93,9 +98,8 @@ class Split:
 
     def check(self) -> None:
         """Refuse a split whose axis is a guess, or whose outputs cannot be joined."""
-        if self.is_ambiguous:
-            described = ", ".join(f"{x.name!r} {x.type}" for x in self.graph.inputs)
-            raise InputError(f"cannot tell which axis is the batch of {described}. {HOW_TO_NAME}")
+        if self.complaint is not None:
+            raise InputError(f"{self.complaint}. {HOW_TO_NAME}")
         for name in self.flows:
             self.place(name)
 
@@ -120,9 +124,11 @@ def choose_split(graph: Graph, inputs: Mapping[str, Any]) -> Split:
         for axes in _groups(lead, symbols, shapes):
             with suppress(ShapeError):
                 split = _split(graph, inputs, axes)
-                if split.flows and not split.mixed and _joins(split):
+                if _may_serve(split) and not split.doubted:
                     return split
                 tried.setdefault(lead, []).append(split)
+    if doubted := next(filter(_may_serve, chain(*tried.values())), None):
+        return doubted
     # Every choice mixes the rows, so the result depends on the choice. Only convention is left.
     choices = [next(filter(_joins, splits), splits[0]) for splits in tried.values()]
     usual = [split for split in choices if _named_batches(symbols) or 0 in split.axes.values()]
@@ -130,7 +136,8 @@ def choose_split(graph: Graph, inputs: Mapping[str, Any]) -> Split:
         return _split(graph, inputs, {})
     if len({frozenset(split.axes.items()) for split in usual}) == 1:
         return usual[0]
-    return Split(graph, usual[0].axes, usual[0].rows, {}, is_ambiguous=True)
+    described = ", ".join(f"{x.name!r} {x.type}" for x in graph.inputs)
+    return replace(usual[0], complaint=f"cannot tell which axis is the batch of {described}")
 
 
 def _symbols(graph: Graph, shapes: Mapping[str, Ints]) -> dict[str, Axes]:
@@ -180,6 +187,10 @@ def _groups(lead: str, symbols: Mapping[str, Axes], shapes: Mapping[str, Ints]) 
     yield symbols[lead]
 
 
+def _may_serve(split: Split) -> bool:
+    return bool(split.flows) and not split.mixed and _joins(split)
+
+
 def _joins(split: Split) -> bool:
     try:
         split.check()
@@ -190,9 +201,25 @@ def _joins(split: Split) -> bool:
 
 def _split(graph: Graph, inputs: Mapping[str, Any], axes: Axes) -> Split:
     sized = _sized(graph, inputs, axes, dims.symbol(ROWS))
-    flows = {name: flow for name, flow in zip(sized.output_names, follow_rows(sized)) if flow}
     rows = next((inputs[name].shape[axis] for name, axis in axes.items()), 1)
+    for value in (value for node in sized.walk() for value in node.outputs):
+        value.type = map_dims(value.type, lambda size: _uncapped(size, max(rows, 2)))
+    flows = {name: flow for name, flow in zip(sized.output_names, follow_rows(sized)) if flow}
     return Split(sized, axes, rows, flows)
+
+
+def _uncapped(size: Dim, rows: int) -> Dim:
+    """``size`` without the limits that so few rows cannot reach, such as that of ``x[:999999]``."""
+
+    def unlimited(part: Sym) -> Dim | None:
+        if dims.symbols(part) != {ROWS} or per_row(part):
+            return None
+        share = dims.substitute(part, {ROWS: 1})
+        counts = {min(count, rows) for count in (2, 3, rows // 2 + 1, rows)}
+        is_multiple = all(dims.substitute(part, {ROWS: n}) == share * n for n in counts)
+        return share * dims.symbol(ROWS) if is_multiple and share != 0 else None
+
+    return dims.rebuild(size, unlimited)
 
 
 def _shape(inputs: Mapping[str, Any], axes: Axes, name: str, rows: Dim) -> tuple[Any, ...]:

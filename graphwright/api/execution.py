@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,13 +58,13 @@ def run(
     force: bool = False,
     progress: Callable[[str], None] = lambda step: None,
     advance: Callable[[int, int], None] = lambda done, rows: None,
-    warn: Callable[[str], None] = warnings.warn,
+    tell: Callable[[str], None] = lambda note: None,
     **reading: Any,
 ) -> Run:
     """Run ``source`` on the files in ``data`` or on drawn inputs, and write ``dest``.
 
-    With ``batch_size`` or ``memory`` it runs in batches, and ``advance`` is told the rows done.
-    ``reading`` holds the keywords of ``load``.
+    With ``batch_size`` or ``memory`` it runs in batches: ``tell`` gets what the user should know
+    before they start, and ``advance`` the rows done. ``reading`` holds the keywords of ``load``.
     """
     # These are slow to import, and ``compile`` has no use for them.
     from graphwright.api import streaming
@@ -103,9 +102,9 @@ def run(
                 notes += write_arrays(results, destination)
         else:
             job = Job(model, inputs, batch_size, memory)
-            notes.append(streaming.describe(job))
+            tell(one_line(streaming.describe(job)))
             if job.warning is not None:
-                warn(job.warning)
+                tell(one_line(f"warning: {job.warning}"))
             if dest is None:
                 summaries = streaming.summarise_batches(job, advance)
             else:

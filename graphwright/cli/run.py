@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
 from graphwright.cli.options import ENGINES, force_option, source_options, threads_option
 from graphwright.cli.terminal import progress, say
-from graphwright.text import one_line
 
 
 def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
@@ -17,10 +17,6 @@ def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int
     from graphwright.runtime.batching.memory import parse_size
 
     return parse_size(text)
-
-
-def _warn(text: str) -> None:
-    say(f"warning: {one_line(text)}", err=True)
 
 
 @click.command(short_help="Run a model on graphwright's runtime.")
@@ -51,7 +47,7 @@ def run(source: str, dest: str | None, **options: Any) -> None:
         from graphwright.api import execution
 
         result = execution.run(
-            source, dest, progress=show, advance=show.rows, warn=_warn, **options
+            source, dest, progress=show, advance=show.rows, tell=partial(say, err=True), **options
         )
     for note in result.notes:
         say(note, err=True)

@@ -15,7 +15,7 @@ from graphwright.ir.dims import Dim
 from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.graph import Graph, Node, UnknownRank, Value
 from graphwright.ir.ops.control import is_counted
-from graphwright.ir.types import Shape, TensorType, Type, map_dims
+from graphwright.ir.types import Shape, TensorType, Type, map_dims, tensor_of
 
 
 class Tally:
@@ -62,6 +62,12 @@ class Tally:
             raise UnknownRank(value.name)
         return type_.shape
 
+    def _bind(self, values: Sequence[Value], shapes: Sequence[Shape | None]) -> None:
+        sizes = _bound_sizes(values, shapes)
+        if not sizes.items() <= self.sizes.items():
+            self.sizes.update(sizes)
+            self._substituted.clear()
+
     def _count(self, node: Node, times: int) -> None:
         self.runs[node] += times
         count = multiply_adds(node, self._shape_of)
@@ -89,7 +95,10 @@ class Estimate(Tally):
         for node in graph.nodes if times else ():
             yield node, times
             if node.kind == "If":
-                yield from self._schedule(max(_viable(node), key=self._weight), times)
+                branch = max(_viable(node), key=self._weight)
+                yield from self._schedule(branch, times)
+                shapes = [tensor_of(self.type_of(value)).shape for value in branch.outputs]
+                self._bind(node.outputs, shapes)
             elif node.kind == "Loop":
                 trips = self._trips(node)
                 yield from self._schedule(
@@ -131,27 +140,29 @@ class Observation(Tally):
 
     def _note(self, values: Sequence[Value], items: Sequence[Any]) -> None:
         """Keep the shapes. Their symbols also give those of a loop body's inputs, never seen."""
-        self._seen.update((v, x.shape) for v, x in zip(values, items) if isinstance(x, np.ndarray))
-        for name, size in bound_sizes(values, items).items():
-            if self.sizes.get(name) != size:
-                self.sizes[name] = size
-                self._substituted.clear()
+        shapes = _shapes(items)
+        self._seen.update((v, shape) for v, shape in zip(values, shapes) if shape is not None)
+        self._bind(values, shapes)
 
 
-def bound_sizes(values: Sequence[Value], items: Sequence[Any]) -> dict[str, int]:
-    """The size of each symbol that is by itself an axis of ``values``, which hold ``items``."""
+def _shapes(items: Sequence[Any]) -> list[Shape | None]:
+    return [x.shape if isinstance(x, np.ndarray) else None for x in items]
+
+
+def _bound_sizes(values: Sequence[Value], shapes: Sequence[Shape | None]) -> dict[str, int]:
+    """The size of each symbol that is by itself an axis of ``values``, which have ``shapes``."""
     return {
         dim.name: size
-        for value, x in zip(values, items, strict=True)
+        for value, shape in zip(values, shapes, strict=True)
         if value.has_rank
-        for dim, size in zip(value.shape, x.shape)
-        if not isinstance(dim, int) and dim.name is not None
+        for dim, size in zip(value.shape, shape or ())
+        if not isinstance(dim, int) and dim.name is not None and isinstance(size, int)
     }
 
 
 def tally_on(graph: Graph, inputs: Sequence[Any]) -> Tally:
     """The counts for these inputs. The graph is run only if their shapes leave something open."""
-    estimate = Estimate(graph, bound_sizes(graph.inputs, inputs))
+    estimate = Estimate(graph, _bound_sizes(graph.inputs, _shapes(inputs)))
     tensors = (v for node in estimate.runs for v in node.outputs if isinstance(v.type, TensorType))
     is_open = estimate.unknown or estimate.guessed or None in map(estimate.bytes_of, tensors)
     return Observation(graph, inputs) if is_open else estimate

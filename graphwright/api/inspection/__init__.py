@@ -43,7 +43,7 @@ def inspect(
     given = read_data(data)
     opened = open_source(source, data=given.arrays, **reading)
     progress("Counting")
-    survey = Survey(opened.label, opened.graph, given.arrays if data else None)
+    survey = Survey(opened.label, opened.graph, opened.relevant(given.arrays if data else None))
     if html is not None:
         from graphwright.api.inspection.page import write_page
 

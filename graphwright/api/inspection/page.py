@@ -22,6 +22,7 @@ from graphwright.emitters.templates import render
 from graphwright.errors import GraphwrightError
 from graphwright.ir import Graph, Node, Value
 from graphwright.ir.ops.layout import REARRANGING
+from graphwright.text import one_line
 
 _LONGEST_TEXT = 200
 _MOST_ITEMS = 8
@@ -34,7 +35,7 @@ def write_page(survey: Survey, destination: Destination) -> None:
     with staged(destination) as stage:
         page = render(
             "inspect/page.html.jinja",
-            title=wording.one_line(survey.title),
+            title=one_line(survey.title),
             model=_Describer(survey).model(),
             dagre=files("xstatic.pkg.dagre").joinpath("data/dagre.js").read_text("utf-8"),
             seal=BLANK_SEAL.decode(),
@@ -60,7 +61,7 @@ class _Describer:
         try:
             self._listing, self._refusal = listing(survey.graph), ""
         except GraphwrightError as error:
-            self._listing, self._refusal = Listing([], {}, {}), str(error)
+            self._listing, self._refusal = Listing([], {}), str(error)
 
     def model(self) -> dict[str, Any]:
         survey = self._survey
@@ -75,9 +76,9 @@ class _Describer:
     def _box(self, box: Box) -> dict[str, Any]:
         survey = self._survey
         described = {
-            "label": wording.one_line(box.label),
-            "name": wording.one_line(box.name),
-            "kind": wording.one_line(box.kind),
+            "label": one_line(box.label),
+            "name": one_line(box.name),
+            "kind": one_line(box.kind),
             "children": [self._places[child] for child in box.children],
         }
         result = box.port or survey.result(box.nodes)
@@ -95,6 +96,7 @@ class _Describer:
         return described | self._node(box.nodes[0])
 
     def _node(self, node: Node) -> dict[str, Any]:
+        places = self._listing.places.get(node, [])
         attributes = [
             (key, _clipped(str(attr)))
             for key, attr in node.attrs.items()
@@ -102,12 +104,12 @@ class _Describer:
         ]
         return {
             "family": self._family(node),
-            "origin": wording.one_line(node.origin.name),
+            "origin": one_line(node.origin.name),
             "attributes": attributes,
             "inputs": list(map(self._value, drawn_from(node))),
             "outputs": list(map(self._value, node.outputs)),
-            "computed": sorted(set(self._listing.computed.get(node, ()))),
-            "declared": sorted(set(self._listing.declared.get(node, ()))),
+            "computed": sorted({line for place in places for line in place.computed}),
+            "declared": sorted({line for place in places for line in place.declared}),
         }
 
     def _family(self, node: Node) -> str:
@@ -134,12 +136,12 @@ class _Describer:
             sizes = (wording.plain_size(survey.tally.size(dim)) for dim in value.dims or ())
             note = f"= [{', '.join('?' if size is None else str(size) for size in sizes)}]"
         return {
-            "name": wording.one_line(survey.names.get(value, value.name)),
-            "type": wording.one_line(wording.type_text(survey.tally.type_of(value))),
+            "name": one_line(survey.names.get(value, value.name)),
+            "type": one_line(wording.type_text(survey.tally.type_of(value))),
             "note": _clipped(note),
             "maker": self._makers.get(value),
         }
 
 
 def _clipped(text: str) -> str:
-    return wording.one_line(text[:_LONGEST_TEXT]) + ("..." if len(text) > _LONGEST_TEXT else "")
+    return one_line(text[:_LONGEST_TEXT]) + ("..." if len(text) > _LONGEST_TEXT else "")

@@ -22,6 +22,7 @@ _CARRIERS = (*REARRANGING, "Identity", "Gather", "Slice", "Split", "Cast", "Sub"
 """The ops that pass on the codes in their first operand."""
 
 _SAMPLE = 4096
+_FEWEST_CODES = 4
 
 
 def parameter_counts(graph: Graph) -> dict[Value, int]:
@@ -54,8 +55,12 @@ def _decoder(constant: Value) -> Node | None:
 
 
 def _looks_like_codes(constant: Value) -> bool:
-    """Whether it is a matrix of bytes, and no mask. Some models scale those by plain arithmetic."""
+    """Whether it is a matrix of whole numbers that fit a byte, and no mask.
+
+    Some models scale those by plain arithmetic, and their Cast to floats may have been folded.
+    """
     assert constant.data is not None
-    if not is_integer(constant.dtype) or constant.dtype.itemsize > 1 or constant.rank < 2:
+    if constant.rank < 2 or not (is_integer(constant.dtype) or is_float(constant.dtype)):
         return False
-    return not set(constant.data.flat[:_SAMPLE].tolist()) <= {0, 1}
+    sample = set(constant.data.flat[:_SAMPLE].tolist())
+    return len(sample) >= _FEWEST_CODES and sample <= set(range(-128, 256))

@@ -8,9 +8,10 @@ from typing import Any
 from graphwright.api.inspection import wording
 from graphwright.api.inspection.rows import Row, listed, overview, rows_of
 from graphwright.api.inspection.survey import Figures, Survey
-from graphwright.api.inspection.wording import memory, one_line, short
+from graphwright.api.inspection.wording import memory, short
 from graphwright.ir import Value
 from graphwright.ir.names import module_path
+from graphwright.text import one_line
 
 _HEADINGS = ("Module", "Kind", "Output shape", "Parameters", "Multiply-adds", "Activations")
 _LONGEST_FORMULA = 60

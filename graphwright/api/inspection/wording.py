@@ -1,4 +1,4 @@
-"""Numbers, types and names as a person reads them."""
+"""Numbers and types as a person reads them."""
 
 from __future__ import annotations
 
@@ -57,8 +57,3 @@ def type_text(type_: Type) -> str:
     if isinstance(type_, TensorType):
         return dtype_text(type_) + shape_text(type_)
     return f"{str(type_).partition('<')[0]}<{type_text(type_.element)}>"
-
-
-def one_line(name: str) -> str:
-    """``name`` with its line breaks and other control characters spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from graphwright.emitters.pytorch import printer
 from graphwright.emitters.pytorch import tree as t
@@ -13,13 +14,16 @@ from graphwright.emitters.pytorch.source import model_source
 from graphwright.ir import Graph, Node
 
 
-@dataclass(frozen=True)
-class Listing:
-    """Lines count from 0. ``computed`` are those in ``forward``, ``declared`` in ``__init__``."""
+class Place(NamedTuple):
+    """The lines, from 0, of a statement in ``forward`` and of the layers that it uses."""
 
+    computed: list[int]
+    declared: list[int]
+
+
+class Listing(NamedTuple):
     lines: list[str]
-    computed: dict[Node, list[int]]
-    declared: dict[Node, list[int]]
+    places: dict[Node, list[Place]]
 
 
 def listing(graph: Graph) -> Listing:
@@ -32,25 +36,22 @@ def listing(graph: Graph) -> Listing:
     program = build_program(marked)
     lines = model_source(program.graph, program.classes, program.ties, {}).split("\n")
 
-    computed: dict[Node, list[int]] = defaultdict(list)
-    declared: dict[Node, list[int]] = defaultdict(list)
+    found: dict[Node, list[Place]] = defaultdict(list)
     for module in program.classes:
         spans = _spans(module, lines)
         stores = {s.place: spans[s] for s in module.setup if s.place}
         for statement in t.walk(module.body):
             members = (part for part in statement.value.walk() if isinstance(part, t.Member))
-            built = [line for member in members for line in stores.get(member.access, ())]
-            origins = {id(node.origin) for node in statement.nodes} & originals.keys()
-            for node in map(originals.__getitem__, origins):
-                computed[node] += spans[statement]
-                declared[node] += built
+            declared = [line for member in members for line in stores.get(member.access, ())]
+            for origin in {id(node.origin) for node in statement.nodes} & originals.keys():
+                found[originals[origin]].append(Place(list(spans[statement]), declared))
 
-    # A node that became part of a layer, such as the mean in a norm, goes with its user.
+    # A node that became part of a layer, such as the mean in a norm, goes with its user's result.
     for node in reversed(list(graph.walk())):
-        users = (user for value in node.outputs for user in value.consumers if user in computed)
-        if node not in computed and (user := min(users, key=computed.__getitem__, default=None)):
-            computed[node], declared[node] = computed[user], declared[user]
-    return Listing(lines, dict(computed), dict(declared))
+        users = [user for value in node.outputs for user in value.consumers if user in found]
+        if users and node not in found:
+            found[node] = [min(found[user][-1] for user in users)]
+    return Listing(lines, dict(found))
 
 
 def _spans(module: t.Class, lines: list[str]) -> dict[t.Statement, range]:

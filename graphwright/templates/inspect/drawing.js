@@ -33,8 +33,9 @@ function drawBox(box, place) {
   made.role = "treeitem";
   made.ariaLabel = title;
   heading.title = box.fullName;
-  for (const [key, size] of Object.entries({ ...place, left: place.x, top: place.y })) {
-    if (key !== "x" && key !== "y") made.style[key] = `${size}px`;
+  const { x: left, y: top, width, height } = place;
+  for (const [key, size] of Object.entries({ left, top, width, height })) {
+    made.style[key] = `${size}px`;
   }
   if (box.isGroup) {
     made.ariaExpanded = box.isOpen;

@@ -35,33 +35,40 @@ function layoutOf(box) {
   return { width: textWidth(box, lines), height: 12 + 16 * lines.length };
 }
 
-const entryKey = (link) => (link.from ? `box${link.from.id}` : `in${link.maker.id}`);
-const exitKey = (link) => (link.to ? `box${link.to.id}` : `out${link.maker.id}`);
+/** The keys in dagre's graph of each link's ends. Equal groups get equal keys. */
+function endsOfLinks(group) {
+  const makers = [...new Set(group.links.map((link) => link.maker))];
+  const key = (box, port, maker) =>
+    box ? `box${group.children.indexOf(box)}` : `${port}${makers.indexOf(maker)}`;
+  return group.links.map(({ from, to, maker }) => [key(from, "in", maker), key(to, "out", maker)]);
+}
 
-/** The graph of a group's children and ports, with dagre's positions. */
-function layered(group) {
+const laidOut = new Map();
+
+/** A graph of boxes with these sizes and of their ports, with dagre's positions. */
+function layered(sizes, edges) {
+  const signature = JSON.stringify([sizes, edges]);
+  if (laidOut.has(signature)) return laidOut.get(signature);
   const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 22, edgesep: 12, ranksep: GAP });
-  for (const child of group.children) {
-    const { width, height } = layoutOf(child);
-    graph.setNode(`box${child.id}`, { width, height });
-  }
+  sizes.forEach(([width, height], index) => graph.setNode(`box${index}`, { width, height }));
   const addPoint = (key) => graph.setNode(key, { width: 1, height: 1 });
-  const entries = new Set(group.links.filter((link) => !link.from).map(entryKey));
-  const exits = new Set(group.links.filter((link) => !link.to).map(exitKey));
+  const keys = [...new Set(edges.flat())];
+  const [entries, exits] = ["in", "out"].map((port) => keys.filter((key) => key.startsWith(port)));
   [...entries, ...exits].forEach(addPoint);
-  for (const link of group.links) graph.setEdge(entryKey(link), exitKey(link), {});
+  for (const [from, to] of edges) graph.setEdge(from, to, {});
 
   // Heavy edges to one point hold the ports in a row, above or below all else.
-  const weight = group.links.length;
-  if (entries.size > 1) {
+  const weight = edges.length;
+  if (entries.length > 1) {
     addPoint("top");
     for (const key of entries) graph.setEdge("top", key, { weight });
   }
-  if (exits.size > 1) {
+  if (exits.length > 1) {
     addPoint("bottom");
     for (const key of exits) graph.setEdge(key, "bottom", { weight });
   }
   dagre.layout(graph);
+  laidOut.set(signature, graph);
   return graph;
 }
 
@@ -69,9 +76,11 @@ const least = (numbers) => numbers.reduce((a, b) => Math.min(a, b), Infinity);
 const most = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
 
 function arrange(group) {
-  const graph = layered(group);
-  const rectangles = group.children.map((child) => graph.node(`box${child.id}`));
-  const routes = group.links.map((link) => graph.edge(entryKey(link), exitKey(link)).points);
+  const sizes = group.children.map(layoutOf).map(({ width, height }) => [width, height]);
+  const edges = endsOfLinks(group);
+  const graph = layered(sizes, edges);
+  const rectangles = sizes.map((_, index) => graph.node(`box${index}`));
+  const routes = edges.map(([from, to]) => graph.edge(from, to).points);
   const across = [
     ...rectangles.flatMap(({ x, width }) => [x - width / 2, x + width / 2]),
     ...routes.flat().map(({ x }) => x),
@@ -101,8 +110,7 @@ function arrange(group) {
 
   const wires = new Map();
   group.links.forEach((link, index) => {
-    const start = through(graph.node(entryKey(link)));
-    const end = through(graph.node(exitKey(link)));
+    const [start, end] = edges[index].map((key) => through(graph.node(key)));
     if (link.from) {
       const place = layout.places.get(link.from);
       start.top = place.y + place.height;

@@ -135,8 +135,9 @@ function unfoldSome() {
     const folded = visible.filter((box) => box.isGroup && !box.isOpen);
     const [next] = folded.sort((a, b) => b.share - a.share);
     const isAlone = visible.filter((box) => !box.isOpen && box.family !== "port").length === 1;
-    const isRepeat = next && /^\d+$/.test(next.label);
-    if (!next || (!isAlone && (isRepeat || visible.length + next.children.length > FIRST_VIEW))) return;
+    if (!next) return;
+    const isListed = /\.\d+$/.test(next.label);
+    if (!isAlone && (isListed || visible.length + next.children.length > FIRST_VIEW)) return;
     setOpen(next, true);
   }
 }

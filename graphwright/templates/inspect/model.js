@@ -11,6 +11,10 @@ boxes.forEach((box, id) => {
   box.children.forEach((child) => (child.parent = box));
   box.isGroup = box.children.length > 0;
   box.isOpen = box === root;
+  // The items of a list have only numbers for names.
+  if (/^\d+(\.|$)/.test(box.label) && box.family !== "port" && box.parent.label) {
+    box.label = `${box.parent.label.split(".").at(-1)}.${box.label}`;
+  }
   box.title = box.isGroup || box.family === "port" ? box.label : box.kind;
   box.fullName = box.name || box.outputs?.[0]?.name || box.title;
   for (const key of ["inputs", "outputs", "attributes", "computed", "declared"]) box[key] ??= [];

@@ -2,12 +2,17 @@
 
 const source = document.getElementById("source");
 const TOKENS = /("[^"]*"|#.*|\b(?:class|def|return|for|in|if|else|while|import|from|with|raise)\b)/;
+const docstringEnd = model.source.indexOf('"""');
 
-function sourceLine(text, index) {
-  const parts = text.split(TOKENS).map((part, place) => {
+function coloured(text) {
+  return text.split(TOKENS).map((part, place) => {
     if (place % 2 === 0) return part;
     return element("span", /^\w/.test(part) ? "keyword" : "quoted", part);
   });
+}
+
+function sourceLine(text, index) {
+  const parts = index <= docstringEnd ? [element("span", "quoted", text)] : coloured(text);
   const line = element("div", "", ...parts);
   line.dataset.number = index + 1;
   return line;
@@ -36,6 +41,8 @@ function showSource(box) {
   }
   const first = sourceLines[leaves.find((leaf) => leaf.computed.length)?.computed.at(-1)];
   if (first) source.scrollTop = first.offsetTop - source.clientHeight / 2;
+  const top = sourceLines[model.source.indexOf("class Model(nn.Module):")];
+  if (box === root && top) source.scrollTop = top.offsetTop;
 }
 
 /** A line serves every instance of its class, so each further click goes to the next node. */

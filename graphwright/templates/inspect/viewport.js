@@ -3,7 +3,7 @@
 const viewport = document.getElementById("viewport");
 const view = { x: 0, y: 0, scale: 1 };
 const MARGIN = 24;
-const READABLE = 0.7;
+const READABLE = 0.8;
 const LARGEST = 2.5;
 
 function panBy(dx, dy) {

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 import torch
 
+from graphwright.emitters import pytorch
 from graphwright.errors import GraphwrightError
 from graphwright.frontends import torch as torch_frontend
 from graphwright.runtime import torch as ours
+from tests.support.routes import import_file
 from tests.support.torch_models import TRACERS, Subject, random_inputs
 
 PATH = Path(__file__).parents[1] / "data" / "sequence_models.py"
@@ -36,6 +38,16 @@ def test_runs_eagerly(name):
 @pytest.mark.parametrize("name", INPUTS)
 def test_converts(name, tracer, tmp_path):
     subject(name).assert_converts(tracer, ["numpy", "onnx"], tmp_path)
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+@pytest.mark.parametrize("name", ["States", "Packing"])
+def test_stacked_layers_keep_their_keys_in_pytorch(name, tracer, tmp_path):
+    model, inputs = subject(name).model, subject(name).input_sets[1]
+    pytorch.emit(subject(name).trace(tracer), tmp_path)
+    emitted = import_file(tmp_path / "model.py").Model().eval()
+    emitted.load_state_dict(model.state_dict())
+    torch.testing.assert_close(emitted(*inputs), model(*inputs))
 
 
 @pytest.mark.parametrize("lengths", [[2, 0], [4, 1], [2], [1, 2]])

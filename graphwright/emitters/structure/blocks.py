@@ -92,7 +92,7 @@ def _worth_a_class(graph: Graph, homes: Paths) -> set[Path]:
         path[:-1]
         for node in graph.nodes
         for value in stored_by(node)
-        if (path := weight_path(value))[-1:] in (("weight",), ("bias",))
+        if (path := weight_path(value))[-1:] in (("weight",), ("bias",), ("weight_hh_l0",))
     }
     kept: set[Path] = set()
     for path in sorted(inside, key=len, reverse=True):

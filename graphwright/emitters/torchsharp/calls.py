@@ -17,7 +17,9 @@ _ELEMENTWISE = """
     atan sinh cosh tanh asinh acosh atanh ones_like"""
 _PLACED = "dtype:ScalarType device:Device"
 _NORM = "eps:double momentum:double affine:bool dtype:ScalarType"
-_RECURRENT = "input:long hidden:long bias:bool bidirectional:bool dtype:ScalarType"
+_RECURRENT = (
+    "input:long hidden:long num_layers>numLayers:long bias:bool bidirectional:bool dtype:ScalarType"
+)
 _RESIZE = "mode:interpolation align_corners:bool antialias:bool"
 
 _CALLS = {

@@ -1,4 +1,4 @@
-"""One recurrent layer in PyTorch's form."""
+"""A stack of recurrent layers in PyTorch's form."""
 
 from __future__ import annotations
 
@@ -31,11 +31,38 @@ def torch_recurrent(
     hidden_size: int,
     bidirectional: bool = False,
     relu: bool = False,
+    num_layers: int = 1,
 ) -> list[Value]:
     """``kind`` is LSTM, GRU or RNN, and the output is (steps, batch, directions * hidden_size).
 
-    For each direction in turn, ``weights`` holds weight_ih and weight_hh, then both biases if any.
+    For each layer, and each direction in it, ``weights`` holds weight_ih and weight_hh, then both
+    biases if any. The states are in the same order along their first axis.
     """
+    settings = kind, hidden_size, bidirectional, relu
+    if num_layers == 1:
+        return _layer(x, lengths, h, c, weights, *settings)
+    starts: list[Any] = [
+        [None] * num_layers if state is None else equal_parts(state, num_layers, axis=0)
+        for state in (h, c)
+    ]
+    each, ends = len(weights) // num_layers, []
+    for index, (h, c) in enumerate(zip(*starts)):
+        x, *last = _layer(x, lengths, h, c, weights[index * each : (index + 1) * each], *settings)
+        ends.append(last)
+    return [x, *(op.Concat(*parts, axis=0) for parts in zip(*ends))]
+
+
+def _layer(
+    x: Value,
+    lengths: Value | None,
+    h: Value | None,
+    c: Value | None,
+    weights: tuple[Value, ...],
+    kind: str,
+    hidden_size: int,
+    bidirectional: bool,
+    relu: bool,
+) -> list[Value]:
     passes, gates = 1 + bidirectional, TORCH_GATES[kind]
     order, each = tuple(map(gates.index, range(len(gates)))), len(weights) // passes
     w, r, *biases = (

@@ -54,25 +54,19 @@ def run_layers(
         raise unsupported("graphwright's runtime has no LSTM with proj_size")
     if x.rank != 3:
         raise TorchError(f"{mode} needs an input of 2 or 3 axes")
-    starts = [
-        [None] * num_layers if _is_zeros(state) else equal_parts(state, num_layers, axis=0)
-        for state in states
-    ]
-    x = swap_time_and_batch(x) if batch_first else x
-    ends = []
-    for layer in range(num_layers):
-        h, c = [*(start[layer] for start in starts), None, None][:2]
-        x, *last = op.TorchRecurrent(
-            *(x, None if lengths is None else cast(lengths, INT32), h, c),
-            *weights[layer * each : (layer + 1) * each],
-            kind=mode.partition("_")[0],
-            hidden_size=weights[1].shape[1],
-            bidirectional=bool(bidirectional),
-            relu=mode == "RNN_RELU",
-        )
-        ends.append(last)
-    x = swap_time_and_batch(x) if batch_first else x
-    return [x, *(op.Concat(*parts, axis=0) for parts in zip(*ends))]
+    # An LSTM is given both of its states or neither.
+    h, c = [*([] if all(map(_is_zeros, states)) else states), None, None][:2]
+    y, *last = op.TorchRecurrent(
+        swap_time_and_batch(x) if batch_first else x,
+        None if lengths is None else cast(lengths, INT32),
+        *(h, c, *weights),
+        kind=mode.partition("_")[0],
+        hidden_size=weights[1].shape[1],
+        bidirectional=bool(bidirectional),
+        relu=mode == "RNN_RELU",
+        num_layers=num_layers,
+    )
+    return [swap_time_and_batch(y) if batch_first else y, *last]
 
 
 def refuse_dropout(dropout: float, train: bool) -> None:

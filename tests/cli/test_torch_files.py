@@ -72,6 +72,41 @@ def test_a_program_is_converted(cli, exported, members):
     np.testing.assert_allclose(actual, exported[0](x)["y"], atol=1e-6)
 
 
+class Branching(torch.nn.Module):
+    def __init__(self, test):
+        super().__init__()
+        self.test = test
+
+    def forward(self, Items):
+        x = Items["x"]
+        return x + 1 if self.test(x.shape[0]) else x - 1
+
+
+@pytest.mark.parametrize(
+    ("test", "dim", "other"),
+    [
+        (lambda n: n % 2 == 0, torch.export.Dim.AUTO, 5),
+        (lambda n: n != 3 and max(n, 5) ** 0.5 < 3, torch.export.Dim.AUTO, 3),
+        (lambda n: n < 9, 2 * torch.export.Dim("half", max=4), 10),
+    ],
+)
+def test_a_branch_that_export_froze_is_checked(cli, members, test, dim, other):
+    example, sizes = {"x": torch.ones(4)}, {"x": {0: dim}}
+    program = torch.export.export(Branching(test), (example,), dynamic_shapes=(sizes,))
+    torch.export.save(program, "model.pt2")
+    assert "\nverified" in cli("convert model.pt2 -o m.gw")
+    model = gw.compile("m.gw", "numpy")
+    np.testing.assert_array_equal(model(np.ones(6, np.float32)), np.full(6, 2))
+    with pytest.raises(gw.GraphwrightError, match="the exported program needs"):
+        model(np.ones(other, np.float32))
+
+
+def test_a_guard_is_never_run(cli, members):
+    program = json.loads(members[PROGRAM]) | {"guards_code": [f"L['x'].size()[0] > {MARK}"]}
+    write(members | {PROGRAM: json.dumps(program)})
+    assert "cannot check" in cli("run model.pt2", status=2)
+
+
 def test_what_is_not_needed_is_not_run(cli, members):
     Path("planted.py").write_text(MARK)
     program = json.loads(members[PROGRAM])

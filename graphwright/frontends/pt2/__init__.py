@@ -20,8 +20,11 @@ from graphwright.frontends.pt2.sizes import build_sizes
 from graphwright.runtime.extras import require
 
 
-def read_program(path: Path) -> Any:
-    """The ``ExportedProgram`` in an archive, with its tensors on the CPU."""
+def read_program(path: Path) -> tuple[Any, list[str]]:
+    """The ``ExportedProgram`` in an archive, with its tensors on the CPU, and its guards.
+
+    The guards are Python text that torch would run, so the program itself is left without them.
+    """
     check_file(path)
     if not zipfile.is_zipfile(path):
         guess = guess_kind(path, "zip", "PyTorch")
@@ -52,7 +55,7 @@ class _Archive:
         return self._file.read(self.members[name])
 
 
-def _program(archive: _Archive) -> Any:
+def _program(archive: _Archive) -> tuple[Any, list[str]]:
     from torch._export.serde import schema, serialize
 
     models = [n for n in archive.members if n.startswith("models/") and n.endswith(".json")]
@@ -66,11 +69,12 @@ def _program(archive: _Archive) -> Any:
     if "byteorder" in archive.members and archive.read("byteorder") != b"little":
         raise ModelError("its numbers are big-endian")
     name = Path(models[0]).stem
-    text = screen(json.loads(archive.read(models[0])))
-    program = serialize._dict_to_dataclass(schema.ExportedProgram, text)
+    text = json.loads(archive.read(models[0]))
+    guards = [str(guard) for guard in text.get("guards_code", ())]
+    program = serialize._dict_to_dataclass(schema.ExportedProgram, screen(text))
     build_sizes(program)
     weights, constants = (_tensors(archive, name, kind) for kind in ("weights", "constants"))
-    return serialize.ExportedProgramDeserializer().deserialize(program, weights, constants)
+    return serialize.ExportedProgramDeserializer().deserialize(program, weights, constants), guards
 
 
 def _tensors(archive: _Archive, model: str, kind: str) -> dict[str, Any]:

@@ -36,8 +36,10 @@ _CPU = {"type": "cpu", "index": None}
 def screen(program: dict[str, Any]) -> dict[str, Any]:
     """A copy of the program's JSON that is safe to deserialise, once its sizes are built."""
     program["graph_module"].pop("treespec_namedtuple_fields", None)
-    screened: dict[str, Any] = _screen(program | {"guards_code": []}, "", False)
-    return screened
+    # The key of a range may be a size such as 2*s0, which torch only looks up.
+    ranges = {key: _screen(x, "", False) for key, x in program["range_constraints"].items()}
+    rest = _screen(program | {"guards_code": [], "range_constraints": {}}, "", False)
+    return {**rest, "range_constraints": ranges}
 
 
 def _screen(item: Any, key: str, in_call: bool) -> Any:

@@ -9,48 +9,15 @@ from typing import Any
 from graphwright.errors import ModelError
 
 _SYMPY = [
-    "Abs",
-    "Add",
-    "And",
-    "Equality",
-    "GreaterThan",
-    "Integer",
-    "LessThan",
-    "Max",
-    "Min",
-    "Mul",
-    "Not",
-    "Or",
-    "Pow",
-    "Rational",
-    "StrictGreaterThan",
-    "StrictLessThan",
-    "Unequality",
-    "Piecewise",
-    "ceiling",
-    "floor",
-]
+    "Abs", "Add", "And", "Equality", "GreaterThan", "Integer", "LessThan", "Max", "Min", "Mul",
+    "Not", "Or", "Pow", "Rational", "StrictGreaterThan", "StrictLessThan", "Unequality",
+    "Piecewise", "ceiling", "floor",
+]  # fmt: skip
 _TORCH = [
-    "CeilDiv",
-    "CeilToInt",
-    "CleanDiv",
-    "FloatPow",
-    "FloatTrueDiv",
-    "FloorDiv",
-    "FloorToInt",
-    "Identity",
-    "IntTrueDiv",
-    "Mod",
-    "ModularIndexing",
-    "PowByNatural",
-    "PythonMod",
-    "RoundDecimal",
-    "RoundToInt",
-    "ToFloat",
-    "TruncToFloat",
-    "TruncToInt",
-    "Where",
-]
+    "CeilDiv", "CeilToInt", "CleanDiv", "FloatPow", "FloatTrueDiv", "FloorDiv", "FloorToInt",
+    "Identity", "IntTrueDiv", "Mod", "ModularIndexing", "PowByNatural", "PythonMod", "RoundDecimal",
+    "RoundToInt", "ToFloat", "TruncToFloat", "TruncToInt", "Where",
+]  # fmt: skip
 _POWERS = ("Pow", "PowByNatural", "FloatPow")
 _LARGEST_EXPONENT = 64
 _LARGEST_NUMBER = 2**64

@@ -19,11 +19,13 @@ from unittest import mock
 
 import sympy
 import torch
+from torch._subclasses import fake_impls
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.numbers import require
+from graphwright.frontends.torch.aten.tensors import NO_END
 from graphwright.frontends.torch.registry import find
-from graphwright.ir import Dim
+from graphwright.ir import Dim, Graph
 from graphwright.runtime.tensors.core.numbers import number
 
 _SMALLEST = 2
@@ -31,6 +33,8 @@ _SMALLEST = 2
 _SHORTCUT_LIBRARIES = ("transformers",)
 """Their tests for a size of 1 choose a faster way to the same result."""
 
+_BRANCH = "the branch that was traced at"
+_SLICE_BOUND = "_compute_slice_index"
 _FUNCTIONS = {
     "Add": operator.add,
     "Mul": operator.mul,
@@ -88,11 +92,33 @@ def watching_branches() -> Iterator[list[Condition]]:
         if library == "torch" or (library in _SHORTCUT_LIBRARIES and _holds_above_one(truth)):
             return outcome
         place = f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
-        conditions.append(Condition(truth, f"the branch that was traced at {place}"))
+        conditions.append(Condition(truth, f"{_BRANCH} {place}"))
         return outcome
 
     with mock.patch.object(torch.SymBool, "__bool__", watched):
         yield conditions
+
+
+@contextmanager
+def watching_slices(conditions: list[Condition]) -> Iterator[None]:
+    """Keep the length of a slice true where its bounds are clamped, or add to ``conditions``.
+
+    torch takes ``x[:3]`` to be 3 long if the example's is, and a model that reads that size would
+    get a constant.
+    """
+    assumed: Any = getattr(fake_impls, _SLICE_BOUND, None)
+
+    def bound(size: Any, index: Any) -> Any:
+        symbolic = next((x for x in (size, index) if isinstance(x, torch.SymInt)), None)
+        if symbolic is size and isinstance(index, int) and 1 < abs(index) < NO_END:
+            return torch.sym_min(index, size) if index > 0 else torch.sym_max(size + index, 0)
+        guards = [] if symbolic is None else symbolic.node.shape_env.guards
+        before, place = len(guards), assumed(size, index)
+        conditions.extend(Condition(g.expr, "a slice of the traced model") for g in guards[before:])
+        return place
+
+    with mock.patch.object(fake_impls, _SLICE_BOUND, bound, create=True):
+        yield
 
 
 def _holds_above_one(truth: Any) -> bool:
@@ -106,7 +132,7 @@ def range_conditions(program: Any) -> list[Condition]:
     """The bounds that a program states for the sizes of its inputs."""
     bounds = []
     for size, allowed in program.range_constraints.items():
-        if any(symbol.name.startswith("u") for symbol in size.free_symbols) or not size.is_Symbol:
+        if any(symbol.name.startswith("u") for symbol in size.free_symbols):
             continue
         if allowed.lower > _SMALLEST:
             bounds.append(size >= allowed.lower)
@@ -132,12 +158,21 @@ def enforce(conditions: Sequence[Condition], sizes: dict[Any, Dim]) -> None:
     sources = {condition.truth: condition.source for condition in reversed(conditions)}
     for truth, source in sources.items():
         # Any other symbol is a size that got fixed, or one for which torch adds an assertion.
-        if truth.free_symbols and truth.free_symbols <= sizes.keys():
-            if (named := truth.xreplace(names)) is sympy.true:
-                continue
+        named = truth.xreplace(names)
+        if (
+            named is not sympy.true
+            and truth.free_symbols
+            and named.free_symbols <= {*names.values()}
+        ):
             text = f"{named.lhs} {named.rel_op} {named.rhs}" if named.is_Relational else named
             message = f"{source} needs {text}"
             require(_evaluate(truth, sizes, message), message)
+
+
+def frozen_branches(graph: Graph) -> list[str]:
+    """What the graph demands of sizes because only one side of an ``if`` was traced."""
+    messages = (node.attrs["message"] for node in graph.nodes if node.kind == "Check")
+    return [message for message in messages if message.startswith(_BRANCH)]
 
 
 def _evaluate(expr: Any, sizes: dict[Any, Dim], message: str) -> Any:

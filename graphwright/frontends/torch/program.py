@@ -13,6 +13,7 @@ from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.torch import aten as aten
 from graphwright.frontends.torch.conditions import Condition, enforce, equalities, range_conditions
 from graphwright.frontends.torch.decomposition import with_known_ops
+from graphwright.frontends.torch.guards import enforce_guards
 from graphwright.frontends.torch.interpreter import Interpreter, value_of
 from graphwright.frontends.torch.signature import output_names
 from graphwright.frontends.torch.tensors import numpy_dtype, shared_array
@@ -47,14 +48,23 @@ def user_inputs(program: Any) -> list[Any]:
     return [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
 
 
-def from_exported(program: Any) -> Graph:
+def from_exported(program: Any, guards: Sequence[str] = (), *, gaps: bool = False) -> Graph:
     """The simplified graph of a ``torch.export.ExportedProgram``, which shares its weights."""
     labels = Labels([node.name for node in user_inputs(program)])
-    return convert(program, labels, range_conditions(program))
+    return convert(program, labels, range_conditions(program), gaps, guards)
 
 
-def convert(program: Any, labels: Labels, conditions: Sequence[Condition]) -> Graph:
-    """The simplified graph of ``program``, which refuses sizes that break ``conditions``."""
+def convert(
+    program: Any,
+    labels: Labels,
+    conditions: Sequence[Condition],
+    gaps: bool,
+    guards: Sequence[str] = (),
+) -> Graph:
+    """The simplified graph of ``program``. It refuses sizes that break a condition or a guard.
+
+    With ``gaps``, an op that cannot be converted leaves a gap in the graph.
+    """
     graph = Graph()
     sizes: dict[Any, Dim] = {}
     inputs = [
@@ -62,15 +72,18 @@ def convert(program: Any, labels: Labels, conditions: Sequence[Condition]) -> Gr
         for name, node in zip(labels.inputs, user_inputs(program), strict=True)
     ]
     conditions = [*conditions, *equalities(program)]
-    program = with_known_ops(program)
+    program = with_known_ops(program, gaps)
     with tracing.tracing(graph) as trace:
         enforce(conditions, sizes)
-        given = iter(inputs)
+        arguments = [operand() for operand in inputs]
+        enforce_guards(guards, dict(zip(labels.inputs, arguments)))
+        given = iter(arguments)
         operands = [
-            next(given)() if spec.kind == InputKind.USER_INPUT else _weight(program, spec, trace)
+            next(given) if spec.kind == InputKind.USER_INPUT else _weight(program, spec, trace)
             for spec in program.graph_signature.input_specs
         ]
-        returned = Interpreter(dict(labels.classes)).run(program.graph_module, *operands)
+        interpreter = Interpreter(dict(labels.classes), sizes if gaps else None)
+        returned = interpreter.run(program.graph_module, *operands)
         _set_outputs(graph, program, returned)
     simplify(graph)
     return graph

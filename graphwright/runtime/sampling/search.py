@@ -6,22 +6,23 @@ Sizes of 1 and equal sizes hide faults of broadcasting and of axis order, so the
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 import networkx as nx
 
 from graphwright.errors import InputError
 from graphwright.ir import Dim, Graph, Sym, dims
 from graphwright.ir.guards import Guard
+from graphwright.runtime.sampling.checks import checked_guards
 from graphwright.runtime.sizes import Sizes, decidable_guards, guard_symbols, input_symbols
 
 _USUAL_SIZES = frozenset([*range(2, 257), *range(256, 1025, 32), 2048, 4096, 8192, 16384])
 _LARGEST_SIZE = 1 << 20
 _WIDTHS = (6, 40, None)
 """How many candidates each symbol gets, in one search after another."""
-_TRIALS = 10_000
-"""How many sizes one search may try."""
+_TRIALS = 12_000
+"""How many steps one search may take, besides one for each symbol."""
 
 
 def draw_sizes(
@@ -31,10 +32,10 @@ def draw_sizes(
 
     Symbols in ``fixed`` keep their sizes. Raises ``InputError`` if no assignment is found.
     """
-    symbols = list(dict.fromkeys(input_symbols(graph)))
+    symbols = dict.fromkeys(input_symbols(graph)).keys()
     given = {name: size for name, size in (fixed or {}).items() if name in symbols}
     free = [name for name in symbols if name not in given]
-    required = decidable_guards(graph.nodes, symbols)
+    required = decidable_guards(graph.nodes, symbols) | checked_guards(graph, symbols)
     for guard, node in required.items():
         if guard_symbols(guard) <= given.keys() and (complaint := Sizes(given).complaint(guard)):
             raise InputError(f"{node.label} cannot take the sizes {given}: {complaint}")
@@ -46,46 +47,64 @@ def draw_sizes(
         list(required),
     ]
     groups = _linked_groups(free, [guard for guards in wishes for guard in guards])
+    concerns = [_by_group(guards, groups) for guards in wishes]
     found: list[dict[str, int]] = []
     for _ in range(count):
-        sizes = dict(given)
-        for group in groups:
-            sizes = _solve(group, wishes, sizes, found)
+        sizes, uses = dict(given), Counter(given.values())
+        for group, *own_wishes in zip(groups, *concerns):
+            solved = _solve(group, own_wishes, sizes, uses, found)
+            sizes.update(solved)
+            uses.update(solved.values())
         if sizes in found:
             break
         found.append(sizes)
     return found
 
 
-def _at_least(graph: Graph, symbols: Sequence[str], least: int) -> list[Guard]:
+def _at_least(graph: Graph, symbols: Set[str], least: int) -> list[Guard]:
     """Guards that keep the sizes computed inside the graph from shrinking below ``least``."""
     values = (value for node in graph.nodes for value in node.outputs if value.has_rank)
     inner = dict.fromkeys(dim for value in values for dim in value.shape if isinstance(dim, Sym))
     return [
         Guard(">=", dim, least, "a size")
         for dim in inner
-        if dim.name is None and dims.symbols(dim) <= set(symbols) and dims.bounds(dim)[1] >= least
+        if dim.name is None and dims.symbols(dim) <= symbols and dims.bounds(dim)[1] >= least
     ]
 
 
 def _linked_groups(free: Sequence[str], guards: Sequence[Guard]) -> list[list[str]]:
     """``free`` in groups that share no guard, so that each can be searched alone."""
+    places = {name: place for place, name in enumerate(free)}
     links = nx.Graph()
     links.add_nodes_from(free)
     for guard in guards:
-        nx.add_path(links, guard_symbols(guard).intersection(free))
-    return [sorted(group, key=free.index) for group in nx.connected_components(links)]
+        nx.add_path(links, [name for name in guard_symbols(guard) if name in places])
+    return [sorted(group, key=places.__getitem__) for group in nx.connected_components(links)]
+
+
+def _by_group(guards: Sequence[Guard], groups: Sequence[list[str]]) -> list[list[Guard]]:
+    """For each group, the guards on its symbols."""
+    homes = {name: index for index, group in enumerate(groups) for name in group}
+    parts: list[list[Guard]] = [[] for _ in groups]
+    for guard in guards:
+        for index in {homes[name] for name in guard_symbols(guard) if name in homes}:
+            parts[index].append(guard)
+    return parts
 
 
 def _solve(
     group: list[str],
     wishes: Sequence[Sequence[Guard]],
     settled: dict[str, int],
+    uses: Counter[int],
     earlier: Sequence[dict[str, int]],
 ) -> dict[str, int]:
-    """``settled`` with sizes for ``group`` that meet the first list of guards that can be met."""
+    """Sizes for ``group`` that meet the first list of guards that can be met.
+
+    ``uses`` counts how many of the ``settled`` symbols have each size.
+    """
     for guards in wishes:
-        search = _Search(group, guards, settled, earlier)
+        search = _Search(group, guards, settled, uses, earlier)
         for ones, width in itertools.product((False, True), _WIDTHS):
             if (sizes := search.run(width, ones)) is not None:
                 return sizes
@@ -100,18 +119,19 @@ class _Search:
         group: list[str],
         guards: Sequence[Guard],
         settled: dict[str, int],
+        uses: Counter[int],
         earlier: Sequence[dict[str, int]],
     ) -> None:
-        self._group, self._settled, self._earlier = group, settled, earlier
+        self._group, self._settled, self._uses, self._earlier = group, settled, uses, earlier
         self._own: dict[str, list[Guard]] = defaultdict(list)
         self._shared: dict[str, list[Guard]] = defaultdict(list)
         hints: set[int] = set()
+        places = {name: place for place, name in enumerate(group)}
         for guard in guards:
-            if names := sorted(guard_symbols(guard).intersection(group), key=group.index):
-                (self._own if len(names) == 1 else self._shared)[names[-1]].append(guard)
-                hints.update(_hints(guard.left - guard.right))
+            *others, last = sorted(places[name] for name in guard_symbols(guard) if name in places)
+            (self._shared if others else self._own)[group[last]].append(guard)
+            hints.update(_hints(guard.left - guard.right))
         self._sizes = sorted(_USUAL_SIZES | {n for n in hints if 1 < n <= _LARGEST_SIZE})
-        self._trials = 0
 
     def run(self, width: int | None, ones: bool) -> dict[str, int] | None:
         """Sizes from the first ``width`` candidates of each symbol, and 1 too if ``ones``."""
@@ -121,27 +141,34 @@ class _Search:
             ordered = sorted(self._sizes, key=tried.__contains__)
             domains[name] = list(itertools.islice(self._allowed(name, ordered), width))
             domains[name] += self._allowed(name, [1] if ones else [])
-        self._trials = _TRIALS
-        return self._extend(self._settled, self._group, domains) if all(domains.values()) else None
+        return self._extend(domains) if all(domains.values()) else None
 
     def _allowed(self, name: str, sizes: Sequence[int]) -> Iterator[int]:
-        return (n for n in sizes if _holds(self._own[name], {**self._settled, name: n}))
+        return (n for n in sizes if _holds(self._own[name], ChainMap({name: n}, self._settled)))
 
-    def _extend(
-        self, sizes: dict[str, int], names: list[str], domains: Mapping[str, list[int]]
-    ) -> dict[str, int] | None:
-        if not names:
-            return sizes
-        name, taken = names[0], set(sizes.values())
-        for size in sorted(domains[name], key=lambda n: (n == 1, n in taken)):
-            self._trials -= 1
-            if self._trials < 0:
-                break
-            trial = {**sizes, name: size}
-            if _holds(self._shared[name], trial):
-                whole = self._extend(trial, names[1:], domains)
-                if whole is not None:
-                    return whole
+    def _extend(self, domains: Mapping[str, list[int]]) -> dict[str, int] | None:
+        sizes: dict[str, int] = {}
+        known, uses = ChainMap(sizes, self._settled), self._uses.copy()
+
+        def candidates(name: str) -> Iterator[int]:
+            return iter(sorted(domains[name], key=lambda n: (n == 1, uses[n] > 0)))
+
+        untried = [candidates(self._group[0])]
+        for _ in range(_TRIALS + len(self._group)):
+            name = self._group[len(untried) - 1]
+            if name in sizes:
+                uses[sizes.pop(name)] -= 1
+            if (size := next(untried[-1], None)) is None:
+                untried.pop()
+                if not untried:
+                    break
+                continue
+            sizes[name] = size
+            uses[size] += 1
+            if _holds(self._shared[name], known):
+                if len(sizes) == len(self._group):
+                    return sizes
+                untried.append(candidates(self._group[len(sizes)]))
         return None
 
 

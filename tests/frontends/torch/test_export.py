@@ -79,6 +79,18 @@ def control_flow(x):
     )
 
 
+def sizes_of_clamped_slices(x):
+    return [part.sum(0) * part.shape[0] for part in (x[:3], x[-4:], x[:-1][:2])]
+
+
+def bits_of_sizes(x):
+    return x * (x.shape[0] & 1) + (x.shape[0] | 2)
+
+
+def accumulates_along_the_second_axis(x):
+    return torch.ops.aten.index_put(x, [None, torch.tensor([0, 0])], torch.ones(2), True)
+
+
 def needs_decomposition(x):
     return torch.heaviside(x, x.new_ones(())), x.diff(dim=1)
 
@@ -91,6 +103,9 @@ def needs_decomposition(x):
         repeated_indices,
         sizes_and_modes,
         control_flow,
+        sizes_of_clamped_slices,
+        bits_of_sizes,
+        accumulates_along_the_second_axis,
         needs_decomposition,
     ],
 )
@@ -192,6 +207,14 @@ def test_a_branch_on_a_size_is_never_frozen_silently(test, other):
         run(graph, noise(other, 4))
 
 
+def test_a_slice_with_a_symbolic_bound_is_checked():
+    module = Function(lambda x: x * torch.ones(4)[: x.shape[0]].shape[0])
+    graph = trace(module, (noise(3, 4),), dynamic=ROWS)
+    assert_agrees(graph, module, noise(4, 4))
+    with pytest.raises(GraphwrightError, match="needs rows <= 4"):
+        run(graph, noise(5, 4))
+
+
 def test_a_size_that_python_froze_is_checked():
     module = Function(lambda x: x * int(x.shape[0] / 2))
     graph = trace(module, (noise(4, 4),), dynamic=ROWS)
@@ -207,6 +230,7 @@ def test_a_size_that_python_froze_is_checked():
         (lambda x: x if x.sum() > 0 else -x, r"(?s)value from the data.*test_export\.py"),
         (lambda x: (x.digamma(), torch.special.airy_ai(x)), r"(?s)digamma.*airy_ai"),
         (lambda x: F.dropout(x), "dropout is active"),
+        (lambda x: setattr(x, "data", x * 2) or x, r"assignment to \.data"),
         (lambda x: (x, object()), "returns a"),
     ],
 )

@@ -1,7 +1,4 @@
-"""The ops that take the same arguments as a function of the torch API.
-
-One that the API lacks stays unregistered, so that torch decomposes it.
-"""
+"""The ops that take the same arguments as a function of the torch API."""
 
 from __future__ import annotations
 
@@ -22,7 +19,7 @@ _FUNCTIONS = """
     arange eye full full_like linspace ones ones_like rand rand_like randn randn_like zeros
     zeros_like
 
-    all any argmax argmin argsort count_nonzero cummax cummin cumprod cumsum logsumexp max median
+    all any argmax argmin argsort count_nonzero cumprod cumsum logsumexp max median
     min prod sort topk
 
     addmm addmv baddbmm bmm cdist dot matmul mm mv outer
@@ -79,5 +76,4 @@ for _owner, _op, _name in (
     *((owner, name, name) for owner, names in _SAME for name in names.split()),
     *_RENAMED,
 ):
-    if _function := getattr(_owner, _name, None):
-        lowers(_op)(_function)
+    lowers(_op)(getattr(_owner, _name))

@@ -15,13 +15,12 @@ from graphwright.ir.types import BOOL, FLOAT64
 from graphwright.runtime.tensors.core.numbers import Symbolic, maximum, minimum, number, scalar
 from graphwright.runtime.torch import Tensor
 
-_OPERATORS = "add sub mul truediv floordiv mod pow neg abs eq ne lt le gt ge"
+_OPERATORS = "add sub mul truediv floordiv mod pow neg abs and_ or_ eq ne lt le gt ge getitem"
 
 for _function in (*(getattr(operator, name) for name in _OPERATORS.split()), round):
     lowers(_function)(_function)
 for _function in (math.floor, math.ceil, math.trunc):
     lowers(_function)(_function)
-
 lowers(operator.pos)(lambda x: x)
 lowers(torch.sym_int)(math.trunc)
 lowers(torch.sym_max)(maximum)
@@ -30,8 +29,6 @@ lowers(torch.sym_sum)(sum)
 lowers(torch.sym_float)(lambda x: x / 1)
 lowers(torch._sym_sqrt, math.sqrt)(lambda x: number(op.Sqrt(scalar(x, FLOAT64))))
 lowers(torch.sym_not)(lambda x: number(~scalar(x, BOOL)))
-lowers(operator.and_)(lambda a, b: number(op.And(scalar(a, BOOL), scalar(b, BOOL))))
-lowers(operator.or_)(lambda a, b: number(op.Or(scalar(a, BOOL), scalar(b, BOOL))))
 lowers("sym_size.int")(lambda x, dim: x.shape[dim])
 lowers("sym_numel")(lambda x: x.shape.numel())
 lowers("item", "_local_scalar_dense")(lambda x: number(x.value))
@@ -41,11 +38,6 @@ lowers("item", "_local_scalar_dense")(lambda x: number(x.value))
 def _choose(condition: Any, a: Any, b: Any) -> Any:
     dtype = a.dtype if isinstance(a, Symbolic) else op.Identity(a).dtype
     return number(op.Where(scalar(condition, BOOL), scalar(a, dtype), scalar(b, dtype)))
-
-
-@lowers(operator.getitem)
-def _result(results: Any, index: int) -> Any:
-    return results[index]
 
 
 @lowers("_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")

@@ -22,9 +22,14 @@ def _max_pool1d(input: Any, *arguments: Any, return_indices: bool = False, **key
     return results if return_indices else results[0]
 
 
+def _set_data(tensor: Any, data: Any) -> None:
+    raise NotImplementedError("it would leave out this assignment to .data: use a new variable")
+
+
 STAND_INS: dict[Any, Callable[..., Any]] = {
     # Export loses track of in-place changes to ``.data``, which is the same view.
     torch.Tensor.data.__get__: torch.Tensor.detach,
+    torch.Tensor.data.__set__: _set_data,
     torch.conv_tbc: _conv_tbc,
     torch.max_pool1d: _max_pool1d,
     functional.max_pool1d: _max_pool1d,

@@ -13,11 +13,12 @@ from graphwright.ir import op
 from graphwright.runtime import torch as api
 from graphwright.runtime.tensors.core.layout import Layout
 from graphwright.runtime.tensors.core.tensor import Step
+from graphwright.runtime.tensors.views.making import shaped_like
 from graphwright.runtime.torch import Tensor
 
 _ANY_SIZE = 7
 """Stands for a size that depends on the data, where only the pattern of strides matters."""
-_NO_END = 2**62
+NO_END = 2**62
 
 lowers("clone", "lift_fresh_copy")(copied)
 
@@ -41,9 +42,7 @@ def _example(node: Any) -> Any:
 def _view_of(x: Tensor, reshaped: Tensor) -> Tensor:
     """A view of ``x`` with the shape of ``reshaped``. Torch's strides allow it, if ours do not."""
     shape = list(reshaped.dims)
-    step = Step(
-        lambda base: op.Reshape(base, shape), lambda base, new: op.Reshape(new, list(base.shape))
-    )
+    step = Step(lambda base: op.Reshape(base, shape), shaped_like)
     return x.viewed(lambda _: Layout.dense(shape), step)
 
 
@@ -162,7 +161,7 @@ def _along(x: Tensor, dim: int, index: Any) -> tuple[Any, ...]:
 
 @lowers("slice")
 def _slice(x: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Tensor:
-    end = None if isinstance(end, int) and end >= _NO_END else end
+    end = None if isinstance(end, int) and end >= NO_END else end
     return x[_along(x, dim, slice(start, end, step))]
 
 
@@ -200,6 +199,6 @@ def _index(x: Any, indices: Sequence[Tensor | None]) -> Tensor:
 def _index_put(x: Tensor, indices: Any, values: Tensor, accumulate: bool = False) -> Tensor:
     result = copied(x)
     if accumulate:
-        return result.index_put_(_subscript(indices), values, accumulate=True)
+        return result.index_put_(indices, values, accumulate=True)
     result[_subscript(indices)] = values
     return result

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import InputError, ShapeError
-from graphwright.ir import Graph, Sym, Value, building, constant
+from graphwright.ir import Graph, Sym, Value, building, constant, dims, op
 from graphwright.ir.evaluate import evaluate
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, FLOAT32, INT64, Array, DType, is_float
@@ -79,7 +79,7 @@ def _compute(apply: Callable[..., Any]) -> Any:
     with building(graph):
         returned = apply(lambda x: constant(x.array) if isinstance(x, Tensor) else x)
     values: list[Value] = []
-    map_nested(lambda x: isinstance(x, Value) and values.append(x), returned)  # type: ignore[func-returns-value]
+    map_nested(lambda x: values.append(x) if isinstance(x, Value) else None, returned)
     graph.set_outputs(values)
     taken = [value.data for value in graph.constants if value.data is not None]
     results = iter(evaluate(graph, []))
@@ -101,6 +101,11 @@ def axis_of(dim: int, rank: int) -> int:
     if not -rank <= dim < rank:
         raise TorchIndexError(f"dimension {dim} is out of the range [{-rank}, {rank - 1}]")
     return dim % rank
+
+
+def flat(x: Value) -> Value:
+    """The items of ``x`` as a vector."""
+    return x if x.rank == 1 else op.Reshape(x, [dims.product(x.shape)])
 
 
 def result_type(*operands: Any) -> DType:

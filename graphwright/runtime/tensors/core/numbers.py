@@ -86,11 +86,18 @@ class Symbolic:
     def __pow__(self, other: Any) -> Any:
         if isinstance(other, int) and other >= 0 and self.dim is not None:
             return number(dims.product([self.dim] * other))
-        negative = isinstance(other, int) and other < 0
-        return _arithmetic(None, op.Pow, self, float(other) if negative else other)
+        return _power(self, other)
 
     def __rpow__(self, other: Any) -> Any:
-        return _arithmetic(None, op.Pow, other, self)
+        return _power(other, self)
+
+    def __and__(self, other: Any) -> Any:
+        return _bitwise(op.And, op.BitwiseAnd, self, other)
+
+    def __or__(self, other: Any) -> Any:
+        return _bitwise(op.Or, op.BitwiseOr, self, other)
+
+    __rand__, __ror__ = __and__, __or__
 
     def __neg__(self) -> Any:
         return self * -1
@@ -209,6 +216,25 @@ def _arithmetic(on_dims: Any, on_values: Callable[..., Value], a: Any, b: Any) -
         return number(on_dims(*pair))
     dtype = FLOAT64 if _is_float(a) or _is_float(b) else INT64
     return number(on_values(scalar(a, dtype), scalar(b, dtype)))
+
+
+def _bitwise(on_bools: Any, on_integers: Any, a: Symbolic, b: Any) -> Any:
+    is_bool = b.dtype == BOOL if isinstance(b, Symbolic) else isinstance(b, bool)
+    if is_bool and a.dtype == BOOL:
+        return number(on_bools(a.value, scalar(b, BOOL)))
+    return _arithmetic(None, on_integers, a, b)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Python's power of two integers is a float if the exponent is negative."""
+    if _is_number(base) and _is_number(exponent) and not (_is_float(base) or _is_float(exponent)):
+        dim = as_dim(exponent)
+        if dim is None or not dims.at_least(dim, 0):
+            if dim is not None and dims.at_least(0, dim):
+                return _arithmetic(None, op.Pow, base * 1.0, exponent)
+            message = "an integer is raised to a negative power: make the base a float"
+            op.Check(scalar(exponent >= 0, BOOL), message=message)
+    return _arithmetic(None, op.Pow, base, exponent)
 
 
 def _divide(a: Any, b: Any) -> Any:

@@ -7,6 +7,8 @@ torch's methods are attached by the modules that define them, with ``method``.
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
@@ -19,7 +21,7 @@ from graphwright.ir.types import Array, DType, Shape
 from graphwright.runtime.tensors.core import dtypes, tracing
 from graphwright.runtime.tensors.core.errors import TorchError, missing, unsupported
 from graphwright.runtime.tensors.core.layout import Layout
-from graphwright.runtime.tensors.core.numbers import number
+from graphwright.runtime.tensors.core.numbers import Symbolic, number
 from graphwright.runtime.tensors.core.tracing import TracedStorage
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +48,23 @@ class Size(tuple[Any, ...]):
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
         return Size(item) if isinstance(index, slice) else item
+
+    def __eq__(self, other: object) -> Any:
+        """``Symbolic`` where only a run can tell."""
+        if not isinstance(other, tuple):
+            return NotImplemented
+        tests = [a == b for a, b in zip(self, other)]
+        if len(self) != len(other) or not all(isinstance(x, Symbolic) or x for x in tests):
+            return False
+        return functools.reduce(
+            operator.and_, [x for x in tests if isinstance(x, Symbolic)] or [True]
+        )
+
+    def __ne__(self, other: object) -> Any:
+        is_equal = self == other
+        return number(~is_equal.value) if isinstance(is_equal, Symbolic) else not is_equal
+
+    __hash__ = tuple.__hash__
 
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
@@ -89,6 +108,10 @@ class Tensor:
 
     def become(self, other: Tensor) -> Self:
         """Take the storage and the layout of ``other``, as ``transpose_`` and ``.data =`` do."""
+        trace = tracing.active()
+        is_eager = isinstance(vars(self).get("_storage"), np.ndarray)
+        if trace is not None and is_eager and other.is_traced and self.identity in trace.weights:
+            raise unsupported(tracing.KEEPS_NO_STATE)
         self._storage, self._layout = other._storage, other._layout
         self._steps, self._replayed = other._steps, other._replayed
         return self

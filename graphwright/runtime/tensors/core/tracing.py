@@ -13,6 +13,8 @@ from graphwright.ir import Graph, Origin, Role, Scope, Value, building, dims
 from graphwright.ir.builder import current
 from graphwright.runtime.tensors.core.errors import unsupported
 
+KEEPS_NO_STATE = "this changes the model's own state, which a graph cannot keep"
+
 
 @dataclass(eq=False)
 class TracedStorage:
@@ -27,6 +29,8 @@ class TracedStorage:
     entangled: list[TracedStorage] = field(default_factory=list, repr=False)
     """Storages that are this one in some runs, depending on control flow."""
     is_uncertain: bool = False
+    order: tuple[int, ...] | None = None
+    """The axes of the value as memory would hold them, from the outermost in, if not in turn."""
 
     def entangle(self, other: TracedStorage) -> None:
         self.entangled.append(other)
@@ -38,7 +42,7 @@ class TracedStorage:
         while pending:
             storage = pending.pop()
             if storage.stored:
-                raise unsupported("this changes the model's own state, which a graph cannot keep")
+                raise unsupported(KEEPS_NO_STATE)
             storage.is_uncertain |= storage is not self
             pending += set(storage.entangled) - reached
             reached.update(storage.entangled)
@@ -50,9 +54,6 @@ class TracedStorage:
                 "write to a clone"
             )
         return self
-
-    order: tuple[int, ...] | None = None
-    """The axes of the value as memory would hold them, from the outermost in, if not in turn."""
 
 
 @dataclass

@@ -58,7 +58,7 @@ class Subject:
                 n if letter == "." else dims.symbol(letter) for letter, n in zip(word, x.shape)
             )
             types[name] = TensorType(x.numpy().dtype, tuple(shape))
-        return source.load_file(self.path, self.name, self.weights, types)
+        return source.trace_module(self._ours(), types)
 
     def assert_converts(self, tracer, routes, folder):
         graph = self.trace(tracer)
@@ -68,10 +68,14 @@ class Subject:
             for inputs, expected in zip(self.input_sets, self.expected):
                 assert_matches(run(dict(zip(self.axes, _arrays(inputs)))), expected)
 
-    def assert_runs_eagerly(self):
+    def _ours(self):
         model = getattr(our_file(self.path), self.name)().eval()
         assert list(model.state_dict()) == list(self.weights)
         model.load_state_dict({key: ours.from_numpy(x) for key, x in self.weights.items()})
+        return model
+
+    def assert_runs_eagerly(self):
+        model = self._ours()
         for inputs, expected in zip(self.input_sets, self.expected):
             result = model(*(ours.from_numpy(np.array(x)) for x in _arrays(inputs)))
             assert_matches(_arrays(result), expected)

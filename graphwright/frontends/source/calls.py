@@ -19,6 +19,7 @@ from graphwright.runtime.tensors.core import numbers, tracing
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.numbers import Symbolic, number, scalar
 from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.pointwise.maths import logarithm
 
 _STAND_INS: dict[int, Callable[..., Any]] = {}
 """By the ``id`` of the original. One that returns ``NotImplemented`` leaves the call to that."""
@@ -99,21 +100,13 @@ _numeric(float, lambda x: x / 1)
 _numeric(range, _range)
 _numeric(divmod, lambda a, b: (a // b, a % b))
 _numeric(math.log, _log)
-_numeric(math.log2, lambda x: _rounded_log(x, 2))
-_numeric(math.log10, lambda x: _rounded_log(x, 10))
+_numeric(math.log2, lambda x: number(logarithm(scalar(x, FLOAT64), 2)))
+_numeric(math.log10, lambda x: number(logarithm(scalar(x, FLOAT64), 10)))
 for _rounding in (math.floor, math.ceil, math.trunc):
     _numeric(_rounding, _rounding)
 for _kind in ("Sqrt", "Exp", "Sin", "Cos", "Tan", "Tanh", "Erf", "Pow", "IsNaN", "IsInf"):
     _numeric(getattr(math, _kind.lower()), functools.partial(_on_floats, _kind))
 _numeric(math.fabs, functools.partial(_on_floats, "Abs"))
-
-
-def _rounded_log(x: Any, base: int) -> Any:
-    """A logarithm that is exact at the powers of its base, as Python's log2 and log10 are."""
-    rough = scalar(_log(x, base), FLOAT64)
-    whole = op.Round(rough)
-    is_power = op.Equal(op.Pow(scalar(base, FLOAT64), whole), scalar(x, FLOAT64))
-    return number(op.Where(is_power, whole, rough))
 
 
 _replaces(bool)(lambda x=False: truth(x))
@@ -215,6 +208,5 @@ def _joining(new_axis: bool, tensors: Any, dim: int = 0, axis: int | None = None
     return Tensor.from_value(joined)
 
 
-for _name in ("stack", "cat", "concat", "concatenate"):
-    if hasattr(torch, _name):
-        _replaces(getattr(torch, _name))(functools.partial(_joining, _name == "stack"))
+_replaces(torch.stack)(functools.partial(_joining, True))
+_replaces(torch.cat)(functools.partial(_joining, False))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import importlib
 import itertools
 import sys
 from collections.abc import Sequence
@@ -127,10 +126,7 @@ def _descend(module: Any, parts: list[str], names: Sequence[str]) -> Any:
 
 
 def _attribute(module: Any, name: str) -> Any:
-    if hasattr(module, name):
-        return getattr(module, name)
-    try:
-        return importlib.import_module(f"{module.__name__}.{name}")
-    except ImportError:
+    if not hasattr(module, name):
         owner = module.__name__.removeprefix("graphwright.runtime.")
-        raise ModuleNotFoundError(f"graphwright's runtime has no {owner}.{name}") from None
+        raise ModuleNotFoundError(f"graphwright's runtime has no {owner}.{name}")
+    return getattr(module, name)

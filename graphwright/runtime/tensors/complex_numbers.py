@@ -14,6 +14,7 @@ from graphwright.runtime.tensors.core.lowering import axis_of
 from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.creation.filled import zeros_like
 from graphwright.runtime.tensors.shaping import stack
+from graphwright.runtime.tensors.views.making import listed
 
 __all__ = ["angle", "complex", "conj", "imag", "polar", "real", "view_as_complex", "view_as_real"]
 
@@ -63,10 +64,10 @@ class ComplexTensor:
         return complex(self.real, -self.imag)
 
     def view(self, *shape: Any) -> ComplexTensor:
-        return ComplexTensor(self.parts.view(*_sizes(shape), 2))
+        return ComplexTensor(self.parts.view(*listed(shape), 2))
 
     def reshape(self, *shape: Any) -> ComplexTensor:
-        return ComplexTensor(self.parts.reshape(*_sizes(shape), 2))
+        return ComplexTensor(self.parts.reshape(*listed(shape), 2))
 
     transpose, unsqueeze = _on_parts("transpose"), _on_parts("unsqueeze")
 
@@ -95,10 +96,6 @@ class ComplexTensor:
 
     def __getattr__(self, name: str) -> Any:
         raise missing("complex Tensor", name)
-
-
-def _sizes(shape: Any) -> Any:
-    return shape[0] if len(shape) == 1 and isinstance(shape[0], list | tuple) else shape
 
 
 def complex(real: Any, imag: Any) -> ComplexTensor:

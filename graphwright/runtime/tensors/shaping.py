@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.ir import Value, op
-from graphwright.ir.dims import product
 from graphwright.ir.ops.rules import cast, with_size
 from graphwright.ir.types import BOOL, INT64
 from graphwright.runtime.tensors.core.dtypes import promote_pair
 from graphwright.runtime.tensors.core.errors import TorchError
-from graphwright.runtime.tensors.core.lowering import axis_of, lowered
+from graphwright.runtime.tensors.core.lowering import axis_of, flat, lowered
 from graphwright.runtime.tensors.core.numbers import as_dim, integers, scalar
 from graphwright.runtime.tensors.core.tensor import Tensor, method
 from graphwright.runtime.tensors.pointwise.support import (
@@ -120,10 +119,6 @@ def tile(input: Value, *sizes: Any, dims: Any = None) -> Value:
     return _tiled(input, [1] * (input.rank - len(counts)) + counts)
 
 
-def _flat(x: Value) -> Value:
-    return x if x.rank == 1 else op.Reshape(x, [product(x.shape)])
-
-
 def _owners(counts: Value) -> Value:
     """0, 1, 2 and so on, each as often as ``counts`` says."""
     ends = op.CumSum(cast(counts, INT64), 0)
@@ -141,7 +136,7 @@ def repeat_interleave(
 ) -> Value:
     if repeats is None:
         return _owners(input)
-    x, axis = (_flat(input), 0) if dim is None else (input, axis_of(dim, input.rank))
+    x, axis = (flat(input), 0) if dim is None else (input, axis_of(dim, input.rank))
     if (count := as_dim(repeats)) is None:
         counts = scalar(repeats, INT64)
         if counts.data is not None and (counts.data < 0).any():
@@ -195,7 +190,7 @@ def roll(input: Value, shifts: Any, dims: Any = None) -> Value:
     if len(amounts) != max(len(axes), 1):
         raise TorchError("roll needs as many shifts as dimensions")
     if not axes:
-        return op.Reshape(_rolled(_flat(input), amounts[0], 0), list(input.shape))
+        return op.Reshape(_rolled(flat(input), amounts[0], 0), list(input.shape))
     for amount, dim in zip(amounts, axes):
         input = _rolled(input, amount, axis_of(dim, input.rank))
     return input

@@ -11,10 +11,9 @@ from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.tensor import Tensor, method
+from graphwright.runtime.tensors.nn.functional.padding import PAD_MODES
 
 __all__ = ["stft"]
-
-_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 @lowered
@@ -25,7 +24,7 @@ def _spectra(
     if spare := guards.no_less(size - length, 0, "n_fft less the length of the window"):
         window = op.Pad(window, [spare // 2, spare - spare // 2])
     if pad_mode is not None:
-        x = op.Pad(x, [0, size // 2] * 2, mode=_PAD_MODES[pad_mode])
+        x = op.Pad(x, [0, size // 2] * 2, mode=PAD_MODES[pad_mode])
     return op.STFT(op.Unsqueeze(x, [-1]), scalar(hop, INT64), window, onesided=onesided)
 
 
@@ -42,7 +41,7 @@ def stft(
     onesided: bool | None = None,
     return_complex: bool | None = None,
 ) -> Any:
-    if input.ndim not in (1, 2) or return_complex is None or pad_mode not in _PAD_MODES:
+    if input.ndim not in (1, 2) or return_complex is None or pad_mode not in PAD_MODES:
         raise TorchError("stft needs a 1-D or 2-D signal, return_complex= and a known pad_mode")
     length = n_fft if win_length is None else win_length
     y = _spectra(

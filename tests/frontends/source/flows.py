@@ -114,3 +114,23 @@ def numbers(x):
     assert isinstance(n, int) and all(size > 0 for size in x.shape)
     whole = int(n * 0.7) + round(n / 2) + math.ceil(math.log2(n)) + max(n, 3) + min([n, 2])
     return x / math.sqrt(n) + whole + float(x[0, 0]) + int(x[0, 1] * 3) + max(x[0, 0], x[0, 2])
+
+
+def powers_and_bits_of_sizes(x):
+    n = x.shape[0]
+    return x * 2**-n + (n & 1) + (n | 2) + ((n > 1) & (n < 5))
+
+
+def compared_shapes(x):
+    assert x.shape != (len(x), 4)
+    return x + 1 if x.shape == (2, 3) else x
+
+
+def comprehension_that_unpacks(x):
+    return torch.stack([row * index for index, row in enumerate(x)])
+
+
+def copy_by_asarray(x):
+    y = torch.asarray(x, copy=True)
+    y += 1
+    return x * y

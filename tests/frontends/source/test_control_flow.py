@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from graphwright.errors import GraphwrightError
-from graphwright.frontends.source import load_file, load_module, trace_module
+from graphwright.frontends.source import load_module, trace_module
 from graphwright.ir import Role, TensorType, check, dims
 from graphwright.runtime import compile_graph
 from graphwright.runtime import torch as ours
@@ -47,7 +47,7 @@ def traced(folder, body, before=""):
     header = f"import torch\nfrom torch import nn\n{before}\nclass Net(nn.Module):\n"
     forward = "def forward(self, x):\n" + textwrap.indent(body, "    ")
     (folder / "net.py").write_text(header + textwrap.indent(forward, "    "))
-    return load_file(folder / "net.py", "Net", None, INPUTS)
+    return trace_module(load_module(folder / "net.py").Net().eval(), INPUTS)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +86,21 @@ def test_assert_and_raise_are_checked_by_each_run(tmp_path):
             run({"x": x})
 
 
+def test_a_power_that_python_would_make_a_float_stops_the_run(tmp_path):
+    graph = traced(tmp_path, "for i in range(len(x)):\n  x = x + 2**-i\nreturn x")
+    with pytest.raises(GraphwrightError, match="negative power"):
+        compile_graph(graph, engine="numpy")(np.ones((2, 3), np.float32))
+
+
+def test_new_data_for_a_weight_is_refused_and_the_module_left_alone():
+    layer = ours.nn.Linear(3, 3)
+    layer.register_forward_pre_hook(lambda m, _: setattr(m.bias, "data", m.bias * 2))
+    before = layer.bias.tolist()
+    with pytest.raises(GraphwrightError, match="own state"):
+        trace_module(layer, INPUTS)
+    assert layer.bias.tolist() == before
+
+
 def test_siblings_scopes_tied_weights_and_nested_outputs(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts" / "limits.py").write_text("LIMIT = 0\n")
@@ -102,7 +117,7 @@ def test_siblings_scopes_tied_weights_and_nested_outputs(tmp_path):
     )
     with pytest.raises(GraphwrightError, match=r"net\.py:\d+: y = self\.b"):
         traced(tmp_path, body, before + constructor)
-    graph = load_file(tmp_path / "net.py", "build", None, INPUTS)
+    graph = trace_module(load_module(tmp_path / "net.py").build().eval(), INPUTS)
     assert graph.output_names == ["y", "more_0"]
     weights = {x.name: x.role for x in graph.constants if x.role is not Role.LITERAL}
     assert weights == {"a.weight": Role.PARAMETER, "shift": Role.BUFFER}

@@ -102,12 +102,15 @@ class Expressions(ast.NodeTransformer):
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.expr:
         clause, *others = node.generators
-        if others or clause.ifs or clause.is_async or not isinstance(clause.target, ast.Name):
+        if others or clause.ifs or clause.is_async or not _can_defer(node.elt):
             self.generic_visit(node)
             return node
-        if not _can_defer(node.elt):
-            return node
-        function = deferred(self.visit(node.elt), clause.target.id)
+        # A lambda cannot unpack its argument, but a comprehension over that one item can.
+        once = ast.comprehension(clause.target, ast.List([name("<item>")], ast.Load()), [], 0)
+        result = ast.Subscript(
+            ast.ListComp(self.visit(node.elt), [once]), ast.Constant(0), ast.Load()
+        )
+        function = deferred(ast.copy_location(result, node.elt), "<item>")
         return call_hook("collect", node, self.visit(clause.iter), function)
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:

@@ -58,7 +58,7 @@ def _assembled(items: list[Any], shape: tuple[int, ...], dtype: DType) -> Value:
 def tensor(data: Any, **options: Any) -> Tensor:
     """Always a copy. Lists may hold tensors of one item, and numbers that only a run decides."""
     if isinstance(data, Tensor):
-        return as_tensor(data, **options).clone()
+        return data.to(DTYPES[chosen_dtype(options, data.numpy_dtype)], copy=True)
     items = list(_leaves(data))
     natural = functools.reduce(promote_pair, set(map(_own_dtype, items)) or [FLOAT32])
     dtype = chosen_dtype(options, natural)
@@ -72,13 +72,13 @@ def tensor(data: Any, **options: Any) -> Tensor:
     return result if tracing.active() is None else Tensor.from_value(result.value)
 
 
-def as_tensor(data: Any, dtype: Any = None, device: Any = None, **options: Any) -> Tensor:
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """Copies only what is not already a tensor or an array of this dtype."""
     if isinstance(data, np.ndarray):
         data = Tensor.from_array(data)
     if isinstance(data, Tensor):
         return data if dtype is None else data.to(dtype)
-    return tensor(data, dtype=dtype, device=device, **options)
+    return tensor(data, dtype=dtype, device=device)
 
 
 def scalar_tensor(value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
@@ -90,4 +90,6 @@ def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, **options: Any) -
     return tensor(data, dtype=dtype or input.dtype, **options)
 
 
-asarray = as_tensor
+def asarray(obj: Any, *, copy: bool | None = None, **options: Any) -> Tensor:
+    options.pop("requires_grad", None)
+    return (tensor if copy else as_tensor)(obj, **options)

@@ -12,7 +12,7 @@ from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError
 from graphwright.runtime.tensors.core.lowering import axis_of, lowered
 from graphwright.runtime.tensors.core.numbers import as_dim, scalar
 from graphwright.runtime.tensors.core.tensor import method
-from graphwright.runtime.tensors.indexing.picking import also_writing, positions
+from graphwright.runtime.tensors.indexing.picking import also_writing, positions, require_dtype
 from graphwright.runtime.tensors.views.making import shaped_like
 
 __all__ = [
@@ -78,9 +78,8 @@ def _scatter(input: Value, dim: int, index: Value, source: Any, reduction: str) 
     places = _with_axis(positions(index, x.shape[axis], TorchError))
     if not isinstance(source, Value):
         updates = fit(source, places.shape, x.dtype)
-    elif source.dtype != x.dtype:
-        raise TorchError(f"{source.dtype} items cannot be put into a {x.dtype} tensor")
     else:
+        require_dtype(source, x)
         updates = _with_axis(source)
         guards.same(updates.rank, places.rank, "the rank of the source")
         if updates.shape != places.shape:
@@ -132,8 +131,8 @@ def _scatter_slices(input: Value, dim: int, index: Value, source: Any, reduction
     axis, index = _vector_index(input, dim, index, wraps=is_fill)
     x = _with_axis(input)
     shape = with_size(x.shape, axis, index.shape[0])
-    if not is_fill and source.dtype != x.dtype:
-        raise TorchError(f"{source.dtype} items cannot be put into a {x.dtype} tensor")
+    if not is_fill:
+        require_dtype(source, x)
     updates = fit(source, shape, x.dtype) if is_fill else _with_axis(source)
     reduction = "none" if is_fill else reduction
     if axis == 0:

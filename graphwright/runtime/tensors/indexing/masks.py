@@ -11,7 +11,7 @@ from graphwright.runtime.tensors.basics.copies import fit
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.tensor import method
-from graphwright.runtime.tensors.indexing.picking import also_writing, true_places
+from graphwright.runtime.tensors.indexing.picking import also_writing, require_dtype, true_places
 
 __all__ = ["argwhere", "masked_scatter", "masked_select", "nonzero"]
 
@@ -45,8 +45,7 @@ def masked_select(input: Value, mask: Value) -> Any:
 @also_writing
 @lowered
 def masked_scatter(input: Value, mask: Value, source: Value) -> Any:
-    if source.dtype != input.dtype:
-        raise TorchError(f"{source.dtype} items cannot be put into a {input.dtype} tensor")
+    require_dtype(source, input)
     shape = guards.broadcast_shapes(input.shape, mask.shape)
     places = _flat_places(mask, shape)
     updates = op.Gather(op.Reshape(source, [-1]), op.Range(0, places.shape[0], 1))

@@ -44,6 +44,11 @@ def positions(index: Value, size: Dim, error: type[GraphwrightError], wraps: boo
     return cast(index, INT64)
 
 
+def require_dtype(source: Value, target: Value) -> None:
+    if source.dtype != target.dtype:
+        raise TorchError(f"{source.dtype} items cannot be put into a {target.dtype} tensor")
+
+
 def true_places(mask: Value) -> list[Value]:
     """For each axis of ``mask``, the positions of its true items."""
     places = op.NonZero(mask)
@@ -120,8 +125,7 @@ def _without_leading_ones(values: Value, rank: int) -> Value:
 def index_put(
     input: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
 ) -> Value:
-    if values.dtype != input.dtype:
-        raise TorchError(f"{values.dtype} values cannot be put into a {input.dtype} tensor")
+    require_dtype(values, input)
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) == 1 and given[0][1].dtype == BOOL and not accumulate:
         axis, mask = given[0]

@@ -260,7 +260,7 @@ class Module:
         state = OrderedDict() if destination is None else destination
         for key, table, name in self._state():
             tensor = table[name]
-            state[prefix + key] = tensor if keep_vars else object.__new__(Tensor).become(tensor)
+            state[prefix + key] = tensor if keep_vars else tensor.detach()
         return state
 
     def load_state_dict(

@@ -9,17 +9,15 @@ import numpy as np
 
 from graphwright.ir.types import FLOAT32
 from graphwright.runtime.tensors.core.dtypes import numpy_dtype
-from graphwright.runtime.tensors.core.layout import Layout
 from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.creation.support import dense
 
 __all__ = ["Buffer", "Parameter"]
 
 
 def blank(shape: Sequence[int], dtype: Any = None) -> Tensor:
     """Stored zeros, also inside a trace. The system commits no memory until they are written."""
-    return Tensor.on(
-        np.zeros(shape, numpy_dtype(dtype, FLOAT32)).reshape(-1), Layout.dense(tuple(shape))
-    )
+    return dense(np.zeros(shape, numpy_dtype(dtype, FLOAT32)))
 
 
 class _Registered(Tensor):

@@ -80,20 +80,20 @@ ceil = _rounding(op.Ceil, "ceil")
 trunc = fix = _rounding(truncated, "trunc", "fix")
 
 
-def _logarithm(x: Value, base: int) -> Value:
+def logarithm(x: Value, base: int) -> Value:
     """Exact at the powers of ``base``, since ``floor`` or ``ceil`` often follows."""
     y = op.Log(x) / math.log(base)
     whole = op.Round(y)
     return op.Where(op.Equal(op.Pow(promote(x, base)[1], whole), x), whole, y)
 
 
-log2 = _formula(lambda x: _logarithm(x, 2), "log2")
-log10 = _formula(lambda x: _logarithm(x, 10), "log10")
+log2 = _formula(lambda x: logarithm(x, 2), "log2")
+log10 = _formula(lambda x: logarithm(x, 10), "log10")
 
 _FRACTION_FROM, _FRACTION_DEPTH = 1.5, 48
 
 
-def complementary_error(x: Value) -> Value:
+def _complementary_error(x: Value) -> Value:
     """1 - erf(x) cancels in the tail, where Laplace's continued fraction takes over."""
     tail = far = op.Max(x, _FRACTION_FROM)
     for depth in range(_FRACTION_DEPTH, 0, -1):
@@ -102,7 +102,7 @@ def complementary_error(x: Value) -> Value:
     return op.Where(x > _FRACTION_FROM, small, 1 - op.Erf(x))
 
 
-erfc = _formula(complementary_error, "erfc")
+erfc = _formula(_complementary_error, "erfc")
 
 
 @pointwise()

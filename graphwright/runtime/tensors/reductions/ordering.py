@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from graphwright.ir import Value, dims, op
+from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import INT32, INT64
 from graphwright.runtime.tensors.core.errors import TorchIndexError
-from graphwright.runtime.tensors.core.lowering import lowered, promote
+from graphwright.runtime.tensors.core.lowering import flat, lowered, promote
 from graphwright.runtime.tensors.core.numbers import integers
 from graphwright.runtime.tensors.core.tensor import Tensor, method
 from graphwright.runtime.tensors.pointwise.arithmetic import maximum, minimum
@@ -60,14 +60,10 @@ def aminmax(input: Tensor, **keywords: Any) -> Extremes:
     return Extremes(amin(input, **keywords), amax(input, **keywords))
 
 
-def _flat(x: Value) -> Value:
-    return x if x.rank == 1 else op.Reshape(x, [dims.product(x.shape)])
-
-
 def _search(function: Callable[..., Value], x: Value, dim: Any, keepdim: bool) -> Value:
     if dim is not None:
         return on_axis(lambda x, axis: function(x, axis=axis, keepdims=bool(keepdim)), x, dim)
-    place = function(_flat(x), axis=0, keepdims=False)
+    place = function(flat(x), axis=0, keepdims=False)
     return op.Reshape(place, [1] * x.rank) if keepdim else place
 
 

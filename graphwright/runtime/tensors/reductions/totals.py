@@ -137,7 +137,10 @@ def std_mean(input: Value, *arguments: Any, **keywords: Any) -> tuple[Value, Val
 def vector_norm(
     x: Value, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Value:
-    x = _floats(x, dtype, "a norm")
+    return p_norm(_floats(x, dtype, "a norm"), ord, dim, keepdim)
+
+
+def p_norm(x: Value, ord: float, dim: Any, keepdim: bool) -> Value:
     if ord in (1, 2):
         return reduce(op.ReduceL1 if ord == 1 else op.ReduceL2, x, dim, keepdim)
     if math.isinf(ord):

@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from graphwright.ir import Value, op
-from graphwright.ir.types import is_float
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.numbers import as_dim
 from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.pointwise.support import require_float
 
 Function = Callable[..., Any]
 
@@ -40,9 +40,7 @@ def choice(given: str, options: Collection[str], name: str) -> str:
 
 
 def floating(x: Value) -> Value:
-    if not is_float(x.dtype):
-        raise TorchError(f"a floating-point tensor is needed, not one of {x.dtype}")
-    return x
+    return require_float(x, "this function")
 
 
 def batched(x: Value, count: int, function: Function) -> Any:

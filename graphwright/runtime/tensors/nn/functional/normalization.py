@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir import Value, guards, op
-from graphwright.ir.ops.rules import cast, widened
+from graphwright.ir.ops.rules import widened
 from graphwright.ir.ops.slicing import ENDLESS
 from graphwright.ir.types import FLOAT32, FLOAT64
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
-from graphwright.runtime.tensors.core.lowering import axis_of, lowered, promote
+from graphwright.runtime.tensors.core.lowering import lowered, promote
 from graphwright.runtime.tensors.core.numbers import as_dim
 from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.nn.functional.arguments import floating
+from graphwright.runtime.tensors.reductions.totals import p_norm
 
 __all__ = [
     "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm",
@@ -159,20 +160,8 @@ def _channels_reversed(x: Value) -> Value:
     return op.Slice(x, [-1], [-ENDLESS], [1], [-1])
 
 
-def _norm(x: Value, p: float, axes: list[int], keepdims: bool = True) -> Value:
-    if p in (1, 2):
-        return (op.ReduceL1 if p == 1 else op.ReduceL2)(x, axes, keepdims=keepdims)
-    if math.isinf(p):
-        return (op.ReduceMax if p > 0 else op.ReduceMin)(op.Abs(x), axes, keepdims=keepdims)
-    if p == 0:
-        return op.ReduceSum(cast(~op.Equal(x, 0), x.dtype), axes, keepdims=keepdims)
-    total = op.ReduceSum(op.Abs(x) ** x.dtype.type(p), axes, keepdims=keepdims)
-    return total ** x.dtype.type(1 / p)
-
-
 def _unit(x: Value, p: float, dim: Any, eps: float) -> Value:
-    axes = [axis_of(axis, x.rank) for axis in (dim if isinstance(dim, list | tuple) else [dim])]
-    return x / op.Clip(_norm(floating(x), p, axes), eps)
+    return x / op.Clip(p_norm(floating(x), p, dim, True), eps)
 
 
 @lowered
@@ -191,4 +180,4 @@ def cosine_similarity(x1: Value, x2: Value, dim: int = 1, eps: float = 1e-8) -> 
 def pairwise_distance(
     x1: Value, x2: Value, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Value:
-    return _norm(op.Sub(*promote(x1, x2, floating=True)) + eps, p, [-1], keepdim)
+    return p_norm(op.Sub(*promote(x1, x2, floating=True)) + eps, p, [-1], keepdim)

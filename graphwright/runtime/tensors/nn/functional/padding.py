@@ -21,7 +21,7 @@ from graphwright.runtime.tensors.nn.functional.arguments import choice
 
 __all__ = ["pad"]
 
-_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def _check_borders(x: Value, pad: Sequence[Any], mode: str) -> None:
@@ -39,7 +39,7 @@ def pad(input: Value, pad: Sequence[Any], mode: str = "constant", value: Any = N
     if len(pad) % 2 or len(pad) > 2 * input.rank:
         raise TorchError(f"pad needs two amounts for each of up to {input.rank} axes")
     is_zero = value is None or (isinstance(value, int | float) and value == 0)
-    if choice(mode, _MODES, "mode") != "constant":
+    if choice(mode, PAD_MODES, "mode") != "constant":
         if not is_zero:
             raise TorchError(f"{mode} padding takes no value")
         _check_borders(input, pad, mode)
@@ -49,7 +49,7 @@ def pad(input: Value, pad: Sequence[Any], mode: str = "constant", value: Any = N
     may_crop = any(a is None or not dims.at_least(a, 0) for a in map(as_dim, amounts))
     if may_crop and mode in ("reflect", "replicate"):
         # torch takes these borders from the whole input, where the IR would crop it first.
-        grown = op.Pad(input, integers([maximum(a, 0) for a in amounts]), mode=_MODES[mode])
+        grown = op.Pad(input, integers([maximum(a, 0) for a in amounts]), mode=PAD_MODES[mode])
         return op.Pad(grown, integers([minimum(a, 0) for a in amounts]))
     fill = None if is_zero else scalar(value, input.dtype)
-    return op.Pad(input, integers(amounts), fill, mode=_MODES[mode])
+    return op.Pad(input, integers(amounts), fill, mode=PAD_MODES[mode])

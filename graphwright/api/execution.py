@@ -59,16 +59,19 @@ def run(
     progress: Callable[[str], None] = lambda step: None,
     advance: Callable[[int, int], None] = lambda done, rows: None,
     tell: Callable[[str], None] = lambda note: None,
+    trace: Callable[[str], None] | None = None,
     **reading: Any,
 ) -> Run:
     """Run ``source`` on the files in ``data`` or on drawn inputs, and write ``dest``.
 
     With ``batch_size`` or ``memory`` it runs in batches: ``tell`` gets what the user should know
-    before they start, and ``advance`` the rows done. ``reading`` holds the keywords of ``load``.
+    before they start, and ``advance`` the rows done. ``trace`` gets a line for each layer, from a
+    run of its own. ``reading`` holds the keywords of ``load``.
     """
     # These are slow to import, and ``compile`` has no use for them.
     from graphwright.api import streaming
     from graphwright.api.data import read_data, write_arrays
+    from graphwright.api.layer_log import log_layers
     from graphwright.api.staging import Destination
     from graphwright.api.summary import summarise
     from graphwright.runtime.batching.job import Job
@@ -85,6 +88,9 @@ def run(
     inputs = None if batch_size is None and memory is None else SplitInputs(graph, arrays)
     if inputs is None:
         Signature(graph).by_name(arrays)
+    if trace is not None:
+        with explaining_drawn_inputs(relevant is None):
+            log_layers(graph, arrays, trace)
     model = compile(graph, engine, threads, device=device, progress=progress)
     path = Path(os.path.expanduser(dest or ""))
     destination = Destination(path, False, force, files_of(graph) + given.files)

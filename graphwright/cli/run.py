@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import click
 
 from graphwright.cli.options import ENGINES, force_option, source_options, threads_option
-from graphwright.cli.terminal import progress, say
+from graphwright.cli.terminal import Steps, progress, say
 
 
 def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
@@ -37,13 +38,17 @@ def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int
     metavar="SIZE",
     help="Run as many rows at a time as fit in this, such as 2GB, beside the model itself.",
 )
+@click.option("--trace", is_flag=True, help="Print each layer's range, and mark the first NaN.")
 @source_options
 @force_option
-def run(source: str, dest: str | None, **options: Any) -> None:
+def run(source: str, dest: str | None, trace: bool, **options: Any) -> None:
     """Run SOURCE on the given data, or on drawn inputs."""
     if options["batch_size"] is not None and options["memory"] is not None:
         raise click.UsageError("give --batch-size or --memory, not both")
-    with progress() as show:
+    if trace and (options["batch_size"], options["memory"]) != (None, None):
+        raise click.UsageError("--trace follows one run, so it takes no --batch-size or --memory")
+    options["trace"] = say if trace else None
+    with nullcontext(Steps()) if trace else progress() as show:
         from graphwright.api import execution
 
         result = execution.run(

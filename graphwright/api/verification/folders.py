@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.api.formats.base import Source
+from graphwright.api.formats.emitted import main_file, target_of
 from graphwright.api.runners import Runner
-from graphwright.api.shapes import parse_shape
+from graphwright.api.shapes import by_input, parse_shape
 from graphwright.api.sources import open_source
 from graphwright.api.targets import TARGETS
 from graphwright.api.verification.verdict import describe
@@ -24,8 +24,9 @@ from graphwright.runtime.torch_engine import imported
 
 Port = tuple[str, str, Sequence[int | str | None] | None]
 
-_MAIN_FILES = {"model.c": "c", "Model.cs": "torchsharp", "model.py": "numpy"}
-_PYTHON_TARGETS = {"torch": "pytorch", "onnx": "onnx-python"}
+NARROWING = {"shapes": "--shape", "inputs": "--input", "outputs": "--output"}
+"""The options that a side may not fit, by their keywords."""
+
 _TYPED = r"(.*): (\w+)\[([^\[\]]*)\]"
 
 
@@ -47,6 +48,7 @@ class OpaqueSource(Source):
             raise InputError(f"{self.label} has no output {name!r}, and cannot be cut inside")
         graph.set_outputs([graph.outputs[graph.output_names.index(n)] for n in names], names)
         specs = {name: parse_shape(shape) for name, shape in (shapes or {}).items()}
+        specs = by_input(specs, [value.name for value in graph.inputs])
         resize_inputs(graph, {name: (spec.dims, spec.dtype) for name, spec in specs.items()})
 
     def runner(self, *, optimised: bool = False) -> Runner:
@@ -60,53 +62,23 @@ class OpaqueSource(Source):
 
 def open_model(spec: Any, **options: Any) -> Source:
     """Open a source, or an emitted folder of any target. The keywords are ``open_source``'s."""
-    file = _main_file(Path(spec).expanduser()) if isinstance(spec, str | Path) else None
+    file = main_file(Path(spec).expanduser()) if isinstance(spec, str | Path) else None
     if file is None:
         return open_source(spec, **options)
-    target, why = _target_of(file), ""
-    if target == "onnx-python":
-        return _open_script(file, options)
-    if target == "pytorch":
+    target, why = target_of(file), ""
+    if file.suffix == ".py":
         try:
             return open_source(spec, **options)
-        except InputError:
-            raise
         except GraphwrightError as error:
-            if file.name != "model.py" or not is_installed("torch"):
+            if isinstance(error, InputError) and any(map(options.get, NARROWING)):
+                raise
+            if target == "onnx-python" or (target == "pytorch" and not is_installed("torch")):
                 raise
             why = f"our tracer cannot read it: {error}"
     source = OpaqueSource(file, target, why)
     if not set(options.get("inputs", ())) <= {value.name for value in source.graph.inputs}:
         raise InputError(f"{source.label} cannot be cut inside, as {source.why}")
     source.narrow(options.get("shapes"), options.get("outputs", ()))
-    return source
-
-
-def _main_file(path: Path) -> Path | None:
-    files = [path / name for name in _MAIN_FILES] if path.is_dir() else [path]
-    return next((file for file in files if file.name in _MAIN_FILES and file.is_file()), None)
-
-
-def _target_of(file: Path) -> str:
-    """The three Python targets all write a ``model.py``, and differ in what it imports."""
-    target = _MAIN_FILES[file.name]
-    if file.suffix == ".py":
-        text = file.read_text("utf-8-sig", "replace")
-        packages = re.findall(r"^(?:import|from) (\w+)", text, re.MULTILINE)
-        if "safetensors.numpy" in text and "onnx" not in packages:
-            return target
-        return next((to for name, to in _PYTHON_TARGETS.items() if name in packages), target)
-    return target
-
-
-def _open_script(file: Path, options: dict[str, Any]) -> Source:
-    """The model that an onnx-python script writes, which is kept as long as the result."""
-    scratch = tempfile.TemporaryDirectory(prefix="graphwright-")
-    path = Path(scratch.name, "model.onnx")
-    with _loading(str(file.parent)), imported(file) as script:
-        script.save(path)
-    source = open_source(path, **options)
-    vars(source).update(label=str(file.parent), _scratch=scratch)
     return source
 
 

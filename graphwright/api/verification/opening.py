@@ -10,14 +10,13 @@ from typing import Any
 from graphwright.api.formats.base import Source
 from graphwright.api.formats.module.examples import ParameterError
 from graphwright.api.sources import SourceLike, find_format
-from graphwright.api.verification.folders import open_model
+from graphwright.api.verification.folders import NARROWING, open_model
 from graphwright.api.verification.pairing import pair_names
 from graphwright.api.verification.sides import Side
 from graphwright.errors import InputError
 from graphwright.ir import Graph
 
 _FOR_MODULES = ("weights", "tracer")
-_FOR_EITHER = {"shapes": "--shape", "inputs": "--input", "outputs": "--output"}
 
 
 def open_sides(a: SourceLike, b: SourceLike, **options: Any) -> tuple[Side, Side, list[str]]:
@@ -41,7 +40,7 @@ def open_sides(a: SourceLike, b: SourceLike, **options: Any) -> tuple[Side, Side
             raise refused[name]
         refused = left_out
         notes += [
-            f"{_FOR_EITHER[name]} does not fit {labels[index]}, which was taken as it is"
+            f"{NARROWING[name]} does not fit {labels[index]}, which was taken as it is"
             for name in left_out
         ]
         notes += source.notes
@@ -61,7 +60,7 @@ def _open_fitting(
 
     Also gives the options that were left out, with the refusal.
     """
-    given = [name for name in _FOR_EITHER if name in options]
+    given = [name for name in NARROWING if name in options]
     refusals: list[InputError] = []
     for count in range(len(given) + 1):
         for left_out in itertools.combinations(given, count):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from graphwright.api.comparison import Limits
 from graphwright.api.runners import Inputs
@@ -39,6 +39,8 @@ def verify(
     with that of ``numpy.allclose(b, a)``.
     """
     limits = Limits.given(rtol, atol)
+    if not isinstance(data, Mapping | None):
+        raise InputError(f"the inputs must be a dict by name, not {type(data).__name__}")
     progress("Reading the models")
     reference, candidate, notes = open_sides(
         a,
@@ -51,6 +53,7 @@ def verify(
         data=data,
     )
     notes = [*pair(reference, candidate), *notes]
+    data = candidate.source.relevant(reference.source.relevant(data))
     progress("Verifying")
     try:
         if data is None:

@@ -12,7 +12,7 @@ from graphwright.api.runners import Inputs, Runner, on_own_runtime
 from graphwright.api.verification.folders import OpaqueSource
 from graphwright.api.verification.verdict import Settled, Status
 from graphwright.ir import Graph
-from graphwright.ir.mapped import drop_pages
+from graphwright.ir.mapped import drop_pages, is_large
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.inputs import Signature
 
@@ -79,7 +79,8 @@ class Side:
             yield Runner(self.framework, lambda inputs: held[0].run(inputs), self.is_stand_in)
         finally:
             held.clear()
-            gc.collect()
+            if is_large(value.data for value in self.source.graph.constants):
+                gc.collect()
             self._drop_pages()
 
     def _drop_pages(self) -> None:

@@ -44,16 +44,23 @@ class _Suspects:
                 pending += record.operands
         self.all = [record for record in run.records if record in found]
         self.firsts = [r for r in self.all if found.isdisjoint(r.operands)][:_MOST_FIRSTS]
+        self.idle = [x for first in self.firsts for x in first.operands if self._is_idle(x)]
+        """Layers that change nothing here, as by adding a tiny epsilon, but may do so there."""
         self.cleared: set[Record] = set()
         """The results that feed one which agrees, so that they are probably harmless."""
         for record in reversed(run.records):
             if record in self.cleared or (_is_telling(record) and self.matches(record)):
                 self.cleared.update(record.operands)
 
+    def _is_idle(self, record: Record) -> bool:
+        matches = set(self.matches(record))
+        is_new = all(match.kind != record.kind for match in matches)
+        return is_new and any(matches.intersection(self.matches(x)) for x in record.operands)
+
     def after(self, first: Record) -> list[Record]:
         """``first``, and the next few suspects that follow from it."""
         chain = [first]
-        for record in self.all[self.all.index(first) + 1 :]:
+        for record in self.all:
             if len(chain) < _LONGEST_LAYER and any(x in chain for x in record.operands):
                 chain.append(record)
         return chain
@@ -72,6 +79,9 @@ def first_difference(
     a = _Suspects(runs[0], ends[0], Index(runs[1].records, threshold))
     b = _Suspects(runs[1], ends[1], Index(runs[0].records, threshold))
     doubts = {pair: _doubt(*pair, a, b) for pair in itertools.product(a.firsts, b.firsts)}
+    for x, y in [*itertools.product(a.idle, b.firsts), *itertools.product(a.firsts, b.idle)]:
+        if x.kind == y.kind:
+            doubts[x, y] = _doubt(x, y, a, b)
     ranked = {pair: doubt for pair, doubt in doubts.items() if doubt is not None}
     if ranked:
         return _extended(*min(ranked, key=ranked.__getitem__), a, b)

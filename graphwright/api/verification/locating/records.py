@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.errors import GraphwrightError
+from graphwright.errors import GraphwrightError, ModelError
 from graphwright.ir import Graph, Node, Value
 from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.names import module_path, value_names
@@ -152,7 +152,7 @@ class Recording:
 
     def _observe(self, node: Node, results: list[Any]) -> None:
         self._done[node.graph] += 1
-        if node.output in self._made:
+        if not node.outputs or node.output in self._made:
             return
         if node.kind in _SIZE_KINDS:
             self._made[node.output] = None
@@ -182,9 +182,13 @@ class Recording:
         self.records.append(record)
 
     def _add_failure(self) -> None:
+        if not self.graph.nodes:
+            raise ModelError(self.error)
         node = self.graph.nodes[min(self._done[self.graph], len(self.graph.nodes) - 1)]
-        record = Record(self._names[node.output], node.kind, module_path(node.origin.scope))
-        record.operands, record.value = self._operands(node) or [], node.output
+        value = next(iter(node.outputs), None)
+        name = node.origin.name if value is None else self._names[value]
+        record = Record(name, node.kind, module_path(node.origin.scope))
+        record.operands, record.value = self._operands(node) or [], value
         self.records.append(record)
 
 

@@ -8,7 +8,7 @@ from graphwright.emitters.half import stored
 from graphwright.emitters.numpy.lowering import prepare
 from graphwright.emitters.numpy.source import model_source
 from graphwright.emitters.numpy.spellings import Lowering
-from graphwright.emitters.pytorch.classes import build_classes
+from graphwright.emitters.pytorch.classes import build_classes, tied_keys
 from graphwright.emitters.structure import recover
 from graphwright.emitters.weights import write_safetensors
 from graphwright.ir import Graph
@@ -25,8 +25,7 @@ def emit(graph: Graph, folder: Path, *, flat: bool = False, half: bool = False) 
     graph = prepare(graph)
     root = recover(graph, flat=flat)
     classes, weights = build_classes(root, Lowering)
-    keys = {value: key for key, value in weights.items()}
-    ties = {keys[twin]: keys[table] for twin, table in root.ties}
+    ties = tied_keys(root, weights)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.py").write_bytes(model_source(graph, classes, ties).encode())
     state = {key: stored(value, half) for key, value in weights.items() if key not in ties}

@@ -18,6 +18,7 @@ from graphwright.ir.types import BOOL, FLOAT32, INT64, DType
 np = t.Library("np")
 
 _MOST_WRITTEN_OUT = 8
+"""A literal vector of up to this many items stands in the code, and is no member."""
 _KEEP_DTYPE = """
     Conv ConvTranspose MaxPool AveragePool Sigmoid Div Mod BitShift ReduceMax ReduceMin TopK Unique
     GatherElements GatherND ScatterElements ScatterND NonZero Reshape Squeeze Unsqueeze Expand Tile

@@ -65,6 +65,12 @@ def build_classes(
     return list(classes.values()), instances[root].weights
 
 
+def tied_keys(root: Block, weights: dict[str, Value]) -> dict[str, str]:
+    """For each weight that is tied to a table, its key and that of the table."""
+    keys = {value: key for key, value in weights.items()}
+    return {keys[twin]: keys[table] for twin, table in root.ties}
+
+
 def _state(module: t.Class) -> dict[str, Value]:
     return {
         f"{member.name}.{key}" if key else member.name: value

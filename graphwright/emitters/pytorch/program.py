@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from graphwright.emitters.pytorch.classes import build_classes
+from graphwright.emitters.pytorch.classes import build_classes, tied_keys
 from graphwright.emitters.pytorch.lowering import prepare
 from graphwright.emitters.pytorch.tree import Class, Code, Store
 from graphwright.emitters.structure import recover
@@ -30,8 +30,7 @@ def build_program(graph: Graph, *, flat: bool = False) -> Program:
             raise UnsupportedError(f"PyTorch source cannot hold {value.name!r}, a {value.type}")
     root = recover(graph, flat=flat)
     classes, weights = build_classes(root)
-    keys = {value: key for key, value in weights.items()}
-    ties = {keys[twin]: keys[table] for twin, table in root.ties}
+    ties = tied_keys(root, weights)
     for twin, table in ties.items():
         classes[-1].setup.append(Store(Code(f"self.{table}"), place=f"self.{twin}"))
     return Program(graph, classes, weights, ties)

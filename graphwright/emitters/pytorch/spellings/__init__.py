@@ -13,6 +13,7 @@ from graphwright.emitters.pytorch.spellings.recurrent import Recurrent
 from graphwright.emitters.pytorch.spellings.reductions import Reductions
 from graphwright.emitters.pytorch.spellings.resizing import Resizing
 from graphwright.emitters.pytorch.spellings.sequences import Sequences
+from graphwright.emitters.pytorch.spellings.signal import Signal
 from graphwright.emitters.pytorch.spellings.sizes import Sizes
 from graphwright.emitters.pytorch.spellings.slicing import Slicing
 from graphwright.emitters.pytorch.spellings.vision import Vision
@@ -33,6 +34,7 @@ FAMILIES = (
     Reductions,
     Resizing,
     Sequences,
+    Signal,
     Sizes,
     Slicing,
     Statistics,

@@ -1,4 +1,4 @@
-"""Functions of exp and log, norms, losses, Einsum and triangles."""
+"""Functions of exp and log, norms, losses and matrices."""
 
 from __future__ import annotations
 
@@ -8,23 +8,23 @@ import numpy as np
 
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import from_end, number, unless
-from graphwright.emitters.pytorch.spellings.shared import on_floats
+from graphwright.emitters.pytorch.spellings.shared import (
+    halves_widened,
+    in_full_precision,
+    on_floats,
+)
 from graphwright.emitters.pytorch.tree import Expr, F, torch
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
 from graphwright.ir.ops.reductions import reduced_axes
-from graphwright.ir.types import FLOAT32, FLOAT64, INT64
+from graphwright.ir.types import FLOAT64, INT64
 
 _IGNORED = -100
 """The target that torch's losses skip unless they are told another."""
 
 
-def _in_full_precision(node: Node) -> bool:
-    return node.operands[0].dtype in (FLOAT32, FLOAT64)
-
-
 def _has_fixed_axes(node: Node) -> bool:
-    return _in_full_precision(node) and bool(reduced_axes(*node.inputs))
+    return in_full_precision(node) and bool(reduced_axes(*node.inputs))
 
 
 class Exponentials(Context):
@@ -55,7 +55,7 @@ class Exponentials(Context):
     def emit_Selu(self, x: Value, **_: float) -> Expr:
         return F.selu(self.tensor(x))
 
-    supports_LogCumSumExp = staticmethod(_in_full_precision)
+    supports_LogCumSumExp = staticmethod(in_full_precision)
 
     def emit_LogCumSumExp(self, x: Value, *, axis: int) -> Expr:
         return self.tensor(x).method("logcumsumexp", from_end(axis, x))
@@ -63,8 +63,8 @@ class Exponentials(Context):
 
 class Statistics(Context):
     supports_ReduceL1 = supports_ReduceL2 = supports_ReduceLogSumExp = staticmethod(_has_fixed_axes)
-    supports_LpNormalization = staticmethod(_in_full_precision)
-    supports_NegativeLogLikelihoodLoss = staticmethod(_in_full_precision)
+    supports_LpNormalization = staticmethod(in_full_precision)
+    supports_NegativeLogLikelihoodLoss = staticmethod(in_full_precision)
 
     def _reduce_mapped(self, x: Value, axes: Value | None, *, keepdims: bool) -> Expr:
         gone = reduced_axes(x, axes) or []
@@ -107,6 +107,11 @@ class Statistics(Context):
 
 class Matrices(Context):
     supports_Einsum = staticmethod(on_floats)
+    supports_Det = staticmethod(in_full_precision)
+    lower_Det = staticmethod(halves_widened)
+
+    def emit_Det(self, x: Value) -> Expr:
+        return torch.linalg.attribute("det")(self.tensor(x))
 
     def emit_Einsum(self, *operands: Value, equation: str) -> Expr:
         return torch.einsum(equation, *map(self.tensor, operands))

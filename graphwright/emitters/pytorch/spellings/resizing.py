@@ -1,4 +1,4 @@
-"""Resizing and sampling, wherever torch's functions give the same numbers."""
+"""Resize, wherever ``F.interpolate`` gives the same numbers."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from graphwright.ir.ops.resizing import known_scales, named_axes, scaled_size
 from graphwright.ir.types import FLOAT32, FLOAT64
 
 _LINEAR_MODES = {3: "linear", 4: "bilinear", 5: "trilinear"}
-_SAMPLING_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 _PROBED_SIZE = 1 << 14
 """The size on which roundings are compared, for an axis whose size varies."""
 _LARGEST_FACTOR = 64
@@ -178,47 +177,3 @@ class Resizing(Context):
             align_corners=aligns if blends else None,
             antialias=unless(False, blends and bool(attrs["antialias"])),
         )
-
-    @staticmethod
-    def supports_GridSample(node: Node) -> bool:
-        """torch reflects before it rounds, which sends ties the other way about an edge."""
-        (x, grid), attrs = node.inputs, node.attrs
-        if x.dtype != grid.dtype or x.dtype not in (FLOAT32, FLOAT64):
-            return False
-        if (attrs["mode"], attrs["padding_mode"]) == ("nearest", "reflection"):
-            return x.rank in (4, 5) and bool(attrs["align_corners"])
-        return x.rank == 4 or (x.rank == 5 and attrs["mode"] != "cubic")
-
-    def emit_GridSample(
-        self, x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: bool
-    ) -> Expr:
-        return F.grid_sample(
-            self.tensor(x),
-            self.tensor(grid),
-            mode=unless("bilinear", _SAMPLING_MODES[mode]),
-            padding_mode=unless("zeros", padding_mode),
-            align_corners=bool(align_corners),
-        )
-
-    @staticmethod
-    def supports_AffineGrid(node: Node) -> bool:
-        """With aligned corners, torch puts a lone item in the middle, ONNX Runtime at the end."""
-        spatial = node.output.shape[1:-1]
-        has_corners = all(dims.at_least(size, 2) for size in spatial)
-        return len(spatial) <= 3 and (has_corners or not node.attrs["align_corners"])
-
-    def emit_AffineGrid(self, theta: Value, size: Value, *, align_corners: bool) -> Expr:
-        sizes = self.integer_list(size)
-        return F.affine_grid(self.tensor(theta), sizes, align_corners=bool(align_corners))
-
-    @staticmethod
-    def supports_DepthToSpace(node: Node) -> bool:
-        return bool(node.attrs["mode"] == "CRD")
-
-    supports_SpaceToDepth = supports_DepthToSpace
-
-    def emit_DepthToSpace(self, x: Value, *, blocksize: int, **_: Any) -> Expr:
-        return F.pixel_shuffle(self.tensor(x), blocksize)
-
-    def emit_SpaceToDepth(self, x: Value, *, blocksize: int, **_: Any) -> Expr:
-        return F.pixel_unshuffle(self.tensor(x), blocksize)

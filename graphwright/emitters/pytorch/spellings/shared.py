@@ -8,11 +8,16 @@ from typing import Any
 from graphwright.emitters.pytorch.tree import Expr
 from graphwright.ir import Node, bind
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import DType, is_float
+from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, DType, is_float
 
 
 def on_floats(node: Node) -> bool:
     return is_float(node.operands[0].dtype)
+
+
+def in_full_precision(node: Node) -> bool:
+    """In half precision, torch lacks some functions on the CPU and rounds others too often."""
+    return node.operands[0].dtype in (FLOAT32, FLOAT64)
 
 
 def computed_in(dtype: DType) -> Callable[[Node], Any]:
@@ -25,6 +30,11 @@ def computed_in(dtype: DType) -> Callable[[Node], Any]:
         return cast(bind(node.kind, cast(x, dtype), *others, **node.attrs), node.output.dtype)
 
     return lower
+
+
+def halves_widened(node: Node) -> Any:
+    """A lowering that runs an op on half precision in float32."""
+    return computed_in(FLOAT32)(node) if node.operands[0].dtype in HALVES else None
 
 
 def indexed(x: Expr, picks: dict[int, Any], rank: int | None) -> Expr:

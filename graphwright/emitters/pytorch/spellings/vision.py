@@ -1,4 +1,4 @@
-"""The rarer ops on images, signals and matrices, where torch has a function for them."""
+"""The rarer ops on images, where torch has a function for them."""
 
 from __future__ import annotations
 
@@ -6,30 +6,16 @@ from typing import Any
 
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import number, per_axis, unless
-from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
+from graphwright.emitters.pytorch.spellings.shared import in_full_precision, on_floats
 from graphwright.emitters.pytorch.spellings.windows import is_symmetric, layer_can_pad
 from graphwright.emitters.pytorch.tree import Expr, F, Global, Unpack, Variable, torch
-from graphwright.ir import Node, Value
-from graphwright.ir.ops.signal import signal_axis
-from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, INT64
+from graphwright.ir import Node, Value, dims
+from graphwright.ir.types import FLOAT32, FLOAT64, INT64
 
-
-def _is_wide(node: Node) -> bool:
-    """torch has no transforms or factorisations in half precision on the CPU."""
-    return node.inputs[0].dtype in (FLOAT32, FLOAT64)
-
-
-def _in_single_precision(node: Node) -> Any:
-    return computed_in(FLOAT32)(node) if node.inputs[0].dtype in HALVES else None
+_SAMPLING_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 
 
 class Vision(Context):
-    supports_Det = staticmethod(_is_wide)
-    lower_Det = lower_DFT = staticmethod(_in_single_precision)
-
-    def emit_Det(self, x: Value) -> Expr:
-        return torch.linalg.attribute("det")(self.tensor(x))
-
     @staticmethod
     def supports_MaxPoolWithIndices(node: Node) -> bool:
         attrs = node.attrs
@@ -57,7 +43,7 @@ class Vision(Context):
     @staticmethod
     def supports_LRN(node: Node) -> bool:
         """torch centres an even window differently."""
-        return _is_wide(node) and node.attrs["size"] % 2 == 1 and node.inputs[0].rank >= 3
+        return in_full_precision(node) and node.attrs["size"] % 2 == 1 and node.inputs[0].rank >= 3
 
     def emit_LRN(self, x: Value, *, size: int, **attrs: float) -> Expr:
         alpha, beta, bias = (number(attrs[key], FLOAT32) for key in ("alpha", "beta", "bias"))
@@ -80,42 +66,45 @@ class Vision(Context):
         )
 
     @staticmethod
-    def supports_DFT(node: Node) -> bool:
-        x, _, axis = node.inputs
-        return _is_wide(node) and signal_axis(x, axis) is not None
+    def supports_GridSample(node: Node) -> bool:
+        """torch reflects before it rounds, which sends ties the other way about an edge."""
+        (x, grid), attrs = node.inputs, node.attrs
+        if x.dtype != grid.dtype or x.dtype not in (FLOAT32, FLOAT64):
+            return False
+        if (attrs["mode"], attrs["padding_mode"]) == ("nearest", "reflection"):
+            return x.rank in (4, 5) and bool(attrs["align_corners"])
+        return x.rank == 4 or (x.rank == 5 and attrs["mode"] != "cubic")
 
-    def emit_DFT(
-        self, x: Value, length: Value | None, axis: Value | None, *, inverse: bool, onesided: bool
+    def emit_GridSample(
+        self, x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: bool
     ) -> Expr:
-        signal = self.tensor(x)
-        if x.shape[-1] == 1 or (onesided and not inverse):
-            signal = signal[..., 0]
-        else:
-            if x.shape[-1] != 2:
-                signal = self.let(F.pad(signal, (0, 1)))
-            signal = torch.complex(signal[..., 0], signal[..., 1])
-        transform = torch.fft.attribute("i" * inverse + "r" * onesided + "fft")
-        count = None if length is None else self.item(length)
-        y = self.let(transform(signal, n=count, dim=unless(x.rank - 2, signal_axis(x, axis))))
-        if inverse and onesided:
-            return y.method("unsqueeze", -1)
-        return torch.stack([y.attribute("real"), y.attribute("imag")], dim=-1)
+        return F.grid_sample(
+            self.tensor(x),
+            self.tensor(grid),
+            mode=unless("bilinear", _SAMPLING_MODES[mode]),
+            padding_mode=unless("zeros", padding_mode),
+            align_corners=bool(align_corners),
+        )
 
     @staticmethod
-    def supports_STFT(node: Node) -> bool:
-        x, _, window, _ = node.inputs
-        return _is_wide(node) and window is not None and x.shape[2:] in ((), (1,))
+    def supports_AffineGrid(node: Node) -> bool:
+        """With aligned corners, torch puts a lone item in the middle, ONNX Runtime at the end."""
+        spatial = node.output.shape[1:-1]
+        has_corners = all(dims.at_least(size, 2) for size in spatial)
+        return len(spatial) <= 3 and (has_corners or not node.attrs["align_corners"])
 
-    def emit_STFT(
-        self, x: Value, step: Value, window: Value, _: Value | None, *, onesided: bool
-    ) -> Expr:
-        spectrum = torch.stft(
-            self.tensor(x)[..., 0] if x.rank == 3 else self.tensor(x),
-            self.size(window, 0),
-            hop_length=self.item(step),
-            window=self.tensor(window),
-            center=False,
-            onesided=unless(True, bool(onesided)),
-            return_complex=True,
-        )
-        return torch.view_as_real(self.let(spectrum, "spectrum")).method("transpose", 1, 2)
+    def emit_AffineGrid(self, theta: Value, size: Value, *, align_corners: bool) -> Expr:
+        sizes = self.integer_list(size)
+        return F.affine_grid(self.tensor(theta), sizes, align_corners=bool(align_corners))
+
+    @staticmethod
+    def supports_DepthToSpace(node: Node) -> bool:
+        return bool(node.attrs["mode"] == "CRD")
+
+    supports_SpaceToDepth = supports_DepthToSpace
+
+    def emit_DepthToSpace(self, x: Value, *, blocksize: int, **_: Any) -> Expr:
+        return F.pixel_shuffle(self.tensor(x), blocksize)
+
+    def emit_SpaceToDepth(self, x: Value, *, blocksize: int, **_: Any) -> Expr:
+        return F.pixel_unshuffle(self.tensor(x), blocksize)

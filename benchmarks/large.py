@@ -55,7 +55,8 @@ def build(path: Path, size: float, layers: int) -> None:
     with path.with_suffix(".data").open("wb") as file:
         for index in range(layers):
             scope = f"layers.{index}"
-            weight, bias, product, total = (f"{scope}.{n}" for n in ("weight", "bias", "mm", "sum"))
+            weight = f"onnx::MatMul_{index}"  # As torch exports it: to be transposed back.
+            bias, product, total = (f"{scope}.{name}" for name in ("bias", "product", "sum"))
             weights += [_weight(file, weight, (width, width)), _weight(file, bias, (width,))]
             result = "features" if index == layers - 1 else f"{scope}.out"
             nodes += [

@@ -117,3 +117,8 @@ def test_offsets_past_four_gigabytes(big):
     onnx.save(model, "far.onnx")
     gw.convert("far.onnx", "out.onnx", verify=False)
     np.testing.assert_allclose(expected("out.onnx"), expected(big), 1e-5)
+
+
+def test_a_traced_folder_keeps_its_weights_in_the_file(big):
+    gw.convert(big, "out", verify=False)
+    assert all(mapped.file_of(value.data) is not None for value in gw.load("out").constants)

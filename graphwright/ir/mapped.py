@@ -121,7 +121,7 @@ def aligned_pieces(arrays: Iterable[Array]) -> Iterator[bytes | memoryview]:
 def file_of(array: Array) -> MappedFile | None:
     """The file that ``array`` is a view of, if there is one."""
     owner: Any = array
-    while isinstance(owner, np.ndarray | memoryview):
+    while isinstance(owner, memoryview) or hasattr(owner, "base"):  # as_strided adds a holder.
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
     return owner if isinstance(owner, MappedFile) else None
 

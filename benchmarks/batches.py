@@ -22,6 +22,8 @@ from benchmarks.tables import Table
 from graphwright.runtime.batching.memory import parse_size
 
 _TIMES = 10
+_PERIOD = 10_007
+"""Inputs repeat after this prime number of items, so that they are quick to compress."""
 
 # Linux's high-water mark. ``ru_maxrss`` will not do, as it starts from the parent's.
 _MEASURED = """
@@ -78,7 +80,8 @@ def write_model(case: Case, path: Path) -> None:
 
 def write_input(case: Case, rows: int, path: Path) -> np.ndarray:
     shape = [size or rows for size in case.shape]
-    x = np.random.default_rng(0).integers(0, 4, shape, np.int8).astype(case.dtype, case.order)
+    pattern = np.random.default_rng(0).integers(0, 4, _PERIOD, np.int8)
+    x = np.resize(pattern, shape).astype(case.dtype, case.order)
     if path.suffix == ".npy":
         np.save(path, x)
     else:
@@ -89,8 +92,10 @@ def write_input(case: Case, rows: int, path: Path) -> np.ndarray:
 def peak_bytes(folder: Path, case: Case, engine: str, memory: int) -> int:
     options = f"--data {case.file} -o out.npz --engine {engine} --memory {memory}"
     command = [sys.executable, "-c", _MEASURED, "run", "net.onnx", *options.split()]
-    printed = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", printed)[0]) * 1024
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", done.stdout)[0]) * 1024
 
 
 def check(folder: Path, case: Case, x: np.ndarray) -> None:

@@ -85,7 +85,7 @@ def _header(file: IO[bytes], size: int) -> tuple[Ints, bool, DType]:
     shape, is_fortran, dtype = read(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which are never loaded")
-    wanted, present = math.prod(shape) * dtype.itemsize, size - file.tell()
+    wanted, present = math.prod(shape) * max(dtype.itemsize, 1), size - file.tell()
     if min(shape, default=0) < 0 or wanted > present:
         raise ValueError(
             f"an array of {dtype.name}{list(shape)} needs {wanted} bytes, but has {present}"

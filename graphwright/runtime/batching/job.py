@@ -10,6 +10,7 @@ import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir.types import Array, is_float
+from graphwright.runtime.batching.allocator import frugal
 from graphwright.runtime.batching.joining import Allocate, Joiner
 from graphwright.runtime.batching.memory import MemoryPlan, parse_size
 from graphwright.runtime.batching.rows import SplitInputs
@@ -69,8 +70,10 @@ class Job:
     def run(self, rows: Array) -> dict[str, Any]:
         """The outputs for these rows."""
         step = self.inputs.split.step
-        if not step:
-            return self._model.run(self.inputs.take(rows))
+        with frugal(self.need):
+            return self._run_steps(rows, step) if step else self._model.run(self.inputs.take(rows))
+
+    def _run_steps(self, rows: Array, step: int) -> dict[str, Any]:
         joiner = Joiner(self.places, len(rows))
         for start in range(0, len(rows), step):
             joiner.add(self._run_step(self.inputs.take(rows[start : start + step])), step)
@@ -160,8 +163,9 @@ def _agree(a: Array, b: Array) -> bool:
     if a.shape != b.shape or not is_float(a.dtype):
         return np.array_equal(a, b)
     share = _TOLERANCE if a.itemsize >= 4 else _HALF_TOLERANCE
-    parts = [(x, y) for x, y in zip(pieces(a), pieces(b))]
-    scale = max(
-        (np.abs(y[np.isfinite(y) & (y > _MASK_FILL)]).max(initial=0) for _, y in parts), default=0
-    )
-    return all(np.allclose(x, y, share, share * float(scale), equal_nan=True) for x, y in parts)
+    scale = 0.0
+    for piece in pieces(b):
+        numbers = piece.astype(np.float64)
+        scale = np.abs(numbers[np.isfinite(numbers) & (numbers > _MASK_FILL)]).max(initial=scale)
+    pairs = zip(pieces(a), pieces(b))
+    return all(np.allclose(x, y, share, share * scale, equal_nan=True) for x, y in pairs)

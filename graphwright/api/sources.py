@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 
 from graphwright.api import hub
 from graphwright.api.formats.base import Source, SourceOptions
+from graphwright.api.formats.emitted import main_file
 from graphwright.api.recall import Loaded, recall
 from graphwright.api.runners import Inputs
 from graphwright.api.shapes import parse_shape
@@ -60,7 +61,7 @@ def _is_named_module(spec: object) -> bool:
 
 
 def _is_emitted(spec: object) -> bool:
-    return isinstance(spec, str) and (spec.endswith(".py") or Path(spec, "model.py").is_file())
+    return isinstance(spec, str) and (spec.endswith(".py") or main_file(Path(spec)) is not None)
 
 
 FORMATS = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -81,8 +82,8 @@ def to_numpy(y: Any) -> Any:
 
 
 @contextmanager
-def imported(path: Path) -> Iterator[Any]:
-    """Run a Python file as a module, which meanwhile can import its neighbours.
+def imported(path: Path, syntax: ast.Module | None = None) -> Iterator[Any]:
+    """Run a Python file, or its ``syntax``, as a module, which can import its neighbours.
 
     Neither it nor they stay in ``sys.modules``: the next file may have neighbours of the same name.
     """
@@ -92,7 +93,7 @@ def imported(path: Path) -> Iterator[Any]:
     sys.modules[module.__name__] = module
     sys.path.insert(0, str(folder))
     try:
-        exec(compile(path.read_bytes(), module.__file__, "exec"), module.__dict__)
+        exec(compile(syntax or path.read_bytes(), module.__file__, "exec"), module.__dict__)
         yield module
     finally:
         sys.path.remove(str(folder))

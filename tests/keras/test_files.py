@@ -13,6 +13,7 @@ import graphwright
 from graphwright.api.plugins import plugged_in
 from graphwright.errors import InputError, ModelError, UnsupportedError
 from graphwright.ir import check
+from graphwright.runtime.sampling import draw_inputs
 from tests.support.models import assert_matches
 from tests.support.routes import prepare
 
@@ -145,3 +146,34 @@ def test_a_truncated_file_is_called_damaged(name, tmp_path):
     (tmp_path / name).write_bytes((FIXTURES / name).read_bytes()[:5000])
     with pytest.raises(ModelError, match="is damaged"):
         graphwright.load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer"),
+    [("sequential.k3.keras", "average_pooling2d"), ("nested.k3.keras", "tower.tail.dense@2")],
+)
+@pytest.mark.filterwarnings("ignore:the outputs also need")
+def test_a_model_cut_in_two_at_a_layer_gives_what_the_whole_does(name, layer):
+    whole = graphwright.load(FIXTURES / name)
+    inputs = draw_inputs(whole)
+    head = graphwright.load(FIXTURES / name, outputs=[layer])
+    tail = graphwright.load(FIXTURES / name, inputs=[layer])
+
+    def run(graph):
+        return graphwright.compile(graph, "numpy").run(
+            {x.name: inputs[x.name] for x in graph.inputs}
+        )
+
+    expected = run(whole)
+    inputs |= run(head)
+    assert tail.inputs[0].name == layer
+    for key, found in run(tail).items():
+        np.testing.assert_allclose(found, expected[key], rtol=1e-5, atol=1e-6)
+
+
+def test_unknown_layers_before_an_input_need_only_its_shape():
+    path = FIXTURES / "custom.k3.keras"
+    with pytest.raises(InputError, match="--shape square="):
+        graphwright.load(path, inputs=["square"])
+    graph = graphwright.load(path, inputs=["square"], shapes={"square": "n,4"})
+    assert [(x.name, str(x.type)) for x in graph.inputs] == [("square", "float32[n, 4]")]

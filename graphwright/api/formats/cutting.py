@@ -68,7 +68,7 @@ class _CutSource(Source):
     def runner(self, *, optimised: bool = False) -> Runner:
         fed = {x.name: self._fed[x.name] for x in self.graph.inputs if x.name in self._fed}
         if None in [*fed.values(), *self._wanted]:
-            raise UnavailableError("it is cut at a value that is not a module's result")
+            raise UnavailableError("that cannot start or stop at the value where it is cut")
         sizes = (size for shape in self._shapes.values() for size in shape)
         reads_sizes = any(node.kind == "Dims" for node in self.graph.walk())
         if fed and reads_sizes and any(len(dims.symbols(size)) > 1 for size in sizes):

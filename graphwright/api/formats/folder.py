@@ -1,36 +1,33 @@
-"""Folders of emitted PyTorch source, edited or not, as sources."""
+"""Folders of emitted Python, edited or not, as sources."""
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from graphwright.api.formats.base import Port, Source, SourceOptions
 from graphwright.api.formats.cutting import narrowed
+from graphwright.api.formats.emitted import main_file, target_of
 from graphwright.api.formats.traced import in_own_framework, mark_own, run_module_part, trace_marked
-from graphwright.api.runners import Runner, on_emitted_torch
-from graphwright.errors import InputError, ModelError
+from graphwright.api.runners import Runner, on_emitted_numpy, on_emitted_torch
+from graphwright.errors import InputError, ModelError, UnsupportedError
+from graphwright.files import check_file
 from graphwright.frontends.source import load_folder
+from graphwright.frontends.source.reporting import reporting
 from graphwright.runtime.extras import require
 from graphwright.runtime.torch_engine import imported
 
 
-class FolderSource(Source):
-    """Emitted source, read by our own tracer."""
+class TorchSource(Source):
+    """Emitted PyTorch source, read by our own tracer."""
 
-    def __init__(self, path: Path, options: SourceOptions) -> None:
-        self._file = path / "model.py" if path.is_dir() else path
-        if not self._file.is_file():
-            raise ModelError(f"there is no file {self._file}")
-        if b"INPUTS" not in self._file.read_bytes():
-            raise ModelError(
-                f"{self._file} has no INPUTS, as emitted source does. "
-                f"Name the module to trace: {self._file}:Name"
-            )
-        self.label = str(path)
-        self.files = [self._file, self._file.with_name("model.safetensors")]
-        self.graph = load_folder(path, partial(trace_marked, visit=mark_own, options=options))
+    def __init__(self, file: Path, options: SourceOptions) -> None:
+        self.label, self._file = str(file.parent), file
+        self.graph = load_folder(file, partial(trace_marked, visit=mark_own, options=options))
 
     def runner(self, *, optimised: bool = False) -> Runner:
         with in_own_framework():
@@ -44,8 +41,51 @@ class FolderSource(Source):
             return run_module_part(source.load(), self.graph, fed, wanted)
 
 
+class NumpySource(Source):
+    """Emitted NumPy source, read by running it on arrays that record."""
+
+    def __init__(self, file: Path) -> None:
+        from graphwright.frontends.numpy import load
+
+        self.label, self._file, self.graph = str(file.parent), file, load(file)
+
+    def runner(self, *, optimised: bool = False) -> Runner:
+        return on_emitted_numpy(self._file, self.graph)
+
+
+def _open_script(file: Path, options: SourceOptions) -> Source:
+    """The model that an onnx-python script writes, in a folder that lasts as long as it does."""
+    from graphwright.api.formats import onnx
+
+    scratch = TemporaryDirectory(prefix="graphwright-")
+    path = Path(scratch.name, "model.onnx")
+    with reporting(file), imported(file) as script:
+        script.save(path)
+    source = onnx.open_source(str(path), replace(options, tracer=None))
+    weakref.finalize(source, scratch.cleanup)
+    return source
+
+
 def open_source(spec: str, options: SourceOptions) -> Source:
     options.refuse(spec, "weights")
     if options.tracer == "torch":
         raise InputError("emitted source is read by our own tracer. For torch's, give FILE.py:load")
-    return narrowed(FolderSource(Path(spec), options), options)
+    file = main_file(Path(spec)) or Path(spec)
+    check_file(file)
+    target = target_of(file)
+    if target in ("c", "torchsharp"):
+        raise UnsupportedError(
+            f"{spec} was written by the {target} target, and cannot be read as a model. "
+            f"Start from its source, or compare the two with `graphwright verify SOURCE {spec}`"
+        )
+    if target == "onnx-python":
+        source = _open_script(file, options)
+    elif b"INPUTS" not in file.read_bytes():
+        raise ModelError(
+            f"{file} has no INPUTS, as emitted source does. Name the module to trace: {file}:Name"
+        )
+    else:
+        whole = NumpySource(file) if target == "numpy" else TorchSource(file, options)
+        source = narrowed(whole, options)
+    source.label, source.files = spec, [file, file.with_name("model.safetensors")]
+    return source

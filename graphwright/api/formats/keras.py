@@ -45,6 +45,7 @@ class KerasSource(Source):
         whole, kept = ([n for n, _ in choose_outputs(wiring, x)[0]] for x in ((), options.outputs))
         self._kept = [whole.index(name) for name in kept] if kept != whole else None
         layers = list(saved.model.walk())
+        self._has_masks = any(x.kind == "Masking" or x.config.get("mask_zero") for x in layers)
         if not all(map(is_built_in, layers)):
             self._obstacle = "Keras would have to run the code of its custom layers"
         elif _shares_across_models(layers):
@@ -80,13 +81,16 @@ class KerasSource(Source):
         """A model that Keras makes of the layers in between."""
         if not fed and all(isinstance(port, int) for port in wanted):
             return super().part_runner(fed, wanted)
+        if fed and self._has_masks:
+            raise UnavailableError("a part of a model in Keras loses the masks from before it")
         keras, model = self._load()
         names = list(fed) or [value.name for value in self.graph.inputs]
         try:
             starts = [self._tensor(model, port) for port in fed.values()] or model.inputs
             part = keras.Model(starts, [self._tensor(model, port) for port in wanted])
         except Exception as error:
-            raise UnavailableError(f"Keras cannot cut it there: {error}") from error
+            reason = str(error).partition(". ")[0]
+            raise UnavailableError(f"Keras cannot cut it there: {reason}") from error
 
         def run(inputs: Inputs) -> list[Any]:
             arrays = [inputs[name] for name in names]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from graphwright.emitters.structure.paths import find_paths
 from graphwright.errors import InputError
 from graphwright.ir import Graph, Node, Scope, Value
 from graphwright.ir.marks import MARK
@@ -72,6 +71,8 @@ class Locator:
 
     @cached_property
     def _recovered(self) -> _Scopes:
+        from graphwright.emitters.structure.paths import find_paths  # It is slow to import.
+
         paths, _ = find_paths(self._graph)
         return {node: tuple(map(Scope, paths[node])) for node in self._graph.nodes}
 

@@ -1,0 +1,151 @@
+"""What takes the place of a file's own names while it is traced.
+
+A function that is still just what the emitter copies stands for its op. One that was edited, or
+that uses one which was, is traced like any other code.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections import Counter
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from graphwright.emitters.numpy import layers
+from graphwright.emitters.numpy.copying import Copies
+from graphwright.emitters.templates import render
+from graphwright.errors import UnsupportedError
+from graphwright.frontends.numpy.arrays import Traced, is_traced, plain, value_of
+from graphwright.frontends.numpy.functions import NumPy
+from graphwright.ir import Value, bind, dims, op
+from graphwright.ir.builder import results_of
+from graphwright.ir.registry import OPS
+from graphwright.ir.types import BOOL
+from graphwright.runtime.tensors.core import numbers
+
+_LAYERS: dict[Callable[..., Any], Callable[..., Value]] = {
+    layers.linear: lambda x, weight, bias=None: op.Linear(x, weight, bias),
+    layers.layer_norm: lambda x, weight, bias, eps=1e-5: op.LayerNormalization(
+        x, weight, bias, epsilon=eps
+    ),
+    layers.rms_norm: lambda x, weight, eps=1e-5: op.RMSNormalization(x, weight, epsilon=eps),
+    layers.batch_norm: lambda x, weight, bias, mean, variance, eps=1e-5: op.BatchNormalization(
+        x, weight, bias, mean, variance, epsilon=eps
+    ),
+    layers.gelu: op.Gelu,
+    layers.softmax: lambda x, axis=-1: op.Softmax(x, axis=axis),
+    layers.attend: lambda query, key, value, mask=None, scale=None, is_causal=False: (
+        op.ScaledDotProductAttention(query, key, value, mask, scale=scale, is_causal=is_causal)
+    ),
+}
+_COPYING = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
+"""Kernels whose result is never a view of an operand."""
+
+
+class RequireInPlaceOfRaise(ast.NodeTransformer):
+    """Has ``if test: raise ValueError("...")`` become a check, where only a run knows ``test``."""
+
+    NAME = "__graphwright_fails__"
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        match node:
+            case ast.If(test, [ast.Raise(ast.Call(_, [ast.Constant(str()) as message]))], []):
+                is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
+                subject = test.operand if is_negated else test  # type: ignore[attr-defined]
+                arguments = [subject, ast.Constant(is_negated), message]
+                node.test = ast.Call(ast.Name(self.NAME, ast.Load()), arguments, [])
+        return self.generic_visit(node)
+
+
+def _fails(subject: Any, wanted: bool, message: str) -> bool:
+    if not isinstance(subject, Traced | numbers.Symbolic):
+        return bool(subject) != wanted
+    truth = value_of(subject, BOOL)
+    op.Check(truth if wanted else ~truth, message=message)
+    return False
+
+
+def stand_ins(tree: ast.Module) -> dict[str, Any]:
+    """The new meaning of each name, for the file whose syntax is ``tree``."""
+    definitions = _definitions(tree)
+    meanings = {kind.kernel: partial(bind, kind.name) for kind in OPS.values()} | _LAYERS
+    copying = {*_LAYERS, *(OPS[kind].kernel for kind in _COPYING)}
+    known: dict[str, Any] = {
+        function.__name__: partial(_call, build, function in copying)
+        for function, build in meanings.items()
+        if getattr(function, "__name__", "") in definitions and _is_intact(function, definitions)
+    }
+    helper = _definitions(ast.parse(render("pytorch/helpers/broadcast_size.py.jinja")))
+    if helper.items() <= definitions.items():
+        known |= dict.fromkeys(helper, _broadcast_size)
+    own = {name: meaning for name, meaning in _BUILTINS.items() if name not in definitions}
+    return known | own | {"np": NumPy(), RequireInPlaceOfRaise.NAME: _fails}
+
+
+def _definitions(tree: ast.Module) -> dict[str, str | None]:
+    """The syntax that defines each name of a module; None for one that is defined again."""
+    found: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for statement in tree.body:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            names = [statement.name]
+        else:
+            parts = list(ast.walk(statement))
+            names = [x.id for x in parts if isinstance(x, ast.Name) and type(x.ctx) is ast.Store]
+            names += [x.asname or x.name for x in parts if isinstance(x, ast.alias)]
+        counts.update(set(names))
+        found |= dict.fromkeys(names, ast.dump(statement))
+    return {name: syntax if counts[name] == 1 else None for name, syntax in found.items()}
+
+
+def _is_intact(function: Any, definitions: dict[str, str | None]) -> bool:
+    copies = Copies()
+    try:
+        copies.add(function.__module__, function.__qualname__)
+    except UnsupportedError:
+        return False
+    return _definitions(ast.parse(copies.source())).items() <= definitions.items()
+
+
+def _call(build: Callable[..., Any], copies: bool, *args: Any, **kwargs: Any) -> Any:
+    def operand(x: Any) -> Any:
+        if isinstance(x, Traced):
+            return value_of(x) if copies else x.viewed()
+        if isinstance(x, type) and issubclass(x, np.generic):
+            return np.dtype(x)
+        return value_of(x) if is_traced(x) or isinstance(x, np.ndarray) else x
+
+    built = build(*map(operand, args), **{key: operand(x) for key, x in kwargs.items()})
+    results = [Traced(value, is_alone=copies) for value in results_of(built)]
+    return results if isinstance(built, list) else results[0]
+
+
+def _broadcast_size(a: Any, b: Any) -> Any:
+    first, second = numbers.as_dim(a), numbers.as_dim(b)
+    if first is None or second is None:
+        return b if a == 1 else a
+    return numbers.number(dims.broadcast(first, second))
+
+
+def _extreme(usual: Callable[..., Any], traced: Callable[..., Any], *items: Any, **how: Any) -> Any:
+    is_symbolic = len(items) > 1 and not how and is_traced(items)
+    return reduce(traced, map(plain, items)) if is_symbolic else usual(*items, **how)
+
+
+def _isinstance(x: Any, kinds: Any) -> bool:
+    """A traced array or number passes for what it would be."""
+    if isinstance(x, numbers.Symbolic):
+        return isinstance(x.dtype.type(0).item(), kinds)
+    return isinstance(np.empty(0) if isinstance(x, Traced) else x, kinds)
+
+
+_BUILTINS: dict[str, Any] = {
+    "max": partial(_extreme, builtins.max, numbers.maximum),
+    "min": partial(_extreme, builtins.min, numbers.minimum),
+    "len": lambda x: x.shape[0] if isinstance(x, Traced) else len(x),
+    "isinstance": _isinstance,
+}

@@ -111,8 +111,9 @@ def test_every_name_that_is_shown_can_be_an_output(report, save):
     modules = report("net.onnx")["modules"]
     assert len(modules) > 3
     for module in modules:
-        (output,) = report(f"net.onnx --output {module['output']}")["outputs"]
-        assert output["shape"] == ["batch", *module["output_shape"][1:]]
+        for name in (module["name"], module["output"]):
+            (output,) = report(f"net.onnx --output {name}")["outputs"]
+            assert output["shape"] == ["batch", *module["output_shape"][1:]]
 
 
 def test_memory(report, net):
@@ -194,6 +195,24 @@ def test_sizes_that_depend_on_data_are_left_out_or_measured(report, cli, save):
     np.savez("in.npz", x=np.ones((6, 2), np.float32), keep=np.arange(6) < 2)
     found = report("net.onnx --data in.npz")
     assert (found["macs"], found["exact"]) == (6 * 4 + 2 * 4, True)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(float[2] x) => (x) {}",
+        "() => (w) <float[2] w = {0.3, 0.7}> {}",
+        "(float[] x) => (y) { y = MatMul (x, x) }",
+        "(float[n] x) => (y) { y = Shape (x) }",
+        "(seq(float[n]) x) => (y) { y = ConcatFromSequence <axis = 0> (x) }",
+    ],
+)
+def test_graphs_with_nothing_to_count(report, cli, save, graph):
+    save(f"net {graph}")
+    found = report("net.onnx")
+    assert found["macs"] == 0 and len(found["outputs"]) == 1
+    assert found["parameters"] == (2 if "0.3" in graph else 0)
+    assert "Total" in cli("inspect net.onnx --html net.html")
 
 
 def test_wrong_data_is_refused(cli, net):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import networkx as nx
 
-from graphwright.api.inspection.modules import Module, in_parts, is_shown
+from graphwright.api.inspection.modules import Module, in_parts, is_shown, taken_by
 from graphwright.ir import Graph, Node, Value
 
 _MOST_CHILDREN = 80
@@ -31,11 +31,6 @@ class Box:
         yield self
         for child in self.children:
             yield from child.walk()
-
-
-def drawn_from(node: Node) -> list[Value]:
-    """The values with an arrow to ``node``. An If or a Loop takes what its subgraphs return."""
-    return node.operands + [value for graph in node.subgraphs for value in graph.outputs]
 
 
 def box_tree(graph: Graph, root: Module, names: dict[Value, str]) -> Box:
@@ -70,7 +65,7 @@ def _untangled(boxes: list[Box], positions: dict[Node, int]) -> list[Box]:
         flow = nx.DiGraph()
         flow.add_nodes_from(boxes)
         for node, box in home.items():
-            makers = (home.get(value.producer) for value in drawn_from(node) if value.producer)
+            makers = (home.get(value.producer) for value in taken_by(node) if value.producer)
             flow.add_edges_from((maker, box) for maker in makers if maker not in (None, box))
         cycles = (part for part in nx.strongly_connected_components(flow) if len(part) > 1)
         tangled = {box for cycle in cycles for box in cycle if len(span(box)) > len(box.nodes)}

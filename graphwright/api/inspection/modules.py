@@ -46,6 +46,11 @@ def nodes_of(item: Node | Module) -> list[Node]:
     return item.nodes if isinstance(item, Module) else [item]
 
 
+def taken_by(node: Node) -> list[Value]:
+    """The operands of ``node``, and what its subgraphs return to it."""
+    return node.operands + [value for graph in node.subgraphs for value in graph.outputs]
+
+
 def is_shown(node: Node) -> bool:
     """A list of known sizes is shown in place, as an operand of its users, and not as a node."""
     is_sizes = node.kind == "Dims" and node.output.dims is not None

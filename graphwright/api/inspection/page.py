@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from graphwright.api.inspection import report, wording
-from graphwright.api.inspection.boxes import Box, box_tree, drawn_from
-from graphwright.api.inspection.modules import is_shown
+from graphwright.api.inspection.boxes import Box, box_tree
+from graphwright.api.inspection.modules import is_shown, taken_by
 from graphwright.api.inspection.survey import Survey
 from graphwright.api.seals import BLANK_SEAL
 from graphwright.api.staging import Destination, staged
@@ -75,7 +75,7 @@ class _Describer:
 
     def _box(self, box: Box) -> dict[str, Any]:
         survey = self._survey
-        described = {
+        described: dict[str, Any] = {
             "label": one_line(box.label),
             "name": one_line(box.name),
             "kind": one_line(box.kind),
@@ -106,7 +106,7 @@ class _Describer:
             "family": self._family(node),
             "origin": one_line(node.origin.name),
             "attributes": attributes,
-            "inputs": list(map(self._value, drawn_from(node))),
+            "inputs": list(map(self._value, taken_by(node))),
             "outputs": list(map(self._value, node.outputs)),
             "computed": sorted({line for place in places for line in place.computed}),
             "declared": sorted({line for place in places for line in place.declared}),

@@ -10,7 +10,6 @@ from graphwright.api.inspection.rows import Row, listed, overview, rows_of
 from graphwright.api.inspection.survey import Figures, Survey
 from graphwright.api.inspection.wording import memory, short
 from graphwright.ir import Value
-from graphwright.ir.names import module_path
 from graphwright.text import one_line
 
 _HEADINGS = ("Module", "Kind", "Output shape", "Parameters", "Multiply-adds", "Activations")
@@ -24,16 +23,14 @@ def as_text(survey: Survey, depth: int | None) -> str:
     """Inputs, outputs, the table and its totals. With no ``depth``, about a screen of rows."""
     graph, rows = survey.graph, rows_of(survey, survey.root)
     shown = overview(survey, rows) if depth is None else list(listed(rows, depth))
-    table = [[*_HEADINGS, ""], *(_cells(survey, level, row) for level, row in shown)]
-    if any(cells[-1] for cells in table):
-        table[0][-1] = "Last value"
-    table.append(["Total", "", "", *figure_texts(survey.totals), ""])
+    table: list[Sequence[str]] = [_HEADINGS, *(_cells(survey, level, row) for level, row in shown)]
+    table.append(["Total", "", "", *figure_texts(survey.totals)])
     heading, *body, total = _aligned(table, _NUMBERS)
     rule = "-" * len(heading)
 
     notes = [survey.basis(), *survey.caveats()]
-    if any(len(value.consumers) > 1 and value.rank > 1 for value in survey.parameters):
-        notes.append("A weight with several users counts once, for the first.")
+    if any(len({user.origin.scope for user in value.consumers}) > 1 for value in survey.parameters):
+        notes.append("A weight that modules share counts once, for the first.")
     if depth is None and len(shown) < sum(1 for _ in listed(rows, None)):
         notes.append("--depth N lists every module down to N levels.")
     paragraphs = [
@@ -94,17 +91,8 @@ def _ports(survey: Survey, title: str, names: Sequence[str], values: Sequence[Va
 
 def _cells(survey: Survey, level: int, row: Row) -> list[str]:
     name = "  " * level + (f"... to {row.name}" if row.is_merged else row.name)
-    if row.result is None:
-        return [name, row.kind, "", *figure_texts(row.figures), ""]
-    shape, value = wording.shape_text(survey.tally.type_of(row.result)), survey.names[row.result]
-    is_named = value == row.name or _is_scope(row)
-    return [name, row.kind, shape, *figure_texts(row.figures), "" if is_named else value]
-
-
-def _is_scope(row: Row) -> bool:
-    """Whether the model itself has a module of this name, so that ``--output`` takes it."""
-    paths = (module_path(node.origin.scope) for node in reversed(row.nodes))
-    return any(f"{path}.".startswith(f"{row.name}.") for path in paths)
+    shape = "" if row.result is None else wording.shape_text(survey.tally.type_of(row.result))
+    return [name, row.kind, shape, *figure_texts(row.figures)]
 
 
 def _aligned(table: Sequence[Sequence[str]], to_right: Sequence[int] = ()) -> list[str]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from graphwright.api.inspection.modules import is_shown, module_tree
+from graphwright.api.inspection.modules import is_shown, module_tree, taken_by
 from graphwright.api.inspection.parameters import parameter_counts
 from graphwright.api.inspection.sizes import typical_sizes
 from graphwright.api.inspection.wording import count_of
@@ -49,14 +49,15 @@ class Survey:
         self._order = {node: index for index, node in enumerate(graph.walk())}
         self._owned = self._first_users()
         self._activations = self._find_activations()
-        self.totals = self.figures(self.root.nodes)
+        # A weight that is only returned belongs to no node.
+        whole = self.figures(self.root.nodes)
+        self.totals = replace(whole, parameters=sum(self.parameters.values()))
 
     def _first_users(self) -> Counter[Node]:
         """A tied weight counts once, for the first node that reads it."""
         owners: dict[Value, Node] = {}
         for node in self.graph.walk():
-            returned = [value for subgraph in node.subgraphs for value in subgraph.outputs]
-            for value in node.operands + returned if is_shown(node) else ():
+            for value in taken_by(node) if is_shown(node) else ():
                 owners.setdefault(value, node)
         owned: Counter[Node] = Counter()
         for value, count in self.parameters.items():

@@ -1,7 +1,6 @@
 // The panel that describes the selected box, or the whole model.
 
 const details = document.getElementById("details");
-const FIGURES = ["Parameters", "Multiply-adds", "Activations"];
 
 function facts(pairs) {
   const items = pairs.flatMap(([key, text]) => [element("dt", "", key), element("dd", "", text)]);
@@ -45,12 +44,15 @@ function overview() {
 function description(box) {
   const named = [...ancestors(box), box].findLast((each) => each.name && each.family !== "port");
   const percent = box.share ? ` (${(100 * box.share).toFixed(1)}% of all)` : "";
+  const [parameters, macs, activations] = box.figures ?? [];
   const pairs = [
     ["Module", named?.name],
     ["Class", box.isGroup && box.kind],
     ["Node", box.origin],
     ["Nodes", box.isGroup && `${leavesOf(box).filter((leaf) => leaf.figures).length}`],
-    ...(box.figures ?? []).map((text, index) => [FIGURES[index], text + (index === 1 ? percent : "")]),
+    ["Parameters", parameters],
+    ["Multiply-adds", macs && macs + percent],
+    ["Activations", activations],
   ];
   const users = box.users.map((user) =>
     element("li", "", linkTo(user, user.fullName), element("span", "about", user.kind)),

@@ -45,7 +45,7 @@ function drawBox(box, place) {
     made.append(...contents(box));
   } else {
     made.append(...lines.map((line) => element("div", "line", line)));
-    made.style.setProperty("--share", box.share ?? 0);
+    made.style.setProperty("--share", box.share >= 0.01 ? box.share : 0);
   }
   return made;
 }

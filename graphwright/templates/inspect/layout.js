@@ -7,14 +7,15 @@ const GAP = 26;
 const LETTER = 7.3;
 const WIDEST = 320;
 
+const dotted = (...texts) => texts.filter(Boolean).join(" · ");
+
 /** The lines of text in a folded box. */
 function captions(box) {
   if (box.family === "port") return [box.title, `${box.kind} ${box.shape}`];
-  if (!box.isGroup) return [box.label ? `${box.title} · ${box.label}` : box.title, box.shape ?? ""];
+  if (!box.isGroup) return [dotted(box.title, box.label), box.shape ?? ""];
   const [parameters, macs] = box.figures;
-  const costs = [parameters !== "-" && `${parameters} params`, macs !== "-" && `${macs} MACs`];
-  const lines = [[box.label, box.kind].filter(Boolean).join(" · "), box.shape ?? ""];
-  return costs.some(Boolean) ? [...lines, costs.filter(Boolean).join(" · ")] : lines;
+  const cost = dotted(parameters !== "-" && `${parameters} params`, macs !== "-" && `${macs} MACs`);
+  return [dotted(box.label, box.kind), box.shape ?? "", ...(cost ? [cost] : [])];
 }
 
 function textWidth(box, lines) {

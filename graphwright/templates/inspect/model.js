@@ -37,8 +37,8 @@ function visibleIn(group) {
 }
 
 /**
- * Give each group that an arrow passes through its own stretch of it. In a link, `from` and `to` are
- * children of the group, or null for its top and bottom edges. `maker` and `user` are the two ends.
+ * Give each group that an arrow passes through its own stretch of it. In a link, `from` and `to`
+ * are children of the group, or null for its top and bottom. `maker` and `user` are the two ends.
  */
 function connect(maker, user) {
   const [up, down] = [maker, user].map((box) => [...ancestors(box), box]);

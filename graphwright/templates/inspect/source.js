@@ -30,14 +30,16 @@ for (const box of boxes) {
 
 for (const line of sourceLines) source.append(line);
 if (model.refusal) {
-  source.append(element("p", "note", `There is no PyTorch source for this model.\n${model.refusal}`));
+  const reason = `There is no PyTorch source for this model.\n${model.refusal}`;
+  source.append(element("p", "note", reason));
 }
 
 function showSource(box) {
   for (const line of source.querySelectorAll(".mapped")) line.className = "mapped";
   const leaves = box === root ? [] : leavesOf(box);
   for (const role of ["declared", "computed"]) {
-    for (const index of leaves.flatMap((leaf) => leaf[role])) sourceLines[index].classList.add(role);
+    const indices = leaves.flatMap((leaf) => leaf[role]);
+    for (const index of indices) sourceLines[index].classList.add(role);
   }
   const first = sourceLines[leaves.find((leaf) => leaf.computed.length)?.computed.at(-1)];
   if (first) source.scrollTop = first.offsetTop - source.clientHeight / 2;

@@ -36,9 +36,12 @@ function fit(smallest = 0) {
   if (smallest && root.isGroup) bringIntoView(root.children[0]);
 }
 
-/** Make a box readable. If it is out of sight, centre it; of a large one, show the top left. */
+/** Make a box readable. If it is out of sight, centre it; of a large one, show the start. */
 function bringIntoView(box) {
   if (view.scale < READABLE) zoomBy(READABLE / view.scale);
+  while (box.isOpen && box.area.width * view.scale > viewport.clientWidth) {
+    box = box.children.reduce((top, child) => (child.area.y < top.area.y ? child : top));
+  }
   const shift = (start, size, room) => {
     const isLarge = size > room - 2 * MARGIN;
     if (start >= 0 && start + (isLarge ? room / 2 : size) <= room) return 0;

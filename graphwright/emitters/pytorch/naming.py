@@ -71,7 +71,8 @@ def member_name(node: Node | None, weights: list[Value], fallback: str, is_layer
 
 
 def variable_name(text: str, fallback: str) -> str:
-    return identifier(text, fallback, _VARIABLE_LIMIT)
+    """An identifier, without what TensorFlow puts around the name of every input."""
+    return identifier(re.sub(r"^serving_default_|:0$", "", text), fallback, _VARIABLE_LIMIT)
 
 
 def _lifetimes(body: list[t.Statement]) -> dict[t.Variable, int]:

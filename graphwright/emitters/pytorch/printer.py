@@ -1,7 +1,7 @@
 """Printing the tree as Python, laid out as ``ruff format`` would leave it.
 
-Only brackets are ever broken over lines, an item to a line with a trailing comma, since the
-formatter keeps that form as it is. ``fits`` says whether that is enough for a statement.
+Only brackets are ever broken over lines: a call's arguments on one line if they fit there, and else
+an item to a line with a trailing comma. ``fits`` says whether that is enough for a statement.
 """
 
 from __future__ import annotations
@@ -147,7 +147,10 @@ def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
             case t.Dict(pairs):
                 return _broken(prefix + "{", pairs, "}" + suffix, depth)
             case t.Call(function, items) if items and _is_path(function):
-                return _broken(f"{prefix}{text(function)}(", items, ")" + suffix, depth)
+                opening = f"{prefix}{text(function)}("
+                if len(together := margin + INDENT + _joined(items)) <= WIDTH:
+                    return [margin + opening, together, f"{margin}){suffix}"]
+                return _broken(opening, items, ")" + suffix, depth)
             case t.Items(items, is_list) if items:
                 opening, closing = "[]" if is_list else "()"
                 return _broken(prefix + opening, items, closing + suffix, depth)

@@ -109,7 +109,7 @@ def watching_slices(conditions: list[Condition]) -> Iterator[None]:
     assumed: Any = getattr(fake_impls, _SLICE_BOUND, None)
 
     def bound(size: Any, index: Any) -> Any:
-        symbolic = next((x for x in (size, index) if isinstance(x, torch.SymInt)), None)
+        symbolic: Any = next((x for x in (size, index) if isinstance(x, torch.SymInt)), None)
         if symbolic is size and isinstance(index, int) and 1 < abs(index) < NO_END:
             return torch.sym_min(index, size) if index > 0 else torch.sym_max(size + index, 0)
         guards = [] if symbolic is None else symbolic.node.shape_env.guards

@@ -56,9 +56,8 @@ class Size(tuple[Any, ...]):
         tests = [a == b for a, b in zip(self, other)]
         if len(self) != len(other) or not all(isinstance(x, Symbolic) or x for x in tests):
             return False
-        return functools.reduce(
-            operator.and_, [x for x in tests if isinstance(x, Symbolic)] or [True]
-        )
+        unknown: list[Any] = [x for x in tests if isinstance(x, Symbolic)]
+        return functools.reduce(operator.and_, unknown or [True])
 
     def __ne__(self, other: object) -> Any:
         is_equal = self == other

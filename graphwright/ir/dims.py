@@ -22,6 +22,9 @@ Monomial: TypeAlias = "tuple[Atom, ...]"
 
 _FRESH_PREFIX = "?"
 _PROOF_DEPTH = 4
+_DEEPEST = 64
+_MOST_FACTORS = 500
+_LONGEST = 100_000
 _serials = itertools.count(1)
 
 
@@ -36,6 +39,7 @@ class Atom:
     kind: str = field(compare=False)
     name: str = field(compare=False, default="")
     args: tuple[Dim, ...] = field(compare=False, default=())
+    depth: int = field(compare=False, default=0)
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,20 @@ def depends_on_data(dim: Dim) -> bool:
     return any(map(is_fresh, symbols(dim)))
 
 
+def is_unwieldy(dim: Dim) -> bool:
+    """Whether ``dim`` is so deep or so long that a fresh symbol had better stand for it."""
+    if isinstance(dim, int):
+        return False
+    atoms = _atoms(dim)
+    is_long = len(atoms) > _MOST_FACTORS or sum(len(atom.key) for atom in atoms) > _LONGEST
+    return is_long or any(atom.depth > _DEEPEST for atom in atoms)
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    """The sum of ``dims``, in one step however many they are."""
+    return _collect(term for dim in dims for term in terms(dim))
+
+
 def terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
     """The (monomial, coefficient) terms of any dim."""
     if isinstance(dim, Sym):
@@ -154,9 +172,7 @@ def rebuild(dim: Dim, replace: Callable[[Sym], Dim | None]) -> Dim:
     if atom := dim.atom:
         args = [rebuild(arg, replace) for arg in atom.args]
         return FUNCTIONS[atom.kind](*args) if args else dim
-    return sum(
-        (c * product(rebuild(_from_atom(a), replace) for a in m) for m, c in dim.terms), start=0
-    )
+    return total(c * product(rebuild(_from_atom(a), replace) for a in m) for m, c in dim.terms)
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
@@ -248,7 +264,7 @@ def _absorbs(a: Sym, b: Sym) -> bool:
     if all(c % 2 == 0 for _, c in a.terms) or bounds(a)[0] > 1:
         return True
     if a.name is not None:
-        return substitute(b, {a.name: 1}) == 1
+        return a.name in symbols(b) and substitute(b, {a.name: 1}) == 1
     return a.atom is not None and a.atom.kind == "broadcast" and b in a.atom.args
 
 
@@ -381,7 +397,13 @@ def _key(dim: Dim) -> str:
 
 
 def _apply(kind: str, *args: Dim) -> Sym:
-    return _from_atom(Atom(f"{kind}({','.join(map(_key, args))})", kind, args=args))
+    key = f"{kind}({','.join(map(_key, args))})"
+    inner = max((atom.depth for arg in args for atom in _atoms(arg)), default=0)
+    return _from_atom(Atom(key, kind, args=args, depth=inner + 1))
+
+
+def _atoms(dim: Dim) -> list[Atom]:
+    return [atom for monomial, _ in terms(dim) for atom in monomial]
 
 
 def _from_atom(atom: Atom) -> Sym:

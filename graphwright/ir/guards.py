@@ -84,6 +84,9 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> tuple[Dim, ...]:
         size = sizes[0]
         for other in sizes[1:]:
             size = dims.broadcast(size, other)
+            if dims.is_unwieldy(size):
+                size = dims.fresh()
+                break
         if isinstance(size, Sym) and size not in sizes and len(repr(size)) > _LONGEST_BROADCAST:
             size = dims.fresh()
         for other in sizes:

@@ -13,7 +13,7 @@ from graphwright.ir import dims, guards
 from graphwright.ir.builder import building, results_of
 from graphwright.ir.graph import Graph, Node, Role, UnknownRank, Value
 from graphwright.ir.registry import Op
-from graphwright.ir.types import Array, TensorType, Type, hide_inner_sizes
+from graphwright.ir.types import Array, TensorType, Type, hide_inner_sizes, map_dims, tensor_of
 
 SMALL = 64
 """The most items whose contents a value carries."""
@@ -30,7 +30,7 @@ def infer_node(node: Node) -> None:
     try:
         _check_alike(node)
         with guards.recording() as recorded:
-            types = _types(node)
+            types = [_manageable(type_) for type_ in _types(node)]
         if not node.outputs:
             node.outputs = [Value(type_, producer=node) for type_ in types]
         before = [(value.type, value.contents) for value in node.outputs]
@@ -46,6 +46,13 @@ def infer_node(node: Node) -> None:
             for user in value.uses:
                 user.mark_stale()
     node.guards, node.stale = tuple(recorded), False
+
+
+def _manageable(type_: Type) -> Type:
+    """Along a chain of nodes, a size could grow deeper and longer without end."""
+    if not any(map(dims.is_unwieldy, tensor_of(type_).shape or ())):
+        return type_
+    return map_dims(type_, lambda size: dims.fresh() if dims.is_unwieldy(size) else size)
 
 
 def _same_contents(a: Array | None, b: Array | None) -> bool:
@@ -140,4 +147,6 @@ def _settle(items: Array, value: Value) -> Array | None:
     if all(isinstance(item, int) for item in items.flat):
         wrapped = [(item + 2**63) % 2**64 - 2**63 for item in items.flat]
         return np.array(wrapped, np.int64).astype(value.dtype).reshape(items.shape)
+    if any(item is not None and dims.is_unwieldy(item) for item in items.flat):
+        return None
     return None if all(item is None for item in items.flat) else items

@@ -177,11 +177,11 @@ def _concat_shape(first: Value, *others: Value, axis: int) -> Shape:
     for other in ranked[1:]:
         guards.same(len(other), len(shape), "the number of axes")
         shape = [
-            a + b if index == axis else guards.same(b, a, f"axis {index}")
+            a if index == axis else guards.same(b, a, f"axis {index}")
             for index, (a, b) in enumerate(zip(shape, other))
         ]
-    if len(ranked) < len(parts):
-        shape[axis] = dims.fresh()
+    is_known = len(ranked) == len(parts)
+    shape[axis] = dims.total(other[axis] for other in ranked) if is_known else dims.fresh()
     return tuple(shape)
 
 

@@ -26,11 +26,15 @@ _TRIALS = 12_000
 
 
 def draw_sizes(
-    graph: Graph, count: int = 1, fixed: Mapping[str, int] | None = None
+    graph: Graph,
+    count: int = 1,
+    fixed: Mapping[str, int] | None = None,
+    least: Mapping[str, int] | None = None,
 ) -> list[dict[str, int]]:
     """Up to ``count`` different assignments that satisfy the guards, the small ones first.
 
-    Symbols in ``fixed`` keep their sizes. Raises ``InputError`` if no assignment is found.
+    Symbols in ``fixed`` keep their sizes, and those in ``least`` are no smaller. Raises
+    ``InputError`` if no assignment is found.
     """
     symbols = dict.fromkeys(input_symbols(graph)).keys()
     given = {name: size for name, size in (fixed or {}).items() if name in symbols}
@@ -46,6 +50,8 @@ def draw_sizes(
         [*required, *_at_least(graph, symbols, 1)],
         list(required),
     ]
+    floors = [Guard(">=", dims.symbol(name), n, "a size") for name, n in (least or {}).items()]
+    wishes = [[*guards, *floors] for guards in wishes]
     groups = _linked_groups(free, [guard for guards in wishes for guard in guards])
     concerns = [_by_group(guards, groups) for guards in wishes]
     found: list[dict[str, int]] = []
@@ -151,7 +157,8 @@ class _Search:
         known, uses = ChainMap(sizes, self._settled), self._uses.copy()
 
         def candidates(name: str) -> Iterator[int]:
-            return iter(sorted(domains[name], key=lambda n: (n == 1, uses[n] > 0)))
+            tried = {earlier[name] for earlier in self._earlier}
+            return iter(sorted(domains[name], key=lambda n: (n == 1, n in tried, uses[n] > 0)))
 
         untried = [candidates(self._group[0])]
         for _ in range(_TRIALS + len(self._group)):

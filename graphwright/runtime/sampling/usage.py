@@ -36,13 +36,19 @@ def usage_of(value: Value) -> Usage:
     while pending:
         current, shift = pending.pop()
         for node in current.consumers:
-            for slot in (slot for slot, x in enumerate(node.inputs) if x is current):
+            for slot in _slots(node, current):
                 _note(usage, node, slot, shift)
                 for result, added in _carried(node, slot):
                     if result not in seen:
                         seen.add(result)
                         pending.append((result, shift + added))
     return usage
+
+
+def _slots(node: Node, value: Value) -> list[int]:
+    if node.kind == "Concat":  # Its operands are all alike, and there may be thousands.
+        return [0]
+    return [slot for slot, x in enumerate(node.inputs) if x is value]
 
 
 def _carried(node: Node, slot: int) -> Iterator[tuple[Value, int]]:

@@ -43,8 +43,7 @@ class Isolated:
             # The child stays clear of other threads' work, which is what Python warns of.
             warnings.simplefilter("ignore", DeprecationWarning)
             if not (child := os.fork()):
-                ours.close()
-                _serve(theirs.makefile("rwb"), function, cpu_seconds)
+                _serve(theirs, function, cpu_seconds)
             self._channel: Any = ours.makefile("rwb")
         self._stop = weakref.finalize(self, _stop, os.getpid(), child, self._channel)
 
@@ -78,13 +77,17 @@ def _send(channel: BinaryIO, item: Any) -> None:
     channel.flush()
 
 
-def _serve(channel: Any, function: Callable[..., Any], cpu_seconds: float) -> NoReturn:
+def _serve(link: socket.socket, function: Callable[..., Any], cpu_seconds: float) -> NoReturn:
     try:
         gc.freeze()  # The parent's objects are not the child's to finalise.
         faulthandler.disable()
+        # It may outlive a parent that is killed, and must not keep that one's locks.
+        os.closerange(3, link.fileno())
+        os.closerange(link.fileno() + 1, max(os.sysconf("SC_OPEN_MAX"), 0))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        channel: Any = link.makefile("rwb")
         while True:
             _send(channel, _outcome(function, pickle.load(channel)))
     finally:

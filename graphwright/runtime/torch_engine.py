@@ -93,13 +93,27 @@ def imported(path: Path, syntax: ast.Module | None = None) -> Iterator[Any]:
     sys.modules[module.__name__] = module
     sys.path.insert(0, str(folder))
     try:
-        exec(compile(syntax or path.read_bytes(), module.__file__, "exec"), module.__dict__)
-        yield module
+        code = compile(syntax or path.read_bytes(), module.__file__, "exec")
+        with _spelled_in_utf8(folder) as home:
+            module.__file__ = str(home / path.name)
+            exec(code, module.__dict__)
+            yield module
     finally:
         sys.path.remove(str(folder))
         sys.modules.pop(module.__name__, None)
         for name in [name for name in sys.modules.keys() - before if _lies_in(name, folder)]:
             del sys.modules[name]
+
+
+@contextmanager
+def _spelled_in_utf8(folder: Path) -> Iterator[Path]:
+    """``folder``, or a link to it if its path is not UTF-8, which safetensors demands."""
+    if str(folder).isprintable():
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        (link := Path(scratch, "link")).symlink_to(folder)
+        yield link
 
 
 def _lies_in(name: str, folder: Path) -> bool:

@@ -1,3 +1,6 @@
+import os
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,3 +51,20 @@ def cli(capsys):
         return printed
 
     return cli
+
+
+@pytest.fixture
+def refused(cli):
+    """Check that convert and run both name the cause, and leave their destinations alone."""
+
+    def refused(source, cause):
+        for command, dest in (("convert", "kept.onnx"), ("run --engine numpy", "kept.npz")):
+            Path(dest).write_text("earlier")
+            before = sorted(os.listdir())
+            printed = cli(f"{command} {source} -o {dest} --force", status=2)
+            assert re.match(f"(?s)error: .*({cause})", printed), printed
+            assert "unexpectedly" not in printed
+            assert Path(dest).read_text() == "earlier"
+            assert sorted(os.listdir()) == before
+
+    return refused

@@ -10,6 +10,7 @@ from graphwright.frontends.onnx.blocks import Block, Step, check_nesting
 from graphwright.frontends.onnx.functions import LocalFunctions, Opsets, has_standard_body
 from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS
 from graphwright.frontends.onnx.registry import find_converter
+from graphwright.text import one_line
 
 OLDEST_OPSET = 7
 MAX_NODES = 1_000_000
@@ -79,4 +80,4 @@ def _report(missing: dict[str, list[Step]], title: str) -> str:
         f"Cut the graph before {them} with --output, "
         f"or define {them} in a plug-in (docs/extending.md)."
     )
-    return "\n".join(lines)
+    return "\n".join(map(one_line, lines))

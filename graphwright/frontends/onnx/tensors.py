@@ -88,6 +88,8 @@ class Storage:
             listed = getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type))
             if count > 4 * len(listed):
                 raise ModelError(f"its shape {list(shape)} needs more than its {len(listed)} items")
+            if dtype == STRING:  # onnx goes through an array of one width, which drops NULs.
+                return np.array([text.decode() for text in listed], STRING).reshape(shape)
             return numpy_helper.to_array(tensor).astype(dtype, copy=False)
         if len(data) != needed:
             raise ModelError(f"its shape {list(shape)} needs {needed} bytes, not {len(data)}")

@@ -100,6 +100,23 @@ def test_a_small_fault_in_a_quantised_model_is_caught(save, distort):
         gw.convert("net.onnx", "out.onnx")
 
 
+def test_a_quantiser_inside_an_operator_may_round_the_other_way(save, distort):
+    save("""
+        net (float[1, 2] x) => (float[1, 2] y)
+        <float[2] w = {1, 2}, uint8[2, 2] b = {1, 0, 0, 1}, float step = {1}> {
+            scaled = Mul (x, w)
+            y = com.microsoft.DynamicQuantizeMatMul (scaled, b, step)
+        }
+    """)
+    model = onnx.load("net.onnx")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    onnx.save(model, "net.onnx")
+    distort("Mul", [1, 1.000001])
+    verdict = gw.convert("net.onnx", "out.onnx", data={"x": np.float32([[255, 0.25]])})
+    assert verdict.status == "verified"
+    assert verdict.difference == pytest.approx(1 / 255)
+
+
 def test_an_ill_conditioned_model_gets_a_measured_tolerance(save, distort):
     save("net (float[64] x) => (float[64] y) <float k = {20000}> { a = Mul (x, k) y = Sin (a) }")
     distort("Mul", 1 + 2**-23)

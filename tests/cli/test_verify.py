@@ -82,7 +82,7 @@ def test_ports_pair_by_name_and_else_by_position(cli, save):
     save(two(x="p", z="q", y="r", t="s"), "c.onnx")
     printed = cli("verify a.onnx c.onnx")
     assert "inputs were paired by position: 'x' with 'p', 'z' with 'q'" in printed
-    assert "sizes tried: n=2, m=3; n=3, m=2" in printed
+    assert "sizes tried: n=2, m=3; n=3, m=2; n=1, m=17" in printed
     np.savez("in.npz", p=np.ones((2, 3)), q=np.ones(5))
     cli("verify a.onnx c.onnx --data in.npz")
 
@@ -108,7 +108,7 @@ def test_different_signatures_are_refused(cli, save, other, message):
 def test_sizes_suit_both_sides(cli, save, order):
     save(two(), "a.onnx")
     save(two(a="7, 3"), "b.onnx")
-    assert "sizes tried: m=2; m=3" in cli(f"verify {order}")
+    assert "sizes tried: m=2; m=3; m=17" in cli(f"verify {order}")
     shaped = "n (float[n] x) => (float[] y) <int64[2] s = {%s}, int64[1] flat = {-1}> {%s}"
     body = "r = Reshape (x, s) t = Relu (r) y = Reshape (t, flat)"
     save(shaped % ("0, 0", "y = Relu (x)"), "a.onnx")

@@ -140,6 +140,14 @@ def test_edits_to_pytorch_source(write):
     assert "between 'stem', which agrees, and it" in blamed("a.onnx", "out")[2]
 
 
+def test_numpy_source_that_gives_no_graph_is_watched(write):
+    gw.emit(gw.load("a.onnx"), "out", "numpy")
+    edit("out/model.py", "self.inner(", "(lambda x: self.inner(np.float32(x.tolist()) ** 2))(")
+    with pytest.raises(gw.GraphwrightError):
+        gw.load("out")
+    assert "between 'stem', which agrees, and it" in blamed("a.onnx", "out")[2]
+
+
 def test_a_layer_that_fails_is_named(cli, write):
     gw.emit(gw.load("a.onnx"), "out")
     edit("out/model.py", "F.relu(", "(lambda x: x[:, :3])(")

@@ -39,6 +39,11 @@ def test_given_sizes_are_kept_or_refused():
         draw_inputs(graph, sizes={"k": 9, "j": 8})
 
 
+def test_sizes_keep_to_a_floor():
+    graph = trace(lambda x: op.Reshape(x, [-1, 5]), ("n",))
+    assert draw_sizes(graph, least={"n": 17}) == [{"n": 20}]
+
+
 def test_impossible_sizes_are_refused():
     graph = trace(lambda x: [op.MatMul(x, parameter(n, 2)) for n in (3, 4)], (2, "k"))
     with pytest.raises(InputError, match="no sizes for k"):

@@ -17,8 +17,12 @@ from graphwright.ir import Dim, Graph, TensorType, Value, dims
 from graphwright.ir.infer import infer
 from graphwright.ir.types import map_dims, tensor_of
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
+from graphwright.text import one_line
 
 _DRAWS = 2
+_LONGER = 17
+_MOST_ITEMS = 5000
+"""How long the last draw makes each axis but the batch, and all of them multiplied."""
 
 Sizes = dict[str, int]
 
@@ -35,7 +39,7 @@ class Sample:
         return self.sizes is not None
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}={size}" for name, size in (self.sizes or {}).items())
+        return one_line(", ".join(f"{name}={size}" for name, size in (self.sizes or {}).items()))
 
 
 def draw_for(graph: Graph) -> list[Sample]:
@@ -87,13 +91,20 @@ def _varied(choices: list[Sizes]) -> set[str]:
 
 
 def _choices(graph: Graph) -> list[Sizes]:
-    """The usual sizes, and then a batch of one, where a stray squeeze shows."""
+    """The least sizes, and then longer axes in a batch of one, where a stray squeeze shows."""
     choices = draw_sizes(graph, _DRAWS)
     shapes = [tensor_of(value.type).shape or () for value in graph.inputs]
     leading = {name for shape in shapes if len(shape) > 1 for name in dims.symbols(shape[0])}
     leading -= {name for shape in shapes for dim in shape[1:] for name in dims.symbols(dim)}
-    with suppress(InputError):
-        choices += draw_sizes(graph, fixed=dict.fromkeys(leading, 1)) if leading else []
+    tried = {name: [sizes[name] for sizes in choices] for name in choices[0]}
+    batches = [tried[name] for name in leading]
+    leading |= {name for name in tried if tried[name] in batches}  # Guards tie it to a batch.
+    inner = sorted(choices[0].keys() - leading)
+    longer = dict.fromkeys(inner, min(_LONGER, int(_MOST_ITEMS ** (1 / max(len(inner), 1)))))
+    for fixed, least in itertools.product((dict.fromkeys(leading, 1), {}), (longer, {})):
+        with suppress(InputError):
+            extra = draw_sizes(graph, fixed=fixed, least=least)
+            return choices + [sizes for sizes in extra if sizes not in choices]
     return choices
 
 

@@ -46,40 +46,41 @@ class Noise:
         differences = list(failed.values())
         if any(difference.fault for difference in differences):
             return None
-        noise = [0.0] * len(expected)
         sides = self.reference, self.candidate
-        quantised = next((side for side in sides if quantisers.rounds(side.source.graph)), None)
-        if quantised is not None:
-            with suppress(GraphwrightError):
-                if self._differ_in_step(inputs):
-                    return None
-                noise = self._spread(*quantisers.tipped_runs(quantised, inputs))
-                is_small = all(
-                    d.relative <= min(MOST_NOISE, NOISE_FACTOR * noise[i])
-                    for i, d in failed.items()
-                )
-                if is_small and all(side.graph is not None for side in sides):
-                    note = (
-                        "that comes from quantisers that round the other way: "
-                        "where they round alike, the two agree on graphwright's runtime"
-                    )
-                    return on_largest(Status.SELF_CHECK, differences, note)
-        noise = list(map(max, noise, self._spread(expected, *self._reruns(inputs))))
+        noise = self._spread(expected, *self._reruns(inputs))
+        cause, agree = "rounding alone", None
+        if rounding := [side for side in sides if quantisers.rounds(side.source.graph)]:
+            agree = self._agree_in_step(inputs)
+            if agree is False and any(quantisers.quantises(side.source.graph) for side in sides):
+                return None
+            if agree is not False:
+                cause = "rounding the other way at close calls"
+                with suppress(GraphwrightError):
+                    tipped = self._spread(*quantisers.tipped_runs(rounding[0], inputs))
+                    noise = list(map(max, noise, tipped))
         if any(d.relative > NOISE_FACTOR * noise[i] for i, d in failed.items()):
             return None
         most = max(noise[i] for i in failed)
-        note = f"rounding alone moves the model's own results by {most:.1e}"
-        if NOISE_FACTOR * most > MOST_NOISE:
-            note += ", which is too much to tell a fault from noise"
-            return on_largest(Status.NOT_VERIFIED, differences, note, GIVE_DATA)
-        return on_largest(Status.VERIFIED, differences, f"{note}; the tolerance is ten times that")
+        note = f"{cause} moves the model's own results by {most:.1e}"
+        if NOISE_FACTOR * most <= MOST_NOISE:
+            note += "; the tolerance is ten times that"
+            return on_largest(Status.VERIFIED, differences, note)
+        note += ", which is too much to tell a fault from noise"
+        is_small = all(difference.relative <= MOST_NOISE for difference in differences)
+        if is_small and (agree if rounding else self._agree_in_step(inputs)):
+            remark = "but the two graphs agree on graphwright's runtime, where both round alike"
+            return on_largest(Status.SELF_CHECK, differences, note, remark)
+        return on_largest(Status.NOT_VERIFIED, differences, note, GIVE_DATA)
 
-    def _differ_in_step(self, inputs: Inputs) -> bool:
-        """Whether the two graphs differ even when their quantisers round alike."""
+    def _agree_in_step(self, inputs: Inputs) -> bool | None:
+        """Whether the two graphs agree when they round alike; None if that cannot be tried."""
         if self.reference.graph is None or self.candidate.graph is None:
-            return False
-        expected, actual = quantisers.runs_in_step(self.reference, self.candidate, inputs)
-        return not all(d.within(self.tolerance) for d in self.compare(actual, expected))
+            return None
+        try:
+            expected, actual = quantisers.runs_in_step(self.reference, self.candidate, inputs)
+        except GraphwrightError:
+            return None
+        return all(d.within(self.tolerance) for d in self.compare(actual, expected))
 
     def _reruns(self, inputs: Inputs) -> Iterator[list[Any]]:
         """The reference with its inputs nudged, and optimised. A run that fails shows no noise."""

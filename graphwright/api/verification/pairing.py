@@ -8,6 +8,7 @@ from graphwright.api.verification.sides import Side
 from graphwright.errors import InputError
 from graphwright.ir import Type
 from graphwright.ir.types import is_float, is_integer, tensor_of
+from graphwright.text import one_line
 
 
 def pair_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -64,4 +65,4 @@ def _refusal(problem: str, *sides: Side) -> InputError:
         inputs = ", ".join(f"{value.name!r} {value.type}" for value in graph.inputs)
         outputs = ", ".join(map(repr, graph.output_names))
         lines.append(f"{side.label} takes {inputs or 'nothing'} and gives {outputs}")
-    return InputError("\n  ".join(lines))
+    return InputError("\n  ".join(map(one_line, lines)))

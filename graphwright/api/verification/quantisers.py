@@ -24,10 +24,15 @@ _CLOSE_CALL = 1e-5
 _LOOK_AHEAD = 8
 
 
+def quantises(graph: Graph) -> bool:
+    """Whether ``graph`` has a quantiser, or an op that ends in one."""
+    ops = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear")
+    return any(node.kind.startswith(ops) for node in graph.walk())
+
+
 def rounds(graph: Graph) -> bool:
-    """Whether ``graph`` rounds to whole steps anywhere."""
-    kinds = {node.kind for node in graph.walk()}
-    return any(kind == "Round" or "QuantizeLinear" in kind or "QLinear" in kind for kind in kinds)
+    """Whether ``graph`` rounds to whole steps, as a quantiser that is spelled out does too."""
+    return quantises(graph) or any(node.kind == "Round" for node in graph.walk())
 
 
 def tipped_runs(side: Side, inputs: Inputs) -> list[list[Any]]:

@@ -15,6 +15,7 @@ from graphwright.ir import Graph
 from graphwright.ir.mapped import drop_pages, is_large
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.inputs import Signature
+from graphwright.text import one_line
 
 
 class Side:
@@ -26,7 +27,7 @@ class Side:
     """
 
     def __init__(self, source: Source, label: str) -> None:
-        self.source, self.label = source, label
+        self.source, self.label = source, one_line(label)
         self.input_names = [value.name for value in source.graph.inputs]
         self.order: Sequence[int] = range(len(source.graph.outputs))
         self.framework = ""

@@ -61,7 +61,8 @@ class Trial:
             worst = worst.noting(
                 *locate(*sides, sample.inputs, self._noise.tolerance, worst.difference)
             )
-            decided = [(worst, sample)]
+            if len(decided) > 1:
+                worst = worst.noting("they differ only on the last set of inputs")
         elif worst.status == Status.VERIFIED and any(side.is_stand_in for side in sides):
             worst = replace(worst, status=Status.SELF_CHECK)
         if worst.difference is not None or worst.status == Status.MISMATCH:

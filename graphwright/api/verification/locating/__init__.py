@@ -31,7 +31,7 @@ def locate(
     bound = min(tolerance, found / 2) if found else tolerance
     try:
         return _Search((reference, candidate), inputs, bound).report()
-    except GraphwrightError as error:
+    except Exception as error:  # The mismatch stands, whatever becomes of the search.
         return [f"{_NONE}: {error}"]
 
 

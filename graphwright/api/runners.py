@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -134,7 +135,8 @@ def on_emitted_numpy(file: Path, graph: Graph) -> Runner:
         model = module.load()
 
     def run(inputs: Inputs) -> list[Any]:
-        result = model(*(inputs[value.name] for value in graph.inputs))
+        # Edited source may write to its arguments.
+        result = model(*(deepcopy(inputs[value.name]) for value in graph.inputs))
         return [result] if len(graph.outputs) == 1 else list(result)
 
     return Runner("NumPy", run, watch=partial(watching_numpy, model))

@@ -66,6 +66,14 @@ def test_a_folder_that_the_tracer_cannot_read_runs_in_torch(cli, net):
     assert "does not load" in cli("verify net.onnx out", status=2)
 
 
+def test_source_that_writes_to_its_input_leaves_the_data_alone(net):
+    gw.emit(gw.load("net.onnx"), "out", "numpy")
+    edit("out/model.py", "x * self.w", "np.multiply(x, self.w, out=x)")
+    x = net.x.copy()
+    assert gw.verify("out", "net.onnx", data={"x": x}).status == "verified"
+    np.testing.assert_array_equal(x, net.x)
+
+
 def test_a_module_borrows_the_other_signature(cli, net):
     Path("net.py").write_text(MODULE)
     printed = cli("verify net.py:Net net.onnx --tracer own")

@@ -101,7 +101,7 @@ class Trial:
                         outcome.random |= self._failed(again).keys()
                 except MemoryError:
                     raise
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     is_plain = isinstance(error, GraphwrightError)
                     outcome.error = str(error).strip() if is_plain else describe(error)
         return outcomes

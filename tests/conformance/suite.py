@@ -20,7 +20,7 @@ from graphwright.runtime import compile_graph
 from tests.support.models import run_onnxruntime
 from tests.support.routes import prepare
 
-_PLAIN = "BOOL INT8 INT16 INT32 INT64 UINT8 FLOAT16 FLOAT DOUBLE"
+_PLAIN = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 FLOAT16 FLOAT DOUBLE"
 _PLAIN_TYPES = {TensorProto.DataType.Value(name) for name in _PLAIN.split()}
 _STORE = Path(__file__).parents[2] / "build" / f"conformance-{onnx.__version__}.pickle"
 

@@ -136,3 +136,15 @@ def test_cuts_at_branches_and_constants(cli, save, source):
     assert gw.compile(gw.load(source, outputs=["w"]), "numpy").run({})["w"] == 2
     np.savez("in.npz", x=x, flag=True)
     assert "on the given data" in cli(f"convert {source} --output scaled --data in.npz -o out.onnx")
+
+
+def test_only_the_results_of_a_module_that_are_read_become_inputs(save):
+    save("""net (float[n] x) => (float[n] y, float[n] side) {
+        ["/block/Neg"] side = Neg (x)
+        ["/block/Abs"] hidden = Abs (x)
+        ["/head/Exp"] y = Exp (hidden)
+    }""")
+    assert gw.load("net.onnx", outputs=["block"]).output_names == ["block:0", "block:1"]
+    assert [x.name for x in gw.load("net.onnx", inputs=["block"], outputs=["y"]).inputs] == [
+        "block:1"
+    ]

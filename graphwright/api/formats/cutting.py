@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -35,8 +34,7 @@ class _CutSource(Source):
         self.graph = graph = whole.graph.copy()
         old = list(graph.inputs)
         locator = Locator(graph)
-        found = {name: locator.find(name) for name in options.inputs}
-        starts = {name: value for values in found.values() for name, value in values.items()}
+        starts = {k: v for name in options.inputs for k, v in locator.find(name).items()}
         ends = {k: v for name in options.outputs for k, v in locator.find(name).items()}
         ends = ends or dict(zip(graph.output_names, graph.outputs))
         _check_starts(starts)
@@ -45,9 +43,7 @@ class _CutSource(Source):
 
         lost = cut(graph, starts, ends)
         unused = {value.name for value in graph.inputs if not value.uses}
-        for name, values in found.items():
-            if unused.issuperset(values):
-                raise InputError(f"the outputs do not depend on {name!r}")
+        refuse_unread(options.inputs, starts.keys() - unused)
         shapes = by_input(options.shapes, list(starts) or [value.name for value in old])
         _resize(graph, {name: shape for name, shape in shapes.items() if name not in self._fed})
         self._spare = [x for x in graph.inputs if x.name in unused and x.name not in self._fed]
@@ -66,15 +62,16 @@ class _CutSource(Source):
             self.notes += [f"this is no longer checked: {text}" for text in dict.fromkeys(lost)]
 
     def runner(self, *, optimised: bool = False) -> Runner:
-        fed = {x.name: self._fed[x.name] for x in self.graph.inputs if x.name in self._fed}
-        if None in [*fed.values(), *self._wanted]:
+        starts = {x.name: self._fed[x.name] for x in self.graph.inputs if x.name in self._fed}
+        fed = {name: port for name, port in starts.items() if port is not None}
+        wanted = [port for port in self._wanted if port is not None]
+        if fed != starts or wanted != self._wanted:
             raise UnavailableError("that cannot start or stop at the value where it is cut")
         sizes = (size for shape in self._shapes.values() for size in shape)
         reads_sizes = any(node.kind == "Dims" for node in self.graph.walk())
         if fed and reads_sizes and any(len(dims.symbols(size)) > 1 for size in sizes):
             raise UnavailableError("the sizes of the inputs that are cut away are not known")
-        ports: Any = fed, self._wanted
-        whole = self._whole.part_runner(*ports, optimised=optimised)
+        whole = self._whole.part_runner(fed, wanted, optimised=optimised)
         return replace(whole, run=lambda inputs: whole.run({**self._fillers(inputs), **inputs}))
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
@@ -142,6 +139,23 @@ def _still_needed(graph: Graph, starts: Sequence[str]) -> list[str]:
     return [text] if starts and others else []
 
 
+def refuse_unread(asked: Sequence[str], read: Iterable[str]) -> None:
+    """Refuse an ``--input`` of which no tensor is among the new inputs that are ``read``."""
+    served = {name for label in read for name in (label, _asked_as(label))}
+    for name in asked:
+        if name not in served:
+            raise InputError(f"the outputs do not depend on {name!r}")
+
+
+def _asked_as(name: str) -> str | None:
+    """The module, if ``name`` is that of one of its several results."""
+    return name.rpartition(":")[0] or None
+
+
+def is_new_input(name: str, options: SourceOptions) -> bool:
+    return name in options.inputs or _asked_as(name) in options.inputs
+
+
 def split_shapes(
     options: SourceOptions, *, bare_is_new: bool = True
 ) -> tuple[dict[str, ShapeSpec], dict[str, ShapeSpec]]:
@@ -149,9 +163,7 @@ def split_shapes(
     new = {
         name: shape
         for name, shape in options.shapes.items()
-        if name in options.inputs
-        or (name.rpartition(":")[0] or None) in options.inputs
-        or (name == SOLE_INPUT and bare_is_new and options.inputs)
+        if is_new_input(name, options) or (name == SOLE_INPUT and bare_is_new and options.inputs)
     }
     return {name: shape for name, shape in options.shapes.items() if name not in new}, new
 

@@ -13,7 +13,7 @@ from functools import cache
 from onnx import ModelProto
 
 from graphwright.api.formats.base import Source, SourceOptions
-from graphwright.api.formats.cutting import narrowed, split_shapes
+from graphwright.api.formats.cutting import narrowed, refuse_unread, split_shapes
 from graphwright.api.formats.locating import Locator
 from graphwright.api.shapes import ShapeSpec, by_input
 from graphwright.errors import GraphwrightError, InputError, UnsupportedError
@@ -45,6 +45,9 @@ def open_edited(model: ModelProto, options: SourceOptions, open_model: Opener) -
     new_shapes = by_input(new_shapes, list(starts))
     if starts or ends:
         surgery.name_values(model, starts, ends)
+        needed, _ = surgery.reach(model, starts, list(ends))
+        refuse_unread(options.inputs, needed.intersection(starts))
+        starts = {name: value for name, value in starts.items() if name in needed}
         types = {name: _describe(model, name, new_shapes.get(name), open_model) for name in starts}
         surgery.cut(model, types, list(ends))
     changes += _reshape(model, new_shapes)

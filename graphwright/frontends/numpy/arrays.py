@@ -146,10 +146,10 @@ def _define_operators() -> None:
     unary = {"neg": np.negative, "pos": np.positive, "abs": np.abs, "invert": np.invert}
     tests = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
     tests |= {"eq": np.equal, "ne": np.not_equal}
-    binary = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
-    binary |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power}
+    binary: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+    binary |= {"truediv": np.divide, "floordiv": np.floor_divide, "mod": np.remainder}
     binary |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-    binary |= {"matmul": np.matmul}
+    binary |= {"pow": np.power, "matmul": np.matmul}
     for name, ufunc in {**unary, **tests, **binary}.items():
         setattr(Traced, f"__{name}__", lambda *operands, f=ufunc: apply_ufunc(f, *operands))
     for name, ufunc in binary.items():

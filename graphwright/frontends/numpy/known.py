@@ -72,7 +72,7 @@ def _fails(subject: Any, wanted: bool, message: str) -> bool:
 def stand_ins(tree: ast.Module) -> dict[str, Any]:
     """The new meaning of each name, for the file whose syntax is ``tree``."""
     definitions = _definitions(tree)
-    meanings = {kind.kernel: partial(bind, kind.name) for kind in OPS.values()} | _LAYERS
+    meanings = {x.kernel: partial(bind, x.name) for x in OPS.values() if x.kernel} | _LAYERS
     copying = {*_LAYERS, *(OPS[kind].kernel for kind in _COPYING)}
     known: dict[str, Any] = {
         function.__name__: partial(_call, build, function in copying)

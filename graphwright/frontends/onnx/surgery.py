@@ -6,7 +6,7 @@ The result is an ONNX model too, so ONNX Runtime can serve as its reference.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from onnx import (
@@ -53,23 +53,29 @@ def name_values(model: ModelProto, renamed: Mapping[str, str], copied: Mapping[s
             graph.node.append(helper.make_node("Identity", [new.get(old, old)], [name]))
 
 
-def cut(model: ModelProto, inputs: Mapping[str, Description], outputs: Sequence[str]) -> None:
-    """Make ``inputs`` inputs and ``outputs``, if any, the outputs; drop all that is not needed."""
+def reach(
+    model: ModelProto, inputs: Collection[str], outputs: Sequence[str]
+) -> tuple[set[str], set[int]]:
+    """The values and nodes between ``inputs`` and ``outputs``, which default to the model's."""
     graph = model.graph
-    if outputs:
-        set_outputs(model, outputs)
     producers = {name: index for index, node in enumerate(graph.node) for name in node.output}
     needed, kept = set(), set()
-    pending = [info.name for info in graph.output]
+    pending = list(outputs) or [info.name for info in graph.output]
     while pending:
         name = pending.pop()
         needed.add(name)
         if name and name not in inputs and name in producers and producers[name] not in kept:
             kept.add(producers[name])
             pending += _reads(graph.node[producers[name]])
-    if unused := [name for name in inputs if name not in needed]:
-        raise InputError(f"the outputs do not depend on {', '.join(map(repr, unused))}")
+    return needed, kept
 
+
+def cut(model: ModelProto, inputs: Mapping[str, Description], outputs: Sequence[str]) -> None:
+    """Make ``inputs`` inputs and ``outputs``, if any, the outputs; drop all that is not needed."""
+    graph = model.graph
+    if outputs:
+        set_outputs(model, outputs)
+    needed, kept = reach(model, inputs, outputs)
     taken = _names(graph)
     for index in reversed(range(len(graph.node))):
         if index not in kept:

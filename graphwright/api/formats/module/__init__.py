@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.api.formats.base import Port, Source, SourceOptions
-from graphwright.api.formats.cutting import narrowed, split_shapes
+from graphwright.api.formats.cutting import is_new_input, narrowed, split_shapes
 from graphwright.api.formats.module.building import build, explained, load_weights
 from graphwright.api.formats.module.examples import arguments, describe_inputs
 from graphwright.api.formats.traced import in_own_framework, mark_own, run_module_part, trace_marked
@@ -107,10 +107,6 @@ def open_source(spec: str, options: SourceOptions) -> Source:
     if not Path(path).is_file():
         raise ModelError(f"there is no file {path}")
     own_shapes, new_shapes = split_shapes(options, bare_is_new=False)
-    example = {
-        key: x
-        for key, x in options.example.items()
-        if key not in options.inputs and key.rpartition(":")[0] not in options.inputs
-    }
+    example = {key: x for key, x in options.example.items() if not is_new_input(key, options)}
     whole = ModuleSource(Path(path), name, replace(options, shapes=own_shapes, example=example))
     return narrowed(whole, replace(options, shapes=new_shapes))

@@ -8,19 +8,20 @@ from pathlib import Path
 
 import small_model
 
-REPOSITORY, FILE = "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"
+import graphwright as gw
+
+PUBLISHED = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 
 
-def download(folder: Path) -> Path | None:
+def download() -> str | None:
     """The published model (90 MB), or None where it cannot be had."""
+    print(f"Fetching {PUBLISHED}", flush=True)
     try:
-        from huggingface_hub import hf_hub_download
-
-        print(f"Fetching {FILE} of {REPOSITORY}", flush=True)
-        return Path(hf_hub_download(REPOSITORY, FILE, local_dir=folder))
-    except Exception as error:
-        print(f"No download ({type(error).__name__}), so the small built-in model stands in.")
+        gw.load(PUBLISHED)
+    except gw.GraphwrightError as error:
+        print(f"{error}\nThe small built-in model stands in.")
         return None
+    return PUBLISHED
 
 
 def graphwright(*arguments: object) -> None:
@@ -38,7 +39,7 @@ def main() -> None:
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
 
-    source = None if options.small else download(options.out / "download")
+    source = None if options.small else download()
     dest = options.out / ("minilm" if source else "small")
     if source is None:
         source = options.out / "small.onnx"

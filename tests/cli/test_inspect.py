@@ -116,6 +116,19 @@ def test_every_name_that_is_shown_can_be_an_output(report, save):
             assert output["shape"] == ["batch", *module["output_shape"][1:]]
 
 
+@pytest.mark.parametrize(("first", "last", "nodes"), [("m/a", "m/b", 6), ("m.0", "m.1", 4)])
+def test_unscoped_nodes_join_the_module_around_them_but_no_list(report, save, first, last, nodes):
+    save("""net (float[2] x) => (y) {
+        a = Sin (x) b = Cos (a) c = Tanh (b) d = Erf (c) e = Exp (d) y = Sin (e)
+    }""")
+    model = onnx.load("net.onnx")
+    for node, folder in zip(model.graph.node, [first, first, "", "", last, last]):
+        node.name = f"/{folder}/{node.op_type}" if folder else node.op_type
+    onnx.save(model, "net.onnx")
+    module = report("net.onnx")["modules"][0]
+    assert (module["name"], module["activation_bytes"]) == ("m", nodes * 8)
+
+
 def test_memory(report, net):
     found = report("net.onnx --data in.npz")
     assert found["sizes"] == {"batch": 2}

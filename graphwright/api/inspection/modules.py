@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
-from graphwright.emitters.structure.paths import common, find_paths
+import networkx as nx
+
+from graphwright.emitters.structure.paths import Paths, common, find_paths
 from graphwright.emitters.structure.weights import Path
 from graphwright.ir import Graph, Node, Value
 
@@ -68,6 +70,7 @@ def _fill(root: Module, graph: Graph, names: Mapping[Value, str]) -> None:
     root.inputs = graph.inputs
     paths, class_names = find_paths(graph)
     nodes = list(filter(is_shown, graph.nodes))
+    _adopt_strays(nodes, paths)
     # What the modules of a subgraph have in common is where its owner stands.
     skipped = len(common(filter(None, paths.values()))) if graph.owner else 0
     modules: dict[Path, Module] = {}
@@ -89,6 +92,29 @@ def _fill(root: Module, graph: Graph, names: Mapping[Value, str]) -> None:
             module_at(paths[node]).items.append(node)
     for module in modules.values():
         _join_only_children(module)
+
+
+def _adopt_strays(nodes: list[Node], paths: Paths) -> None:
+    """Put unscoped nodes in the one call of a module that surrounds them, if there is one.
+
+    A scripted function loses its scope on export. What stands between the items of a list is not
+    the list's, though.
+    """
+    strays = nx.Graph()
+    strays.add_nodes_from(node for node in nodes if not paths[node] and not node.origin.scope)
+    strays.add_edges_from(
+        [(node, v.producer) for node in strays for v in node.operands if v.producer in strays]
+    )
+    for group in nx.connected_components(strays):
+        makers = {v.producer for node in group for v in node.operands if v.producer} - group
+        users = {user for node in group for v in node.outputs for user in v.consumers} - group
+        around = [node for node in makers | users if is_shown(node)]
+        path = common(paths.get(node, ()) for node in around)
+        scopes = [node.origin.scope for node in around]
+        is_one_call = all(scopes) and len({scope[: len(path)] for scope in scopes}) == 1
+        inner = [level.name for scope in scopes for level in scope[len(path) :][:1]]
+        if makers and users and is_one_call and not any(map(str.isdecimal, inner)):
+            paths.update(dict.fromkeys(group, path))
 
 
 def _join_only_children(module: Module) -> None:

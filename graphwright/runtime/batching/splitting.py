@@ -233,7 +233,7 @@ def _sized(graph: Graph, inputs: Mapping[str, Any], axes: Axes, rows: Dim) -> Gr
         if isinstance(value.type, TensorType):
             value.type = TensorType(value.dtype, _shape(inputs, axes, value.name, rows))
             x = inputs[value.name]
-            if value.name not in axes and x.size <= SMALL and value.dtype.kind in "iub":
+            if value.name not in axes and x.size <= SMALL and value.dtype.kind in "iubf":
                 value.contents = as_array(x, value.dtype, f"input {value.name!r}")
     infer(graph)
     while fold_branches(graph):

@@ -70,7 +70,7 @@ def write(stored: list[Stored], source: str, path: Path) -> str:
 
 def _write_weight(weight: Stored, file: BinaryIO) -> int:
     """Write the items, their padding and their checksum, and return the checksum."""
-    padding = bytes(-weight.nbytes % _WORD.itemsize)
+    padding = memoryview(bytes(-weight.nbytes % _WORD.itemsize))
     count, total, rest = 0, 0, b""
     for piece in chain(dense_bytes(weight.array, FLOAT16 if weight.half else None), [padding]):
         data = rest + piece

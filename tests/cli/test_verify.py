@@ -186,6 +186,13 @@ def test_a_side_may_be_cut_already(cli, net, to):
     assert "'activ'" in cli("verify net.onnx head --output activ", status=2)
 
 
+def test_a_fault_that_loud_inputs_hide(cli, save):
+    gate = "n (float[8] x) => (float[] y) <float k = {%s}> { a = Mul (x, k) y = Tanh (a) }"
+    save(gate % 200, "a.onnx")
+    save(gate % 220, "b.onnx")
+    assert "only on the last set" in cli("verify a.onnx b.onnx", status=1)
+
+
 def test_bad_data_is_bad_input(cli, net):
     np.savez("bad.npz", x=np.ones((2, 5)))
     assert "cannot take the data" in cli("verify net.onnx net.onnx --data bad.npz", status=2)

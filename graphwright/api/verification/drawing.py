@@ -6,7 +6,9 @@ import itertools
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+import numpy as np
 from networkx.utils import UnionFind
 
 from graphwright.api.runners import Inputs
@@ -20,6 +22,7 @@ from graphwright.runtime.sampling import draw_inputs, draw_sizes
 from graphwright.text import one_line
 
 _DRAWS = 2
+_FAINT = 0.05
 _LONGER = 17
 _MOST_ITEMS = 5000
 """How long the last draw makes each axis but the batch, and all of them multiplied."""
@@ -73,9 +76,16 @@ def draw_for_both(reference: Side, candidate: Side) -> list[Sample]:
             own = draw_sizes(graph, _DRAWS)
             if not plans or _varied(own) - _varied([sizes for _, sizes in plans]):
                 plans += [(graph, sizes) for sizes in own]
-        return _samples(plans if len(plans) > 1 else plans * _DRAWS)
+        *samples, last = _samples(plans if len(plans) > 1 else plans * _DRAWS)
     except GraphwrightError as error:
         raise _undrawn(error) from None
+    return [*samples, Sample({name: _fainter(x) for name, x in last.inputs.items()}, last.sizes)]
+
+
+def _fainter(x: Any) -> Any:
+    """A signal too faint to saturate gates or swamp an epsilon. Masks and settings stay."""
+    is_signal = isinstance(x, np.ndarray) and x.dtype.kind == "f" and bool((x < 0).any())
+    return (x * _FAINT).astype(x.dtype) if is_signal else x
 
 
 def _undrawn(error: GraphwrightError) -> Settled:

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from graphwright.api.comparison import compare
 from graphwright.api.runners import Inputs
 from graphwright.api.verification.locating.alignment import Span, first_difference
@@ -170,7 +168,7 @@ def _causes(first: Node, second: Node) -> list[str]:
     causes = [
         f"its {key} is {_shown(a)} in the first and {_shown(b)} in the second"
         for key, a in first.attrs.items()
-        if not isinstance(a, Graph) and not np.array_equal(a, b := second.attrs[key])
+        if not isinstance(a, Graph) and _shown(a) != _shown(b := second.attrs[key])
     ]
     for a, b in zip(first.inputs, second.inputs):
         if a is None or b is None or a.data is None or b.data is None:

@@ -162,13 +162,13 @@ class Recording:
 
     def _operands(self, node: Node) -> list[Record] | None:
         """The records that ``node`` reads, or None if it computes on constants alone."""
-        values = []
-        for value in node.reads + [result for inner in node.subgraphs for result in inner.outputs]:
-            owner = node.graph.owner
-            is_carried = owner is not None and value in node.graph.inputs
-            values += [value, *owner.operands] if owner and is_carried else [value]
+        values = node.reads + [result for inner in node.subgraphs for result in inner.outputs]
+        owner = node.graph.owner
+        is_carried = not set(node.graph.inputs).isdisjoint(values)
+        if owner is not None and is_carried:
+            values += owner.operands
         known = [self._made[value] for value in values if value in self._made]
-        if not known and node.graph.owner is None:
+        if not (known or is_carried):
             return None
         return [record for record in dict.fromkeys(known) if record is not None]
 

@@ -70,6 +70,13 @@ def same(actual: Dim, expected: Dim, subject: str) -> Dim:
     return actual if isinstance(actual, int) else expected
 
 
+def same_sizes(actual: Sequence[Dim], expected: Sequence[Dim], subject: str) -> None:
+    """Demand that two shapes are equal."""
+    same(len(actual), len(expected), f"the rank of {subject}")
+    for axis, (size, wanted) in enumerate(zip(actual, expected)):
+        same(size, wanted, f"axis {axis} of {subject}")
+
+
 def no_less(actual: Dim, least: Dim, subject: str) -> Dim:
     """Demand ``actual >= least``, and return ``actual``."""
     require(Guard(">=", actual, least, subject))

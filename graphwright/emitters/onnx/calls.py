@@ -28,6 +28,8 @@ Adapter = Callable[[Node, Call, int], Rebuild | None]
 
 ADAPTERS: dict[str, Adapter] = {}
 
+NO_KERNEL = "ONNX Runtime has no kernel"
+
 
 def adapter(*kinds: str) -> Callable[[Adapter], Adapter]:
     """Register ``function(node, call, opset)`` for ops that ONNX says differently.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.emitters.onnx import adapters, dtypes, schemas
-from graphwright.emitters.onnx.calls import ADAPTERS, Call, Rebuild, require
+from graphwright.emitters.onnx.calls import ADAPTERS, NO_KERNEL, Call, Rebuild, require
 from graphwright.errors import InputError, UnsupportedError
 from graphwright.ir import Graph, Node, TensorType, Value, bind
 from graphwright.ir.infer import trace_decomposition
@@ -70,7 +70,7 @@ class Lowered:
             if rebuild := _with_int64_indices(node, call, schema):
                 return rebuild
             raise
-        require(dtypes.has_kernel(call) or not node.op.decompose, "ONNX Runtime has no kernel")
+        require(dtypes.has_kernel(call) or not node.op.decompose, NO_KERNEL)
         self.calls[node] = call
         return None
 

@@ -17,9 +17,6 @@ from graphwright.ir.types import DType
 
 NEWEST = onnx.defs.onnx_opset_version()
 
-_SAME_MEANING_SINCE = {"Scan": 9}
-"""Before these opsets the op computes something else, in ways that its schema does not show."""
-
 _VALUE_SINCE = {
     ("Pad", "mode", "wrap"): 19,
     ("Resize", "coordinate_transformation_mode", "half_pixel_symmetric"): 19,
@@ -72,8 +69,8 @@ class Schema:
 
 @cache
 def find_schema(kind: str, opset: int) -> Schema | None:
-    """The schema of ``kind``, if ``opset`` has the op with today's meaning."""
-    if opset < _SAME_MEANING_SINCE.get(kind, 0) or not onnx.defs.has(kind, opset):
+    """The schema of ``kind``, if ``opset`` has the op and does not deprecate it."""
+    if not onnx.defs.has(kind, opset):
         return None
     source = onnx.defs.get_schema(kind, opset)
     return None if source.deprecated else Schema(source)

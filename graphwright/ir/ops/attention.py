@@ -1,4 +1,4 @@
-"""The parts that attention layers are made of, and the ops that keep their caches and positions.
+"""The parts that attention layers are made of, and the op that writes to their caches.
 
 Queries, keys and values are (batch, heads, positions, features) unless a docstring says otherwise.
 A mask is a bool tensor that keeps scores, or a float one that is added to them.
@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from graphwright.errors import ShapeError
 from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.matmul import swap_last_axes
-from graphwright.ir.ops.rules import cast, positive_axis, widened, with_size
+from graphwright.ir.ops.positions import counting
+from graphwright.ir.ops.rules import cast, check_choice, positive_axis, widened, with_size
 from graphwright.ir.registry import composite
 from graphwright.ir.types import BOOL, INT64, DType, Shape
 
@@ -57,10 +57,6 @@ def extend_cache(past: Value | None, new: Value) -> Value:
     return new if past is None else op.Concat(past, new, axis=2)
 
 
-def positions(count: Dim) -> Value:
-    return op.Range(0, count, 1)
-
-
 def per_sample(vector: Value) -> Value:
     """An integer for each sample of the batch, shaped to broadcast against scores."""
     return op.Reshape(cast(vector, INT64), [-1, 1, 1, 1])
@@ -75,9 +71,9 @@ def window_mask(
     """
     if left is None and right is None:
         return None
-    rows = op.Unsqueeze(positions(queries), [1])
+    rows = op.Unsqueeze(counting(queries), [1])
     rows = rows if offset == 0 else op.Add(rows, offset)
-    columns = positions(keys)
+    columns = counting(keys)
     return combine_masks(
         None if left is None else columns >= rows - left,
         None if right is None else columns <= (rows + right if right else rows),
@@ -159,56 +155,8 @@ class Scoring:
         return op.Slice(op.Softmax(longer), [0], [-1], [3])
 
 
-def rotate(x: Value, cos: Value, sin: Value, interleaved: bool) -> Value:
-    """Turn pairs of the first features of ``x``, by as many angles as ``cos`` has on its last axis.
-
-    A pair is two neighbours if ``interleaved``, and else an item from each half.
-    """
-    *outer, features = x.shape
-    half = cos.shape[-1]
-    guards.no_less(features, 2 * half, "the size of a head")
-    for table in (cos, sin):
-        guards.broadcasts_to(table.shape, (*outer, half), "the table of angles")
-    wide = widened(x)
-    cos, sin = cast(cos, wide.dtype), cast(sin, wide.dtype)
-    if interleaved:
-        real, imaginary = (op.Slice(wide, [start], [2 * half], [-1], [2]) for start in (0, 1))
-    else:
-        real, imaginary = (op.Slice(wide, [start], [start + half], [-1]) for start in (0, half))
-    parts = [real * cos - imaginary * sin, real * sin + imaginary * cos]
-    if interleaved:
-        pairs = op.Concat(*(op.Unsqueeze(part, [-1]) for part in parts), axis=-1)
-        parts = [op.Reshape(pairs, [*outer, 2 * half])]
-    if features != 2 * half:
-        parts.append(op.Slice(wide, [2 * half], [features], [-1]))
-    return cast(op.Concat(*parts, axis=-1) if len(parts) > 1 else parts[0], x.dtype)
-
-
-@composite("RotaryEmbedding")
-def rotary_embedding(
-    x: Value,
-    cos: Value,
-    sin: Value,
-    position_ids: Value | None = None,
-    *,
-    interleaved: bool = False,
-    num_heads: int = 0,
-    rotary_embedding_dim: int = 0,
-) -> Value:
-    """``x`` has its heads merged if it has three axes. Without ids, the tables are per sample."""
-    if position_ids is not None:
-        cos, sin = op.Gather(cos, position_ids), op.Gather(sin, position_ids)
-    guards.same(cos.rank, 3, "the rank of the angles, once they are looked up")
-    heads = x if x.rank == 4 else unfold_heads(x, num_heads)
-    rotated = rotary_embedding_dim or heads.shape[-1]
-    guards.same(cos.shape[-1], rotated // 2, "the number of angles for each position")
-    cos, sin = (op.Unsqueeze(table, [1 if x.rank == 4 else 2]) for table in (cos, sin))
-    return op.Reshape(rotate(heads, cos, sin, interleaved), list(x.shape))
-
-
 def _cache_shape(cache: Value, update: Value, *_: Any, axis: int, mode: str) -> Shape:
-    if mode not in ("linear", "circular"):
-        raise ShapeError(f"there is no mode {mode!r}")
+    check_choice("mode", mode, ("linear", "circular"))
     guards.no_less(axis, 1, "the axis")
     guards.same(update.rank, cache.rank, "the rank of the update")
     guards.no_less(cache.shape[axis], update.shape[axis], "the length of the cache")
@@ -228,7 +176,7 @@ def tensor_scatter(
 ) -> Value:
     """Write ``update`` into ``cache`` along ``axis``, each sample from its own index on."""
     length, ones = update.shape[axis], (1,) * cache.rank
-    places = op.Reshape(positions(length), list(with_size(ones, axis, length)))
+    places = op.Reshape(counting(length), list(with_size(ones, axis, length)))
     if write_indices is not None:
         places = places + op.Reshape(cast(write_indices, INT64), [cache.shape[0], *ones[1:]])
     if mode == "circular":

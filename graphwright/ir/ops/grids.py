@@ -10,9 +10,14 @@ from typing import Any, NamedTuple
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.resampling import clamped, compute, converted, counting, cubic_weights
-from graphwright.ir.ops.resizing import check_choice
-from graphwright.ir.ops.rules import cast, partial_dims, widened
+from graphwright.ir.ops.resampling import (
+    compute,
+    converted,
+    cubic_weights,
+    from_zero_to,
+    whole_numbers,
+)
+from graphwright.ir.ops.rules import cast, check_choice, partial_dims, widened
 from graphwright.ir.ops.sizes import requested_shape
 from graphwright.ir.registry import composite
 from graphwright.ir.types import FLOAT32, FLOAT64, INT64, Shape
@@ -63,7 +68,7 @@ def _taps(
     taps = []
     for whole, weight in _neighbours(places, mode):
         if padding_mode == "border":
-            whole = clamped(whole, size - 1)
+            whole = from_zero_to(whole, size - 1)
         elif padding_mode == "reflection":
             whole = _reflected(whole, size, align_corners)
         # A point that is not a number is outside in every mode, and so reads a valid index.
@@ -124,7 +129,7 @@ def affine_grid(theta: Value, size: Value, *, align_corners: bool = False) -> Va
     y = op.Gather(matrix, len(counts), axis=-1)
     for axis, known in enumerate(counts):
         count = op.Gather(size, axis + 2) if known is None else known
-        steps, length = counting(0, count, y.dtype), converted(count, y.dtype)
+        steps, length = whole_numbers(0, count, y.dtype), converted(count, y.dtype)
         if align_corners:
             places = 1 - 2 * (length - 1 - steps) / compute("Max", length - 1, 1)
         else:

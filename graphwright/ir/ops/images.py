@@ -6,9 +6,10 @@ import io
 
 import numpy as np
 
-from graphwright.errors import ShapeError, UnsupportedError
+from graphwright.errors import UnsupportedError
 from graphwright.ir import dims
 from graphwright.ir.graph import Value
+from graphwright.ir.ops.rules import check_choice
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import Array, Shape
 
@@ -18,8 +19,7 @@ _FORMATS = ("BMP", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
 
 
 def _image_shape(_: Value, *, pixel_format: str) -> Shape:
-    if pixel_format not in _CHANNELS:
-        raise ShapeError(f"there is no pixel format {pixel_format!r}")
+    check_choice("pixel_format", pixel_format, _CHANNELS)
     return dims.fresh(), dims.fresh(), _CHANNELS[pixel_format]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
 from graphwright.ir.graph import UnknownRank, Value
-from graphwright.ir.ops.rules import moved, positive_axis, with_size
+from graphwright.ir.ops.rules import check_choice, moved, positive_axis, with_size
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import INT64, Array, Shape
 
@@ -81,11 +81,8 @@ def scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str) 
 
 
 def _scattered_shape(x: Value, updates: Value, expected: Shape, reduction: str) -> Shape:
-    if reduction not in ("none", "add", "mul", "max", "min"):
-        raise ShapeError(f"there is no reduction {reduction!r}")
-    guards.same(updates.rank, len(expected), "the rank of the updates")
-    for axis, (size, wanted) in enumerate(zip(updates.shape, expected)):
-        guards.same(size, wanted, f"axis {axis} of the updates")
+    check_choice("reduction", reduction, ("none", "add", "mul", "max", "min"))
+    guards.same_sizes(updates.shape, expected, "the updates")
     return x.shape
 
 

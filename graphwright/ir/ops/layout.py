@@ -80,7 +80,8 @@ def flatten(x: Value, *, axis: int = 1) -> Value:
     if not x.has_rank:
         halves = op.Shape(x, end=axis), op.Shape(x, start=axis)
         return op.Reshape(x, op.Concat(*map(op.ReduceProd, halves), axis=0))
-    guards.axis_index(axis if axis < 0 else axis - x.rank - 1, x.rank + (axis >= 0))
+    if abs(axis) > x.rank:
+        raise ShapeError(f"axis {axis} is out of range for {x.rank} axes")
     return op.Reshape(x, [dims.product(x.shape[:axis]), dims.product(x.shape[axis:])])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
+from graphwright.ir.ops.positions import as_scalar
 from graphwright.ir.ops.rules import cast, per_channel, positions_along, positive_axis, same_shape
 from graphwright.ir.registry import composite
 from graphwright.ir.types import INT64, DType, Shape
@@ -26,7 +27,7 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> V
     """``values`` is off, then on. An index that is out of range turns nothing on."""
     guards.same(dims.product(values.shape), 2, "the number of values")
     axis = guards.axis_index(axis, indices.rank + 1)
-    count = cast(op.Reshape(depth, []), INT64)
+    count = cast(as_scalar(depth), INT64)
     classes = per_channel(op.Range(0, count, 1), indices.rank - axis + 2)
     wanted = op.Unsqueeze(cast(indices, INT64), [axis])
     hot = op.Equal(op.Where(wanted < 0, wanted + count, wanted), classes)
@@ -45,7 +46,7 @@ def _matrices_shape(x: Value, *_: Any, **__: Any) -> Shape:
 
 @composite("Trilu", shape=_matrices_shape)
 def trilu(x: Value, k: Value | None = None, *, upper: bool = True) -> Value:
-    numbers, last = _diagonal_numbers(x), 0 if k is None else cast(op.Reshape(k, []), INT64)
+    numbers, last = _diagonal_numbers(x), 0 if k is None else cast(as_scalar(k), INT64)
     zero = np.array("", object) if x.dtype == object else 0
     return op.Where(numbers >= last if upper else numbers <= last, x, zero)
 

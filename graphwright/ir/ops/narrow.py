@@ -10,10 +10,9 @@ import math
 import ml_dtypes
 import numpy as np
 
-from graphwright.errors import ShapeError
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import cast
+from graphwright.ir.ops.rules import cast, check_choice
 from graphwright.ir.types import FLOAT16, FLOAT32, FLOAT64, DType, is_float
 
 E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
@@ -70,8 +69,7 @@ def power_below(size: Value) -> Value:
 
 
 def _power_of_two(size: Value, round_mode: str) -> Value:
-    if round_mode not in ("up", "down", "nearest"):
-        raise ShapeError(f"there is no round_mode {round_mode!r}")
+    check_choice("round_mode", round_mode, ("up", "down", "nearest"))
     below = power_below(size)
     if round_mode == "down":
         return below

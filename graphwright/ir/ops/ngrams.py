@@ -12,12 +12,15 @@ from graphwright.errors import ShapeError, UnsupportedError
 from graphwright.ir import dims
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import cast
+from graphwright.ir.ops.rules import cast, check_choice
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import FLOAT32, INT64, STRING, Array, Ints, Shape
 
 Grams = dict[tuple[Any, ...], int]
 """The number of each n-gram in the pool."""
+
+_MOST_SKIPS = 1000
+"""The decomposition has nodes for each distance between tokens."""
 
 
 def _searches(
@@ -34,10 +37,11 @@ def _searches(
 
 
 def _shape(x: Value, *, mode: str, ngram_indexes: Ints, weights: Any, **attrs: Any) -> Shape:
-    if mode not in ("TF", "IDF", "TFIDF"):
-        raise ShapeError(f"there is no mode {mode!r}")
-    if not attrs["pool_strings" if x.dtype == STRING else "pool_int64s"]:
+    check_choice("mode", mode, ("TF", "IDF", "TFIDF"))
+    if not (pool := attrs["pool_strings" if x.dtype == STRING else "pool_int64s"]):
         raise ShapeError("there is no pool of n-grams for tokens of this dtype")
+    if not all(0 <= start <= len(pool) for start in attrs["ngram_counts"]):
+        raise ShapeError("ngram_counts points outside the pool")
     if min(ngram_indexes, default=-1) < 0 or len(weights) not in (0, len(ngram_indexes)):
         raise ShapeError("each n-gram needs a column and a weight")
     if mode == "IDF" and len(set(ngram_indexes)) < len(ngram_indexes):
@@ -51,12 +55,14 @@ def _by_comparison(
     x: Value, *, mode: str, ngram_indexes: Ints, weights: tuple[float, ...], **attrs: Any
 ) -> Value | None:
     """Compare every window of integer tokens with every n-gram of its length."""
-    if x.dtype == STRING:
-        return None
     *batch, count = x.shape or (1,)
+    skips = attrs["max_skip_count"]
+    skips = min(skips, count) if isinstance(count, int) else skips
+    if x.dtype == STRING or skips > _MOST_SKIPS:
+        return None
     tokens = op.Reshape(cast(x, INT64), [*batch, count, 1])
     total = op.ConstantOfShape([*batch, len(ngram_indexes)], value=np.float32(0))
-    limits = (attrs[key] for key in ("min_gram_length", "max_gram_length", "max_skip_count"))
+    limits = attrs["min_gram_length"], attrs["max_gram_length"], skips
     searches = _searches(attrs["pool_int64s"], attrs["ngram_counts"], *limits)
     for length, distance, wanted in searches:
         windows = dims.maximum(count - (length - 1) * distance, 0)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.ir import guards
+from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import cast, per_channel, positive_axis, widened
+from graphwright.ir.ops.rules import cast, per_channel, positive_axis, same_shape, widened
 from graphwright.ir.registry import composite
 from graphwright.ir.types import Shape
 
@@ -108,3 +108,17 @@ def group_norm(
     groups = op.Reshape(widened(x), [batch, num_groups, channels // num_groups, *sizes])
     y = op.Reshape(_standardize(groups, _trailing_axes(groups, 2), epsilon), list(x.shape))
     return cast(_channel_affine(y, scale, bias), x.dtype)
+
+
+@composite("LRN", shape=same_shape)
+def local_response_norm(
+    x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Value:
+    guards.no_less(size, 1, "the size")
+    guards.no_less(x.rank, 2, "the rank of the input")
+    wide, shape = widened(x), list(x.shape)
+    squares = op.Reshape(wide * wide, [shape[0], 1, shape[1], dims.product(shape[2:])])
+    pads = ((size - 1) // 2, 0, size // 2, 0)
+    mean = op.AveragePool(squares, kernel_shape=(size, 1), pads=pads, count_include_pad=True)
+    scale = (op.Reshape(mean, shape) * alpha + bias) ** wide.dtype.type(beta)
+    return cast(wide / scale, x.dtype)

@@ -1,4 +1,4 @@
-"""The rarer ops on sliding windows: pooling indices, norms, unpooling and deformed kernels."""
+"""Ops that find the taps of each window by index: Col2Im, and convolution with displaced taps."""
 
 from __future__ import annotations
 
@@ -6,153 +6,22 @@ import itertools
 import math
 from typing import Any
 
-from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops import windows
 from graphwright.ir.ops.convolution import conv_shape
-from graphwright.ir.ops.pooling import normalize_pool, pool_shape
 from graphwright.ir.ops.positions import (
     as_dims,
-    clamped,
-    counting,
     flat_positions,
     on_axis,
     tap_positions,
     zeros,
 )
-from graphwright.ir.ops.rules import cast, per_channel, same_shape, widened
+from graphwright.ir.ops.rules import cast, per_channel, widened
 from graphwright.ir.registry import composite
 from graphwright.ir.types import INT64, Ints, Shape
-
-
-def _taps_inside(taps: Value, size: Dim, dilation: int) -> Value:
-    """Each tap in the padding moved to the nearest of its window's taps that is not."""
-    if dilation > 1:
-        last = size - 1
-        taps = clamped(taps, taps % dilation, last - (last - taps) % dilation)
-    return clamped(taps, 0, size - 1)
-
-
-@composite(
-    "MaxPoolWithIndices",
-    shape=lambda x, **attrs: [pool_shape(x, **attrs)] * 2,
-    dtype=lambda x, **_: [x.dtype, INT64],
-    normalize=normalize_pool,
-    outputs=2,
-)
-def max_pool_with_indices(
-    x: Value,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
-    ceil_mode: bool = False,
-    auto_pad: str = "NOTSET",
-    storage_order: int = 0,
-) -> list[Value]:
-    """The maxima, and where the first of each lies in the whole flattened input.
-
-    A ``storage_order`` of 1 counts the spatial axes in column-major order.
-    """
-    attrs: dict[str, Any] = {"kernel_shape": kernel_shape, "strides": strides, "pads": pads}
-    attrs |= {"dilations": dilations, "ceil_mode": ceil_mode, "auto_pad": auto_pad}
-    y = op.MaxPool(x, **attrs)
-    batch, channels, *sizes = x.shape
-    starts = windows.window_pads(sizes, kernel_shape, attrs)
-    taps = []
-    for axis, window in enumerate(zip(y.shape[2:], kernel_shape, strides, dilations, starts)):
-        inside = _taps_inside(tap_positions(*window), sizes[axis], dilations[axis])
-        taps.append(on_axis(inside, axis, len(sizes)))
-    count, width, area = dims.product(y.shape[2:]), math.prod(kernel_shape), dims.product(sizes)
-    places = op.Reshape(flat_positions(taps, sizes), [count, width])
-    items = op.Gather(op.Reshape(x, [batch * channels, area]), places, axis=1)
-    best = op.ArgMax(items, axis=2, keepdims=False) + counting(count) * width
-    if storage_order:
-        places = flat_positions(taps[::-1], sizes[::-1])
-    planes = op.Unsqueeze(counting(batch * channels) * area, [1])
-    indices = op.Gather(op.Reshape(places, [count * width]), best) + planes
-    return [y, op.Reshape(indices, list(y.shape))]
-
-
-@composite("MaxUnpool")
-def max_unpool(
-    x: Value,
-    indices: Value,
-    output_shape: Value | None = None,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    pads: Ints = (),
-) -> Value:
-    """``indices`` count through the whole flattened output."""
-    count = len(kernel_shape)
-    batch, channels, *sizes = windows.input_shape(x, count)
-    window = windows.complete_window(count, {"strides": strides, "pads": pads, "dilations": ()})
-    grown = [
-        (size - 1) * window["strides"][axis] + width - sum(window["pads"][axis::count])
-        for axis, (size, width) in enumerate(zip(sizes, kernel_shape))
-    ]
-    shape = [batch, channels, *grown] if output_shape is None else as_dims(output_shape)
-    blank = zeros([dims.product(shape)], x)
-    filled = op.ScatterElements(blank, op.Reshape(indices, [-1]), op.Reshape(x, [-1]))
-    return op.Reshape(filled, shape)
-
-
-def _powers(x: Value, p: float) -> Value:
-    guards.no_less(math.ceil(p), 1, "p")
-    wide = widened(x)
-    return wide * wide if p == 2 else op.Abs(wide) ** wide.dtype.type(p)
-
-
-def _root(total: Value, p: float) -> Value:
-    return op.Sqrt(total) if p == 2 else total ** total.dtype.type(1 / p)
-
-
-@composite("LpPool", shape=pool_shape, normalize=normalize_pool)
-def lp_pool(
-    x: Value,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
-    ceil_mode: bool = False,
-    auto_pad: str = "NOTSET",
-    p: int = 2,
-) -> Value:
-    attrs: dict[str, Any] = {"kernel_shape": kernel_shape, "strides": strides, "pads": pads}
-    attrs |= {"dilations": dilations, "auto_pad": auto_pad}
-    if ceil_mode:
-        # Padding that reaches as far as a last window can overhang gives the same windows.
-        count = len(kernel_shape)
-        ends = zip(pads[count:], strides, kernel_shape, dilations)
-        reach = [min(after + stride - 1, (k - 1) * d) for after, stride, k, d in ends]
-        attrs["pads"] = (*pads[:count], *reach)
-    mean = op.AveragePool(_powers(x, p), count_include_pad=True, **attrs)
-    return cast(_root(mean * math.prod(kernel_shape), p), x.dtype)
-
-
-@composite("GlobalLpPool")
-def global_lp_pool(x: Value, *, p: int = 2) -> Value:
-    return cast(_root(op.ReduceSum(_powers(x, p), list(range(2, x.rank))), p), x.dtype)
-
-
-@composite("LRN", shape=same_shape)
-def local_response_norm(
-    x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
-) -> Value:
-    guards.no_less(size, 1, "the size")
-    guards.no_less(x.rank, 2, "the rank of the input")
-    wide, shape = widened(x), list(x.shape)
-    squares = op.Reshape(wide * wide, [shape[0], 1, shape[1], dims.product(shape[2:])])
-    pads = ((size - 1) // 2, 0, size // 2, 0)
-    mean = op.AveragePool(squares, kernel_shape=(size, 1), pads=pads, count_include_pad=True)
-    scale = (op.Reshape(mean, shape) * alpha + bias) ** wide.dtype.type(beta)
-    return cast(wide / scale, x.dtype)
 
 
 def _normalize_col2im(_: Value, image_shape: Value, *__: Any, **attrs: Any) -> dict[str, Any]:
@@ -200,14 +69,10 @@ def _deformed_shape(
     x: Value, weight: Value, offset: Value, bias: Value | None, mask: Value | None, **attrs: Any
 ) -> Shape:
     shape = conv_shape(x, weight, bias, auto_pad="NOTSET", **attrs)
-    if attrs["offset_group"] < 1:
-        raise ShapeError("offset_group must be positive")
-    taps = attrs["offset_group"] * dims.product(weight.shape[2:])
+    taps = guards.no_less(attrs["offset_group"], 1, "offset_group") * dims.product(weight.shape[2:])
     for name, value, channels in ("offset", offset, taps * (x.rank - 2)), ("mask", mask, taps):
         if value is not None:
-            guards.same(value.rank, x.rank, f"the rank of the {name}")
-            for axis, wanted in enumerate((shape[0], channels, *shape[2:])):
-                guards.same(value.shape[axis], wanted, f"axis {axis} of the {name}")
+            guards.same_sizes(value.shape, (shape[0], channels, *shape[2:]), f"the {name}")
     return shape
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops import windows
 from graphwright.ir.ops.reductions import value_range
+from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.ops.windows import same_pads, sliding_windows
 from graphwright.ir.registry import composite, primitive
 from graphwright.ir.types import Array, Ints, Shape
@@ -99,3 +102,38 @@ def global_average_pool(x: Value) -> Value:
 @composite("GlobalMaxPool")
 def global_max_pool(x: Value) -> Value:
     return op.ReduceMax(x, list(range(2, x.rank)))
+
+
+def _powers(x: Value, p: float) -> Value:
+    guards.no_less(math.ceil(p), 1, "p")
+    wide = widened(x)
+    return wide * wide if p == 2 else op.Abs(wide) ** wide.dtype.type(p)
+
+
+def _root(total: Value, p: float) -> Value:
+    return op.Sqrt(total) if p == 2 else total ** total.dtype.type(1 / p)
+
+
+@composite("LpPool", shape=pool_shape, normalize=normalize_pool)
+def lp_pool(
+    x: Value,
+    *,
+    kernel_shape: Ints,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+    ceil_mode: bool = False,
+    auto_pad: str = "NOTSET",
+    p: int = 2,
+) -> Value:
+    attrs: dict[str, Any] = {"kernel_shape": kernel_shape, "strides": strides, "pads": pads}
+    attrs |= {"dilations": dilations, "auto_pad": auto_pad}
+    if ceil_mode:
+        attrs["pads"] = windows.overhang_pads(attrs)
+    mean = op.AveragePool(_powers(x, p), count_include_pad=True, **attrs)
+    return cast(_root(mean * math.prod(kernel_shape), p), x.dtype)
+
+
+@composite("GlobalLpPool")
+def global_lp_pool(x: Value, *, p: int = 2) -> Value:
+    return cast(_root(op.ReduceSum(_powers(x, p), list(range(2, x.rank))), p), x.dtype)

@@ -18,6 +18,7 @@ from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.convolution import conv_shape, normalize_conv
 from graphwright.ir.ops.narrow import convert
+from graphwright.ir.ops.positions import as_scalar
 from graphwright.ir.ops.rules import cast, per_channel, widened
 from graphwright.ir.registry import composite
 from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, INT32, INT64, DType, Ints, is_integer
@@ -32,14 +33,10 @@ def is_single(x: Value) -> bool:
     return x.shape in ((), (1,))
 
 
-def _scalar(x: Value) -> Value:
-    return op.Reshape(x, []) if x.rank else x
-
-
 def _spread(factor: Value, x: Value, axis: int, block_size: int) -> Value:
     """A scale or a zero point, shaped to broadcast against ``x``."""
     if is_single(factor):
-        return _scalar(factor)
+        return as_scalar(factor)
     axis = guards.axis_index(axis, x.rank)
     if block_size:
         guards.same(factor.rank, x.rank, "the rank of a blocked scale")
@@ -180,12 +177,12 @@ def _as_int32(sums: Value, terms: Dim) -> Value:
 def by_row(factor: Value) -> Value:
     """The scale or zero point of a left factor. A vector has an item for each row."""
     if is_single(factor):
-        return _scalar(factor)
+        return as_scalar(factor)
     return op.Unsqueeze(factor, [1]) if factor.rank == 1 else factor
 
 
 def by_column(factor: Value) -> Value:
-    return _scalar(factor) if is_single(factor) else factor
+    return as_scalar(factor) if is_single(factor) else factor
 
 
 @composite("MatMulInteger", dtype=INT32)
@@ -288,5 +285,5 @@ def qlinear_conv(
     )
     if bias is not None:
         sums = sums + per_channel(bias, weight.rank)
-    ratio = _scalar(x_scale) * _spread(weight_scale, sums, 1, 0) / _scalar(y_scale)
-    return rounded(cast(sums, FLOAT32) * ratio, _scalar(y_zero), y_zero.dtype)
+    ratio = as_scalar(x_scale) * _spread(weight_scale, sums, 1, 0) / as_scalar(y_scale)
+    return rounded(cast(sums, FLOAT32) * ratio, as_scalar(y_zero), y_zero.dtype)

@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from graphwright.errors import ShapeError
 from graphwright.ir import guards
 from graphwright.ir.builder import as_value, op
@@ -19,7 +17,8 @@ from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.cells import GATES, USUAL_ACTIVATIONS, Cell, equal_parts, read_activations
 from graphwright.ir.ops.control import loop
-from graphwright.ir.ops.rules import cast, fresh_shape, widened
+from graphwright.ir.ops.positions import zeros
+from graphwright.ir.ops.rules import cast, check_choice, fresh_shape, widened
 from graphwright.ir.ops.slicing import ENDLESS
 from graphwright.ir.registry import composite
 from graphwright.ir.types import INT32, INT64, Shape
@@ -32,14 +31,11 @@ Step = Callable[..., list[Value]]
 
 def _demand_shape(value: Value | None, shape: Sequence[Dim], subject: str) -> None:
     if value is not None and value.has_rank:
-        guards.same(value.rank, len(shape), f"the rank of {subject}")
-        for axis, (size, wanted) in enumerate(zip(value.shape, shape)):
-            guards.same(size, wanted, f"axis {axis} of {subject}")
+        guards.same_sizes(value.shape, shape, subject)
 
 
 def _shapes(kind: str, x: Value, *operands: Value | None, **attrs: Any) -> list[Shape]:
-    if attrs["direction"] not in DIRECTIONS:
-        raise ShapeError(f"there is no direction {attrs['direction']!r}")
+    check_choice("direction", attrs["direction"], DIRECTIONS)
     passes, hidden = len(DIRECTIONS[attrs["direction"]]), attrs["hidden_size"]
     count = passes * len(USUAL_ACTIVATIONS[kind])
     guards.same(len(attrs["activations"]) or count, count, "the number of activations")
@@ -152,8 +148,7 @@ def unrolled(
             recur,
         )
         states = [
-            share(state, index, batch, hidden_size)
-            or op.ConstantOfShape([batch, hidden_size], value=np.zeros((), wide.dtype)[()])
+            share(state, index, batch, hidden_size) or zeros([batch, hidden_size], wide)
             for state in initial
         ]
         projected = project(wide, share(w, index, rows, x.shape[2]), before)

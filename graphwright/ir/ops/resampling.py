@@ -51,14 +51,14 @@ def converted(x: Any, dtype: DType) -> Any:
     return x if isinstance(x, Value) and x.dtype == dtype else op.Cast(x, to=dtype)
 
 
-def counting(start: Any, limit: Any, dtype: DType = FLOAT32) -> Any:
+def whole_numbers(start: Any, limit: Any, dtype: DType = FLOAT32) -> Any:
     """The whole numbers from ``start`` up to ``limit``."""
     if isinstance(limit, int | np.integer):
         return np.arange(start, limit).astype(dtype)
     return converted(op.Range(start, limit, 1), dtype)
 
 
-def clamped(x: Any, high: Any) -> Any:
+def from_zero_to(x: Any, high: Any) -> Any:
     """``x`` kept between zero and ``high``."""
     return compute("Min", compute("Max", x, 0), high)
 
@@ -93,7 +93,7 @@ class Axis:
 
     def coordinates(self, transform: str) -> Any:
         """The place of each new item among the old."""
-        places, scale = counting(0, self.count), self.scale
+        places, scale = whole_numbers(0, self.count), self.scale
         if transform == "asymmetric":
             return places / scale
         if transform == "half_pixel":
@@ -115,7 +115,7 @@ class Axis:
 
     def indices(self, places: Any) -> Any:
         """Whole places as indices, with the border repeated."""
-        return converted(clamped(places, self.old - 1), INT64)
+        return converted(from_zero_to(places, self.old - 1), INT64)
 
     def is_inside(self, places: Any) -> Any:
         return (places >= 0) & (places <= self.old - 1)
@@ -165,7 +165,7 @@ class Axis:
         narrowing = compute("Min", self.scale, 1)
         reach = converted(compute("Ceil", (1 if a is None else 2) / narrowing), INT64)
         centres = compute("Unsqueeze", places, np.array([1]))
-        taps = compute("Floor", centres) + counting(1 - reach, reach + 1)
+        taps = compute("Floor", centres) + whole_numbers(1 - reach, reach + 1)
         distance = compute("Abs", taps - centres) * narrowing
         if a is None:
             weights = compute("Max", 1 - distance, 0)

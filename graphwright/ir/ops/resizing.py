@@ -1,10 +1,9 @@
-"""Resize, which resamples one axis after another, and the ops that trade depth for space."""
+"""Resize, which resamples one axis after another."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Collection
 from functools import partial, reduce
 from typing import Any
 
@@ -16,17 +15,12 @@ from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.resampling import ROUNDINGS, TRANSFORMS, Axis, compute, converted
-from graphwright.ir.ops.rules import cast, fresh_shape, symbolic_items
+from graphwright.ir.ops.rules import cast, check_choice, symbolic_items
 from graphwright.ir.registry import composite
 from graphwright.ir.types import FLOAT32, FLOAT64, INT64, Ints, Shape, is_float
 
 _FINEST_SCALE = 64
 """Scales that are multiples of one over this multiply the size of any image exactly in float32."""
-
-
-def check_choice(name: str, choice: str, options: Collection[str]) -> None:
-    if choice not in options:
-        raise ShapeError(f"{name} is {choice!r}, but must be one of {', '.join(options)}")
 
 
 def _items(vector: Value, count: int, name: str) -> list[Any]:
@@ -40,7 +34,7 @@ def _items(vector: Value, count: int, name: str) -> list[Any]:
     if vector.known is not None:
         return list(vector.known.astype(FLOAT32))
     # Exporters join the ones for batch and channels to scales that they compute.
-    parts = vector.producer.inputs if vector.producer and vector.producer.kind == "Concat" else []
+    parts = joined.inputs if (joined := vector.made_by("Concat")) else []
     if parts and all(part.has_rank and isinstance(part.shape[0], int) for part in parts):
         return [item for part in parts for item in _items(part, part.shape[0], name)]
     return [None] * count
@@ -226,46 +220,3 @@ def resize(
     if inside:
         y = op.Where(reduce(operator.and_, inside), y, extrapolation_value)
     return y if y.dtype == x.dtype else _narrowed(y, x.dtype, antialias)
-
-
-def _image_shape(x: Value, blocksize: int, mode: str) -> Shape:
-    check_choice("mode", mode, ("DCR", "CRD"))
-    guards.no_less(blocksize, 1, "blocksize")
-    if not x.has_rank:
-        return fresh_shape(4)
-    guards.same(x.rank, 4, "the number of axes")
-    return x.shape
-
-
-def _divided(size: Dim, divisor: int, name: str) -> Dim:
-    guards.same(size % divisor, 0, f"the {name} modulo {divisor}")
-    return size // divisor
-
-
-def _spread_shape(x: Value, *, blocksize: int, mode: str) -> Shape:
-    batch, depth, height, width = _image_shape(x, blocksize, mode)
-    return batch, _divided(depth, blocksize**2, "depth"), height * blocksize, width * blocksize
-
-
-@composite("DepthToSpace", shape=_spread_shape)
-def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    batch, _, height, width = x.shape
-    shape, block = _spread_shape(x, blocksize=blocksize, mode=mode), [blocksize] * 2
-    depth = [*block, shape[1]] if mode == "DCR" else [shape[1], *block]
-    perm = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
-    blocks = op.Reshape(x, [batch, *depth, height, width])
-    return op.Reshape(op.Transpose(blocks, perm=perm), list(shape))
-
-
-def _stacked_shape(x: Value, *, blocksize: int, mode: str) -> Shape:
-    batch, depth, height, width = _image_shape(x, blocksize, mode)
-    rows, columns = _divided(height, blocksize, "height"), _divided(width, blocksize, "width")
-    return batch, depth * blocksize**2, rows, columns
-
-
-@composite("SpaceToDepth", shape=_stacked_shape)
-def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    batch, _, rows, columns = shape = _stacked_shape(x, blocksize=blocksize, mode=mode)
-    perm = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    blocks = op.Reshape(x, [batch, x.shape[1], rows, blocksize, columns, blocksize])
-    return op.Reshape(op.Transpose(blocks, perm=perm), list(shape))

@@ -1,8 +1,8 @@
-"""Rules that several families of ops share."""
+"""What several families of ops share: rules, and small steps of decompositions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,12 @@ def broadcast_shape(*operands: Value | None, **_: Any) -> Shape:
 def positive_axis(x: Value, *_: Any, axis: int, **__: Any) -> dict[str, int]:
     """Normalise the ``axis`` attribute to count from the front."""
     return {"axis": guards.axis_index(axis, x.rank)}
+
+
+def check_choice(name: str, choice: str, options: Collection[str]) -> None:
+    """Refuse a value that the attribute ``name`` cannot have."""
+    if choice not in options:
+        raise ShapeError(f"{name} is {choice!r}, but must be one of {', '.join(options)}")
 
 
 def with_size(shape: Shape, axis: int, *sizes: Dim) -> Shape:

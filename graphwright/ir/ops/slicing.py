@@ -10,7 +10,7 @@ from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import fresh_shape, item_count, moved, partial_dims
+from graphwright.ir.ops.rules import check_choice, fresh_shape, item_count, moved, partial_dims
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import Array, Shape
 
@@ -103,8 +103,7 @@ def pad_amounts(
 
 
 def _pad_shape(x: Value, pads: Value, _: Value | None, axes: Value | None, *, mode: str) -> Shape:
-    if mode not in PAD_MODES:
-        raise ShapeError(f"there is no padding mode {mode!r}")
+    check_choice("mode", mode, PAD_MODES)
     amounts = pad_amounts(x, pads, axes)
     if amounts is None:
         return fresh_shape(x.rank)

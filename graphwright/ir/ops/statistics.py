@@ -11,7 +11,7 @@ from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.reductions import reduce_shape
-from graphwright.ir.ops.rules import as_float, cast, positive_axis, widened
+from graphwright.ir.ops.rules import as_float, cast, check_choice, positive_axis, widened
 from graphwright.ir.registry import composite
 from graphwright.ir.types import INT64, Ints, Shape
 
@@ -77,12 +77,9 @@ def mean_variance_normalization(
 def _loss_shape(
     x: Value, target: Value, weight: Value | None, *, reduction: str, **_: Any
 ) -> Shape:
-    if reduction not in ("none", "sum", "mean"):
-        raise ShapeError(f"there is no reduction {reduction!r}")
+    check_choice("reduction", reduction, ("none", "sum", "mean"))
     guards.no_less(x.rank, 2, "the rank of the scores")
-    guards.same(target.rank, x.rank - 1, "the rank of the target")
-    for axis, (size, wanted) in enumerate(zip(target.shape, x.shape[:1] + x.shape[2:])):
-        guards.same(size, wanted, f"axis {axis} of the target")
+    guards.same_sizes(target.shape, x.shape[:1] + x.shape[2:], "the target")
     if weight is not None:
         guards.same(weight.rank, 1, "the rank of the weight")
         guards.same(weight.shape[0], x.shape[1], "the size of the weight")

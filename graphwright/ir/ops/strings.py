@@ -11,7 +11,7 @@ import numpy as np
 from graphwright.errors import ShapeError, UnsupportedError
 from graphwright.ir import dims
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import broadcast_shape
+from graphwright.ir.ops.rules import broadcast_shape, check_choice
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import BOOL, INT64, STRING, Array, Shape
 
@@ -59,8 +59,7 @@ def _recased(text: str, action: str) -> str:
 
 
 def _normalized_shape(x: Value, *, case_change_action: str, locale: str, **_: Any) -> Shape:
-    if case_change_action not in ("NONE", "LOWER", "UPPER"):
-        raise ShapeError(f"there is no change of case {case_change_action!r}")
+    check_choice("case_change_action", case_change_action, ("NONE", "LOWER", "UPPER"))
     if re.match("(tr|az)(?![a-z])", locale):
         raise UnsupportedError(f"the cases of the locale {locale!r} are not supported")
     return (*x.shape[:-1], dims.fresh())

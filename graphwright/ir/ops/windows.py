@@ -15,6 +15,7 @@ from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
+from graphwright.ir.ops.rules import check_choice
 from graphwright.ir.types import Array, Ints
 
 
@@ -47,8 +48,7 @@ def complete_window(count: int, attrs: dict[str, Any]) -> dict[str, Any]:
 def normalize_window(x: Value, kernel: Sequence[Dim], attrs: dict[str, Any]) -> dict[str, Any]:
     """Complete the attributes, and make SAME padding explicit where the sizes allow."""
     window = complete_window(len(kernel), attrs)
-    if attrs["auto_pad"] not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise ShapeError(f"there is no auto_pad {attrs['auto_pad']!r}")
+    check_choice("auto_pad", attrs["auto_pad"], ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
     if min(window["pads"]) < 0:
         raise ShapeError("pads must not be negative")
     if attrs["auto_pad"] == "VALID":
@@ -85,8 +85,16 @@ def window_counts(sizes: Sequence[Dim], kernel: Sequence[Dim], attrs: dict[str, 
     return counts
 
 
+def overhang_pads(attrs: dict[str, Any]) -> Ints:
+    """Pads that give a pool the windows of ceil mode: as far as a last window can overhang."""
+    count = len(attrs["kernel_shape"])
+    ends = zip(attrs["pads"][count:], attrs["strides"], attrs["kernel_shape"], attrs["dilations"])
+    reach = (min(after + stride - 1, (k - 1) * d) for after, stride, k, d in ends)
+    return (*attrs["pads"][:count], *reach)
+
+
 def same_pads(sizes: Ints, kernel: Ints, strides: Ints, dilations: Ints, auto_pad: str) -> Ints:
-    """SAME padding for sizes that are known."""
+    """SAME padding for sizes that are known. Kernels use it, so it needs nothing of the IR."""
     spans = zip(sizes, kernel, strides, dilations)
     totals = [max((k - 1) * d - (n - 1) % s, 0) for n, k, s, d in spans]
     small, large = [t // 2 for t in totals], [t - t // 2 for t in totals]

@@ -7,10 +7,8 @@ from graphwright.emitters.onnx.adapters import (
     layout,
     maths,
     quantization,
-    recurrent,
     reductions,
     resizing,
-    sequences,
     vision,
     windows,
 )
@@ -22,10 +20,8 @@ __all__ = [
     "layout",
     "maths",
     "quantization",
-    "recurrent",
     "reductions",
     "resizing",
-    "sequences",
     "vision",
     "windows",
 ]

@@ -1,10 +1,11 @@
-"""Loops and run-time checks."""
+"""Loops, run-time checks and optionals."""
 
 from __future__ import annotations
 
 import numpy as np
 from onnx import TensorProto
 
+from graphwright.emitters.onnx import signature
 from graphwright.emitters.onnx.adapters.layout import as_scalar
 from graphwright.emitters.onnx.calls import Call, adapter
 from graphwright.ir import Graph, Node, building, constant
@@ -40,3 +41,9 @@ def check(node: Node, call: Call, opset: int) -> None:
     index = Call("Cast", [Call("Not", call.inputs)], {"to": TensorProto.INT64})
     call.kind, call.name = "Gather", call.attrs.pop("message")
     call.inputs = [constant(np.zeros(1, np.float32)), index]
+
+
+@adapter("Optional")
+def optional(node: Node, call: Call, opset: int) -> None:
+    if (type_ := call.attrs["type"]) is not None:
+        call.attrs["type"] = signature.declare("", type_, signature.fixed_sizes(type_)).type

@@ -1,4 +1,4 @@
-"""Matrix products and normalisation layers."""
+"""Matrix products, normalisation layers and recurrent layers."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
+from graphwright.emitters.onnx.calls import NO_KERNEL, Call, Rebuild, adapter, require
 from graphwright.ir import Node, Value, constant, dims, op
-from graphwright.ir.types import FLOAT64, DType, Shape
+from graphwright.ir.types import FLOAT16, FLOAT32, FLOAT64, DType, Shape
 
 
 @adapter("Linear")
@@ -68,3 +68,8 @@ def channel_norm(node: Node, call: Call, opset: int) -> None:
 @adapter("BatchNormalization")
 def batch_norm(node: Node, call: Call, opset: int) -> None:
     require(len({v.dtype for v in node.operands}) == 1, "ONNX Runtime cannot mix dtypes")
+
+
+@adapter("LSTM", "GRU", "RNN")
+def recurrent(node: Node, call: Call, opset: int) -> None:
+    require(node.output.dtype in (FLOAT16, FLOAT32), NO_KERNEL)

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
+from graphwright.emitters.onnx.calls import NO_KERNEL, Call, Rebuild, adapter, require
 from graphwright.ir import Node, constant, op
 from graphwright.ir.ops.resizing import known_scales
 
-_NO_KERNEL = "ONNX Runtime has no kernel"
 _RESIZED_DTYPES = ("float16", "float32", "int32", "int8", "uint8")
 
 
@@ -64,7 +63,7 @@ def _spell_early(node: Node, call: Call, opset: int) -> None:
 @adapter("Resize")
 def resize(node: Node, call: Call, opset: int) -> Rebuild | None:
     (_, roi, scales, sizes), attrs = node.inputs, node.attrs
-    require(_is_runnable(node), _NO_KERNEL)
+    require(_is_runnable(node), NO_KERNEL)
     if opset < 18 and attrs["axes"] and roi is None and node.inputs[0].has_rank:
         is_fixed = (sizes.dims if scales is None else scales.known) is not None
         if is_fixed and attrs["keep_aspect_ratio_policy"] == "stretch":
@@ -83,8 +82,8 @@ def resize(node: Node, call: Call, opset: int) -> Rebuild | None:
 @adapter("GridSample")
 def grid_sample(node: Node, call: Call, opset: int) -> None:
     (x, grid), mode = node.inputs, node.attrs["mode"]
-    require(x.dtype == grid.dtype and x.dtype.name in ("float16", "float32"), _NO_KERNEL)
-    require(x.rank == 4 or (x.rank == 5 and mode != "cubic"), _NO_KERNEL)
+    require(x.dtype == grid.dtype and x.dtype.name in ("float16", "float32"), NO_KERNEL)
+    require(x.rank == 4 or (x.rank == 5 and mode != "cubic"), NO_KERNEL)
     if opset < 20:
         require(x.rank == 4, "volumes need opset 20")
         call.attrs["mode"] = mode if mode == "nearest" else f"bi{mode}"
@@ -92,4 +91,4 @@ def grid_sample(node: Node, call: Call, opset: int) -> None:
 
 @adapter("AffineGrid", "DepthToSpace", "SpaceToDepth")
 def float_only(node: Node, _: Call, __: int) -> None:
-    require(node.output.dtype.name in ("float16", "float32"), _NO_KERNEL)
+    require(node.output.dtype.name in ("float16", "float32"), NO_KERNEL)

@@ -2,38 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from graphwright.emitters.onnx.calls import Call, adapter, require
+from graphwright.emitters.onnx.calls import NO_KERNEL, Call, adapter, require
 from graphwright.ir import Node
 from graphwright.ir.ops.signal import signal_axis
-
-
-def _has_plain_windows(attrs: dict[str, Any]) -> bool:
-    pads = zip(attrs["pads"], attrs["kernel_shape"] * 2)
-    fits = all(amount < width for amount, width in pads)
-    return fits and attrs["auto_pad"] == "NOTSET" and not attrs["ceil_mode"]
-
-
-@adapter("MaxPoolWithIndices", "LpPool")
-def pool(node: Node, call: Call, opset: int) -> None:
-    require(_has_plain_windows(node.attrs), "runtimes disagree on these windows")
-    require(len(node.attrs["kernel_shape"]) <= 3, "ONNX Runtime pools at most three axes")
-    call.kind = node.kind.removesuffix("WithIndices")
-    if max(call.attrs["dilations"]) == 1:
-        del call.attrs["dilations"]
 
 
 @adapter("LRN")
 def local_response_norm(node: Node, call: Call, opset: int) -> None:
     attrs = node.attrs
     is_usual = attrs["size"] % 2 == 1 and min(attrs["alpha"], attrs["beta"]) > 0
-    require(is_usual and node.inputs[0].rank == 4, "ONNX Runtime has no kernel")
+    require(is_usual and node.inputs[0].rank == 4, NO_KERNEL)
 
 
 @adapter("DeformConv")
 def deform_conv(node: Node, call: Call, opset: int) -> None:
-    require(node.inputs[1].rank == 4, "ONNX Runtime has no kernel")
+    require(node.inputs[1].rank == 4, NO_KERNEL)
 
 
 @adapter("RoiAlign")

@@ -12,7 +12,7 @@ from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
 from graphwright.ir import Dim, Node, Value, bind, op
 from graphwright.ir.ops.reductions import value_range
 from graphwright.ir.ops.rules import per_channel
-from graphwright.ir.ops.windows import window_pads
+from graphwright.ir.ops.windows import overhang_pads, window_pads
 
 
 def _padded(x: Value, pads: Sequence[Dim], fill: Any = None) -> Value:
@@ -93,18 +93,24 @@ def _grown_afterwards(node: Node) -> Value:
     return y if bias is None else y + per_channel(bias, weight.rank)
 
 
+def _has_wide_pads(attrs: dict[str, Any]) -> bool:
+    """ONNX Runtime refuses a pool whose padding is as wide as its kernel."""
+    return any(amount >= width for amount, width in zip(attrs["pads"], attrs["kernel_shape"] * 2))
+
+
 @adapter("MaxPool", "AveragePool")
 def pool(node: Node, call: Call, opset: int) -> Rebuild | None:
     x, attrs = node.inputs[0], node.attrs
     kernel = attrs["kernel_shape"]
     if attrs["ceil_mode"]:
-        ends = zip(attrs["pads"][len(kernel) :], attrs["strides"], _spans(attrs))
+        spans = ((k - 1) * d + 1 for k, d in zip(kernel, attrs["dilations"]))
+        ends = zip(attrs["pads"][len(kernel) :], attrs["strides"], spans)
         # Before opset 22, ONNX counts a last window that would start in the padding.
         if opset < 10 or any(after + stride > span for after, stride, span in ends):
             return partial(_without_ceil_mode, node)
     if _needs_explicit_same(kernel, attrs):
         return partial(_pool_of_padded, node, window_pads(x.shape[2:], kernel, attrs))
-    if any(amount >= width for amount, width in zip(attrs["pads"], kernel * 2)):
+    if _has_wide_pads(attrs):
         if attrs["ceil_mode"]:
             return partial(_without_ceil_mode, node)
         return partial(_pool_of_padded, node, attrs["pads"])
@@ -112,18 +118,12 @@ def pool(node: Node, call: Call, opset: int) -> Rebuild | None:
     return None
 
 
-def _spans(attrs: dict[str, Any]) -> list[int]:
-    return [(k - 1) * d + 1 for k, d in zip(attrs["kernel_shape"], attrs["dilations"])]
-
-
 def _without_ceil_mode(node: Node) -> Value:
     """The same windows, from padding that reaches as far as the last one can overhang."""
     x, attrs = node.inputs[0], dict(node.attrs)
-    pads, count = attrs["pads"], len(attrs["kernel_shape"])
-    ends = zip(pads[count:], attrs["strides"], _spans(attrs))
-    reach = [*pads[:count], *(min(after + stride, span) - 1 for after, stride, span in ends)]
+    reach: Sequence[int] = overhang_pads(attrs)
     if attrs.get("count_include_pad"):
-        counted = list(map(min, pads, reach))
+        counted = list(map(min, attrs["pads"], reach))
         x, attrs["count_include_pad"] = _padded(x, counted), False
         reach = [whole - part for whole, part in zip(reach, counted)]
     return bind(node.kind, x, **attrs | {"pads": reach, "ceil_mode": False})
@@ -140,6 +140,17 @@ def _pool_of_padded(node: Node, pads: Sequence[Dim]) -> Value:
         return mean
     ones = op.ConstantOfShape([1, 1, *x.shape[2:]], value=x.dtype.type(1))
     return mean / op.AveragePool(_padded(ones, pads), **attrs)
+
+
+@adapter("MaxPoolWithIndices", "LpPool")
+def plain_pool(node: Node, call: Call, opset: int) -> None:
+    """With any but plain windows these are decomposed, into the pools above."""
+    attrs = node.attrs
+    is_plain = attrs["auto_pad"] == "NOTSET" and not attrs["ceil_mode"]
+    require(is_plain and not _has_wide_pads(attrs), "runtimes disagree on these windows")
+    require(len(attrs["kernel_shape"]) <= 3, "ONNX Runtime pools at most three axes")
+    call.kind = node.kind.removesuffix("WithIndices")
+    _drop_neutral(call)
 
 
 @adapter("GlobalAveragePool", "GlobalMaxPool")

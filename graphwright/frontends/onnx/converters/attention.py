@@ -16,10 +16,10 @@ from graphwright.ir.ops.attention import (
     extend_cache,
     merge_heads,
     per_sample,
-    positions,
     split_heads,
     window_mask,
 )
+from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, DType, is_float
 
@@ -66,7 +66,7 @@ def attention(
     offset: Dim | Value = 0 if past_key is None else past_key.shape[2]
     if key_counts is not None:
         counts = per_sample(key_counts)
-        offset, mask = counts - queries, combine_masks(mask, positions(keys) < counts)
+        offset, mask = counts - queries, combine_masks(mask, counting(keys) < counts)
     left, right = (None if size < 0 else size for size in (left_window_size, right_window_size))
     top_left = is_causal and offset == 0
     if is_causal and not top_left:

@@ -14,8 +14,8 @@ from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.attention import positions
 from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import FLOAT32, INT32, DType, Ints
 
@@ -231,7 +231,7 @@ def embed_layer_norm(
     if words is None or places is None or (segment_ids is None) != (segments is None):
         raise ModelError("it needs a table for the words, for the positions and for any segments")
     guards.same(ids.rank, 2, "the rank of the ids")
-    total = op.Gather(words, ids) + op.Gather(places, position_ids or positions(ids.shape[1]))
+    total = op.Gather(words, ids) + op.Gather(places, position_ids or counting(ids.shape[1]))
     if segments is not None:
         total = total + op.Gather(segments, segment_ids)
     if mask is None:

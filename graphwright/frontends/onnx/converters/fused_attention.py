@@ -17,10 +17,10 @@ from graphwright.ir.ops.attention import (
     extend_cache,
     merge_heads,
     per_sample,
-    positions,
     split_heads,
     window_mask,
 )
+from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import FLOAT32, Ints
 
@@ -36,7 +36,7 @@ def refuse(**features: object) -> None:
 
 def _between_ends(mask: Value, batch: Dim, keys: Dim) -> Value:
     """A vector holds each sample's end and, if it is just twice as long, each one's start."""
-    length, columns = mask.shape[0], positions(keys)
+    length, columns = mask.shape[0], counting(keys)
     guards.no_less(length, batch, "the length of the mask")
     if length == batch:
         return columns < per_sample(mask)
@@ -71,7 +71,7 @@ def _scoring(
     seen = window_mask(queries, keys, past, None, 0)
     if keys != past + queries:
         # The last query sees every key, even where there are more new keys than queries.
-        seen = op.Or(seen, op.Unsqueeze(op.Equal(positions(queries), queries - 1), [1]))
+        seen = op.Or(seen, op.Unsqueeze(op.Equal(counting(queries), queries - 1), [1]))
     return Scoring(combine_masks(mask, seen), scale=scale or None)
 
 

@@ -18,11 +18,11 @@ from graphwright.ir.ops.attention import (
     extend_cache,
     merge_heads,
     per_sample,
-    positions,
-    rotate,
     split_heads,
     window_mask,
 )
+from graphwright.ir.ops.positions import counting
+from graphwright.ir.ops.rotary import rotate
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import INT64
 
@@ -45,7 +45,7 @@ def rotary_embedding(
     refuse(is_packed_batching=is_packed_batching, scale=scale != 1)
     guards.same(cos.rank, 2, "the rank of the table of angles")
     if position_ids.rank < 2:
-        places = op.Reshape(position_ids, [1, 1]) + positions(x.shape[-2])
+        places = op.Reshape(position_ids, [1, 1]) + counting(x.shape[-2])
         position_ids = op.Expand(places, [x.shape[0], x.shape[-2]])
     heads = num_heads or (x.shape[2] // (2 * cos.shape[1]) if x.rank == 3 else 0)
     if not isinstance(heads, int):
@@ -143,10 +143,10 @@ def group_query_attention(
         if cos is None or sin is None:
             raise ModelError("do_rotary needs cos_cache and sin_cache")
         if position_ids is None:
-            places = op.Squeeze(kept, [2, 3]) + positions(queries)
+            places = op.Squeeze(kept, [2, 3]) + counting(queries)
         else:
             first = op.Gather(op.Reshape(position_ids, [-1]), 0)
-            places = op.Where(prompt, first + positions(queries), position_ids)
+            places = op.Where(prompt, first + counting(queries), position_ids)
         angles = [op.Unsqueeze(op.Gather(table, places), [1]) for table in (cos, sin)]
         query, key = (rotate(x, angles[0], angles[1], rotary_interleaved) for x in (query, key))
 

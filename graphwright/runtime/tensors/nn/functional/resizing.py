@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir import Dim, Value, dims, guards, op
-from graphwright.ir.ops.resampling import Axis, compute, converted, counting
+from graphwright.ir.ops.resampling import Axis, compute, converted, whole_numbers
 from graphwright.ir.ops.resizing import scaled_size
 from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import FLOAT32, FLOAT64, INT64
@@ -74,9 +74,9 @@ class _Stretch:
                 is_plain = compute("Equal", new, axis.old) | compute("Equal", new, axis.old * 2)
                 step = compute("Where", compute("And", is_plain, is_small), plain_step, step)
         if mode == "nearest":
-            return axis.indices(counting(0, self.new) * step)
+            return axis.indices(whole_numbers(0, self.new) * step)
         # The general kernel takes a half off in one fused step, and adds it again after rounding.
-        centres = (counting(0, self.new, FLOAT64) + 0.5) * converted(step, FLOAT64)
+        centres = (whole_numbers(0, self.new, FLOAT64) + 0.5) * converted(step, FLOAT64)
         general = converted(centres - 0.5, FLOAT32) + 0.5
         return axis.indices(compute("Where", is_small, converted(centres, FLOAT32), general))
 

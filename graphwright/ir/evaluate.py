@@ -33,7 +33,15 @@ def run_kernel(
     if not op.exact:
         operands = [x.astype(np.float32) if _is_half(x) else x for x in operands]
     with np.errstate(all="ignore"):
-        returned = op.kernel(*operands, **(node.attrs if attrs is None else attrs))
+        try:
+            returned = op.kernel(*operands, **(node.attrs if attrs is None else attrs))
+        except TypeError as error:
+            # Ops do not list the dtypes that they take, so it is NumPy that finds a wrong one.
+            is_real = all(value.dtype.kind not in "bcO" for value in node.operands)
+            if is_real and "ufunc" not in str(error):
+                raise
+            given = ", ".join(str(value.type) for value in node.operands[:6])
+            raise ShapeError(f"it is not defined for {given}") from error
         results = [returned] if op.outputs == 1 else returned
         return [
             np.asarray(x).astype(value.dtype, copy=False)

@@ -57,6 +57,7 @@ REFUSED = {
     "cycle": (graph("a = Relu (y)  y = Relu (a)"), "has a cycle"),
     "dangling": (graph("y = Relu (ghost)"), "reads 'ghost'"),
     "twice": (graph("y = Add (x, one)", f"{ONE}, {ONE}"), "'one' is defined 2 times"),
+    "text": (graph("y = Abs (x)", x="string[2]"), "input X cannot be strings"),
     "recursion": (functions(2, last="custom.F0"), "custom::F0 is recursive"),
     "expansion": (functions(12, calls=9), "more than 1,000,000 nodes"),
     "deep calls": (functions(40, calls=1), "nested more than 16 deep"),
@@ -81,6 +82,11 @@ def test_a_graph_past_a_limit(name, net, refused):
     text, cause = REFUSED[name]
     Path("m.onnxtxt").write_text(HEADER + text)
     refused("m.onnxtxt", cause)
+
+
+def test_a_dtype_that_an_op_lacks(save, cli):
+    save(graph("y = Sub (x, x)", x="bool[2]"))
+    assert "not defined for bool[2]" in cli("run net.onnx --engine numpy", status=2)
 
 
 def test_a_sparse_weight_of_an_absurd_size(net, refused):

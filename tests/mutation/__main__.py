@@ -6,12 +6,14 @@ A case passes with a result, or with a clear refusal that leaves its destination
 import argparse
 import gc
 import io
+import multiprocessing
 import os
 import shlex
 import sys
 import tempfile
 from collections import Counter
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 # A thread pool does not survive a fork, and is sized when its library is imported.
@@ -26,6 +28,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.mutation", description=__doc__)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="how many cases run at once")
     parser.add_argument("--case", type=int, nargs="+", help="run only the cases of these numbers")
     parser.add_argument("--keep", type=Path, help="write the files of failures under this folder")
     parser.add_argument("--verbose", action="store_true", help="show the cases that pass too")
@@ -45,24 +48,28 @@ def warm_up(command, original):
     gc.freeze()
 
 
-def cases(seed, numbers):
+def attempt(seed, number):
+    case = make_case(seed, number, originals())
+    with tempfile.TemporaryDirectory() as folder:
+        return number, case, *judge(case, Path(folder))
+
+
+def attempts(seed, numbers, jobs):
     """The cases by command, so that those which need no torch are forked before it is loaded."""
-    sound = originals()
-    for files in sound.values():
+    for files in originals().values():
         warm_up(next(iter(COMMANDS)), files[0])
     for command in COMMANDS:
-        chosen = [number for number in numbers if command_of(seed, number) == command]
-        if chosen and "native" not in command:
-            warm_up(command, sound["onnx, compound"][-1])
-        yield from ((number, make_case(seed, number, sound)) for number in chosen)
+        if chosen := [number for number in numbers if command_of(seed, number) == command]:
+            if "native" not in command:
+                warm_up(command, originals()["onnx, compound"][-1])
+            with multiprocessing.get_context("fork").Pool(jobs) as pool:
+                yield from pool.imap(partial(attempt, seed), chosen)
 
 
 def run(arguments):
     """Report on each case that is worth a look, and give the number of failures."""
-    tally = Counter()
-    for number, case in cases(arguments.seed, arguments.case or range(arguments.count)):
-        with tempfile.TemporaryDirectory() as folder:
-            outcome, printed = judge(case, Path(folder))
+    tally, numbers = Counter(), arguments.case or range(arguments.count)
+    for number, case, outcome, printed in attempts(arguments.seed, numbers, arguments.jobs):
         tally[case.family, outcome] += 1
         if outcome not in ("result", "error") or arguments.verbose:
             print(f"== {outcome}: --seed {arguments.seed} --case {number}")

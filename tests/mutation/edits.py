@@ -82,7 +82,7 @@ def _edit_tensor(random, tensor):
         IndexError,
         KeyError,
         TypeError,
-    ):  # It is empty, or an earlier edit has spoilt it.
+    ):  # Empty, or already spoilt.
         return "nothing"
     tensor.raw_data = items.tobytes()
     return f"an item of {tensor.name!r} = {new}"

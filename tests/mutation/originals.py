@@ -3,6 +3,7 @@
 import tempfile
 import zipfile
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,7 @@ class Original:
     beside: dict[str, bytes] = field(default_factory=dict)
 
 
+@cache
 def originals():
     """The files by family. Cases are spread evenly over the names here."""
     cases = sorted((_TESTS / "data" / "cases").glob("*/model.onnx"))

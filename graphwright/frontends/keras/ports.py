@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ _AXES = {2: ["length"], 3: ["length", "features"], 4: ["height", "width", "chann
 def declare_inputs(graph: Graph, model: Layer, wiring: Wiring, shapes: Shapes) -> list[Masked]:
     """Add the inputs to the graph being built, and give them in the dtypes that Keras expects."""
     names = [name for name, _ in wiring.inputs]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ModelError(f"the input {repeated[0]!r} is listed twice")
     if unknown := shapes.keys() - names:
         listed = ", ".join(map(repr, names))
         raise InputError(f"the model has no input {min(unknown)!r}. Its inputs are {listed}")

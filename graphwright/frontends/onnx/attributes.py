@@ -71,6 +71,12 @@ class Schema:
         if missing := self.required - attributes.keys():
             raise ModelError(f"the attribute {min(missing)} is missing")
 
+    def check_takes_text(self, index: int) -> None:
+        """Refuse strings for an input that the standard gives only to numbers."""
+        formal = self.definition.inputs[: index + 1]
+        if formal and not any("string" in name for name in formal[-1].types):
+            raise ModelError(f"its input {formal[-1].name} cannot be strings")
+
 
 @cache
 def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:

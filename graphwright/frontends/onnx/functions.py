@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.attributes import Schema
@@ -93,7 +95,7 @@ def standard_function(
                 node.SerializeToString(),
                 [type_.SerializeToString() for type_ in types],
             )
-        except (RuntimeError, ValueError, IndexError) as error:
+        except (RuntimeError, ValueError, IndexError, InferenceError, ValidationError) as error:
             raise ModelError(str(error)) from None
     if not body:
         raise UnsupportedError("it is not supported with these inputs and attributes")

@@ -27,6 +27,7 @@ from graphwright.frontends.onnx.scopes import Scopes
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir.builder import as_value, current
 from graphwright.ir.graph import Origin, Role, UnknownRank, Value, constant
+from graphwright.ir.types import STRING
 
 
 class _Attribute(NamedTuple):
@@ -113,6 +114,9 @@ class Importer:
         protos = {name: attribute.proto for name, attribute in attributes.items()}
         if schema is not None:
             schema.check(protos)
+            for index, value in enumerate(inputs):
+                if value is not None and value.dtype == STRING:
+                    schema.check_takes_text(index)
         if convert := find_converter(step):
             attrs = {name: attribute.value for name, attribute in attributes.items()}
             try:

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.errors import ShapeError
 from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.rules import cast, same_shape, widened
 from graphwright.ir.ops.sizes import requested_shape
 from graphwright.ir.registry import composite, primitive
-from graphwright.ir.types import FLOAT32, INT32, Array, DType, Shape
+from graphwright.ir.types import FLOAT32, INT32, Array, DType, Shape, is_float
 
 
 def seed_bits(seed: float) -> int:
@@ -36,6 +37,8 @@ def _generator(seed: float | None) -> np.random.Generator:
 
 
 def _given_dtype(*_: Value, dtype: DType, **__: Any) -> DType:
+    if not is_float(np.dtype(dtype)):
+        raise ShapeError(f"it draws floats, not {dtype}")
     return dtype
 
 

@@ -105,10 +105,16 @@ def requested_shape(shape: Value) -> Shape:
     )
 
 
+def _fill_dtype(_: Value, value: Any) -> DType:
+    if not isinstance(value, np.generic | np.ndarray):
+        raise ShapeError("it fills a tensor with numbers, not with strings")
+    return value.dtype
+
+
 @primitive(
     "ConstantOfShape",
     shape=lambda shape, **_: requested_shape(shape),
-    dtype=lambda _, value: value.dtype,
+    dtype=_fill_dtype,
     decompose=lambda shape, value: op.Expand(value, shape),
 )
 def full(shape: Array, *, value: np.generic) -> Array:

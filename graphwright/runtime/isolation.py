@@ -105,7 +105,7 @@ def _outcome(function: Callable[..., Any], arguments: Any) -> tuple[Exception | 
             return RuntimeError(str(error)), None
 
 
-def _stop(parent: int, child: int, channel: BinaryIO) -> int:
+def _stop(parent: int, child: int, channel: Any) -> int:
     """End the child, and give the signal that it died of. A fork of the parent does not own it."""
     if os.getpid() != parent:
         return 0

@@ -37,6 +37,10 @@ def _generator(seed: float | None) -> np.random.Generator:
 
 
 def _given_dtype(*_: Value, dtype: DType, **__: Any) -> DType:
+    return dtype
+
+
+def _float_dtype(*_: Value, dtype: DType, **__: Any) -> DType:
     if not is_float(np.dtype(dtype)):
         raise ShapeError(f"it draws floats, not {dtype}")
     return dtype
@@ -44,7 +48,7 @@ def _given_dtype(*_: Value, dtype: DType, **__: Any) -> DType:
 
 def _draw(name: str) -> Callable[..., Any]:
     return primitive(
-        name, shape=lambda shape, **_: requested_shape(shape), dtype=_given_dtype, random=True
+        name, shape=lambda shape, **_: requested_shape(shape), dtype=_float_dtype, random=True
     )
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from graphwright.errors import GraphwrightError, MismatchError
 
 if TYPE_CHECKING:
+    from graphwright.api.compilation import compile
     from graphwright.api.conversion import convert, emit
-    from graphwright.api.execution import compile
     from graphwright.api.plugins import custom_op
     from graphwright.api.sources import load
     from graphwright.api.tracing import trace
@@ -33,7 +33,7 @@ _IMPORTED_NS = time.time_ns()
 """Source files that are newer than this may not be the code that runs."""
 
 _HOMES = {
-    "compile": "execution",
+    "compile": "compilation",
     "convert": "conversion",
     "custom_op": "plugins",
     "emit": "conversion",

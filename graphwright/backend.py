@@ -13,7 +13,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TypeProto, defs, helper
 from onnx.backend.base import BackendRep, namedtupledict
 
-from graphwright.api.execution import compile
+from graphwright.api.compilation import compile
 from graphwright.api.sources import SourceLike, load
 from graphwright.errors import InputError
 from graphwright.ir import Graph

@@ -10,9 +10,9 @@ from typing import Any
 
 from graphwright.api.comparison import compare
 from graphwright.api.data import read_data
-from graphwright.api.execution import explaining_drawn_inputs
 from graphwright.api.formats.base import Source
 from graphwright.api.peers import PEERS
+from graphwright.api.running import explaining_drawn_inputs
 from graphwright.api.sources import SourceLike, open_source
 from graphwright.api.timing import ROUNDS, median_seconds
 from graphwright.errors import GraphwrightError

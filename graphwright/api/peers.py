@@ -85,7 +85,8 @@ def _start_openvino(file: Path, inputs: Mapping[str, Any], threads: int) -> Read
 
 
 def _start_torch(folder: Path, inputs: Mapping[str, Any], threads: int) -> Ready:
-    from graphwright.runtime.torch_engine import imported, to_numpy, to_torch
+    from graphwright.runtime.importing import imported
+    from graphwright.runtime.torch_engine import to_numpy, to_torch
 
     torch = require("torch")
     torch.set_num_threads(threads)

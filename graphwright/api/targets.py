@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphwright.api.seals import BLANK_SEAL
+from graphwright.api.outputs.seals import BLANK_SEAL
 from graphwright.errors import InputError
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def _write_c(graph: Graph, folder: Path, half: bool = False) -> None:
 
 
 def _run_c(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.c_runner import on_emitted_c
+    from graphwright.api.runners.c import on_emitted_c
 
     return on_emitted_c(folder, graph)
 
@@ -124,7 +124,7 @@ def _write_torchsharp(graph: Graph, folder: Path, flat: bool = False) -> None:
 
 
 def _run_torchsharp(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.torchsharp_runner import on_emitted_torchsharp
+    from graphwright.api.runners.torchsharp import on_emitted_torchsharp
 
     return on_emitted_torchsharp(folder, graph)
 

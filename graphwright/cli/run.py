@@ -49,9 +49,9 @@ def run(source: str, dest: str | None, trace: bool, **options: Any) -> None:
         raise click.UsageError("--trace follows one run, so it takes no --batch-size or --memory")
     options["trace"] = say if trace else None
     with nullcontext(Steps()) if trace else progress() as show:
-        from graphwright.api import execution
+        from graphwright.api import running
 
-        result = execution.run(
+        result = running.run(
             source, dest, progress=show, advance=show.rows, tell=partial(say, err=True), **options
         )
     for note in result.notes:

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import ast
-import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,6 +13,7 @@ from graphwright.errors import InputError
 from graphwright.ir import Graph
 from graphwright.ir.types import is_float, is_numpy_dtype
 from graphwright.runtime.extras import require
+from graphwright.runtime.importing import imported
 
 
 class TorchEngine:
@@ -79,46 +76,3 @@ def to_numpy(y: Any) -> Any:
     y = torch.as_tensor(y)
     dtype = np.dtype(str(y.dtype).removeprefix("torch."))
     return np.array((y if is_numpy_dtype(dtype) else y.float()).numpy(force=True), dtype, order="C")
-
-
-@contextmanager
-def imported(path: Path, syntax: ast.Module | None = None) -> Iterator[Any]:
-    """Run a Python file, or its ``syntax``, as a module, which can import its neighbours.
-
-    Neither it nor they stay in ``sys.modules``: the next file may have neighbours of the same name.
-    """
-    module = ModuleType("graphwright_model_source")
-    module.__file__ = str(path.absolute())
-    folder, before = path.absolute().parent, set(sys.modules)
-    sys.modules[module.__name__] = module
-    sys.path.insert(0, str(folder))
-    try:
-        code = compile(syntax or path.read_bytes(), module.__file__, "exec")
-        with _spelled_in_utf8(folder) as home:
-            module.__file__ = str(home / path.name)
-            exec(code, module.__dict__)
-            yield module
-    finally:
-        sys.path.remove(str(folder))
-        sys.modules.pop(module.__name__, None)
-        for name in [name for name in sys.modules.keys() - before if _lies_in(name, folder)]:
-            del sys.modules[name]
-
-
-@contextmanager
-def _spelled_in_utf8(folder: Path) -> Iterator[Path]:
-    """``folder``, or a link to it if its path is not UTF-8, which safetensors demands."""
-    if str(folder).isprintable():
-        yield folder
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        (link := Path(scratch, "link")).symlink_to(folder)
-        yield link
-
-
-def _lies_in(name: str, folder: Path) -> bool:
-    """Whether the module ``name`` was found through ``folder``."""
-    top = name.partition(".")[0]
-    spec = getattr(sys.modules.get(top), "__dict__", {}).get("__spec__")
-    places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-    return str(folder / f"{top}.py") in places or str(folder / top) in places

@@ -14,7 +14,7 @@ import onnxruntime
 import pytest
 
 import graphwright as gw
-from graphwright.api.staging import Destination, staged
+from graphwright.api.outputs.staging import Destination, staged
 from graphwright.cli import main
 from graphwright.emitters.onnx import storage
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import graphwright as gw
-from graphwright.api.staging import Destination, staged
+from graphwright.api.outputs.staging import Destination, staged
 
 
 @pytest.mark.parametrize(("dest", "file"), [("out", "out/model.py"), ("out.onnx", "out.onnx")])

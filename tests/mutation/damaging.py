@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import onnx
 
-from graphwright.api.seals import BLANK_SEAL
+from graphwright.api.outputs.seals import BLANK_SEAL
 from graphwright.ir.mapped import padded
 from tests.mutation.edits import edit_bytes, edit_json, edit_message
 

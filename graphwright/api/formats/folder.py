@@ -19,7 +19,7 @@ from graphwright.files import check_file
 from graphwright.frontends.source import load_folder
 from graphwright.frontends.source.reporting import reporting
 from graphwright.runtime.extras import require
-from graphwright.runtime.torch_engine import imported
+from graphwright.runtime.importing import imported
 
 
 class TorchSource(Source):

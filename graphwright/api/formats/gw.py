@@ -6,8 +6,8 @@ from pathlib import Path
 
 from graphwright.api.formats.base import Source, SourceOptions
 from graphwright.api.formats.cutting import narrowed
+from graphwright.api.outputs.seals import is_sealed
 from graphwright.api.runners import Runner, on_own_runtime
-from graphwright.api.seals import is_sealed
 from graphwright.errors import ModelError
 from graphwright.ir import saved
 

@@ -23,7 +23,7 @@ from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir import Graph
 from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.torch_engine import imported
+from graphwright.runtime.importing import imported
 
 
 class OnnxSource(Source):

@@ -12,8 +12,8 @@ from typing import Any
 from graphwright.api.data import read_data
 from graphwright.api.inspection import report
 from graphwright.api.inspection.survey import Survey
+from graphwright.api.outputs.staging import Destination
 from graphwright.api.sources import SourceLike, files_of, open_source
-from graphwright.api.staging import Destination
 
 
 @dataclass(frozen=True)

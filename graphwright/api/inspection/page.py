@@ -15,8 +15,8 @@ from graphwright.api.inspection import report, wording
 from graphwright.api.inspection.boxes import Box, box_tree
 from graphwright.api.inspection.modules import is_shown, taken_by
 from graphwright.api.inspection.survey import Survey
-from graphwright.api.seals import BLANK_SEAL
-from graphwright.api.staging import Destination, staged
+from graphwright.api.outputs.seals import BLANK_SEAL
+from graphwright.api.outputs.staging import Destination, staged
 from graphwright.emitters.pytorch.listing import Listing, listing
 from graphwright.emitters.templates import render
 from graphwright.errors import GraphwrightError

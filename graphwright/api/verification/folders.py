@@ -20,7 +20,7 @@ from graphwright.errors import GraphwrightError, InputError, ModelError
 from graphwright.ir import Graph, Value
 from graphwright.ir.passes.resize_inputs import resize_inputs
 from graphwright.runtime.extras import UnavailableError, is_installed
-from graphwright.runtime.torch_engine import imported
+from graphwright.runtime.importing import imported
 
 Port = tuple[str, str, Sequence[int | str | None] | None]
 

@@ -21,7 +21,7 @@ from graphwright.ir.builder import current
 from graphwright.ir.graph import constant
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import is_float
-from graphwright.runtime.torch_engine import imported
+from graphwright.runtime.importing import imported
 
 _UNTRAINED = ("running_", "constant")
 

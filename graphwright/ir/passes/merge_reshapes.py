@@ -40,7 +40,7 @@ def _merge(node: Node) -> Value | None:
 
 
 def _concat(node: Node) -> Value | None:
-    parts = []
+    parts: list[Value] = []
     for part in node.inputs:
         inner = part.made_by("Concat")
         is_nested = inner and inner.attrs == node.attrs and part.only_consumer is node

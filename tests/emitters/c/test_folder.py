@@ -10,8 +10,8 @@ import pytest
 from onnx import helper
 
 import graphwright as gw
-from graphwright.api.c_runner import run_main
 from graphwright.api.conversion import convert
+from graphwright.api.runners.c import run_main
 from graphwright.api.verification import Status
 from graphwright.errors import UnsupportedError
 from tests.support.models import assert_matches, load_case, make_model, run_onnxruntime

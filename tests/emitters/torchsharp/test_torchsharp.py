@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphwright.api.torchsharp_runner import find_toolchain, on_emitted_torchsharp
+from graphwright.api.runners.torchsharp import find_toolchain, on_emitted_torchsharp
 from graphwright.emitters import torchsharp
 from graphwright.emitters.torchsharp.weights import read_tensors, write_tensors
 from graphwright.errors import UnsupportedError

@@ -19,7 +19,8 @@ from graphwright.errors import ModelError
 from graphwright.frontends.weights import read_weights
 from graphwright.ir import Graph
 from graphwright.runtime.extras import is_installed, require
-from graphwright.runtime.torch_engine import imported, to_torch
+from graphwright.runtime.importing import imported
+from graphwright.runtime.torch_engine import to_torch
 
 
 class ModuleSource(Source):

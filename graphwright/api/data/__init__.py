@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.api.npy import read_npy, read_npz, write_npy
-from graphwright.api.npz_keys import npz_keys
-from graphwright.api.seals import BLANK_SEAL
-from graphwright.api.staging import Destination, staged
+from graphwright.api.data.keys import npz_keys
+from graphwright.api.data.npy import read_npy, read_npz, write_npy
+from graphwright.api.outputs.seals import BLANK_SEAL
+from graphwright.api.outputs.staging import Destination, staged
 from graphwright.errors import InputError
 from graphwright.ir.types import STRING, Array, DType, is_float, is_numpy_dtype
 from graphwright.runtime.inputs import UNNAMED

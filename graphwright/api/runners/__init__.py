@@ -11,14 +11,15 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphwright.api.hooks import Watcher, leaves, watching_numpy, watching_torch
+from graphwright.api.runners.hooks import Watcher, leaves, watching_numpy, watching_torch
 from graphwright.ir import Graph, TensorType
 from graphwright.ir.mapped import is_large
 from graphwright.ir.types import is_numpy_dtype
 from graphwright.runtime import compile_graph
 from graphwright.runtime.extras import UnavailableError, require
+from graphwright.runtime.importing import imported
 from graphwright.runtime.isolation import Isolated
-from graphwright.runtime.torch_engine import imported, to_numpy, to_torch
+from graphwright.runtime.torch_engine import to_numpy, to_torch
 
 if TYPE_CHECKING:
     from onnx import ModelProto

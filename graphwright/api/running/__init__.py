@@ -1,4 +1,4 @@
-"""Running a model on graphwright's runtime."""
+"""The ``run`` command: from files of inputs to a file or a summary of outputs."""
 
 from __future__ import annotations
 
@@ -10,31 +10,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphwright.api.sources import SourceLike, files_of, load, open_source
+from graphwright.api.data import read_data, write_arrays
+from graphwright.api.outputs.staging import Destination
+from graphwright.api.running import streaming
+from graphwright.api.running.layer_log import log_layers
+from graphwright.api.running.summary import summarise
+from graphwright.api.sources import SourceLike, files_of, open_source
 from graphwright.errors import InputError
-from graphwright.ir import Graph
 from graphwright.runtime import compile_graph
+from graphwright.runtime.batching.job import Job
+from graphwright.runtime.batching.rows import SplitInputs
 from graphwright.runtime.inputs import Signature
-from graphwright.runtime.model import CompiledModel
+from graphwright.runtime.sampling import draw_inputs
 from graphwright.text import one_line
-
-
-def compile(
-    graph: Graph | SourceLike,
-    engine: str | None = None,
-    threads: int | None = None,
-    *,
-    device: str | None = None,
-    progress: Callable[[str], None] | None = None,
-) -> CompiledModel:
-    """Make a graph, or anything that ``load`` reads, ready to run.
-
-    ``engine`` is "native", "numpy" or "torch"; the default is native where a C compiler exists.
-    ``threads`` defaults to one for each core. ``device`` is for the torch engine. ``progress`` is
-    told when the C compiler starts.
-    """
-    loaded = graph if isinstance(graph, Graph) else load(graph)
-    return compile_graph(loaded, engine, threads, progress, device)
 
 
 @dataclass(frozen=True)
@@ -68,16 +56,6 @@ def run(
     before they start, and ``advance`` the rows done. ``trace`` gets a line for each layer, from a
     run of its own. ``reading`` holds the keywords of ``load``.
     """
-    # These are slow to import, and ``compile`` has no use for them.
-    from graphwright.api import streaming
-    from graphwright.api.data import read_data, write_arrays
-    from graphwright.api.layer_log import log_layers
-    from graphwright.api.staging import Destination
-    from graphwright.api.summary import summarise
-    from graphwright.runtime.batching.job import Job
-    from graphwright.runtime.batching.rows import SplitInputs
-    from graphwright.runtime.sampling import draw_inputs
-
     progress("Reading the model")
     given = read_data(data)
     opened = open_source(source, data=given.arrays, **reading)
@@ -91,7 +69,7 @@ def run(
     if trace is not None:
         with explaining_drawn_inputs(relevant is None):
             log_layers(graph, arrays, trace)
-    model = compile(graph, engine, threads, device=device, progress=progress)
+    model = compile_graph(graph, engine, threads, progress, device)
     path = Path(os.path.expanduser(dest or ""))
     destination = Destination(path, False, force, files_of(graph) + given.files)
 

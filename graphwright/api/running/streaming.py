@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from graphwright.api.data import write_archive
-from graphwright.api.npy import spooled
-from graphwright.api.staging import Destination, staged
-from graphwright.api.summary import Summary, summarise
+from graphwright.api.data.npy import spooled
+from graphwright.api.outputs.staging import Destination, staged
+from graphwright.api.running.summary import Summary, summarise
 from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.joining import check_alike, whole_shape
 from graphwright.runtime.batching.memory import format_size

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.api.data import flatten
-from graphwright.api.summary import Summary
+from graphwright.api.running.summary import Summary
 from graphwright.ir import Graph, Node, Role, Value
 from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.names import value_names

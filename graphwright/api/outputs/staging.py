@@ -12,7 +12,7 @@ from pathlib import Path
 
 import filelock
 
-from graphwright.api import seals, swap
+from graphwright.api.outputs import seals, swap
 from graphwright.errors import OutputError
 
 _WORK = ".graphwright-work"

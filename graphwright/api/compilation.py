@@ -1,0 +1,28 @@
+"""``compile`` makes a model ready to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from graphwright.api.sources import SourceLike, load
+from graphwright.ir import Graph
+from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
+
+
+def compile(
+    graph: Graph | SourceLike,
+    engine: str | None = None,
+    threads: int | None = None,
+    *,
+    device: str | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> CompiledModel:
+    """Make a graph, or anything that ``load`` reads, ready to run.
+
+    ``engine`` is "native", "numpy" or "torch"; the default is native where a C compiler exists.
+    ``threads`` defaults to one for each core. ``device`` is for the torch engine. ``progress`` is
+    told when the C compiler starts.
+    """
+    loaded = graph if isinstance(graph, Graph) else load(graph)
+    return compile_graph(loaded, engine, threads, progress, device)

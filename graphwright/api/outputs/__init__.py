@@ -1,0 +1,1 @@
+"""Putting finished files in place, so that nothing of the user's is lost."""

@@ -12,9 +12,7 @@ import numpy as np
 from graphwright.api.data import flatten
 from graphwright.errors import InputError
 from graphwright.ir.types import STRING, Array, is_float, is_integer
-
-_MASK_FILL = -1e9
-"""Values from here down mark masked items, and must not set the scale for the others."""
+from graphwright.runtime.tolerances import MASK_FILL
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,7 @@ def _compare_floats(name: str, got: Array, wanted: Array, limits: Limits | None)
     got, wanted = got[finite], wanted[finite]
     with np.errstate(all="ignore"):
         gaps, sizes = np.abs(got - wanted), np.abs(wanted)
-        scales = np.maximum(sizes, sizes[wanted.real > _MASK_FILL].max(initial=0))
+        scales = np.maximum(sizes, sizes[wanted.real > MASK_FILL].max(initial=0))
         shares = np.where(gaps == 0, 0, gaps / scales)
         outside = None if limits is None else int(np.sum(gaps > limits.atol + limits.rtol * sizes))
     return Difference(

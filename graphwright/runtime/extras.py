@@ -23,10 +23,8 @@ def require(module: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        command = f"pip install '.[{_EXTRAS[module]}]'"
-        raise UnavailableError(
-            f"{module} is not installed (in graphwright's project folder, run: {command})"
-        ) from None
+        command = f"pip install 'graphwright[{_EXTRAS[module]}]'"
+        raise UnavailableError(f"{module} is not installed ({command})") from None
 
 
 def is_installed(module: str) -> bool:

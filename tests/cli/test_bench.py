@@ -54,7 +54,7 @@ def test_openvino_runs_without_its_telemetry(net):
 
 def test_a_missing_peer_gives_the_install_command(cli, net, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    assert "pip install '.[openvino]'" in cli(f"{BENCH} --against openvino", status=2)
+    assert "pip install 'graphwright[openvino]'" in cli(f"{BENCH} --against openvino", status=2)
 
 
 def test_a_failing_peer_leaves_the_others(cli, net, monkeypatch):

@@ -98,7 +98,7 @@ def test_without_torch_our_tracer_reads_a_checkpoint(cli, model, monkeypatch):
         assert "self-check" in cli("convert net.py:Net -o out --weights w.pt --shape x=n,4")
         assert "self-check" in cli("convert out -o m.onnx")
         for line in ("run net.py:Net --tracer torch", "run out --engine torch"):
-            assert "pip install '.[torch]'" in cli(line, status=2)
+            assert "pip install 'graphwright[torch]'" in cli(line, status=2)
     check(model, gw.compile("m.onnx", "numpy").run({"x": X})["y"])
 
 

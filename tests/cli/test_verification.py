@@ -145,11 +145,11 @@ def test_missing_frameworks_are_named(cli, net, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     printed = cli("convert net.onnx -o out.onnx")
     assert "self-check" in printed
-    assert "pip install '.[verify]'" in printed
+    assert "pip install 'graphwright[verify]'" in printed
     monkeypatch.setitem(sys.modules, "torch", None)
     printed = cli("convert net.onnx -o out")
     assert "self-check" in printed
-    assert "pip install '.[torch]'" in printed
+    assert "pip install 'graphwright[torch]'" in printed
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,12 @@ class Runner:
 def on_own_runtime(graph: Graph) -> Runner:
     """Run ``graph`` on the numpy engine, which shares no code with the emitters."""
     model = compile_graph(graph, engine="numpy")
-    return Runner("graphwright's runtime", lambda x: list(model.run(x).values()), ours=True)
+
+    def run(inputs: Inputs) -> list[Any]:
+        outputs = model.run(inputs)
+        return [outputs[name] for name in graph.output_names]  # A name may be listed twice.
+
+    return Runner("graphwright's runtime", run, ours=True)
 
 
 def on_onnxruntime(

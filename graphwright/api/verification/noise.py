@@ -17,9 +17,7 @@ from graphwright.api.verification.verdict import GIVE_DATA, Status, Verdict, on_
 from graphwright.errors import GraphwrightError
 from graphwright.ir import Graph
 from graphwright.ir.types import HALVES, DType
-
-TOLERANCE = 3e-4
-"""The difference that always passes, as a share of an output's largest value."""
+from graphwright.runtime.tolerances import TOLERANCE
 
 NOISE_FACTOR = 10
 MOST_NOISE = 0.1

@@ -16,16 +16,14 @@ from graphwright.runtime.batching.memory import MemoryPlan, parse_size
 from graphwright.runtime.batching.rows import SplitInputs
 from graphwright.runtime.batching.slices import pieces
 from graphwright.runtime.batching.splitting import HOW_TO_NAME, Place
+from graphwright.runtime.tolerances import MASK_FILL, TOLERANCE
 
 if TYPE_CHECKING:
     from graphwright.runtime.model import CompiledModel
 
 _TRIAL_ROWS = 4
-_TOLERANCE = 3e-4
 _HALF_TOLERANCE = 5e-2
-"""Kernels add in another order for another number of rows. As shares of the largest value."""
-
-_MASK_FILL = -1e9
+"""For halves, as kernels add in another order for another number of rows."""
 
 
 class Job:
@@ -162,10 +160,10 @@ def _found_place(name: str, one: Array, many: Array, count: int) -> Place:
 def _agree(a: Array, b: Array) -> bool:
     if a.shape != b.shape or not is_float(a.dtype):
         return np.array_equal(a, b)
-    share = _TOLERANCE if a.itemsize >= 4 else _HALF_TOLERANCE
+    share = TOLERANCE if a.itemsize >= 4 else _HALF_TOLERANCE
     scale = 0.0
     for piece in pieces(b):
         numbers = piece.astype(np.float64)
-        scale = np.abs(numbers[np.isfinite(numbers) & (numbers > _MASK_FILL)]).max(initial=scale)
+        scale = np.abs(numbers[np.isfinite(numbers) & (numbers > MASK_FILL)]).max(initial=scale)
     pairs = zip(pieces(a), pieces(b))
     return all(np.allclose(x, y, share, share * scale, equal_nan=True) for x, y in pairs)

@@ -9,7 +9,7 @@ from graphwright.emitters.c.program import generate
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.onnx import load
 from tests.support.models import assert_matches, make_model, run_onnxruntime
-from tests.support.routes import ROUTES, assert_route_matches
+from tests.support.routes import ROUTES, assert_route_matches, run_route
 
 TRANSFORMS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
@@ -144,6 +144,22 @@ def test_scale_that_changes_no_size(scales, antialias):
     inputs = image(1, 2, 5, 6)
     model = resize_model(inputs, [1, 1, *scales], mode="linear", antialias=antialias)
     assert_route_matches(model, "numpy", inputs)
+
+
+@pytest.mark.parametrize("route", ["numpy", "pytorch", "onnx"])
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(("dtype", "low"), [("uint8", 0), ("int32", -99)])
+def test_antialiased_integers_are_rounded_after_each_axis(dtype, low, mode, route):
+    inputs = {"x": np.random.default_rng(0).integers(low, 256, (1, 2, 7, 6)).astype(dtype)}
+    model = resize_model(inputs, [1, 1, 0.61, 1.73], mode=mode, antialias=1)
+    assert_route_matches(model, route, inputs)
+
+
+@pytest.mark.parametrize("route", ["numpy", "onnx"])
+def test_antialiased_bytes_keep_their_sign(route):
+    inputs = {"x": np.full((1, 1, 4, 4), -7, np.int8)}
+    model = resize_model(inputs, [1, 1, 0.5, 0.5], mode="linear", antialias=1)
+    assert_matches(run_route(model, route, inputs)[0], [inputs["x"][..., :2, :2]])
 
 
 def test_whole_scales_keep_sizes_exact():

@@ -51,8 +51,7 @@ def slices(random, rank):
     bounds = [*range(-12, 13), 2**63 - 1, -(2**63) + 1]
     starts, ends = (random.choice(bounds, len(axes)) for _ in range(2))
     steps = random.choice([1, 1, 2, 3, -1, -2], len(axes))
-    # ONNX Runtime reads the largest end as "to the front" when it steps backwards.
-    return "Slice", [starts, np.where(steps < 0, np.minimum(ends, 12), ends), axes, steps], {}
+    return "Slice", [starts, ends, axes, steps], {}
 
 
 def pool(random, rank):

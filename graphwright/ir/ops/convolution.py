@@ -14,6 +14,7 @@ from graphwright.ir import dims, guards
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops import windows
+from graphwright.ir.ops.rules import fresh_shape
 from graphwright.ir.ops.windows import same_pads, sliding_windows
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import Array, Ints, Shape
@@ -37,7 +38,9 @@ def conv_shape(x: Value, weight: Value, bias: Value | None = None, **attrs: Any)
 
 
 def normalize_conv(x: Value, weight: Value, *_: Any, **attrs: Any) -> dict[str, Any]:
-    return windows.normalize_window(x, weight.shape[2:], attrs)
+    if weight.has_rank:
+        return windows.normalize_window(x, weight.shape[2:], attrs)
+    return windows.normalize_window(x, fresh_shape(len(attrs["strides"]) or x.rank - 2), attrs)
 
 
 @primitive("Conv", shape=conv_shape, normalize=normalize_conv, alike=(0, 1, 2))

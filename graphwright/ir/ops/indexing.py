@@ -57,6 +57,7 @@ def _nd_shape(x: Value, indices: Value, *, batch_dims: int = 0) -> Shape:
     depth = indices.shape[-1]
     if not isinstance(depth, int):
         raise UnknownRank(indices.name)
+    guards.no_less(depth, 1, "the length of an index")
     guards.no_less(x.rank, batch_dims + depth, "the rank of the data")
     for size, taken in zip(x.shape[:batch_dims], indices.shape):
         guards.same(taken, size, "a batch axis of the indices")

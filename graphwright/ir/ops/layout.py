@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,10 @@ def reshape(x: Array, shape: Array, *, allowzero: bool = True) -> Array:
     if not allowzero:
         sizes = [x.shape[axis] if size == 0 else size for axis, size in enumerate(sizes)]
     if 0 in sizes and -1 in sizes:
-        rest = np.prod([size for size in sizes if size > 0], dtype=int)
-        sizes[sizes.index(-1)] = np.prod([size for size in x.shape if size], dtype=int) // rest
+        # Each 0 that is asked for cancels one of those that ``x`` has.
+        spare = x.shape.count(0) > sizes.count(0)
+        total = 0 if spare else math.prod(size for size in x.shape if size)
+        sizes[sizes.index(-1)] = total // math.prod(size for size in sizes if size > 0)
     return x.reshape(sizes)
 
 

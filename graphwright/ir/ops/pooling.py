@@ -25,7 +25,7 @@ def pool_shape(x: Value, **attrs: Any) -> Shape:
 
 def normalize_pool(x: Value, **attrs: Any) -> dict[str, Any]:
     window = windows.normalize_window(x, attrs["kernel_shape"], attrs)
-    return window if attrs["auto_pad"] == "NOTSET" else window | {"ceil_mode": False}
+    return window | {"ceil_mode": False} if attrs["auto_pad"].startswith("SAME") else window
 
 
 def ceil_mode_pads(sizes: Ints, kernel: Ints, strides: Ints, dilations: Ints, pads: Ints) -> Ints:

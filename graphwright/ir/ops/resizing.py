@@ -17,7 +17,7 @@ from graphwright.ir.graph import Value
 from graphwright.ir.ops.resampling import ROUNDINGS, TRANSFORMS, Axis, compute, converted
 from graphwright.ir.ops.rules import cast, check_choice, symbolic_items
 from graphwright.ir.registry import composite
-from graphwright.ir.types import FLOAT32, FLOAT64, INT64, Ints, Shape, is_float
+from graphwright.ir.types import FLOAT32, FLOAT64, INT64, DType, Ints, Shape
 
 _FINEST_SCALE = 64
 """Scales that are multiples of one over this multiply the size of any image exactly in float32."""
@@ -168,13 +168,15 @@ def _cheapest_first(axis: Axis) -> tuple[bool, int]:
     return grows, -axis.index if grows else axis.index
 
 
-def _narrowed(y: Value, dtype: np.dtype[Any], rounds: bool) -> Value:
-    if is_float(dtype):
-        return cast(y, dtype)
-    y = op.Floor(y + 0.5) if rounds else y
+def _last_first(axis: Axis) -> int:
+    return -axis.index
+
+
+def _saturated(y: Value, dtype: DType) -> Value:
+    """A blend of items, within the range of their ``dtype``."""
     if dtype.itemsize < 8 and dtype.kind in "iu":
-        y = op.Clip(y, float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
-    return cast(y, dtype)
+        return op.Clip(y, float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+    return y
 
 
 @composite("Resize", shape=_resize_shape)
@@ -194,15 +196,19 @@ def resize(
     axes: Ints | None = None,
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Value:
-    """Unused operands are absent, not empty. Integers are truncated, unless antialiased."""
+    """Unused operands are absent, not empty. Integers are truncated.
+
+    Antialiased ones are rounded after each axis, from the last, as in ONNX Runtime and Pillow.
+    """
     changed = _changed_axes(x, roi, scales, sizes, axes, keep_aspect_ratio_policy)
     if roi is None and (scales is not None or keep_aspect_ratio_policy != "stretch"):
         for group in [[axis] for axis in changed] if antialias else [changed]:
             _keep_unless_resized(group)
     is_wide = x.dtype == FLOAT64 or (x.dtype.kind in "iu" and x.dtype.itemsize > 2)
     y = x if mode == "nearest" or not changed else cast(x, FLOAT64 if is_wide else FLOAT32)
+    rounds = antialias and mode != "nearest" and x.dtype.kind in "iu"
     inside = []
-    for axis in sorted(changed, key=_cheapest_first):
+    for axis in sorted(changed, key=_last_first if rounds else _cheapest_first):
         with np.errstate(all="ignore"):
             places = axis.coordinates(coordinate_transformation_mode)
         if axis.crop is not None:
@@ -217,6 +223,8 @@ def resize(
             y = axis.linear(y, places)
         else:
             y = axis.cubic(y, places, cubic_coeff_a, exclude_outside)
+        if rounds:
+            y = _saturated(op.Sign(y) * op.Floor(op.Abs(y) + 0.5), x.dtype)
     if inside:
         y = op.Where(reduce(operator.and_, inside), y, extrapolation_value)
-    return y if y.dtype == x.dtype else _narrowed(y, x.dtype, antialias)
+    return y if y.dtype == x.dtype else cast(_saturated(y, x.dtype), x.dtype)

@@ -88,7 +88,6 @@ FORMS = {
     "align": form("RoiAlign", REGIONS, spatial_scale=0.9, **BINS),
     "align_old": form("RoiAlign", REGIONS, opset=10, sampling_ratio=2, **BINS),
     "align_max": form("RoiAlign", REGIONS, mode="max", **BINS),
-    "align_none": form("RoiAlign", [IMAGE, BOXES[:0], OWNERS[:0]], **BINS),
     "roi_pool": form("MaxRoiPool", [IMAGE, np.float32(np.c_[OWNERS, BOXES])], pooled_shape=[2, 3]),
     "boxes": form("NonMaxSuppression", [floats(2, 30, 4), digits(2, 3, 30)], LIMITS),
     "boxes_centred": form(
@@ -144,6 +143,13 @@ def test_form_in_another_opset(name, opset, tmp_path):
     model, inputs = FORMS[name](False)
     onnx_emitter.emit(onnx_frontend.load(model), tmp_path / "model.onnx", opset=opset)
     assert_matches(run_onnxruntime(tmp_path / "model.onnx", inputs), run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("route", ["numpy", "pytorch"])
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_aligning_no_regions(symbolic, route):
+    model, inputs = form("RoiAlign", [IMAGE, BOXES[:0], OWNERS[:0]], **BINS)(symbolic)
+    assert_matches(run_route(model, route, inputs)[0], [np.zeros((0, 4, 2, 3), np.float32)])
 
 
 @pytest.mark.parametrize("route", ROUTES)

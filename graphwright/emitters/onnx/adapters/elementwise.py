@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
+from graphwright.emitters.onnx.calls import NO_KERNEL, Call, Rebuild, adapter, require
 from graphwright.ir import Node, Value, constant, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, is_float
@@ -84,7 +84,9 @@ def clip(node: Node, call: Call, opset: int) -> None:
     """ONNX's bounds are scalars, and an absent one is the largest finite number."""
     x, low, high = node.inputs
     require(all(bound.rank == 0 for bound in node.operands[1:]), "the bounds are not scalars")
-    require(opset >= 11 or x.dtype != FLOAT64, "this opset rounds the bounds to float32")
+    require(opset >= 12 or x.dtype != FLOAT64, NO_KERNEL)
+    if opset < 11 and low and high and None not in (low.scalar, high.scalar):
+        require(low.scalar <= high.scalar, "ONNX Runtime refuses bounds that cross")
     if is_float(x.dtype):
         call.inputs[1] = low or constant(np.array(-math.inf, x.dtype))
         call.inputs[2] = high or constant(np.array(math.inf, x.dtype))

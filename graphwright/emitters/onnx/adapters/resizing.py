@@ -18,6 +18,8 @@ def _is_runnable(node: Node) -> bool:
     (x, _, scales, _), mode = node.inputs, node.attrs["mode"]
     if x.dtype.name not in _RESIZED_DTYPES or (mode == "cubic" and x.dtype.kind != "f"):
         return False
+    if node.attrs["antialias"] and x.dtype == np.int8:
+        return False  # It keeps the results between 0 and 255.
     if mode == "nearest" or not x.has_rank:
         return True
     if scales is None:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.ir import dims
 from graphwright.ir.builder import op
-from graphwright.ir.graph import Value
+from graphwright.ir.graph import Value, constant
 from graphwright.ir.types import Ints
 
 
@@ -39,7 +41,19 @@ def strided_slice(
     ends: Ints = (),
     axes: Ints | None = None,
 ) -> Value:
-    return op.Slice(x, starts, ends, axes) if call.opset < 10 else op.Slice(x, *bounds)
+    if call.opset < 10:
+        return op.Slice(x, starts, ends, axes)
+    if len(bounds) == 4 and None not in (bounds[1], bounds[3]):
+        bounds = (bounds[0], _backward_ends(bounds[1], bounds[3]), *bounds[2:])
+    return op.Slice(x, *bounds)
+
+
+def _backward_ends(ends: Value, steps: Value) -> Value:
+    """As in ONNX Runtime, the largest integer means "to the end" in either direction."""
+    if ends.known is None or steps.known is None or ends.shape != steps.shape:
+        return ends
+    is_open = (steps.known < 0) & np.isin(ends.known, (2**31 - 1, 2**63 - 1))
+    return constant(np.where(is_open, -ends.known, ends.known)) if is_open.any() else ends
 
 
 @converter("Pad")

@@ -137,10 +137,10 @@ def layer(name, source):
     return spec | {"inbound_nodes": [{"args": [tensor], "kwargs": {}}]}
 
 
-def functional(*layers, shape=(None, 4), inputs=1):
+def functional(*layers, shape=(None, 4), inputs=1, outputs=1):
     config = {"name": "x", "batch_shape": shape}
     start = {"class_name": "InputLayer", "config": config, "inbound_nodes": []}
-    ports = {"input_layers": [["x", 0, 0]] * inputs, "output_layers": [["y", 0, 0]]}
+    ports = {"input_layers": [["x", 0, 0]] * inputs, "output_layers": [["y", 0, 0]] * outputs}
     return {"class_name": "Functional", "config": {"layers": [start, *layers], **ports}}
 
 
@@ -160,6 +160,7 @@ def nested(depth, calls=1):
         (functional(layer("y", "x"), shape=(None, -4)), "cannot have the shape"),
         (functional(layer("y", "x"), shape=(None, 1 << 40)), "input 'x' .* too large"),
         (functional(layer("y", "x"), inputs=2), "'x' is listed twice"),
+        (functional(layer("y", "x"), outputs=0), "has no outputs"),
         (nested(20), "nested more than 16 deep"),
         (nested(12, calls=9), "calls more than 1,000,000 layers"),
         ("[" * 100_000, "nested too deeply"),

@@ -89,6 +89,11 @@ def test_a_dtype_that_an_op_lacks(save, cli):
     assert "not defined for bool[2]" in cli("run net.onnx --engine numpy", status=2)
 
 
+def test_an_output_that_is_listed_twice(save, cli):
+    save("net (float[2] x) => (float[2] y, float[2] y) { y = Relu (x) }")
+    assert "\nverified" in cli("convert net.onnx -o out.gw")
+
+
 def test_a_sparse_weight_of_an_absurd_size(net, refused):
     model = onnx.load("net.onnx")
     values, indices = model.graph.initializer.pop(), onnx.numpy_helper.from_array(np.arange(4))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from graphwright.errors import InputError, UnsupportedError
+from graphwright.errors import InputError, ModelError, UnsupportedError
 from graphwright.frontends.keras.files import Saved, read, reporting_damage
 from graphwright.frontends.keras.importer import Importer
 from graphwright.frontends.keras.plugins import find_converter, is_built_in, survey
@@ -50,6 +50,8 @@ def load(
     with reporting_damage(saved.title), building(graph) as builder:
         wiring = wire(model, saved.version)
         chosen, inner = choose_outputs(wiring, ends)
+        if not chosen:
+            raise ModelError(f"{saved.title} has no outputs")
         refs = [ref for _, ref in chosen] + inner
         skipped = _skipped(wiring, starts or {})
         given = [(name, ref) for name, (ref, _) in skipped.items()]

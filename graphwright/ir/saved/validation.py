@@ -88,6 +88,7 @@ def restore(graph: Graph) -> None:
     for value in graph.constants:
         _restore_constant(value)
     expect(graph.failure is None, "the model is marked as a branch that cannot run")
+    expect(bool(graph.outputs), "the model has no outputs")
     expect(len({x.name for x in graph.inputs}) == len(graph.inputs), "two inputs have one name")
     for value in graph.inputs:
         sizes = tensor_of(value.type).shape or ()

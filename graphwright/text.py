@@ -2,7 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 
 def one_line(text: str) -> str:
     """``text`` with its line breaks and other controls spelled out, as in a Python string."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def aligned(table: Sequence[Sequence[str]], to_right: Sequence[int] = ()) -> list[str]:
+    """A line for each row, with its cells in columns. Those in ``to_right`` are for numbers."""
+    table = [list(map(one_line, cells)) for cells in table]
+    widths = [max(map(len, column)) for column in zip(*table)]
+    return [
+        "  ".join(
+            cell.rjust(width) if index in to_right else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(cells, widths))
+        ).rstrip()
+        for cells in table
+    ]

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from textwrap import indent
 from typing import Any
 
 from graphwright.api.sources import SourceLike, open_source
@@ -18,6 +17,7 @@ from graphwright.ir import Graph
 from graphwright.ir.passes.legalize import describe
 from graphwright.ir.registry import OPS
 from graphwright.runtime.native.toolchain import has_compiler
+from graphwright.text import aligned
 
 _LEGEND = """\
 direct      it has a form of its own there, at least for the usual attributes and dtypes
@@ -109,7 +109,7 @@ def of_targets(to: str | None = None, opset: int | None = None) -> Report:
     unread = sorted(standard - readable.keys())
     count = f"graphwright reads {len(standard) - len(unread)} of {len(standard)} standard operators"
     lacks = f". It lacks {', '.join(unread)}." if unread else "."
-    return Report("\n\n".join([_table(rows), _LEGEND, count + lacks]))
+    return Report("\n".join([*aligned(rows), "", _LEGEND, "", count + lacks]))
 
 
 def _form(kind: str | None, taker: _Taker) -> str:
@@ -126,7 +126,7 @@ def of_model(
     counts = Counter(node.kind for node in opened.graph.walk())
     rows = [[kind, str(count)] for kind, count in counts.most_common()]
     lines = [f"{opened.label}, once simplified, has {counts.total()} nodes"]
-    lines += [indent(_table(rows), "  "), ""]
+    lines += [*(f"  {line}" for line in aligned(rows)), ""]
     lacking = False
     for name, taker in takers.items():
         try:
@@ -135,8 +135,3 @@ def of_model(
             lines.append(f"{name}: {error}")
             lacking = True
     return Report("\n".join(lines), lacking)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -29,11 +30,12 @@ def inspect(source: str, html: str | None, **options: Any) -> None:
 
     Sizes that vary come from --shape or --data, else typical ones are used and stated.
     """
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     # A source or a plug-in may print as it runs, which must not end up in the JSON.
     with progress() as show, redirect_stdout(sys.stderr):
         from graphwright.api import inspection
 
-        result = inspection.inspect(source, html=html, progress=show, **options)
+        result = inspection.inspect(source, html=html, width=width, progress=show, **options)
     for note in result.notes:
         say(note, err=True)
     say(result.text)

@@ -228,6 +228,18 @@ def test_graphs_with_nothing_to_count(report, cli, save, graph):
     assert "Total" in cli("inspect net.onnx --html net.html")
 
 
+def test_a_narrow_terminal_gets_names_without_their_prefixes(cli, save, monkeypatch):
+    Path("net.py").write_text(NET)
+    line = "inspect net.py:Net --tracer own --shape ids=1,5:int64 --depth 3"
+    assert "\n    blocks.2.0 " in cli(line)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "200")
+    assert "\n    blocks.2.0 " in cli(line)
+    monkeypatch.setenv("COLUMNS", "60")
+    printed = cli(line)
+    assert "\nblocks " in printed and "\n  .2 " in printed and "\n    .0 " in printed
+
+
 def test_wrong_data_is_refused(cli, net):
     np.savez("bad.npz", x=np.ones((2, 5), np.float32))
     assert "must have shape" in cli("inspect net.onnx --data bad.npz", status=2)

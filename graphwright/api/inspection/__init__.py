@@ -29,6 +29,7 @@ def inspect(
     *,
     as_json: bool = False,
     depth: int | None = None,
+    width: int | None = None,
     html: str | None = None,
     data: Sequence[str] = (),
     force: bool = False,
@@ -37,7 +38,7 @@ def inspect(
 ) -> Inspection:
     """Describe ``source`` at the sizes of the files in ``data``, and write the page ``html``.
 
-    ``reading`` holds the keywords of ``load``.
+    ``width`` is that of the terminal, if there is one. ``reading`` holds the keywords of ``load``.
     """
     progress("Reading the model")
     given = read_data(data)
@@ -52,4 +53,4 @@ def inspect(
         write_page(survey, Destination(Path(os.path.expanduser(html)), False, force, sources))
     if as_json:
         return Inspection(json.dumps(report.as_json(survey, depth), indent=2), opened.notes)
-    return Inspection(report.as_text(survey, depth), opened.notes)
+    return Inspection(report.as_text(survey, depth, width), opened.notes)

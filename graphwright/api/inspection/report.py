@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.api.inspection import wording
-from graphwright.api.inspection.rows import Row, listed, overview, rows_of
+from graphwright.api.inspection.rows import Row, listed, overview, relative, rows_of
 from graphwright.api.inspection.survey import Figures, Survey
 from graphwright.api.inspection.wording import memory, short
 from graphwright.ir import Value
-from graphwright.text import one_line
+from graphwright.text import aligned, one_line
 
 _HEADINGS = ("Module", "Kind", "Output shape", "Parameters", "Multiply-adds", "Activations")
 _LONGEST_FORMULA = 60
@@ -19,13 +19,16 @@ _NUMBERS = range(3, 6)
 """The columns that are aligned to the right."""
 
 
-def as_text(survey: Survey, depth: int | None) -> str:
-    """Inputs, outputs, the table and its totals. With no ``depth``, about a screen of rows."""
+def as_text(survey: Survey, depth: int | None, width: int | None = None) -> str:
+    """Inputs, outputs, the table and its totals. With no ``depth``, about a screen of rows.
+
+    If the table is wider than ``width``, each name leaves out that of the module around it.
+    """
     graph, rows = survey.graph, rows_of(survey, survey.root)
     shown = overview(survey, rows) if depth is None else list(listed(rows, depth))
-    table: list[Sequence[str]] = [_HEADINGS, *(_cells(survey, level, row) for level, row in shown)]
-    table.append(["Total", "", "", *figure_texts(survey.totals)])
-    heading, *body, total = _aligned(table, _NUMBERS)
+    heading, *body, total = _table(survey, shown)
+    if width is not None and len(heading) > width:
+        heading, *body, total = _table(survey, list(relative(shown)))
     rule = "-" * len(heading)
 
     notes = [survey.basis(), *survey.caveats()]
@@ -38,7 +41,7 @@ def as_text(survey: Survey, depth: int | None) -> str:
         _ports(survey, "Inputs", [value.name for value in graph.inputs], graph.inputs),
         _ports(survey, "Outputs", graph.output_names, graph.outputs),
         [heading, rule, *body, rule, total],
-        _aligned(list(totals(survey).items())),
+        aligned(list(totals(survey).items())),
         list(filter(None, notes)),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
@@ -86,25 +89,18 @@ def _ports(survey: Survey, title: str, names: Sequence[str], values: Sequence[Va
         if not is_long and sized != wording.shape_text(declared):
             cells[1] = f"here {sized}"
         table.append([f"  {name}", *cells])
-    return [title, *(_aligned(table) or ["  none"])]
+    return [title, *(aligned(table) or ["  none"])]
+
+
+def _table(survey: Survey, shown: Sequence[tuple[int, Row]]) -> list[str]:
+    body = (_cells(survey, level, row) for level, row in shown)
+    return aligned([_HEADINGS, *body, ["Total", "", "", *figure_texts(survey.totals)]], _NUMBERS)
 
 
 def _cells(survey: Survey, level: int, row: Row) -> list[str]:
     name = "  " * level + (f"... to {row.name}" if row.is_merged else row.name)
     shape = "" if row.result is None else wording.shape_text(survey.tally.type_of(row.result))
     return [name, row.kind, shape, *figure_texts(row.figures)]
-
-
-def _aligned(table: Sequence[Sequence[str]], to_right: Sequence[int] = ()) -> list[str]:
-    table = [list(map(one_line, cells)) for cells in table]
-    widths = [max(map(len, column)) for column in zip(*table)]
-    return [
-        "  ".join(
-            cell.rjust(width) if index in to_right else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(cells, widths))
-        ).rstrip()
-        for cells in table
-    ]
 
 
 def as_json(survey: Survey, depth: int | None) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from graphwright.api.inspection.modules import Module, in_parts
@@ -86,6 +86,16 @@ def listed(rows: list[Row], depth: int | None) -> Iterator[tuple[int, Row]]:
         yield 0, row
         inner = listed(row.children, None if depth is None else depth - 1)
         yield from ((level + 1, child) for level, child in inner)
+
+
+def relative(shown: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    """The rows, with ``encoder.layer.0`` under ``encoder`` called ``.layer.0``."""
+    around: list[str] = []
+    for level, row in shown:
+        around[level:] = [row.name]
+        outer = around[level - 1] if level else ""
+        is_inside = row.name.startswith(f"{outer}.")
+        yield level, replace(row, name=row.name.removeprefix(outer)) if is_inside else row
 
 
 def overview(survey: Survey, rows: list[Row]) -> list[tuple[int, Row]]:

@@ -1,4 +1,7 @@
-"""Write a small image classifier as an ONNX file: python examples/small_model.py small.onnx"""
+"""Write a small image classifier as an ONNX file, and perhaps some inputs for it.
+
+python examples/small_model.py [MODEL.onnx [INPUTS.npz]]
+"""
 
 import sys
 from pathlib import Path
@@ -37,4 +40,6 @@ def write(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]))
+    write(Path(sys.argv[1] if len(sys.argv) > 1 else "small.onnx"))
+    if len(sys.argv) > 2:
+        np.savez(sys.argv[2], image=np.random.default_rng(0).random((16, 3, 32, 32), np.float32))

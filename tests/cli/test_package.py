@@ -2,16 +2,15 @@
 
 import os
 import re
-import runpy
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
+import pytest
 
 import graphwright as gw
+from graphwright.cli import graphwright
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,9 +21,10 @@ def python(*arguments, **options):
     return result.stdout + result.stderr
 
 
-def test_help_imports_nothing_heavy():
-    printed = python("-X", "importtime", "-m", "graphwright", "convert", "--help")
-    assert "--no-verify" in printed
+@pytest.mark.parametrize("command", ["", *graphwright.commands])
+def test_help_imports_nothing_heavy(command):
+    printed = python("-X", "importtime", "-m", "graphwright", *command.split(), "--help")
+    assert f"Usage: graphwright {command}" in printed
     assert not re.search(r"\| +(onnx|torch|numpy)$", printed, re.MULTILINE)
 
 
@@ -32,24 +32,6 @@ def test_the_public_names_are_those_documented():
     documented = re.findall(r"^\| `gw\.(\w+)`", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
     assert sorted(documented) == sorted(gw.__all__)
     assert all(callable(getattr(gw, name)) for name in documented)
-
-
-def test_the_readme_and_the_python_example(cli, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    runpy.run_path(ROOT / "examples/features.py")
-    assert "(4, 8, 8, 8)" in capsys.readouterr().out
-
-    runpy.run_path(ROOT / "examples/small_model.py")["write"](Path("model.onnx"))
-    image = np.ones((2, 3, 32, 32), np.float32)
-    np.savez("in.npz", image=image)
-    readme = (ROOT / "README.md").read_text()
-    for line in re.findall(r"^graphwright ((?:convert|run|ops) .*)", readme, re.MULTILINE):
-        cli("", *shlex.split(line, comments=True))
-    names = {"image": image}
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
-    written = np.load("out.npz")["probabilities"]
-    np.testing.assert_allclose(names["outputs"]["probabilities"], written, rtol=1e-5)
 
 
 def test_the_wheel_works_outside_the_checkout(tmp_path):

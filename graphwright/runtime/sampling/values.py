@@ -16,7 +16,7 @@ from graphwright.runtime.sampling.search import draw_sizes
 from graphwright.runtime.sampling.usage import Usage, usage_of
 from graphwright.runtime.sizes import Sizes
 
-_MAX_ITEMS = 1 << 28
+MAX_DRAWN_ITEMS = 1 << 28
 _SEQUENCE_LENGTH = 3
 _WORDS = ("one", "Two", "three words here", "fünf")
 
@@ -46,13 +46,13 @@ class _Drawer:
         if type_.shape is None:
             raise InputError(f"cannot draw input {name!r}: the model does not give its rank")
         shape = tuple(map(self._sizes.of, type_.shape))
-        if math.prod(shape) > _MAX_ITEMS:
+        if math.prod(shape) > MAX_DRAWN_ITEMS:
             raise InputError(f"cannot draw input {name!r}: its shape {list(shape)} is too large")
         return np.asarray(self._items(name, type_.dtype, shape, usage)).astype(type_.dtype)
 
     def _items(self, name: str, dtype: DType, shape: Ints, usage: Usage) -> Any:
         random = self._random
-        most = int(ml_dtypes.iinfo(dtype).max) if is_integer(dtype) else _MAX_ITEMS
+        most = int(ml_dtypes.iinfo(dtype).max) if is_integer(dtype) else MAX_DRAWN_ITEMS
         if dtype == STRING:
             return random.choice(_WORDS, shape)
         if (rows := self._smallest(usage.tables)) is not None:

@@ -1,4 +1,4 @@
-"""Showing text from a model, which may hold anything."""
+"""Putting text in messages and reports. What comes from a model may hold anything."""
 
 from __future__ import annotations
 
@@ -8,6 +8,11 @@ from collections.abc import Sequence
 def one_line(text: str) -> str:
     """``text`` with its line breaks and other controls spelled out, as in a Python string."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def count_of(count: int, noun: str) -> str:
+    """As in "1 row" and "2,048 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def aligned(table: Sequence[Sequence[str]], to_right: Sequence[int] = ()) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from graphwright.errors import InputError
 from graphwright.ir.graph import Scope
 from graphwright.ir.names import module_path
+from graphwright.text import count_of
 
 T = TypeVar("T", bound=Hashable)
 
@@ -37,7 +38,7 @@ class Request:
 
     def choose(self, calls: Sequence[Sequence[T]], notes: list[str]) -> dict[str, T]:
         """The results that are meant, by name, out of those of each call."""
-        count = f"{len(calls)} time{'s' * (len(calls) > 1)}"
+        count = count_of(len(calls), "time")
         if not 0 <= self.place < len(calls):
             raise InputError(f"{self.path!r} is called {count}, and its calls count from @1")
         if self.call is None and len(calls) > 1:

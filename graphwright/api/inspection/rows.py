@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from graphwright.api.inspection.modules import Module, in_parts
 from graphwright.api.inspection.survey import Figures, Survey
-from graphwright.api.inspection.wording import count_of, shape_text
+from graphwright.api.inspection.wording import shape_text
 from graphwright.ir import Node, Value
+from graphwright.text import count_of
 
 _SCREEN = 50
 """With no depth asked for, a table gets another level if that keeps it to so many rows."""

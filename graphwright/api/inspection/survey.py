@@ -10,13 +10,12 @@ from typing import Any
 from graphwright.api.inspection.modules import is_shown, module_tree, taken_by
 from graphwright.api.inspection.parameters import parameter_counts
 from graphwright.api.inspection.sizes import typical_sizes
-from graphwright.api.inspection.wording import count_of
 from graphwright.ir import Graph, Node, TensorType, Value
 from graphwright.ir.names import value_names
 from graphwright.ir.tally import Estimate, Observation, tally_on
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.sizes import input_symbols
-from graphwright.text import one_line
+from graphwright.text import count_of, one_line
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,6 @@ from graphwright.ir import Dim, TensorType, Type, dims
 from graphwright.ir.types import STRING
 
 
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def short(count: int) -> str:
     """A count to three figures or so: 25.5 M."""
     return _scaled(count, ("", "k", "M", "G", "T", "P"))

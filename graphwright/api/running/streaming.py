@@ -14,6 +14,7 @@ from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.joining import check_alike, whole_shape
 from graphwright.runtime.batching.memory import format_size
 from graphwright.runtime.batching.splitting import HOW_TO_NAME
+from graphwright.text import count_of
 
 Advance = Callable[[int, int], None]
 """Is told how many rows are done, and of how many."""
@@ -63,4 +64,4 @@ def describe(job: Job) -> str:
         return f"the inputs have no batch axis, so they ran at once{plan}. {HOW_TO_NAME}"
     fixed = f"; the model takes {split.step} at a time" if split.step else ""
     size = min(job.size, max(job.rows, 1))
-    return f"{job.rows} row{'s' * (job.rows != 1)} ({split}) in batches of {size}{plan}{fixed}"
+    return f"{count_of(job.rows, 'row')} ({split}) in batches of {size}{plan}{fixed}"

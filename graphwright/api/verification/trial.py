@@ -18,6 +18,7 @@ from graphwright.api.verification.sides import Side
 from graphwright.api.verification.verdict import GIVE_DATA, Status, Verdict, describe, on_largest
 from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir.types import is_float
+from graphwright.text import count_of
 
 _RANDOM_REPEATS = 8
 
@@ -78,8 +79,7 @@ class Trial:
         return worst.noting(*(side.note for side in sides if side.note))
 
     def _basis(self, samples: Sequence[Sample]) -> list[str]:
-        count = len(samples)
-        drawn = f"{count} set{'s' * (count > 1)} of drawn inputs"
+        drawn = f"{count_of(len(samples), 'set')} of drawn inputs"
         compared = (
             f"compared {self.candidate.label} in {self.candidate.framework} "
             f"with {self.reference.label} in {self.reference.framework}, "

@@ -1,49 +1,51 @@
 """What takes the place of a file's own names while it is traced.
 
-A function that is still just what the emitter copies stands for its op. One that was edited, or
-that uses one which was, is traced like any other code.
+A function that is still just what some release copied stands for its op. One that was edited, or
+that uses one which was, is traced like any other code. ``released.json`` has the digest of every
+such copy, under the op or the entry of ``LAYERS`` that it means.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
-from collections import Counter
+import json
 from collections.abc import Callable
 from functools import partial, reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.numpy import layers
-from graphwright.emitters.numpy.copying import Copies
-from graphwright.emitters.templates import render
-from graphwright.errors import UnsupportedError
 from graphwright.frontends.numpy.arrays import Traced, is_traced, plain, value_of
+from graphwright.frontends.numpy.digests import definitions_in, digest
 from graphwright.frontends.numpy.functions import NumPy
 from graphwright.ir import Value, bind, dims, op
 from graphwright.ir.builder import results_of
-from graphwright.ir.registry import OPS
 from graphwright.ir.types import BOOL
 from graphwright.runtime.tensors.core import numbers
 
-_LAYERS: dict[Callable[..., Any], Callable[..., Value]] = {
-    layers.linear: lambda x, weight, bias=None: op.Linear(x, weight, bias),
-    layers.layer_norm: lambda x, weight, bias, eps=1e-5: op.LayerNormalization(
+RELEASED = Path(__file__).with_name("released.json")
+
+LAYERS: dict[str, Callable[..., Value]] = {
+    "linear": lambda x, weight, bias=None: op.Linear(x, weight, bias),
+    "layer_norm": lambda x, weight, bias, eps=1e-5: op.LayerNormalization(
         x, weight, bias, epsilon=eps
     ),
-    layers.rms_norm: lambda x, weight, eps=1e-5: op.RMSNormalization(x, weight, epsilon=eps),
-    layers.batch_norm: lambda x, weight, bias, mean, variance, eps=1e-5: op.BatchNormalization(
+    "rms_norm": lambda x, weight, eps=1e-5: op.RMSNormalization(x, weight, epsilon=eps),
+    "batch_norm": lambda x, weight, bias, mean, variance, eps=1e-5: op.BatchNormalization(
         x, weight, bias, mean, variance, epsilon=eps
     ),
-    layers.gelu: op.Gelu,
-    layers.softmax: lambda x, axis=-1: op.Softmax(x, axis=axis),
-    layers.attend: lambda query, key, value, mask=None, scale=None, is_causal=False: (
+    "gelu": op.Gelu,
+    "softmax": lambda x, axis=-1: op.Softmax(x, axis=axis),
+    "attend": lambda query, key, value, mask=None, scale=None, is_causal=False: (
         op.ScaledDotProductAttention(query, key, value, mask, scale=scale, is_causal=is_causal)
     ),
 }
-_COPYING = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
-"""Kernels whose result is never a view of an operand."""
+"""The meanings of the emitter's own functions, which take other arguments than their ops."""
+BROADCAST_SIZE = "broadcast_size"
+_COPYING = (*LAYERS, "Conv", "ConvTranspose", "MaxPool", "AveragePool")
+"""Functions whose result is never a view of an operand."""
 
 
 class RequireInPlaceOfRaise(ast.NodeTransformer):
@@ -71,44 +73,22 @@ def _fails(subject: Any, wanted: bool, message: str) -> bool:
 
 def stand_ins(tree: ast.Module) -> dict[str, Any]:
     """The new meaning of each name, for the file whose syntax is ``tree``."""
-    definitions = _definitions(tree)
-    meanings = {x.kernel: partial(bind, x.name) for x in OPS.values() if x.kernel} | _LAYERS
-    copying = {*_LAYERS, *(OPS[kind].kernel for kind in _COPYING)}
-    known: dict[str, Any] = {
-        function.__name__: partial(_call, build, function in copying)
-        for function, build in meanings.items()
-        if getattr(function, "__name__", "") in definitions and _is_intact(function, definitions)
+    definitions = definitions_in(tree)
+    released = json.loads(RELEASED.read_bytes())
+    known = {
+        name: _stand_in(meaning)
+        for meaning, copies in released.items()
+        for expected, name in copies.items()
+        if name in definitions and digest(name, definitions) == expected
     }
-    helper = _definitions(ast.parse(render("pytorch/helpers/broadcast_size.py.jinja")))
-    if helper.items() <= definitions.items():
-        known |= dict.fromkeys(helper, _broadcast_size)
     own = {name: meaning for name, meaning in _BUILTINS.items() if name not in definitions}
     return known | own | {"np": NumPy(), RequireInPlaceOfRaise.NAME: _fails}
 
 
-def _definitions(tree: ast.Module) -> dict[str, str | None]:
-    """The syntax that defines each name of a module; None for one that is defined again."""
-    found: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    for statement in tree.body:
-        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            names = [statement.name]
-        else:
-            parts = list(ast.walk(statement))
-            names = [x.id for x in parts if isinstance(x, ast.Name) and type(x.ctx) is ast.Store]
-            names += [x.asname or x.name for x in parts if isinstance(x, ast.alias)]
-        counts.update(set(names))
-        found |= dict.fromkeys(names, ast.dump(statement))
-    return {name: syntax if counts[name] == 1 else None for name, syntax in found.items()}
-
-
-def _is_intact(function: Any, definitions: dict[str, str | None]) -> bool:
-    copies = Copies()
-    try:
-        copies.add(function.__module__, function.__qualname__)
-    except UnsupportedError:
-        return False
-    return _definitions(ast.parse(copies.source())).items() <= definitions.items()
+def _stand_in(meaning: str) -> Callable[..., Any]:
+    if meaning == BROADCAST_SIZE:
+        return _broadcast_size
+    return partial(_call, LAYERS.get(meaning) or partial(bind, meaning), meaning in _COPYING)
 
 
 def _call(build: Callable[..., Any], copies: bool, *args: Any, **kwargs: Any) -> Any:

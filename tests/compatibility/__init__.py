@@ -1,0 +1,1 @@
+"""What every later release must keep. ``python -m tests.compatibility`` records additions."""

@@ -1,0 +1,97 @@
+"""What earlier releases wrote still opens. Never rewrite data/stored: it is what users keep."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import graphwright as gw
+from graphwright.api.verification.folders import open_model
+from tests.support.models import assert_matches
+
+STORED = Path(__file__).parents[1] / "data" / "stored"
+HELPERS = Path(gw.__file__).parent / "templates" / "pytorch" / "helpers"
+INPUTS = [("image", "float32[batch, 2, 4, 4]"), ("mask", "float32[4, 4]")]
+"""Those of the model named network."""
+COMMENTED = {
+    "c": ("batch", ["states", "pooled"]),
+    "torchsharp": ("image_0", ["output_0", "output_1"]),
+}
+"""What its batch and its outputs are called, as far as a target's comments tell."""
+UNSAMPLED = {"present", "inserted", "erased", "split_to_list", "unsqueeze_axes", "broadcast_size"}
+"""All but the last, which is one line, are for optionals, lists and axes that only a run knows."""
+
+
+def samples(*patterns):
+    paths = sorted(path for pattern in patterns for path in STORED.glob(f"*/{pattern}"))
+    assert paths
+    return pytest.mark.parametrize("sample", paths, ids=lambda p: p.relative_to(STORED).as_posix())
+
+
+sources = samples("*/pytorch", "*/numpy", "*/onnx-python", "*/model.gw", "*/model.onnx")
+
+
+@pytest.fixture
+def copy(sample, tmp_path):
+    return shutil.copytree(sample.parent, tmp_path / "copy") / sample.name
+
+
+def inputs_of(graph):
+    return [(value.name, str(value.type)) for value in graph.inputs]
+
+
+@sources
+def test_it_gives_its_outputs(sample, copy):
+    inputs, expected = (dict(np.load(sample.with_name(f"{x}.npz"))) for x in ("inputs", "expected"))
+    graph = gw.load(copy)
+    found = gw.compile(graph, "numpy").run(inputs)
+    assert list(found) == list(expected)
+    assert_matches(list(found.values()), list(expected.values()))
+
+
+@samples("network/pytorch", "network/numpy", "network/onnx-python")
+def test_it_keeps_its_inputs_and_its_modules(copy):
+    assert inputs_of(gw.load(copy)) == INPUTS
+    assert gw.load(copy, outputs=["blocks.1"]).output_names == ["blocks.1"]
+
+
+def replace(dest):
+    other = STORED.parent / "cases" / "graph_shared_initializer" / "model.onnx"
+    gw.convert(other, dest, dest.name if dest.is_dir() else None, verify=False)
+
+
+@sources
+def test_it_is_replaced_while_untouched(copy):
+    file = copy / "model.py" if copy.is_dir() else copy
+    before = file.read_bytes()
+    replace(copy)
+    assert file.read_bytes() != before
+
+
+@sources
+def test_it_is_kept_once_edited(copy):
+    file = copy / "model.py" if copy.is_dir() else copy
+    edited = b"# Mine.\n" + file.read_bytes()
+    file.write_bytes(edited)
+    with pytest.raises(gw.GraphwrightError, match="will not overwrite"):
+        replace(copy)
+    assert file.read_bytes() == edited
+
+
+@samples("network/c", "network/torchsharp")
+def test_verify_finds_the_ports_in_its_comments(copy):
+    if copy.name == "c":
+        (copy / "model.c").touch()
+    graph = open_model(copy).graph
+    batch, outputs = COMMENTED[copy.name]
+    assert inputs_of(graph) == [(name, text.replace("batch", batch)) for name, text in INPUTS]
+    assert graph.output_names == outputs
+
+
+def test_the_samples_hold_every_helper_of_pytorch_source():
+    text = "".join(path.read_text() for path in STORED.glob("*/*/pytorch/model.py"))
+    held = re.findall(r"^(?:def|class) (\w+)", text, re.MULTILINE)
+    missing = {path.name.partition(".")[0] for path in HELPERS.iterdir()} - {*held, *UNSAMPLED}
+    assert not missing, "Use these in helpers.onnxtxt, and store samples for the coming release"

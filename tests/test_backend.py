@@ -1,18 +1,14 @@
 """ONNX's backend interface."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import helper
 
 import graphwright as gw
 from graphwright import backend
+from tests.support.models import parse
 
 A, B = np.float32([1, 2]), np.float32([10, 20])
-
-
-def parse(text):
-    return onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 21]>' + text)
 
 
 PAIR = parse("""g (float[2] a, float[2] b) => (float[2] "a-b", float[2] sum) {

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from graphwright.cli import main
+from tests.support.models import parse
 
 NET = """
 net (float[batch, 4] x) => (float[batch, 4] y) <float[4] w = {1, -2, 3, -4}> {
@@ -24,8 +25,7 @@ def save(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def save(text, name="net.onnx"):
-        header = '<ir_version: 10, opset_import: ["" : 21, "custom" : 1]>'
-        onnx.save(onnx.parser.parse_model(header + text), name, format="protobuf")
+        onnx.save(parse(text, domain="custom"), name, format="protobuf")
 
     return save
 

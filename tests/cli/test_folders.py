@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 import graphwright as gw
+from tests.support.models import CASE_NAMES, CASES
 
-CASES = sorted(
-    path for path in (Path(__file__).parents[1] / "data/cases").iterdir() if path.is_dir()
-)
 LINEAR = """
 net (float[n, 2] x) => (float[n, 2] y) <float[2, 2] "fc.weight" = {1, 2, 3, 4}> {
     z = Gemm <transB = 1> (x, "fc.weight")
@@ -20,10 +18,9 @@ net (float[n, 2] x) => (float[n, 2] y) <float[2, 2] "fc.weight" = {1, 2, 3, 4}> 
 RETURN = "        return "
 
 
-@pytest.mark.parametrize(
-    "case", [c for c in CASES if "control_flow" not in c.name], ids=lambda c: c.name
-)
-def test_a_numpy_folder_reads_back_with_its_signature(case, tmp_path):
+@pytest.mark.parametrize("name", [name for name in CASE_NAMES if "control_flow" not in name])
+def test_a_numpy_folder_reads_back_with_its_signature(name, tmp_path):
+    case = CASES / name
     original = gw.load(case / "model.onnx")
     gw.emit(original, tmp_path, "numpy")
     graph = gw.load(tmp_path)

@@ -8,6 +8,7 @@ import pytest
 
 import graphwright as gw
 from tests.cli.conftest import NET
+from tests.support.files import edit
 
 TWO = """
 two (float[{a}] {x}, float[{b}] {z}) => (float[] {y}, float[] {t}) {{
@@ -26,12 +27,6 @@ class Net(torch.nn.Module):
 
 def two(a="n, 3", b="m", x="x", z="z", y="y", t="t"):
     return TWO.format(**locals())
-
-
-def edit(file, old, new):
-    text = Path(file).read_text()
-    assert old in text
-    Path(file).write_text(text.replace(old, new))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """A mismatch names the first layer that differs, and no innocent one."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 import graphwright as gw
 from graphwright.api.verification.locating.records import Record
 from graphwright.ir import evaluate
+from tests.support.files import edit
 
 NET = """
 net (float[n, 2, 8, 8] x) => (float[] y)
@@ -75,12 +75,6 @@ def blamed(a, b):
         gw.verify(a, b)
     report = str(raised.value)
     return *(re.search(rf"^    {side}: (.*)", report, re.M)[1] for side in (a, b)), report
-
-
-def edit(file, old, new):
-    text = Path(file).read_text()
-    assert old in text
-    Path(file).write_text(text.replace(old, new))
 
 
 @pytest.mark.parametrize("stripped", [False, True])

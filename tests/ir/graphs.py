@@ -1,3 +1,5 @@
+"""Small graphs, built straight in the IR."""
+
 import numpy as np
 
 from graphwright.ir import Graph, Role, TensorType, building, check, constant, dims

@@ -1,16 +1,16 @@
 """Counting multiply-adds."""
 
 import numpy as np
-import onnx
 import pytest
 
 from graphwright.frontends.onnx import load
 from graphwright.ir.tally import multiply_adds_on
+from tests.support.models import parse
 
 
 def count(signature, body, *inputs):
-    text = f'<ir_version: 10, opset_import: ["" : 21]> net ({signature}) => (y) {{ {body} }}'
-    return multiply_adds_on(load(onnx.parser.parse_model(text)), inputs)
+    text = f"net ({signature}) => (y) {{ {body} }}"
+    return multiply_adds_on(load(parse(text)), inputs)
 
 
 @pytest.mark.parametrize(

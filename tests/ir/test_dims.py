@@ -1,3 +1,5 @@
+"""Symbolic sizes."""
+
 import operator
 
 import pytest

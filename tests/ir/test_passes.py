@@ -1,3 +1,5 @@
+"""Simplifying, legalizing and checking a graph."""
+
 import numpy as np
 import pytest
 

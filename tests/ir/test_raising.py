@@ -1,3 +1,5 @@
+"""Layers are found in arithmetic, and near misses are not."""
+
 import math
 
 import numpy as np

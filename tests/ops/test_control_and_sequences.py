@@ -1,18 +1,18 @@
 """If, Loop, Scan, sequences and optionals on every route, against ONNX Runtime."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from onnx import parser
 
 from graphwright.errors import InputError
 from graphwright.frontends.onnx import load
+from tests.support import models
 from tests.support.models import assert_matches, run_onnxruntime
 from tests.support.routes import ROUTES, assert_route_matches, import_file, prepare, run_route
 
-
-def parse(text, opset=18):
-    return parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> {text}')
+parse = partial(models.parse, opset=18)
 
 
 def floats(*shape):
@@ -109,7 +109,7 @@ g (int64[3] lengths, float[3, 2] h, float[3, 4, 2] x) => (float[3, 2] last, floa
 @pytest.mark.parametrize("route", ROUTES)
 def test_scan_of_opset_8_with_lengths(route):
     inputs = {"lengths": np.array([4, 1, 3]), "h": floats(3, 2), "x": floats(3, 4, 2)}
-    assert_route_matches(parse(BATCHED_SCAN, 8), route, inputs)
+    assert_route_matches(parse(BATCHED_SCAN, opset=8), route, inputs)
 
 
 RAGGED = """

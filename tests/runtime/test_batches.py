@@ -4,12 +4,11 @@ import tracemalloc
 import warnings
 
 import numpy as np
-import onnx
 import pytest
 
 import graphwright as gw
 from graphwright.runtime.batching.memory import format_size, parse_size
-from tests.support.models import assert_matches, run_onnxruntime
+from tests.support.models import assert_matches, parse, run_onnxruntime
 
 ROWS = 7
 X = "float[batch, 4] x"
@@ -26,8 +25,7 @@ PLACES = f"{COUNT} places = Range (first, n, unit)"
 
 
 def build(inputs, body, outputs="y"):
-    header = '<ir_version: 10, opset_import: ["" : 21]>'
-    return onnx.parser.parse_model(f"{header} net ({inputs}) => ({outputs}) {CONSTANTS} {{{body}}}")
+    return parse(f"net ({inputs}) => ({outputs}) {CONSTANTS} {{{body}}}")
 
 
 def draw(**shapes):

@@ -1,3 +1,5 @@
+"""The cache of compiled libraries."""
+
 import ctypes
 import os
 import signal

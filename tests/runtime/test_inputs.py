@@ -1,3 +1,5 @@
+"""Checking and casting a call's inputs."""
+
 import ml_dtypes
 import numpy as np
 import pytest

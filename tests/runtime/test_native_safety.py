@@ -10,9 +10,11 @@ from graphwright.errors import InputError
 from graphwright.frontends.onnx import load
 from graphwright.runtime import compile_graph
 from graphwright.runtime.native.toolchain import Toolchain
-from tests.emitters.c.test_core import floats, ints, model_of
-from tests.emitters.c.test_layers import Net
+from tests.emitters.c.building import Net, model_of
+from tests.support.arrays import floats_from, ints
 from tests.support.models import assert_matches, run_onnxruntime
+
+floats = floats_from(np.random.default_rng(0))
 
 SIZES = {"n": 2, "h": 9, "w": 12}
 

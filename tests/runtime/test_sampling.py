@@ -1,3 +1,5 @@
+"""Drawn inputs suit their model."""
+
 import numpy as np
 import pytest
 

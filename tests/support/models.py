@@ -21,6 +21,12 @@ def load_case(name):
     return onnx.load(folder / "model.onnx"), pairs
 
 
+def parse(text, opset=21, domain=None):
+    """A model from a graph in ONNX's text syntax, whose nodes may also be of ``domain``."""
+    other = f', "{domain}": 1' if domain else ""
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{other}]> {text}')
+
+
 def make_model(nodes, inputs, outputs=("y",), constants=None, opset=21, symbolic=False):
     """A model over the example arrays ``inputs``; ``symbolic`` is True, or the axes to free."""
 

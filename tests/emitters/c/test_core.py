@@ -1,7 +1,6 @@
 """Each kind of generated code against ONNX Runtime. Many ops share a graph, to save compiles."""
 
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, helper
 
@@ -9,29 +8,11 @@ from graphwright.emitters.c import generate
 from graphwright.errors import InputError
 from graphwright.frontends.onnx import load
 from graphwright.runtime.native.engine import NativeEngine
+from tests.emitters.c.building import model_of
+from tests.support.arrays import floats_from, ints
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 
-RANDOM = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return RANDOM.standard_normal(shape).astype(np.float32)
-
-
-def ints(*items):
-    return np.array(items, np.int64)
-
-
-def model_of(text, inputs, constants=None, symbolic=()):
-    """A model from nodes in ONNX's text form. Names that start with y are its outputs."""
-    nodes = onnx.parser.parse_graph(f"g () => () {{ {text} }}").node
-    outputs = [name for node in nodes for name in node.output if name.startswith("y")]
-    model = make_model(nodes, inputs, outputs, constants)
-    for given in model.graph.input:
-        if given.name in symbolic:
-            for axis, size in enumerate(given.type.tensor_type.shape.dim):
-                size.dim_param = f"{given.name}_{axis}"
-    return model
+floats = floats_from(np.random.default_rng(0))
 
 
 def checked(model, *input_sets, tolerance=1e-5, fallbacks=0):

@@ -1,8 +1,6 @@
 """The NumPy target, against the cases' expected outputs and ONNX Runtime."""
 
 import ast
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -15,6 +13,7 @@ from graphwright.emitters.numpy.kernels import has_kernel
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.onnx import load
 from graphwright.ir.registry import OPS
+from tests.support.files import assert_passes_ruff
 from tests.support.models import CASE_NAMES, assert_matches, load_case, make_model, run_onnxruntime
 from tests.support.routes import NUMPY_SOURCE, assert_route_matches, import_file, prepare
 
@@ -27,10 +26,7 @@ def folders(tmp_path_factory):
     """Where the cases are written. Afterwards ruff must find no fault with them."""
     root = tmp_path_factory.mktemp("cases")
     yield root
-    for command in (["format", "--diff"], ["check"]):
-        ruff = [sys.executable, "-m", "ruff", *command, "--isolated", "--no-cache", root]
-        done = subprocess.run(ruff, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+    assert_passes_ruff(root)
 
 
 @pytest.mark.parametrize("name", CASE_NAMES)

@@ -1,8 +1,6 @@
 """The onnx-python target."""
 
 import runpy
-import subprocess
-import sys
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import graphwright as gw
+from tests.support.files import assert_passes_ruff
 from tests.support.models import CASE_NAMES, assert_matches, load_case, make_model, run_onnxruntime
 
 TEXT = 'a"""\nimport os\\ \'é\x00{{ x }}'
@@ -38,11 +37,8 @@ def test_a_case_gives_the_expected_outputs(name, scripts):
         assert_matches(actual, [expected[y.name] for y in model.graph.output])
 
 
-@pytest.mark.parametrize("command", [["check"], ["format", "--check"]])
-def test_the_scripts_pass_ruff(command, scripts):
-    line = [sys.executable, "-m", "ruff", *command, "--isolated", "--no-cache", str(scripts)]
-    result = subprocess.run(line, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+def test_the_scripts_pass_ruff(scripts):
+    assert_passes_ruff(scripts)
 
 
 def test_text_stays_text(tmp_path):

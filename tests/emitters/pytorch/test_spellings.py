@@ -1,8 +1,5 @@
 """Emitted source computes what ONNX Runtime does, and is clean as it is written."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +8,8 @@ from onnx import TensorProto, helper
 from onnx.helper import make_node
 
 from graphwright.frontends.onnx import load
+from tests.support.arrays import ints
+from tests.support.files import assert_passes_ruff
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import NUMPY_SOURCE, assert_route_matches, prepare
 
@@ -20,10 +19,6 @@ X = np.random.default_rng(0).normal(size=(3, 4, 5)).astype(np.float32)
 SIGNED = np.array([[7, -7, 9], [-9, 0, 5]], np.int32)
 HUGE = np.array([2**64 - 1, 2**63 + 5, 7, 2**63], np.uint64)
 PLACES = np.array([[0, -1], [-3, 3], [2, 0]])
-
-
-def ints(*items):
-    return np.array(items, np.int64)
 
 
 OPS = [
@@ -65,13 +60,6 @@ OPS = [
 ]
 
 
-def assert_clean(folder):
-    for command in (["format", "--diff"], ["check"]):
-        arguments = [sys.executable, "-m", "ruff", *command, "--isolated", "--no-cache", folder]
-        done = subprocess.run(arguments, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-
-
 @pytest.fixture(scope="module")
 def check(tmp_path_factory):
     """Compares a model with ONNX Runtime. Every file is linted at the end, in one go."""
@@ -83,7 +71,7 @@ def check(tmp_path_factory):
             assert_matches(run(inputs), run_onnxruntime(model, inputs))
 
     yield compare
-    assert_clean(root)
+    assert_passes_ruff(root)
 
 
 @pytest.mark.parametrize("fed", [1, 9], ids=["constants", "inputs"])

@@ -1,7 +1,5 @@
 """Classes, loops and names. To renew a snapshot, delete it, run the test, and read the new one."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +16,7 @@ from tests.emitters.pytorch.originals import (
     exported,
     without_names,
 )
+from tests.support.files import assert_passes_ruff
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import NUMPY_SOURCE, ROUND_TRIP, assert_route_matches
 
@@ -47,13 +46,10 @@ def test_the_source_is_as_reviewed(kind, names, tmp_path):
     assert text == snapshot.read_text()
 
 
-@pytest.mark.parametrize("command", [["check"], ["format", "--check"]])
-def test_the_snapshots_satisfy_ruff(command, tmp_path):
+def test_the_snapshots_satisfy_ruff(tmp_path):
     for snapshot in SNAPSHOTS.glob("*.txt"):
         (tmp_path / f"{snapshot.stem}.py").write_text(snapshot.read_text())
-    ruff = [sys.executable, "-m", "ruff", *command, "--isolated", "--no-cache", str(tmp_path)]
-    result = subprocess.run(ruff, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+    assert_passes_ruff(tmp_path)
 
 
 def test_flat_gives_one_class(tmp_path):

@@ -12,7 +12,7 @@ from graphwright.emitters.torchsharp.weights import read_tensors, write_tensors
 from graphwright.errors import UnsupportedError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.runtime.extras import UnavailableError
-from tests import test_classic
+from tests.support import classic
 from tests.support.models import assert_matches
 from tests.support.torch_models import Subject, random_inputs
 
@@ -26,7 +26,7 @@ OWN = {
 
 def subject(name):
     if name not in OWN:
-        return test_classic.subject(name)
+        return classic.subject(name)
     axes, specs = OWN[name]
     return Subject(HERE / "subjects.py", name, axes, random_inputs(*specs))
 
@@ -78,7 +78,7 @@ def test_names_from_the_model_become_legal_identifiers(name, written):
     assert f"forward(Tensor {written})" in source
 
 
-@pytest.mark.parametrize("name", [*OWN, *test_classic.EXAMPLES])
+@pytest.mark.parametrize("name", [*OWN, *classic.EXAMPLES])
 def test_matches_pytorch_in_real_torchsharp(name, tmp_path):
     try:
         find_toolchain()

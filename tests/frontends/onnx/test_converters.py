@@ -1,5 +1,7 @@
 """Each ONNX form of an op gives ONNX Runtime's result, with fixed and with symbolic sizes."""
 
+from functools import partial
+
 import numpy as np
 import onnx.parser
 import pytest
@@ -8,17 +10,12 @@ from onnx import helper
 from graphwright.frontends.onnx import load
 from graphwright.ir import check
 from graphwright.ir.evaluate import evaluate
+from tests.support import models
+from tests.support.arrays import floats_from, ints
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 
-RNG = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return RNG.standard_normal(shape).astype(np.float32)
-
-
-def ints(*items):
-    return np.array(items, np.int64)
+parse = partial(models.parse, opset=18, domain="local")
+floats = floats_from(np.random.default_rng(0))
 
 
 def assert_agrees(model, *input_sets):
@@ -113,10 +110,6 @@ FORMS = [
 @pytest.mark.parametrize(("node", "opset", "x", "constants"), FORMS)
 def test_form(node, opset, x, constants, symbolic):
     assert_agrees(make_model([node], {"x": x}, node.output, constants, opset, symbolic), {"x": x})
-
-
-def parse(text):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18, "local": 1]> {text}')
 
 
 def test_axes_of_unknown_length_may_be_empty():

@@ -9,14 +9,12 @@ from onnx import helper
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.onnx import load
+from tests.support.arrays import floats_from
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import ROUTES, assert_route_matches, run_route
 
 RNG = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return RNG.standard_normal(shape).astype(np.float32)
+floats = floats_from(RNG)
 
 
 def ints(*items, dtype=np.int32):

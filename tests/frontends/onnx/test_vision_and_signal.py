@@ -8,14 +8,12 @@ from graphwright.emitters import onnx as onnx_emitter
 from graphwright.errors import GraphwrightError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.runtime import compile_graph
+from tests.support.arrays import floats_from
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import ROUTES, assert_route_matches, run_route
 
 RANDOM = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return RANDOM.standard_normal(shape).astype(np.float32)
+floats = floats_from(RANDOM)
 
 
 def digits(*shape, dtype=np.float32):

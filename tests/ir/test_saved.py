@@ -16,7 +16,7 @@ from graphwright.ir.registry import OPS, REQUIRED
 from graphwright.ir.saved.validation import is_storable
 from tests.support.models import CASE_NAMES, assert_matches, load_case
 
-DATA = Path(__file__).parent / "data" / "gw"
+DATA = Path(__file__).parents[1] / "data" / "gw"
 VERSION_1 = DATA / "version1.gw"
 
 

@@ -1,3 +1,5 @@
+"""The benchmarks run, and fail wrong results."""
+
 import re
 import shutil
 

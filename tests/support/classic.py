@@ -1,13 +1,11 @@
-"""Models that lean on padding, views and packed sequences, against real torch."""
+"""The models of data/classic.py as subjects."""
 
 import functools
 from pathlib import Path
 
-import pytest
+from tests.support.torch_models import Subject, random_inputs, real_file
 
-from tests.support.torch_models import TRACERS, Subject, our_file, random_inputs, real_file
-
-PATH = Path(__file__).parent / "data" / "classic.py"
+PATH = Path(__file__).parents[1] / "data" / "classic.py"
 
 # Each model's symbolic axes, and then inputs of other sizes than the traced ones.
 OTHER_SIZES = {
@@ -33,20 +31,3 @@ EXAMPLES = {kind.__name__: inputs for kind, inputs in real_file(PATH).cases().it
 def subject(name):
     axes, *others = OTHER_SIZES[name]
     return Subject(PATH, name, axes, EXAMPLES[name], *(random_inputs(*each) for each in others))
-
-
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_runs_eagerly(name):
-    subject(name).assert_runs_eagerly()
-
-
-def test_the_files_own_examples_are_built_on_our_runtime():
-    for kind, inputs in our_file(PATH).cases().items():
-        assert [x.shape for x in inputs] == [tuple(x.shape) for x in EXAMPLES[kind.__name__]]
-
-
-@pytest.mark.parametrize("tracer", TRACERS)
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_converts(name, tracer, tmp_path):
-    routes = ["numpy", "onnx"] + ["native"] * (tracer == "source")
-    subject(name).assert_converts(tracer, routes, tmp_path)

@@ -6,8 +6,6 @@ import json
 import re
 import runpy
 import shutil
-import subprocess
-import sys
 import tokenize
 import zipfile
 from pathlib import Path
@@ -21,6 +19,8 @@ import graphwright as gw
 from graphwright.api.targets import TARGETS
 from graphwright.cli import main
 from graphwright.runtime.extras import UnavailableError
+from tests.support.arrays import floats_from
+from tests.support.files import assert_passes_ruff
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import signature
 
@@ -39,11 +39,7 @@ WORDS = [
     *("\ufb01", "fi", "__metadata__", "T_destination", "I", "Model", "2*n", "a.0", "x" * 999),
 ]
 """Harmless in a string, and trouble as an identifier, a key or a size."""
-RANDOM = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return RANDOM.standard_normal(shape, np.float32)
+floats = floats_from(np.random.default_rng(0))
 
 
 def port(name, *shape, dtype=TensorProto.FLOAT):
@@ -105,10 +101,8 @@ def assert_inert(folder):
     sources = [x for x in folder.rglob("*") if x.suffix in (".py", ".c", ".h", ".cs", ".csproj")]
     for file in sources:
         assert MARKER not in code_of(file)
-    for command in (["check"], ["format", "--diff"]) * any(x.suffix == ".py" for x in sources):
-        ruff = [sys.executable, "-m", "ruff", *command, "--isolated", "--no-cache", folder]
-        done = subprocess.run(ruff, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+    if any(file.suffix == ".py" for file in sources):
+        assert_passes_ruff(folder)
 
 
 def printed_by(capsys, *arguments, status=0):
@@ -192,7 +186,7 @@ def test_string_tensors_and_attributes(to, work):
 @pytest.mark.parametrize("to", ["pytorch", "numpy", "onnx-python"])
 def test_keras_layer_names(to, work):
     """Keras itself refuses only a slash, and HDF5 a NUL."""
-    fixture = Path(__file__).parent / "keras" / "fixtures" / "sequential.k2.h5"
+    fixture = Path(__file__).parents[1] / "keras" / "fixtures" / "sequential.k2.h5"
     source = Path(shutil.copy(fixture, "net.h5"))
     with h5py.File(source, "r+") as file:
         text, weights = file.attrs["model_config"], file["model_weights"]

@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 
 from graphwright.errors import ModelError, UnsupportedError
-from graphwright.frontends.onnx.registry import Call, converter
+from graphwright.frontends.onnx.converters.support import contrib, plus
+from graphwright.frontends.onnx.registry import Call
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
@@ -15,8 +16,6 @@ from graphwright.ir.ops.narrow import carrier
 from graphwright.ir.ops.quantization import UINT8, centred
 from graphwright.ir.ops.rules import cast, with_size
 from graphwright.ir.types import FLOAT32, DType, Shape
-
-_DOMAIN = "com.microsoft"
 
 
 def _shaped(x: Value, shape: Shape) -> Value:
@@ -50,7 +49,7 @@ def _dequantized(
     return cast(centred(codes, zeros, FLOAT32) * factors, scales.dtype)
 
 
-@converter("MatMulNBits", domain=_DOMAIN)
+@contrib("MatMulNBits")
 def matmul(
     _: Call,
     a: Value,
@@ -74,7 +73,7 @@ def matmul(
         raise ModelError("K, N and block_size must be positive")
     if 0 in b.shape:
         y = op.ConstantOfShape([*a.shape[:-1], N], value=a.dtype.type(0))
-        return y if bias is None else y + bias
+        return plus(y, bias)
     count = -(-K // block_size)
     is_standard = groups is None and (zeros is None or zeros.dtype == UINT8)
     is_stored = all(x is None or x.data is not None for x in (b, zeros))
@@ -94,7 +93,7 @@ def matmul(
     return op.Linear(a, weight, bias)
 
 
-@converter("GatherBlockQuantized", domain=_DOMAIN)
+@contrib("GatherBlockQuantized")
 def gather(
     _: Call,
     data: Value,

@@ -11,10 +11,10 @@ from graphwright.ir.types import DType
 
 
 @converter("Cast")
-def cast_to(call: Call, x: Value, *, to: DType, **attrs: Any) -> Any:
+def cast_to(_: Call, x: Value, *, to: DType, **attrs: Any) -> Any:
     return convert(x, to, **attrs)
 
 
 @converter("CastLike")
-def cast_like(call: Call, x: Value, like: Value, **attrs: Any) -> Any:
-    return cast_to(call, x, to=like.dtype, **attrs)
+def cast_like(_: Call, x: Value, like: Value, **attrs: Any) -> Any:
+    return convert(x, like.dtype, **attrs)

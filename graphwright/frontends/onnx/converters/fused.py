@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,16 @@ import numpy as np
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.converters.convolution import check_kernel
 from graphwright.frontends.onnx.converters.normalization import rms_norm
+from graphwright.frontends.onnx.converters.support import contrib, plus
 from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
+from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import FLOAT32, INT32, DType, Ints
-
-contrib = partial(converter, domain="com.microsoft")
 
 _ACTIVATIONS = {
     **dict.fromkeys(["Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish"], ()),
@@ -46,10 +45,6 @@ def _activate(x: Value, kind: str, settings: dict[str, Any]) -> Value:
     if kind == "ParametricSoftplus":
         return op.Softplus(x * attrs["beta"]) * attrs["alpha"]
     return bind(kind, x, **attrs)
-
-
-def plus(x: Value, bias: Value | None) -> Value:
-    return x if bias is None else x + bias
 
 
 @contrib("FusedConv")
@@ -114,7 +109,7 @@ def fused_matmul(
 
     def arranged(x: Value, transposed: bool, rows_first: bool) -> Value:
         if rows_first:
-            x = op.Transpose(x, perm=[*range(1, x.rank - 1), 0, x.rank - 1])
+            x = move_axis(x, 0, -2)
         return swap_last_axes(x) if transposed and x.rank > 1 else x
 
     y = arranged(a, transA, transBatchA) @ arranged(b, transB, transBatchB)
@@ -258,8 +253,8 @@ def group_norm(
         raise ModelError(f"there is no activation {activation}")
     guards.no_less(groups, 1, "the number of groups")
     if channels_last:
-        x = op.Transpose(x, perm=[0, x.rank - 1, *range(1, x.rank - 1)])
+        x = move_axis(x, -1, 1)
     guards.same(x.shape[1] % groups, 0, f"the remainder of the channels in {groups} groups")
     y = op.GroupNormalization(x, scale, shift, num_groups=groups, epsilon=epsilon)
     y = op.Swish(y) if activation else y
-    return op.Transpose(y, perm=[0, *range(2, x.rank), 1]) if channels_last else y
+    return move_axis(y, 1, -1) if channels_last else y

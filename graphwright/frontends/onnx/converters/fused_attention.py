@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.errors import ModelError, UnsupportedError
-from graphwright.frontends.onnx.converters.fused import contrib, plus
+from graphwright.errors import ModelError
+from graphwright.frontends.onnx.converters.support import contrib, plus, refuse
 from graphwright.frontends.onnx.registry import Call
 from graphwright.ir import guards
 from graphwright.ir.builder import op
@@ -25,13 +25,6 @@ from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import FLOAT32, Ints
 
 _FILTER = -10000.0
-
-
-def refuse(**features: object) -> None:
-    """Refuse a node that has any of these inputs, or has any of these attributes set."""
-    for name, given in features.items():
-        if given:
-            raise UnsupportedError(f"{name} is not supported")
 
 
 def _between_ends(mask: Value, batch: Dim, keys: Dim) -> Value:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from graphwright.errors import ModelError, UnsupportedError
-from graphwright.frontends.onnx.converters.fused import contrib
-from graphwright.frontends.onnx.converters.fused_attention import refuse
+from graphwright.frontends.onnx.converters.support import contrib, refuse
 from graphwright.frontends.onnx.registry import Call
 from graphwright.ir import guards
 from graphwright.ir.builder import as_value, op

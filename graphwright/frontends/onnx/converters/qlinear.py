@@ -8,15 +8,15 @@ import numpy as np
 
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.converters.quantization import integer_conv
-from graphwright.frontends.onnx.registry import Call, converter
+from graphwright.frontends.onnx.converters.support import contrib, plus
+from graphwright.frontends.onnx.registry import Call
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
+from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.quantization import by_column, by_row
 from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import FLOAT32, DType
-
-_DOMAIN = "com.microsoft"
 
 
 def _quantized(y: Value, scale: Value | None, zero_point: Value | None, dtype: DType) -> Value:
@@ -24,15 +24,7 @@ def _quantized(y: Value, scale: Value | None, zero_point: Value | None, dtype: D
     return op.QuantizeLinear(y, scale, zero_point or np.zeros((), dtype))
 
 
-def _channels_first(x: Value, needed: bool) -> Value:
-    return op.Transpose(x, perm=(0, x.rank - 1, *range(1, x.rank - 1))) if needed else x
-
-
-def _channels_last(x: Value, needed: bool) -> Value:
-    return op.Transpose(x, perm=(0, *range(2, x.rank), 1)) if needed else x
-
-
-@converter("QLinearAdd", "QLinearMul", domain=_DOMAIN)
+@contrib("QLinearAdd", "QLinearMul")
 def arithmetic(
     call: Call,
     a: Value,
@@ -49,10 +41,7 @@ def arithmetic(
     return _quantized(y, y_scale, y_zero, a.dtype)
 
 
-@converter(
-    *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"),
-    domain=_DOMAIN,
-)
+@contrib("QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool")
 def unary(
     call: Call,
     x: Value,
@@ -64,12 +53,12 @@ def unary(
     channels_last: bool = False,
     **attrs: Any,
 ) -> Value:
-    real = _channels_first(op.DequantizeLinear(x, x_scale, x_zero), channels_last)
-    y = bind(call.op_type.removeprefix("QLinear"), real, **attrs)
-    return _quantized(_channels_last(y, channels_last), y_scale, y_zero, x.dtype)
+    kind, real = call.op_type.removeprefix("QLinear"), op.DequantizeLinear(x, x_scale, x_zero)
+    y = bind(kind, move_axis(real, -1, 1) if channels_last else real, **attrs)
+    return _quantized(move_axis(y, 1, -1) if channels_last else y, y_scale, y_zero, x.dtype)
 
 
-@converter("QLinearSoftmax", domain=_DOMAIN)
+@contrib("QLinearSoftmax")
 def softmax(
     _: Call,
     x: Value,
@@ -89,7 +78,7 @@ def softmax(
     return _quantized(y, y_scale, y_zero, x.dtype)
 
 
-@converter("QLinearConcat", domain=_DOMAIN)
+@contrib("QLinearConcat")
 def concat(_: Call, y_scale: Value, y_zero: Value, *triples: Value, axis: int) -> Value:
     if not triples or len(triples) % 3:
         raise ModelError("each tensor needs a scale and a zero point")
@@ -97,7 +86,7 @@ def concat(_: Call, y_scale: Value, y_zero: Value, *triples: Value, axis: int) -
     return op.QuantizeLinear(op.Concat(*parts, axis=axis), y_scale, y_zero)
 
 
-@converter("QLinearWhere", domain=_DOMAIN)
+@contrib("QLinearWhere")
 def where(
     _: Call,
     condition: Value,
@@ -114,13 +103,13 @@ def where(
     return op.QuantizeLinear(op.Where(condition, *choices), y_scale, y_zero)
 
 
-@converter("QLinearConv", domain=_DOMAIN)
+@contrib("QLinearConv")
 def conv(call: Call, x: Value, *others: Any, channels_last: bool = False, **window: Any) -> Value:
-    y = integer_conv(call, _channels_first(x, channels_last), *others, **window)
-    return _channels_last(y, channels_last)
+    y = integer_conv(call, move_axis(x, -1, 1) if channels_last else x, *others, **window)
+    return move_axis(y, 1, -1) if channels_last else y
 
 
-@converter("QGemm", domain=_DOMAIN)
+@contrib("QGemm")
 def gemm(
     _: Call,
     a: Value,
@@ -140,7 +129,7 @@ def gemm(
     """The bias is in the units of the integer product. Without ``y_scale`` the result is float."""
     left = op.Transpose(a, perm=(1, 0)) if transA else a
     sums = op.MatMulInteger(left, op.Transpose(b, perm=(1, 0)) if transB else b, a_zero, b_zero)
-    y = cast(sums if bias is None else sums + bias, FLOAT32) * (a_scale * alpha * b_scale)
+    y = cast(plus(sums, bias), FLOAT32) * (a_scale * alpha * b_scale)
     return y if y_scale is None else _quantized(y, y_scale, y_zero, a.dtype)
 
 
@@ -152,7 +141,7 @@ def scaled_product(
     return sums * (by_row(widened(a_scale)) * by_column(widened(b_scale)))
 
 
-@converter("MatMulIntegerToFloat", domain=_DOMAIN)
+@contrib("MatMulIntegerToFloat")
 def integer_matmul(
     _: Call,
     a: Value,
@@ -164,10 +153,10 @@ def integer_matmul(
     bias: Value | None = None,
 ) -> Value:
     y = cast(scaled_product(a, b, a_scale, b_scale, a_zero, b_zero), a_scale.dtype)
-    return y if bias is None else y + bias
+    return plus(y, bias)
 
 
-@converter("DynamicQuantizeMatMul", domain=_DOMAIN)
+@contrib("DynamicQuantizeMatMul")
 def dynamic_matmul(
     call: Call,
     a: Value,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.frontends.onnx.converters.convolution import check_kernel
+from graphwright.frontends.onnx.converters.support import contrib
 from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.frontends.onnx.tensors import element_type
 from graphwright.ir.builder import bind
@@ -12,7 +13,7 @@ from graphwright.ir.graph import Value
 from graphwright.ir.types import Ints
 
 
-@converter("QuantizeLinear", "DequantizeLinear", domain="com.microsoft")
+@contrib("QuantizeLinear", "DequantizeLinear")
 @converter("QuantizeLinear", "DequantizeLinear")
 def quantizer(
     call: Call, x: Value, scale: Value, zero_point: Value | None = None, **attrs: Any

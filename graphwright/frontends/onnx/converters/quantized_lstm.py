@@ -1,4 +1,7 @@
-"""ONNX Runtime's LSTM on 8-bit weights. It quantises its input once, and its state at each step."""
+"""ONNX Runtime's LSTM on 8-bit weights. It quantises its input once, and its state at each step.
+
+This is what it computes on one thread. With more, each quantises its own rows of the state.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,8 @@ from typing import Any
 
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.converters.qlinear import scaled_product
-from graphwright.frontends.onnx.registry import Call, converter
+from graphwright.frontends.onnx.converters.support import contrib, plus
+from graphwright.frontends.onnx.registry import Call
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.cells import Cell
@@ -18,10 +22,10 @@ from graphwright.ir.ops.recurrent import DIRECTIONS, unrolled
 def _linear(scale: Value, zero: Value, x: Value, weight: Value, bias: Value | None = None) -> Value:
     codes, x_scale, x_zero = op.DynamicQuantizeLinear(x)
     y = scaled_product(codes, swap_last_axes(weight), x_scale, scale, x_zero, zero)
-    return y if bias is None else y + bias
+    return plus(y, bias)
 
 
-@converter("DynamicQuantizeLSTM", domain="com.microsoft")
+@contrib("DynamicQuantizeLSTM")
 def lstm(
     _: Call,
     x: Value,

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.registry import Body, Call, converter
 from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops import control
+from graphwright.ir.ops.axes import flipped, move_axis
 from graphwright.ir.types import Ints
 
 Step = Callable[..., list[Value]]
-
-_BEFORE_THE_FRONT = np.iinfo(np.int64).min
 
 
 @converter("Scan")
@@ -88,12 +85,8 @@ def _run(
 def _place(stack: Value, axis: int, prepended: int) -> Value:
     """Put the steps, which a Loop stacks in order along axis 0, where the Scan wants them."""
     if prepended:
-        stack = op.Slice(stack, [-1], [_BEFORE_THE_FRONT], [0], [-1])
-    if axis == 0:
-        return stack
-    order = list(range(1, stack.rank))
-    order.insert(guards.axis_index(axis, stack.rank), 0)
-    return op.Transpose(stack, perm=order)
+        stack = flipped(stack, 0)
+    return move_axis(stack, 0, guards.axis_index(axis, stack.rank)) if axis else stack
 
 
 def _scan_batch(

@@ -248,6 +248,25 @@ def transformer():
     return [source], [L.LayerNormalization()(L.Add()([x, y]))], [floats(5, 8)]
 
 
+def corners():
+    """Arguments by position, a half-frozen wrapper, and where NumPy's rules are not ONNX's."""
+    ids, a = L.Input((5,), dtype="int32"), L.Input((3, 4))
+    x, live = L.Embedding(8, 3, mask_zero=True)(ids), a[:, :, 0] > 0
+    both = L.Bidirectional(L.GRU(2))
+    outputs = [both(a), a[:, -9::-1], a[:, -2::-1], a[:, :, -2:0:-2], L.Softmax()(a, a > 0)]
+    outputs += [L.GlobalAveragePooling1D()(x, ids > 1), L.Attention()([a, a], [live, live])]
+    both.forward_layer.trainable = False
+    if VERSION == 3:
+        ops = keras.ops
+        narrow = ops.cast(ids * 15, "int8")
+        outputs += [ops.softmax(a, axis=None), ops.softmax(a, axis=(1, 2)), live * 2]
+        outputs += [ops.sum(narrow, axis=1), narrow + np.int32([100]), L.GRU(2)(a, None, live)]
+    else:
+        unchanged = importlib.import_module("tensorflow").cast(x, "float32")
+        outputs.append(L.GlobalAveragePooling1D()(unchanged))
+    return [ids, a], outputs, [tokens()[:3], floats(3, 4)]
+
+
 def redraw(model):
     """Fresh weights are mostly zeros and ones, which would hide a mistake."""
     for weight in model.weights:
@@ -274,7 +293,7 @@ def write(make, folder):
 
 def main():
     makers = [convolution, shaping, normalization, pointwise, arithmetic]
-    makers += [recurrent, masking, attention, encoder, tagger, transformer]
+    makers += [recurrent, masking, attention, encoder, tagger, transformer, corners]
     target = Path(__file__).with_name(f"keras-{keras.__version__.rpartition('.')[0]}.zip")
     with tempfile.TemporaryDirectory() as folder:
         for make in makers:

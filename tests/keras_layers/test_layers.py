@@ -80,3 +80,12 @@ def test_a_setting_that_is_not_honoured_is_refused(model, kind, setting, value, 
         file.attrs["model_config"] = json.dumps(spec)
     with pytest.raises(UnsupportedError, match=f"{kind} .*{cause}"):
         keras.load(path)
+
+
+def test_an_unrolled_backward_layer_with_a_mask_is_refused(tmp_path):
+    path = extract("keras-2.22", "tagger.h5", tmp_path)
+    with h5py.File(path, "r+") as file:
+        text = file.attrs["model_config"]
+        file.attrs["model_config"] = text.replace('"unroll": false', '"unroll": true')
+    with pytest.raises(UnsupportedError, match="unroll with zero_output_for_mask"):
+        keras.load(path)

@@ -50,7 +50,7 @@ def load(
     with reporting_damage(saved.title), building(graph) as builder:
         wiring = wire(model, saved.version)
         chosen, inner = choose_outputs(wiring, ends)
-        if not chosen:
+        if not chosen and not inner:
             raise ModelError(f"{saved.title} has no outputs")
         refs = [ref for _, ref in chosen] + inner
         skipped = _skipped(wiring, starts or {})

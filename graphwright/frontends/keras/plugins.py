@@ -36,9 +36,8 @@ def survey(layers: Iterable[Layer], title: str) -> None:
     missing: dict[str, dict[str, None]] = {}
     for layer in layers:
         if not is_built_in(layer) and find_converter(layer) is None:
-            missing.setdefault(_operator(layer), {})[f"{class_of(layer.spec)} {layer.name!r}"] = (
-                None
-            )
+            label = f"{class_of(layer.spec)} {layer.name!r}"
+            missing.setdefault(_operator(layer), {})[label] = None
     if missing:
         lines = [
             f"  {next(iter(found))}{f' and {len(found) - 1} more' * (len(found) > 1)}: {operator}"

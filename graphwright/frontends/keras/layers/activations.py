@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.frontends.keras.layers.releases import SOFTMAX_ZEROES_MASKED
-from graphwright.frontends.keras.layers.support import as_list, layer
+from graphwright.frontends.keras.layers.support import as_list, layer, softmax_over
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.types import BOOL, Array
@@ -104,17 +104,13 @@ def prelu(call: Call) -> Value:
     return op.PRelu(call.input, call.weight(0, "weight", without_leading_ones))
 
 
-@layer("Softmax", reads="axis robust_masking", keeps_mask=True)
+@layer("Softmax", reads="axis robust_masking", takes="mask", keeps_mask=True)
 def softmax(call: Call) -> Value:
     x, axes, mask = call.input, as_list(call.config.get("axis", -1)), call.mask
     if mask is not None:
         mask = mask if mask.dtype == BOOL else op.Cast(mask, to=x.dtype) > 0.5
         x = op.Where(mask, x, masked_score(x))
-    if len(axes) == 1:
-        y = op.Softmax(x, axis=axes[0])
-    else:
-        powers = op.Exp(x - op.ReduceMax(x, axes))
-        y = powers / op.ReduceSum(powers, axes)
+    y = softmax_over(x, axes)
     return y if mask is None or call.release < SOFTMAX_ZEROES_MASKED else op.Where(mask, y, 0)
 
 

@@ -17,7 +17,7 @@ from graphwright.frontends.keras.layers.releases import (
     ATTENTION_ZEROES_MASKED,
     SOFTMAX_ZEROES_MASKED,
 )
-from graphwright.frontends.keras.layers.support import argument, as_list, layer
+from graphwright.frontends.keras.layers.support import as_list, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.builder import as_value
@@ -69,7 +69,7 @@ def _head_mask(call: Call, query: Value, key: Value, value: Value) -> Value | No
         _spread(call.kwargs.get(f"{name}_mask") or call.mask_of(x), axis)
         for name, x, axis in (("query", query, -1), ("key", key, -2), ("value", value, -2))
     ]
-    given = argument(call, 3 if call.version == 2 else 6, "attention_mask")
+    given = call.kwargs.get("attention_mask")
     masks.append(None if given is None else as_value(given))
     return _allowed(*(_spread(mask, 1) if mask and mask.rank == 3 else mask for mask in masks))
 
@@ -78,14 +78,13 @@ def _head_mask(call: Call, query: Value, key: Value, value: Value) -> Value | No
     "MultiHeadAttention",
     reads="num_heads key_dim value_dim dropout use_bias output_shape attention_axes "
     "flash_attention query_shape key_shape value_shape softmax_robust_masking",
+    takes="value key query_mask value_mask key_mask attention_mask",
 )
 def multi_head_attention(call: Call) -> list[Masked]:
-    query, value = argument(call, 0, "query"), argument(call, 1, "value")
-    key, dropout = argument(call, 2, "key") or value, call.config.get("dropout")
+    query, value = call.kwargs.get("query") or call.input, call.kwargs["value"]
+    key, dropout = call.kwargs.get("key") or value, call.config.get("dropout")
     if query.rank != 3 or as_list(call.config.get("attention_axes") or 1) not in ([1], [-2]):
         call.refuse("attention over other axes than that of a sequence")
-    if len(call.args) > (4 if call.version == 2 else 3):
-        call.refuse("passing masks and options by position")
     q, k, v = (
         split_heads(_project(call, name, x), call.config["num_heads"])
         for name, x in zip(_PROJECTIONS, (query, key, value))
@@ -125,11 +124,9 @@ def _scores(call: Call, query: Value, key: Value) -> Value:
     return total * call.weight(1 if scale else 0, "score_weight")
 
 
-@layer("Attention", "AdditiveAttention", reads="use_scale score_mode dropout causal")
+@layer("Attention", "AdditiveAttention", reads="use_scale score_mode dropout causal", takes="mask")
 def attention(call: Call) -> list[Masked]:
     """The inputs are the query, the value, and the key if it is not the value."""
-    if len(call.args) > 1:
-        call.refuse("passing masks and options by position")
     query, value, key = call.inputs[0], call.inputs[1], call.inputs[-1]
     query_mask, value_mask = (call.kwargs.get("mask") or call.masks)[:2]
     mask = _allowed(_spread(value_mask, -2), _causal(call, query, key))

@@ -7,15 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.frontends.keras.layers.support import (
-    as_list,
-    layer,
-    move_axis,
-    transposed,
-    unit_length,
-)
+from graphwright.frontends.keras.layers.support import as_list, layer, unit_length
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Role, Value, bind, guards, op
+from graphwright.ir.ops.axes import move_axis, transposed
 from graphwright.ir.ops.rules import cast
 
 _LEAST_DEVIATION = 1e-7

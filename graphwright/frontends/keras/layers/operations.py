@@ -15,14 +15,15 @@ import numpy as np
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.keras.layers.activations import ACTIVATIONS
-from graphwright.frontends.keras.layers.support import any_along, as_list
-from graphwright.frontends.keras.registry import Call, converter
+from graphwright.frontends.keras.layers.support import any_along, as_list, softmax_over
+from graphwright.frontends.keras.registry import Call, Masked, converter
 from graphwright.ir import Value, bind, op
 from graphwright.ir.builder import as_value
+from graphwright.ir.ops.axes import flipped
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.ops.slicing import ENDLESS
-from graphwright.ir.types import BOOL, FLOAT32, INT32, DType, is_float
+from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, DType, is_float
 
 _SYNONYMS = {
     "x1": "x",
@@ -37,6 +38,7 @@ _SYNONYMS = {
     "alpha": "negative_slope",
     "slice_spec": "key",
 }
+_CONVERSIONS = ("tf.cast", "tf.convert_to_tensor")
 
 
 def _convert(function: Callable[..., Any], call: Call) -> Any:
@@ -50,7 +52,9 @@ def _convert(function: Callable[..., Any], call: Call) -> Any:
         inspect.signature(function).bind(*call.args, **named)
     except TypeError:
         call.refuse(f"{call.kind} with {len(call.args)} operand(s) and {sorted(named)}")
-    return function(*call.args, **named)
+    y = function(*call.args, **named)
+    # With nothing to convert, TensorFlow hands back the very tensor, which still has its mask.
+    return Masked(y, call.mask_of(y)) if call.kind in _CONVERSIONS else y
 
 
 def operation(keras: str, tensorflow: str = "") -> Callable[[Any], Any]:
@@ -66,7 +70,7 @@ def operation(keras: str, tensorflow: str = "") -> Callable[[Any], Any]:
 
 
 def _promoted(*operands: Any, real: bool = False) -> list[Value]:
-    """The operands in one dtype. Constants follow the tensors, unless only they are floats."""
+    """The operands in one dtype. Python's numbers follow the tensors, unless of a wider kind."""
     dtypes = [x.dtype for x in operands if isinstance(x, Value)]
     arrays = [np.asarray(x) for x in operands if not isinstance(x, Value)]
     if floats := [dtype for dtype in dtypes if is_float(dtype)]:
@@ -74,7 +78,11 @@ def _promoted(*operands: Any, real: bool = False) -> list[Value]:
     elif real or any(is_float(array.dtype) for array in arrays):
         dtype = FLOAT32
     else:
-        dtype = np.result_type(*dtypes) if dtypes else INT32
+        typed = (x.dtype for x in operands if isinstance(x, np.ndarray))
+        dtypes += [INT32 if dtype == INT64 else dtype for dtype in typed]
+        if all(dtype == BOOL for dtype in dtypes):
+            dtypes += [BOOL if array.dtype == BOOL else INT32 for array in arrays]
+        dtype = np.result_type(*dtypes)
     return [
         cast(x, dtype) if isinstance(x, Value) else as_value(np.asarray(x, dtype)) for x in operands
     ]
@@ -95,9 +103,15 @@ def _reduced_axes(x: Value, axis: Any) -> list[int]:
 
 
 def _reduce(kind: str, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    x = cast(x, INT32) if x.dtype == BOOL and kind == "ReduceSum" else x
     x = _promoted(x, real=kind == "ReduceMean")[0]
     return bind(kind, x, _reduced_axes(x, axis), keepdims=keepdims)
+
+
+def _accumulate(kind: str, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """Unlike TensorFlow, Keras 3 adds and multiplies narrow integers in 32 bits."""
+    if x.dtype.kind in "biu" and x.dtype.itemsize < 4:
+        x = cast(x, np.dtype(np.uint32) if x.dtype.kind == "u" else INT32)
+    return _reduce(kind, x, axis, keepdims)
 
 
 for _kind, _keras, _tensorflow in [
@@ -135,7 +149,11 @@ for _name in ("Relu", "Relu6", "Sigmoid", "Tanh", "Softplus", "Softsign", "Silu"
     _spellings = f"nn.{_name.lower()} math.{_name.lower()}"
     operation(_name, _spellings)(partial(_unary, ACTIVATIONS[_name.lower()], True))
 
-for _name in ("Sum", "Mean", "Max", "Min", "Prod"):
+for _name in ("Sum", "Prod"):
+    operation(_name)(partial(_accumulate, f"Reduce{_name}"))
+    operation("", f"math.reduce_{_name.lower()}")(partial(_reduce, f"Reduce{_name}"))
+
+for _name in ("Mean", "Max", "Min"):
     operation(_name, f"math.reduce_{_name.lower()}")(partial(_reduce, f"Reduce{_name}"))
 
 operation("Rsqrt", "math.rsqrt")(partial(_unary, lambda x: 1 / op.Sqrt(x), True))
@@ -158,7 +176,13 @@ def all_of(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
     return ~any_of(~cast(x, BOOL), axis, keepdims)
 
 
-@operation("Softmax", "nn.softmax")
+@converter("ops.Softmax", casts=False)
+def keras_softmax(call: Call) -> Value:
+    """An axis of None means all of them, where to TensorFlow it means the last."""
+    return softmax_over(call.input, _reduced_axes(call.input, call.config.get("axis", -1)))
+
+
+@operation("", "nn.softmax")
 def softmax(x: Value, axis: int = -1) -> Value:
     return op.Softmax(x, axis=axis)
 
@@ -275,10 +299,11 @@ def _sliced(x: Value, axis: int, item: Any) -> Value:
         raise UnsupportedError("an index that is a tensor is not supported")
     if item == slice(None):
         return x
-    step = item.step or 1
-    start, stop = (0, ENDLESS) if step > 0 else (-1, -ENDLESS)
-    start, stop = (
-        (start if item.start is None else item.start),
-        (stop if item.stop is None else item.stop),
-    )
-    return op.Slice(x, [start], [stop], [axis], [step])
+    start, stop, step = item.start, item.stop, item.step or 1
+    if step < 0 and start is not None and start < -1:
+        # Python takes nothing from a start before the front, where Slice would clamp it.
+        mirrored = slice(~start, None if stop is None else ~stop, -step)
+        return _sliced(flipped(x, axis), axis, mirrored)
+    first, last = (0, ENDLESS) if step > 0 else (-1, -ENDLESS)
+    bounds = [first if start is None else start], [last if stop is None else stop]
+    return op.Slice(x, *bounds, [axis], [step])

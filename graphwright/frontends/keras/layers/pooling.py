@@ -31,7 +31,11 @@ def pool(call: Call) -> Value:
     return keras_layout(call, y)
 
 
-@layer(*in_ranks("GlobalMaxPooling{}", "GlobalAveragePooling{}"), reads="keepdims data_format")
+@layer(
+    *in_ranks("GlobalMaxPooling{}", "GlobalAveragePooling{}"),
+    reads="keepdims data_format",
+    takes="mask",
+)
 def global_pool(call: Call) -> Value:
     if call.kind == "GlobalAveragePooling1D" and call.mask is not None:
         return _masked_mean(call, call.mask)

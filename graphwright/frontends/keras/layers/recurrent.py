@@ -13,16 +13,10 @@ import numpy as np
 
 from graphwright.frontends.keras.layers.activations import HARD_SIGMOID_SLOPES
 from graphwright.frontends.keras.layers.releases import RECURRENT_DROPS_MASK
-from graphwright.frontends.keras.layers.support import (
-    any_along,
-    as_list,
-    check_settings,
-    flipped,
-    layer,
-    move_axis,
-)
+from graphwright.frontends.keras.layers.support import any_along, as_list, check_settings, layer
 from graphwright.frontends.keras.registry import Call, Masked, Spec
 from graphwright.ir import Value, bind, op
+from graphwright.ir.ops.axes import flipped, move_axis
 from graphwright.ir.ops.cells import USUAL_ACTIVATIONS
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, INT32, INT64, Array
@@ -150,8 +144,9 @@ def _sweep(call: Call, x: Value, lengths: Value | None, initial: list[Value]) ->
 
 def _masked_sweep(call: Call, x: Value, live: Value, initial: list[Value]) -> list[Value]:
     zeroed, unrolled = call.config.get("zero_output_for_mask"), call.config.get("unroll")
-    if call.version == 3 and zeroed and unrolled:
-        call.refuse("unroll with zero_output_for_mask, on which the backends of Keras differ,")
+    if zeroed and unrolled and (call.version == 3 or call.config.get("go_backwards")):
+        # The backends of Keras 3 differ here, and Keras 2 forgets to reverse the mask.
+        call.refuse("unroll with zero_output_for_mask, which Keras does not compute consistently,")
     packing = _Packing(live)
     y, *states = _sweep(call, packing.pack(x), packing.lengths(), initial)
     if zeroed:
@@ -163,7 +158,7 @@ def _masked_sweep(call: Call, x: Value, live: Value, initial: list[Value]) -> li
     return [y, *(op.Where(packing.count > 0, *pair) for pair in zip(states, old))]
 
 
-@layer(*_KINDS, "RNN", reads=f"{_SETTINGS} {_CELL_SETTINGS} cell")
+@layer(*_KINDS, "RNN", reads=f"{_SETTINGS} {_CELL_SETTINGS} cell", takes="initial_state mask")
 def recurrent(call: Call) -> list[Masked]:
     """With ``go_backwards`` the outputs stay in the order in which they were computed."""
 
@@ -203,7 +198,7 @@ def _merged(call: Call, forward: Value, backward: Value) -> list[Value]:
     call.refuse(f"the merge_mode {mode!r}")
 
 
-@layer("Bidirectional", reads="layer backward_layer merge_mode")
+@layer("Bidirectional", reads="layer backward_layer merge_mode", takes="initial_state mask")
 def bidirectional(call: Call) -> list[Masked]:
     first = call.config["layer"]
     second = call.config.get("backward_layer") or _with_settings(

@@ -11,12 +11,11 @@ from graphwright.frontends.keras.layers.support import (
     in_ranks,
     keras_layout,
     layer,
-    move_axis,
     spatial_axes,
-    transposed,
 )
 from graphwright.frontends.keras.registry import Call
 from graphwright.ir import Value, dims, op
+from graphwright.ir.ops.axes import move_axis, transposed
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.ops.slicing import ENDLESS
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
 from graphwright.frontends.keras.registry import Call, F, Result, converter
+from graphwright.frontends.keras.wiring import find
 from graphwright.ir import Value, op
+from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.ops.slicing import ENDLESS
 from graphwright.ir.types import BOOL, INT32
 
 _IDLE_SETTINGS = frozenset(
@@ -26,15 +28,31 @@ def check_settings(call: Call, config: dict[str, Any], reads: str) -> None:
             call.refuse(f"the setting {key}={value!r}")
 
 
-def layer(*kinds: str, reads: str = "", keeps_mask: bool = False) -> Callable[[F], F]:
-    """Declare the converter of layers whose settings are the words of ``reads``."""
+def _by_name(call: Call, names: list[str]) -> Call:
+    """The call with its further arguments as keywords. Keras 3 saves them as they were passed."""
+    further = call.args[1:]
+    if any(item is not None and item is not False for item in further[len(names) :]):
+        call.refuse(f"passing {len(call.args)} arguments by position")
+    if not further:
+        return call
+    kwargs = call.kwargs | dict(zip(names, further))
+    return replace(call, args=call.args[:1], kwargs=kwargs, inputs=find(call.args[0], Value))
+
+
+def layer(
+    *kinds: str, reads: str = "", takes: str = "", keeps_mask: bool = False
+) -> Callable[[F], F]:
+    """Declare the converter of layers whose settings are the words of ``reads``.
+
+    ``takes`` names the arguments that may follow the first. They arrive in ``kwargs``.
+    """
 
     def declare(function: F) -> F:
         @converter(*kinds, keeps_mask=keeps_mask)
         @wraps(function)
         def checked(call: Call) -> Result:
             check_settings(call, call.config, reads)
-            return function(call)
+            return function(_by_name(call, takes.split()))
 
         return function
 
@@ -49,25 +67,6 @@ def in_ranks(*patterns: str) -> list[str]:
 def as_list(setting: Any, count: int = 1) -> list[Any]:
     """A setting that is either a sequence, or one item to repeat ``count`` times."""
     return list(setting) if isinstance(setting, list | tuple) else [setting] * count
-
-
-def argument(call: Call, position: int, name: str) -> Any:
-    """An argument that may be passed by position or by name; None if it was left out."""
-    return call.args[position] if position < len(call.args) else call.kwargs.get(name)
-
-
-def transposed(x: Value, perm: Sequence[int]) -> Value:
-    return x if list(perm) == sorted(perm) else op.Transpose(x, perm=list(perm))
-
-
-def move_axis(x: Value, source: int, target: int) -> Value:
-    perm = list(range(x.rank))
-    perm.insert(target % x.rank, perm.pop(source))
-    return transposed(x, perm)
-
-
-def flipped(x: Value, axis: int) -> Value:
-    return op.Slice(x, [-1], [-ENDLESS], [axis], [-1])
 
 
 def channel_axis(call: Call) -> int:
@@ -104,6 +103,14 @@ def broadcast_mask(mask: Value, rank: int) -> Value:
 
 def any_along(x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
     return op.ReduceMax(cast(cast(x, BOOL), INT32), list(axes), keepdims=keepdims) > 0
+
+
+def softmax_over(x: Value, axes: Sequence[int]) -> Value:
+    """One softmax that spans all of ``axes``."""
+    if len(axes) == 1:
+        return op.Softmax(x, axis=axes[0])
+    powers = op.Exp(x - op.ReduceMax(x, list(axes)))
+    return powers / op.ReduceSum(powers, list(axes))
 
 
 def unit_length(x: Value, axes: Sequence[int], least_square: float) -> Value:

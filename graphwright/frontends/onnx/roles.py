@@ -60,9 +60,7 @@ def assign_roles(graph: Graph) -> None:
         if value.role is Role.LITERAL and not value.name:
             continue
         assert value.data is not None
-        # A layer was trained by some loss, even if its result is rounded on the way to the outputs.
-        is_reached = value in trained or (any(_layers(value)) and _WEIGHT_NAME.search(value.name))
-        if is_reached and is_float(value.dtype) and _is_learned(value, value.data):
+        if value in trained and is_float(value.dtype) and _is_learned(value, value.data):
             value.role = Role.PARAMETER
             for node in value.consumers:
                 node.mark_stale()
@@ -71,14 +69,25 @@ def assign_roles(graph: Graph) -> None:
 
 
 def _mark_trained(graph: Graph, trained: set[Value]) -> None:
-    """Collect the values that a gradient could reach."""
+    """Collect the values that a gradient could reach, from the outputs or from some other loss."""
     trained.update(graph.outputs)
     for node in reversed(graph.nodes):
         for subgraph in node.subgraphs:
             _mark_trained(subgraph, trained)
-        if node.subgraphs or any(v in trained and is_float(v.dtype) for v in node.outputs):
+        is_reached = any(v in trained and is_float(v.dtype) for v in node.outputs)
+        if is_reached or node.subgraphs or _had_a_loss(node):
             settings = range(len(node.inputs))[_SETTINGS.get(node.kind, slice(0))]
             trained.update(v for index, v in enumerate(node.inputs) if index not in settings)
+
+
+def _had_a_loss(node: Node) -> bool:
+    """Whether a node was trained, with all that feeds it, even if its result is then rounded.
+
+    That holds for a layer whose weight is named as one, and for scores of which the best is chosen.
+    """
+    weights = node.inputs[_WEIGHTS.get(node.kind, slice(0))]
+    names = (v.name for v in weights if v is not None and v.data is not None)
+    return node.kind == "ArgMax" or any(map(_WEIGHT_NAME.search, names))
 
 
 def _layers(value: Value) -> Iterator[Node]:

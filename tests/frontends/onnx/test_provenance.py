@@ -1,6 +1,7 @@
 """What the frontend recovers of the original model: roles, scopes and names."""
 
 import numpy as np
+import pytest
 from onnx import helper, numpy_helper
 
 from graphwright.frontends.onnx import load
@@ -40,6 +41,18 @@ def test_roles():
     assert roles["parameter"] == {"conv.w_0", "gamma", "beta", "learned"}
     assert roles["buffer"] == {"mean", "var", "mask", "table"}
     assert roles["literal"] >= {"root_two", "val_3", "half", "low"}
+
+
+@pytest.mark.parametrize(("last", "weight"), [("Ceil", "fc.weight"), ("ArgMax", "onnx::MatMul_7")])
+def test_what_feeds_a_rounded_result_was_trained_too(last, weight):
+    nodes = [
+        node("Mul", ["x", "gamma"], ["a"]),
+        node("MatMul", ["a", weight], ["b"]),
+        node(last, ["b"], ["y"]),
+    ]
+    constants = {"gamma": VECTOR, weight: np.float32([[1, 2], [3, 4]])}
+    graph = load(make_model(nodes, X, constants=constants))
+    assert {v.name for v in graph.constants if v.role.value == "parameter"} == set(constants)
 
 
 def test_torchscript_scopes():

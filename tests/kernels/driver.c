@@ -39,16 +39,9 @@ static void fill(void *to, const char *name) {
     if (bytes(name)) memcpy(to, get(name), (size_t)bytes(name));
 }
 
-/* The hook adds the matrix "hooked", which shows a wrong position or a second visit. */
-static void add_hooked(const void *context, float *y, int64_t row, int64_t column, int64_t n) {
-    const float *from = (const float *)context + row * integer("columns") + column;
-    for (int64_t i = 0; i < n; i++) y[i] += from[i];
-}
-
 static gw_epilogue epilogue(void) {
     return (gw_epilogue){get("bias"), integer("in_place") ? get("y") : get("residual"),
-                         (gw_activation)integer("activation"), real("alpha"), real("beta"),
-                         get("hooked") ? add_hooked : NULL, get("hooked")};
+                         (gw_activation)integer("activation"), real("alpha"), real("beta")};
 }
 
 static void gemm(void) {
@@ -97,10 +90,9 @@ static void quantize(void) {
 
 static void attention(void) {
     int64_t *size = get("sizes");
-    gw_attention_args args = {size[0], size[1], size[2], size[3], size[4], size[5], size[6],
+    gw_attention_args args = {size[0], size[1], size[2], size[3], size[4], size[5],
                               get("q"), get("k"), get("v"), get("mask"), get("y"),
                               .scale = real("scale"), .causal = integer("causal"),
-                              .causal_offset = integer("causal_offset"),
                               .zero_masked_rows = integer("zero_masked_rows")};
     fill(&args.q_strides, "q_strides");
     fill(&args.k_strides, "k_strides");
@@ -140,7 +132,7 @@ static void global_average_pool(void) {
 
 static void transpose(void) {
     int64_t *shape = get("shape");
-    gw_transpose(pool, get("x"), get("y"), shape[0], shape[1], shape[2]);
+    gw_transpose_block(get("x"), shape[1], get("y"), shape[0], shape[0], shape[1]);
 }
 
 static void softmax(void) {

@@ -41,9 +41,7 @@ def assert_close(actual, expected, tolerance=1e-5):
 
 def with_epilogue(product, activation="relu", in_place=False):
     """The driver's arguments for an epilogue with every part, and the result that it must give."""
-    columns = product.shape[-1]
-    bias = torch.randn(columns)
-    residual, hooked = torch.randn(2, *product.shape)
+    bias, residual = torch.randn(product.shape[-1]), torch.randn(product.shape)
     arguments = {
         "y": residual if in_place else unwritten(*product.shape),
         "in_place": in_place,
@@ -52,7 +50,5 @@ def with_epilogue(product, activation="relu", in_place=False):
         "activation": list(ACTIVATIONS).index(activation),
         "alpha": ALPHA,
         "beta": BETA,
-        "hooked": hooked,
-        "columns": columns,
     }
-    return arguments, ACTIVATIONS[activation](product + bias + residual) + hooked
+    return arguments, ACTIVATIONS[activation](product + bias + residual)

@@ -134,14 +134,14 @@ def test_dynamic_quantisation_passes_nan_and_infinity_to_the_scale(call, stray):
 def attention(call, q, k, v, mask=None, **options):
     """All tensors are [batch, head, row, column] views, and the result is stored rows first."""
     batch, heads, queries, depth = q.shape
-    _, kv_heads, keys, value_depth = v.shape
+    keys, value_depth = v.shape[2:]
     y = unwritten(batch, queries, heads, value_depth)
     views = {"q": q, "k": k, "v": v}
     if mask is not None:
         views["mask"] = mask.expand(batch, heads, queries, keys)
     for name, view in views.items():
         options |= {name: storage(view), f"{name}_strides": view.stride()[:3]}
-    sizes = [batch, heads, kv_heads, queries, keys, depth, value_depth]
+    sizes = [batch, heads, queries, keys, depth, value_depth]
     strides = y.transpose(1, 2).stride()[:3]
     return call("attention", y, y_strides=strides, sizes=sizes, scale=0.3, **options).transpose(
         1, 2
@@ -151,18 +151,14 @@ def attention(call, q, k, v, mask=None, **options):
 @pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 19), (110, 75), (3, 0)])
 def test_attention(call, queries, keys):
     q = torch.randn(2, queries, 2, 12).transpose(1, 2)
-    k, v = torch.randn(2, 1, keys, 12), torch.randn(2, 1, keys, 9)
+    k, v = torch.randn(2, 2, keys, 12), torch.randn(2, 1, keys, 9).expand(-1, 2, -1, -1)
     mask = torch.randn(2, 1, 1, keys)
 
     def expected(**options):
-        return F.scaled_dot_product_attention(q, k, v, scale=0.3, enable_gqa=True, **options)
+        return F.scaled_dot_product_attention(q, k, v, scale=0.3, **options)
 
     assert_close(attention(call, q, k, v, mask), expected(attn_mask=mask))
     assert_close(attention(call, q, k, v, causal=True), expected(is_causal=True))
-    visible = torch.ones(queries, keys, dtype=torch.bool).tril(3)
-    assert_close(
-        attention(call, q, k, v, causal=True, causal_offset=3), expected(attn_mask=visible)
-    )
 
 
 def test_attention_with_a_fully_masked_row(call):

@@ -57,8 +57,6 @@ def test_norms(call):
 
 
 def test_transpose(call):
-    for batch, rows, columns in [(2, 3, 100), (2, 100, 3), (3, 83, 150), (1, 16, 16), (2, 0, 5)]:
-        x = torch.randn(batch, rows, columns)
-        assert torch.equal(
-            call("transpose", unwritten(batch, columns, rows), x=x, shape=x.shape), x.mT
-        )
+    for rows, columns in [(3, 100), (100, 3), (83, 150), (16, 16), (0, 5)]:
+        x = torch.randn(rows, columns)
+        assert torch.equal(call("transpose", unwritten(columns, rows), x=x, shape=x.shape), x.T)

@@ -17,7 +17,7 @@ class Program:
     graph: Graph
     """The graph as the source computes it."""
     weights: list[Array]
-    """What to pass to ``gw_model_create``, in order. The arrays may not be dense yet."""
+    """What to pass to ``gw_model_set_weight``, by index. The arrays may not be dense yet."""
     lasting: frozenset[int]
     """The weights that runs read. The others are needed only while the model is created."""
     bytewise: frozenset[int]

@@ -94,7 +94,6 @@ def _source(unit: Unit, forward: list[str]) -> str:
         size_count=unit.size_count or 1,
         slot_count=unit.slot_count or 1,
         weight_count=len(unit.weights),
-        step_count=len(unit.states),
         members=members,
         functions="\n".join(unit.function_texts() + unit.steps),
         forward=indent("\n".join(forward), "    "),

@@ -30,13 +30,9 @@ typedef struct {
 
 typedef struct gw_model gw_model;
 
-/* A model that runs on `threads` threads, or NULL when memory runs out. The weights are read in
- * place, so they must outlive the model; the array of pointers need not. */
-GW_ENTRY gw_model *gw_model_create(const void *const *weights, int threads);
-
-/* The same in steps, for a caller that cannot hold all weights at once. Make a new model, and take
- * each step once, in any order, after setting the weights that it packs. Those may then go, unless
- * runs read them too. A step returns a status. */
+/* Make a model that runs on `threads` threads, or NULL when memory runs out. Then take each step of
+ * its preparation once, in any order, after setting the weights that the step packs. Those may then
+ * go; the weights that runs read must outlive the model. A step returns a status. */
 GW_ENTRY gw_model *gw_model_new(int threads);
 GW_ENTRY void gw_model_set_weight(gw_model *model, int index, const void *data);
 GW_ENTRY int gw_model_prepare(gw_model *model, int step);

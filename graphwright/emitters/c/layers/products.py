@@ -100,7 +100,6 @@ def attention(c: Writer, node: Node) -> None:
         "gw_attention_args",
         batch=c.dim(batch),
         heads=c.dim(heads),
-        kv_heads=c.dim(heads),
         queries=c.dim(queries),
         keys=c.dim(keys),
         depth=c.dim(depth),

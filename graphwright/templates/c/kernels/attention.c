@@ -11,15 +11,13 @@ typedef struct {
 
 /* y = softmax(scale * q k^T + mask) v */
 typedef struct {
-    int64_t batch, heads, kv_heads; /* heads is a multiple of kv_heads */
-    int64_t queries, keys, depth, value_depth;
+    int64_t batch, heads, queries, keys, depth, value_depth;
     const float *q, *k, *v; /* [queries, depth], [keys, depth], [keys, value_depth] */
     const float *mask;      /* [queries, keys], optional */
     float *y;               /* [queries, value_depth] */
     gw_head_strides q_strides, k_strides, v_strides, mask_strides, y_strides;
     float scale;
-    bool causal; /* query i sees the keys up to i + causal_offset */
-    int64_t causal_offset;
+    bool causal;           /* query i sees the keys up to i */
     bool zero_masked_rows; /* a query whose scores are all -inf gives zeros instead of NaN */
 } gw_attention_args;
 
@@ -46,7 +44,7 @@ GW_INLINE int64_t gw_head_offset(gw_head_strides strides, int64_t batch, int64_t
 
 /* How many keys a query sees. */
 GW_INLINE int64_t gw_visible_keys(const gw_attention_args *a, int64_t query) {
-    return a->causal ? gw_max(0, gw_min(a->keys, query + a->causal_offset + 1)) : a->keys;
+    return a->causal ? gw_min(a->keys, query + 1) : a->keys;
 }
 
 /* Turn a query's row of products, padded to whole vectors, into weights. Returns the factor that
@@ -111,12 +109,12 @@ static void gw_attention_task(const void *context, int64_t begin, int64_t end, i
 
     for (int64_t item = begin, packed = -1; item < end; item++) {
         int64_t part = item % job->parts, index = item / job->parts % a->heads;
-        int64_t batch = item / job->parts / a->heads, kv_head = index / (a->heads / a->kv_heads);
-        if (packed != batch * a->kv_heads + kv_head) {
-            packed = batch * a->kv_heads + kv_head;
-            gw_pack_into(head.keys.data, a->k + gw_head_offset(a->k_strides, batch, kv_head),
+        int64_t batch = item / job->parts / a->heads;
+        if (packed != item / job->parts) {
+            packed = item / job->parts;
+            gw_pack_into(head.keys.data, a->k + gw_head_offset(a->k_strides, batch, index),
                          a->depth, a->keys, 1, a->k_strides.row);
-            gw_pack_into(head.values.data, a->v + gw_head_offset(a->v_strides, batch, kv_head),
+            gw_pack_into(head.values.data, a->v + gw_head_offset(a->v_strides, batch, index),
                          a->keys, a->value_depth, a->v_strides.row, 1);
         }
         head.q = a->q + gw_head_offset(a->q_strides, batch, index);

@@ -1,4 +1,4 @@
-/* What every kernel needs: standard headers, integer helpers and aligned allocation. */
+/* What every kernel needs: standard headers, integer helpers, a clock and aligned allocation. */
 #ifndef GW_BASE_C
 #define GW_BASE_C
 
@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define GW_API static __attribute__((unused))
 #define GW_INLINE static inline __attribute__((always_inline, unused))
@@ -38,6 +39,12 @@ GW_INLINE int64_t gw_min(int64_t a, int64_t b) { return a < b ? a : b; }
 GW_INLINE int64_t gw_max(int64_t a, int64_t b) { return a > b ? a : b; }
 GW_INLINE int64_t gw_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 GW_INLINE int64_t gw_round_up(int64_t a, int64_t b) { return gw_ceil_div(a, b) * b; }
+
+GW_API int64_t gw_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
 
 /* Memory aligned to a cache line, for free(). NULL means failure, even for zero bytes. */
 GW_API void *gw_alloc(int64_t bytes) {

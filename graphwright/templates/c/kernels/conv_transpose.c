@@ -95,8 +95,7 @@ GW_API void gw_conv_transpose(gw_pool *pool, const gw_conv_transpose_weights *pa
                     .epilogue = epilogue};
     p.narrow = gw_is_narrow(p.depth, p.n);
     for (int64_t index = 0; index < gw_volume(window->stride); index++) {
-        int64_t first_input = 0, rows = 1;
-        p.first_row = 0;
+        int64_t first_input = 0, first_row = 0, rows = 1;
         for (int axis = GW_AXES - 1; axis >= 0; rows *= extent->output[axis--]) {
             gw_phase phase = gw_phase_of(window, index, axis);
             int64_t stride = window->stride[axis], dilation = window->dilation[axis];
@@ -107,7 +106,7 @@ GW_API void gw_conv_transpose(gw_pool *pool, const gw_conv_transpose_weights *pa
             p.y_rows.stride[axis + 1] = stride * rows;
             p.taps.size[axis + 1] = phase.taps;
             p.taps.stride[axis + 1] = -phase.tap_step * dilation / stride * image.stride[axis];
-            p.first_row += first * rows;
+            first_row += first * rows;
             first_input += (first + extent->pad[axis] - phase.first_tap * dilation) / stride *
                            image.stride[axis];
         }
@@ -115,7 +114,7 @@ GW_API void gw_conv_transpose(gw_pool *pool, const gw_conv_transpose_weights *pa
         if (k == 0) memset(p.a_rows.stride + 1, 0, GW_AXES * sizeof(int64_t));
         if (gw_grid_points(&p.a_rows) > 0) {
             p.a = image.origin + (k ? first_input : 0);
-            p.y = y + p.first_row * p.y_stride;
+            p.y = y + first_row * p.y_stride;
             if (epilogue.residual) p.epilogue.residual = epilogue.residual + (p.y - y);
             gw_run_product(pool, &p);
         }

@@ -88,8 +88,7 @@ static void gw_depthwise_task(const void *context, int64_t begin, int64_t end, i
             int64_t stop = gw_min(last, pixel + cached);
             while (stop - run.pixel >= 4) gw_depthwise_pixels(job, &run, 4, 2);
             while (stop - run.pixel >= 1) gw_depthwise_pixels(job, &run, 1, 4);
-            gw_epilogue_finish(&job->epilogue, job->y + pixel * channels, channels, pixel,
-                               stop - pixel, 0, channels);
+            gw_activate(&job->epilogue, job->y + pixel * channels, (stop - pixel) * channels);
         }
     }
 }

@@ -17,19 +17,12 @@ typedef enum {
     GW_HARD_SWISH,   /* x * clip(x / 6 + 1 / 2, 0, 1) */
 } gw_activation;
 
-/* Rewrites `count` adjacent outputs in place. The output is seen as a matrix, whose rows run over
- * the batch and all pixels and whose columns are channels, and y[0] is at (row, column).
- * Each output is passed exactly once, from any thread. */
-typedef void gw_hook(const void *context, float *y, int64_t row, int64_t column, int64_t count);
-
-/* y = hook(activation(product + bias + residual)) */
+/* y = activation(product + bias + residual) */
 typedef struct {
     const float *bias;     /* one per column */
     const float *residual; /* laid out like the output, and may be the output itself */
     gw_activation activation;
     float alpha, beta;
-    gw_hook *hook;
-    const void *context;
 } gw_epilogue;
 
 /* The part of an epilogue that a kernel applies in registers, after bias and residual. */
@@ -45,9 +38,7 @@ GW_INLINE gw_clamp gw_epilogue_clamp(const gw_epilogue *e) {
 }
 
 /* Whether anything is left for gw_epilogue_finish. */
-GW_INLINE bool gw_epilogue_remains(const gw_epilogue *e) {
-    return e->hook || e->activation > GW_CLIP;
-}
+GW_INLINE bool gw_epilogue_remains(const gw_epilogue *e) { return e->activation > GW_CLIP; }
 
 /* Add the residual to `count` biased sums, clamp them and store them at y[at]. */
 GW_INLINE void gw_epilogue_store(gw_vec sum, const float *residual, gw_clamp clamp, float *y,
@@ -64,6 +55,7 @@ GW_INLINE void gw_epilogue_store(gw_vec sum, const float *residual, gw_clamp cla
     }                                                 \
     break
 
+/* Apply an activation that is no clamp to `count` adjacent floats, in place. */
 static void gw_activate(const gw_epilogue *e, float *y, int64_t count) {
     float alpha = e->alpha, beta = e->beta;
     switch (e->activation) {
@@ -79,14 +71,11 @@ static void gw_activate(const gw_epilogue *e, float *y, int64_t count) {
     }
 }
 
-/* The other activations and the hook, on the stored block whose corner y is at (row, column). */
-GW_API void gw_epilogue_finish(const gw_epilogue *e, float *y, int64_t y_stride, int64_t row,
-                               int64_t rows, int64_t column, int64_t columns) {
+/* The same on a block of the output, whose rows are y_stride apart. */
+GW_API void gw_epilogue_finish(const gw_epilogue *e, float *y, int64_t y_stride, int64_t rows,
+                               int64_t columns) {
     if (columns == y_stride) gw_activate(e, y, rows * columns);
     else for (int64_t i = 0; i < rows; i++) gw_activate(e, y + i * y_stride, columns);
-    if (!e->hook) return;
-    for (int64_t i = 0; i < rows; i++)
-        e->hook(e->context, y + i * y_stride, row + i, column, columns);
 }
 
 #endif

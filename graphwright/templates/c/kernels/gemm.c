@@ -50,7 +50,6 @@ typedef struct {
     gw_grid y_rows; /* counts rows, which are y_stride apart */
     int64_t y_stride;
     gw_epilogue epilogue;
-    int64_t first_row; /* the row that the hook is told for y[0] */
 
     int64_t row_blocks, column_blocks; /* set by gw_plan_product */
 } gw_gemm_job;
@@ -159,8 +158,7 @@ static void gw_product_block(const gw_gemm_job *p, int64_t row, int64_t rows, in
     int64_t column = group * p->n + begin;
     for (int64_t i = 0, run; i < rows; i += run) {
         for (run = 1; i + run < rows && y_index[i + run] == y_index[i] + run;) run++;
-        gw_epilogue_finish(&p->epilogue, p->y + y_rows[i] + column, p->y_stride,
-                           p->first_row + y_index[i], run, column, end - begin);
+        gw_epilogue_finish(&p->epilogue, p->y + y_rows[i] + column, p->y_stride, run, end - begin);
     }
 }
 

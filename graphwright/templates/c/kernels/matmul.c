@@ -5,8 +5,7 @@
 
 enum { GW_BATCH_AXES = 6 };
 
-/* y[..., m, n] = epilogue(a[..., m, k] b[..., k, n]). A batch stride of zero broadcasts.
- * The hook's row counts through the batch: it is batch index * m + row. */
+/* y[..., m, n] = epilogue(a[..., m, k] b[..., k, n]). A batch stride of zero broadcasts. */
 typedef struct {
     int64_t m, k, n;
     const float *a, *b;
@@ -56,7 +55,6 @@ static bool gw_prepare_matmul(const gw_matmul_job *job, int64_t index, int threa
                            (gw_packed){scratch, k, args->n}, args->y + y, args->y_m_stride);
     p->epilogue = args->epilogue;
     if (p->epilogue.residual) p->epilogue.residual += y;
-    p->first_row = index * m;
     return true;
 }
 

@@ -175,7 +175,6 @@ static void gw_qscale(const gw_qgemm_job *job, gw_uvec (*sums)[GW_QVECTORS], int
 /* A few widened rows times one panel, through the epilogue and into y at (row, column). */
 static void gw_qblock(const gw_qgemm_job *job, const int16_t *a, int64_t row, int64_t rows,
                       int64_t column) {
-    const gw_epilogue *e = &job->epilogue;
     int64_t n = job->b->n, depth = gw_round_up(job->b->k, 2);
     int64_t columns = gw_min(GW_QPANEL, n - column);
     float *y = job->y + row * n + column;
@@ -186,7 +185,6 @@ static void gw_qblock(const gw_qgemm_job *job, const int16_t *a, int64_t row, in
     for (int64_t i = 0; i < rows; i++) {
         GW_EACH_QVECTOR if (j * GW_LANES < columns)
             gw_store_part(y + i * n + j * GW_LANES, (gw_vec)sums[i][j], columns - j * GW_LANES);
-        if (e->hook) e->hook(e->context, y + i * n, row + i, column, columns);
     }
 }
 

@@ -206,8 +206,8 @@ static void gw_winograd_block(const gw_winograd_job *job, int64_t first, int64_t
     for (int64_t i = 0; i < count; i++)
         for (int64_t line = 0; line < patch[i].height; line++) {
             int64_t row = patch[i].pixel + line * job->extent->output[2];
-            gw_epilogue_finish(&job->epilogue, job->y + row * job->n + begin, job->n, row,
-                               patch[i].width, begin, end - begin);
+            gw_epilogue_finish(&job->epilogue, job->y + row * job->n + begin, job->n,
+                               patch[i].width, end - begin);
         }
 }
 

@@ -4,6 +4,8 @@
 #include "map.c"
 #include "transpose.c"
 
+enum { GW_TRANSPOSE_BLOCK = 64 }; /* the side of a tile that is transposed */
+
 GW_INLINE void gw_copy_patch(const gw_patch *p, int64_t size) {
     const int64_t count = p->count, from_step = p->step[0] * size, to_step = p->step[1] * size;
     for (int64_t row = 0; row < p->rows; row++) {

@@ -3,8 +3,7 @@
  * A length that is no power of two becomes a convolution of one that is (Bluestein's method). */
 #ifndef GW_FFT_C
 #define GW_FFT_C
-#include <math.h>
-#include <stdint.h>
+#include "base.c"
 
 typedef struct {
     double re, im;

@@ -2,8 +2,6 @@
 #ifndef GW_RANDOM_C
 #define GW_RANDOM_C
 #include "base.c"
-#include <math.h>
-#include <time.h>
 
 GW_API bool gw_random_seed(uint64_t *state, uint64_t seed) {
     *state = seed;

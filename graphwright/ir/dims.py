@@ -104,7 +104,7 @@ class Sym:
 
 def symbol(name: str) -> Sym:
     """The size called ``name``."""
-    return _from_atom(Atom(repr(name), "symbol", name))
+    return from_atom(Atom(repr(name), "symbol", name))
 
 
 def fresh() -> Sym:
@@ -172,7 +172,7 @@ def rebuild(dim: Dim, replace: Callable[[Sym], Dim | None]) -> Dim:
     if atom := dim.atom:
         args = [rebuild(arg, replace) for arg in atom.args]
         return FUNCTIONS[atom.kind](*args) if args else dim
-    return total(c * product(rebuild(_from_atom(a), replace) for a in m) for m, c in dim.terms)
+    return total(c * product(rebuild(from_atom(a), replace) for a in m) for m, c in dim.terms)
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
@@ -210,7 +210,7 @@ def floordiv(a: Dim, b: Dim) -> Dim:
         if coefficient == 1 and len(monomial) == 1 and monomial[0].kind == "floordiv":
             inner, divisor = monomial[0].args
             if isinstance(divisor, int):
-                others = rest - _from_atom(monomial[0])
+                others = rest - from_atom(monomial[0])
                 return whole + floordiv(inner + others * divisor, divisor * b)
     low, high = bounds(rest)
     return whole if low >= 0 and high < b else whole + _apply("floordiv", rest, b)
@@ -340,7 +340,7 @@ def _never_negative(dim: Dim, depth: int) -> bool:
         if len(monomial) != 1 or not monomial[0].args:
             continue
         atom = monomial[0]
-        rest = dim - coefficient * _from_atom(atom)
+        rest = dim - coefficient * from_atom(atom)
         if atom.kind in ("min", "max"):
             either = any if (atom.kind == "max") == (coefficient > 0) else all
             return either(_never_negative(rest + coefficient * x, depth - 1) for x in atom.args)
@@ -399,14 +399,14 @@ def _key(dim: Dim) -> str:
 def _apply(kind: str, *args: Dim) -> Sym:
     key = f"{kind}({','.join(map(_key, args))})"
     inner = max((atom.depth for arg in args for atom in _atoms(arg)), default=0)
-    return _from_atom(Atom(key, kind, args=args, depth=inner + 1))
+    return from_atom(Atom(key, kind, args=args, depth=inner + 1))
 
 
 def _atoms(dim: Dim) -> list[Atom]:
     return [atom for monomial, _ in terms(dim) for atom in monomial]
 
 
-def _from_atom(atom: Atom) -> Sym:
+def from_atom(atom: Atom) -> Sym:
     return Sym((((atom,), 1),))
 
 

@@ -134,7 +134,7 @@ class Code:
     def _polynomial(self, size: Sym) -> str:
         terms = []
         for monomial, coefficient in size.terms:
-            factors = [self.dim(Sym((((atom,), 1),))) for atom in monomial]
+            factors = [self.dim(dims.from_atom(atom)) for atom in monomial]
             if coefficient != 1 or not factors:
                 factors.insert(0, self.dim(coefficient))
             terms.append(" * ".join(factors))
@@ -150,7 +150,7 @@ class Code:
             return True
         if size.atom is not None:
             return bool(size.atom.args) and all(map(self.knows, size.atom.args))
-        return all(self.knows(Sym((((a,), 1),))) for monomial, _ in size.terms for a in monomial)
+        return all(self.knows(dims.from_atom(a)) for monomial, _ in size.terms for a in monomial)
 
     def declare(self, size: Dim) -> str:
         """Give ``size`` a variable, which the caller must assign."""

@@ -141,10 +141,8 @@ def cast_formula(source: DType, target: DType) -> str:
     if target == BOOL:
         return f"{item} != 0"
     if source.kind == "f" and target.kind != "f":
-        through = {"int64": "int64", "uint64": "uint64", "uint32": "int64"}.get(
-            target.name, "int32"
-        )
-        item = f"gw_to_{through}({item})"
+        wide = {"int64": "int64", "uint64": "uint64", "uint32": "int64"}
+        item = f"gw_to_{wide.get(target.name, 'int32')}({item})"
     return f"({C_TYPES[target]}){item}"
 
 

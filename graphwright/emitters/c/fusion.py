@@ -55,15 +55,16 @@ def find_chains(graph: Graph) -> dict[Node | Graph, Chain]:
             continue
         if len(node.outputs) != 1 or not has_formula(node):
             continue
-        first, *others = [
-            chains.get(user) for user in node.output.uses if not reads_only_sizes(user)
-        ] or [None]
-        joins = (
-            first is not None
-            and all(other is first for other in others)
-            and node.output.shape == first.nodes[-1].output.shape
-            and Chain([node, *first.nodes]).is_sound
-        )
-        chains[node] = first if joins and first else Chain()
+        readers = [chains.get(user) for user in node.output.uses if not reads_only_sizes(user)]
+        chains[node] = _chain_to_join(node, readers) or Chain()
         chains[node].nodes.insert(0, node)
     return chains
+
+
+def _chain_to_join(node: Node, readers: list[Chain | None]) -> Chain | None:
+    """The one chain in which all the readers of ``node`` stand, if it has room for that too."""
+    chain = readers[0] if readers else None
+    if chain is None or any(reader is not chain for reader in readers):
+        return None
+    same_shape = node.output.shape == chain.nodes[-1].output.shape
+    return chain if same_shape and Chain([node, *chain.nodes]).is_sound else None

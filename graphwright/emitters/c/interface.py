@@ -29,6 +29,18 @@ class Program:
     timed: tuple[Node, ...] = ()
     """The nodes that have timers, in the order of ``gw_timers_attach``."""
 
+    def packing_steps(self) -> list[tuple[int, list[int]]]:
+        """Each step of ``gw_model_prepare``, with the weights that it borrows, largest first.
+
+        While it is packed a weight is there twice, so the largest go when there is most room.
+        """
+
+        def size(index: int) -> int:
+            return self.weights[index].nbytes
+
+        loans = (sorted(used - self.lasting, key=size, reverse=True) for used in self.preparations)
+        return sorted(enumerate(loans), key=lambda step: -sum(map(size, step[1])))
+
 
 def shares_shape(value: Value) -> bool:
     """Whether C learns the shape of ``value`` from the host."""

@@ -30,15 +30,10 @@ def load_weights(library: ctypes.CDLL, model: int, program: Program) -> list[Arr
     for index, array in kept.items():
         library.gw_model_set_weight(model, index, array.ctypes.data)
 
-    def size(index: int) -> int:
-        return weights[index].nbytes
-
-    loans = [sorted(used - kept.keys(), key=size, reverse=True) for used in program.preparations]
-    # While it is packed a weight is there twice, so the largest go first, when there is most room.
-    for step in sorted(range(len(loans)), key=lambda step: -sum(map(size, loans[step]))):
+    for step, borrowed in program.packing_steps():
         lent = {
             index: _readable(weights[index], staging=None if place else staging)
-            for place, index in enumerate(loans[step])
+            for place, index in enumerate(borrowed)
         }
         for index, array in lent.items():
             library.gw_model_set_weight(model, index, array.ctypes.data)

@@ -63,7 +63,7 @@ def emit(graph: Graph, folder: Path, *, half: bool = False) -> None:
         "fingerprint": fingerprint,
         "weights": stored,
         "file_bytes": (folder / "model.bin").stat().st_size,
-        "steps": weights.packing_steps(program),
+        "steps": program.packing_steps(),
         "half": half,
     }
     for name in ("model.h", "model.c", "model_main.c"):

@@ -51,12 +51,6 @@ def lay_out(program: Program, *, half: bool) -> list[Stored]:
     return stored
 
 
-def packing_steps(program: Program) -> list[tuple[int, list[int]]]:
-    """Each step with the weights that it borrows. The largest go first, when there is most room."""
-    steps = [(i, sorted(used - program.lasting)) for i, used in enumerate(program.preparations)]
-    return sorted(steps, key=lambda step: -sum(program.weights[i].nbytes for i in step[1]))
-
-
 def write(stored: list[Stored], source: str, path: Path) -> str:
     """Write the file, and return the fingerprint that ties its contents to ``source``."""
     with path.open("wb") as file:

@@ -5,8 +5,8 @@ spells them.
 """
 
 # The first spelling that supports a node gets it, so the plain loops come last.
-from graphwright.emitters.c.layers import images, products, rows  # isort: skip
+from graphwright.emitters.c.layers import images, integers, products, rows  # isort: skip
 from graphwright.emitters.c.layers import plain  # isort: skip
 from graphwright.emitters.c.layers.lowering import LOWERINGS, lower
 
-__all__ = ["LOWERINGS", "images", "lower", "plain", "products", "rows"]
+__all__ = ["LOWERINGS", "images", "integers", "lower", "plain", "products", "rows"]

@@ -51,9 +51,8 @@ def pooling(c: Writer, node: Node) -> None:
         count_include_pad="true" if counts_pads else None,
         pad_end=geometry.end_pads(c, node) if counts_pads else None,
     )
-    c.call(
-        "gw_max_pool" if node.kind == "c.MaxPool" else "gw_average_pool", "pool", f"&{arguments}"
-    )
+    function = "gw_max_pool" if node.kind == "c.MaxPool" else "gw_average_pool"
+    c.call(function, "pool", f"&{arguments}")
 
 
 @spelling("c.GlobalAveragePool", supports=is_float32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.c.layers import integers, select
+from graphwright.emitters.c.layers import select, select_integers
 from graphwright.emitters.c.layers.anchors import anchor_sizes_early
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.storage import follow_storage_order
@@ -15,7 +15,7 @@ from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.rewrite import rewrite
 
-LOWERINGS = [select.select_kernel, integers.select_integer_convolution]
+LOWERINGS = [select.select_kernel, select_integers.select_integer_convolution]
 """Gives a kernel to a layer that a later decomposition brings in."""
 
 
@@ -27,7 +27,7 @@ def lower(graph: Graph) -> None:
     reshape_trivial_transposes(graph)
     rewrite(graph, select.select_global_pool)
     _tidy(graph)
-    rewrite(graph, integers.select_scaled_product)
+    rewrite(graph, select_integers.select_scaled_product)
     fuse_epilogues(graph)
     follow_storage_order(graph)
 

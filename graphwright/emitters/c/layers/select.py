@@ -62,10 +62,8 @@ def _attention(
     rank, heads = query.rank, query.shape[:-2]
     if query.dtype != FLOAT32 or not 2 <= rank <= 4 or min(key.rank, value.rank) < 2:
         return None
-    if (
-        not heads == key.shape[:-2] == value.shape[:-2]
-        or node.output.shape[:-1] != query.shape[:-1]
-    ):
+    same_heads = heads == key.shape[:-2] == value.shape[:-2]
+    if not same_heads or node.output.shape[:-1] != query.shape[:-1]:
         return None
     if mask is not None:
         if mask.dtype == BOOL:

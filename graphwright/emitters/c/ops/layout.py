@@ -142,5 +142,5 @@ def emit_pad(c: Writer, node: Node) -> None:
 
 
 @spelling("BitCast", halves=True, supports=lambda node: node.output.dtype.kind != "b")
-def bit_cast(c: Writer, node: Node) -> None:
+def emit_bit_cast(c: Writer, node: Node) -> None:
     c.alias(node.output, c.view(node.inputs[0]))

@@ -112,6 +112,13 @@ def test_the_same_folder_runs_on_aarch64(folder):
     assert_runs(["qemu-aarch64", program], folder)
 
 
+@pytest.mark.parametrize("flag", ["-Ofast", "-ffinite-math-only"])
+def test_flags_that_change_results_stop_the_build(folder, flag):
+    command = ["cc", flag, "-fsyntax-only", "model.c"]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert result.returncode and "give wrong results" in result.stderr
+
+
 def test_handles_are_independent_and_outlive_a_bad_input(folder):
     (folder / "embedder.c").write_text(EMBEDDER)
     program = build(folder, main="embedder.c", name="embedder")

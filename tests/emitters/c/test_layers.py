@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+from graphwright.emitters.c import generate
 from graphwright.emitters.c.layers import lower
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.ir import check
@@ -233,6 +234,18 @@ def test_windows_in_double_precision_match_those_in_single():
         inputs = single.inputs(sizes)
         actual = run({name: x.astype(np.float64) for name, x in inputs.items()})
         assert_matches(actual, [y.astype(np.float64) for y in run_onnxruntime(model, inputs)])
+
+
+@pytest.mark.parametrize("far", [2**31, 2**62])
+def test_a_window_that_would_overflow_a_kernel_gets_none(far):
+    net = Net()
+    x = net.input("n", 1, "h", "w")
+    outputs = [
+        net.Conv(x, net.weight(1, 1, 1, 1), pads=[far] * 4, strides=[far] * 2),
+        net.MaxPool(x, kernel_shape=[far] * 2, pads=[far - 1, far - 1, 0, 0]),
+    ]
+    hosted = generate(onnx_frontend.load(net.model(outputs))).hosted
+    assert [node.kind for node in hosted] == ["Conv", "MaxPool"]
 
 
 def test_an_image_is_transposed_once_and_its_followers_are_fused():

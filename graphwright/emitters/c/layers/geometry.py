@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphwright.emitters.c.layers.arguments import braces
+from graphwright.emitters.c.layers.ops import window_size
 from graphwright.emitters.c.layers.select import MAX_SPATIAL_AXES
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir.dims import Dim
@@ -16,20 +17,16 @@ def _axes(c: Writer, sizes: Sequence[Dim], filler: int) -> str:
     return braces(c, [*[filler] * (MAX_SPATIAL_AXES - len(sizes)), *sizes])
 
 
-def _kernel(node: Node) -> Sequence[Dim]:
-    return node.attrs["window"].get("kernel_shape") or node.inputs[1].shape[2:]
-
-
 def _pads(node: Node) -> tuple[list[Dim], list[Dim]]:
-    sizes = node.inputs[0].shape[1:-1]
-    pads = window_pads(sizes, _kernel(node), {"auto_pad": "NOTSET"} | node.attrs["window"])
+    sizes, attrs = node.inputs[0].shape[1:-1], node.attrs["window"]
+    pads = window_pads(sizes, window_size(node, attrs), {"auto_pad": "NOTSET"} | attrs)
     return pads[: len(sizes)], pads[len(sizes) :]
 
 
 def window(c: Writer, node: Node) -> str:
     attrs = node.attrs["window"]
-    parts = (_axes(c, sizes, 1) for sizes in (_kernel(node), attrs["strides"], attrs["dilations"]))
-    return f"{{{', '.join(parts)}}}"
+    parts = window_size(node, attrs), attrs["strides"], attrs["dilations"]
+    return f"{{{', '.join(_axes(c, sizes, 1) for sizes in parts)}}}"
 
 
 def extent(c: Writer, node: Node) -> str:

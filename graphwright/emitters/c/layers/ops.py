@@ -6,11 +6,13 @@ Images are channels-last, while convolution weights keep their usual layout.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from graphwright.ir import guards
 from graphwright.ir.builder import bind, op
-from graphwright.ir.graph import Value
+from graphwright.ir.dims import Dim
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.rules import cast, first_order
 from graphwright.ir.registry import composite
@@ -48,6 +50,11 @@ def channels_first(x: Value) -> Value:
 
 def channels_last(x: Value) -> Value:
     return op.Transpose(x, perm=(0, *range(2, x.rank), 1))
+
+
+def window_size(node: Node, window: dict[str, Any]) -> Sequence[Dim]:
+    """The taps along each axis of a pool or a convolution whose attributes are ``window``."""
+    return window.get("kernel_shape") or node.inputs[1].shape[2:]
 
 
 def _on_image(kind: str, x: Value, *operands: Value | None, **attrs: Any) -> Value:

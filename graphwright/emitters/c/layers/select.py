@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.c.layers.ops import channels_first, channels_last
+from graphwright.emitters.c.layers.ops import channels_first, channels_last, window_size
 from graphwright.ir import dims
 from graphwright.ir.builder import bind, canonical_attrs, op
+from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.rules import cast, widened, with_rank
@@ -18,6 +19,8 @@ from graphwright.ir.types import BOOL, FLOAT32, HALVES
 
 MAX_SPATIAL_AXES = 3
 _FEWEST_MEAN_CHANNELS = 4
+_LARGEST_WINDOW = 2**30
+"""The kernels multiply sizes by a window's reach unchecked, which is safe up to here."""
 
 
 def select_kernel(node: Node) -> Value | None:
@@ -37,9 +40,19 @@ def _is_c_number(x: Value) -> bool:
 
 
 def _windowed(node: Node, x: Value, *weights: Value | None, **window: Any) -> Value | None:
-    if x.rank > MAX_SPATIAL_AXES + 2:
+    if x.rank > MAX_SPATIAL_AXES + 2 or _reach(window_size(node, window), window) > _LARGEST_WINDOW:
         return None
     return channels_first(bind(f"c.{node.kind}", channels_last(x), *weights, window=window))
+
+
+def _reach(kernel: Sequence[Dim], window: dict[str, Any]) -> int:
+    """The volume of a window with its gaps, pads and one stride. A symbolic width counts as 2."""
+    volume = 1
+    for axis, width in enumerate(kernel):
+        span = ((width if isinstance(width, int) else 2) - 1) * window["dilations"][axis]
+        pads = window["pads"][axis :: len(kernel)]
+        volume *= abs(span) + sum(map(abs, pads)) + window["strides"][axis]
+    return volume
 
 
 def _matmul(_: Node, a: Value, b: Value) -> Value:

@@ -12,6 +12,11 @@
 #include <string.h>
 #include <time.h>
 
+/* The kernels round by adding a constant and taking it off again, and find NaN by x != x. */
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__
+#error "-ffast-math, -Ofast and their parts give wrong results: build this file without them"
+#endif
+
 #define GW_API static __attribute__((unused))
 #define GW_INLINE static inline __attribute__((always_inline, unused))
 /* For loops over registers, whose trip count is a constant. */

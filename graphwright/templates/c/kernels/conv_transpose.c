@@ -26,12 +26,13 @@ typedef struct {
     int64_t remainder, first_tap, tap_step, taps;
 } gw_phase;
 
+static int64_t gw_gcd(int64_t a, int64_t b) { return b ? gw_gcd(b, a % b) : a; }
+
 /* Phases are numbered in row-major order of their remainders. */
 static gw_phase gw_phase_of(const gw_window *window, int64_t index, int axis) {
     for (int later = GW_AXES - 1; later > axis; later--) index /= window->stride[later];
     int64_t stride = window->stride[axis], dilation = window->dilation[axis];
-    gw_phase phase = {.remainder = index % stride, .tap_step = 1};
-    while (phase.tap_step * dilation % stride) phase.tap_step++;
+    gw_phase phase = {.remainder = index % stride, .tap_step = stride / gw_gcd(stride, dilation)};
     while (phase.first_tap < window->size[axis] &&
            phase.first_tap * dilation % stride != phase.remainder)
         phase.first_tap++;

@@ -45,6 +45,11 @@ def _is_literal(value: Value) -> bool:
     return value.role is Role.LITERAL and value.scalar is not None
 
 
+def _as_number(value: Value, item: str) -> str:
+    """Formulas take a bool as 0 or 1, but any byte can mean true: Pillow's masks hold 255."""
+    return f"{item} != 0" if value.dtype == BOOL else item
+
+
 class _ScalarLoop:
     """One item at a time, for the compiler to vectorise."""
 
@@ -94,10 +99,10 @@ class _ScalarLoop:
         return C_TYPES[value.dtype]
 
     def repeat(self, value: Value, item: str) -> str:
-        return item
+        return _as_number(value, item)
 
     def load(self, value: Value, row: str, step: str) -> str:
-        return f"{row}[i]" if step == "1" else f"{row}[i * {step}]"
+        return _as_number(value, f"{row}[i]" if step == "1" else f"{row}[i * {step}]")
 
     def store(self, value: Value, name: str) -> str:
         return f"y[i] = {name};"

@@ -64,6 +64,14 @@ def test_integer_arithmetic_wraps_and_never_traps():
     assert results[4][2] == 2
 
 
+def test_any_byte_but_zero_is_a_true_bool():
+    text = "y0 = Cast<to=7>(a)  y1 = Equal(a, b)  y2 = Xor(a, b)  y3 = Cast<to=11>(b)"
+    inputs = {"a": np.array([True, True, False]), "b": np.array([True])}
+    model = model_of(text, inputs)
+    odd = [np.uint8(items).view(bool) for items in ([255, 2, 0], [4])]
+    assert_matches(NativeEngine(load(model), 1).run(odd), run_onnxruntime(model, inputs))
+
+
 @pytest.mark.parametrize("code", [TensorProto.FLOAT16, TensorProto.BFLOAT16])
 def test_half_precision_converts_every_value_exactly(code):
     dtype = helper.tensor_dtype_to_np_dtype(code)

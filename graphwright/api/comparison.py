@@ -63,6 +63,8 @@ class Difference:
 
     @property
     def _share(self) -> str:
+        if math.isinf(self.relative):
+            return ", where only zeros are expected"
         return f", {self.relative:.1e} of its largest value" if self.absolute else ""
 
     def __str__(self) -> str:

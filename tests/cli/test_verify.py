@@ -209,3 +209,29 @@ def test_a_quantiser_that_tips_is_told_from_a_fault(save):
     save(model % (2, 1.002), "b.onnx")
     with pytest.raises(gw.MismatchError):
         gw.verify("a.onnx", "b.onnx", data=data)
+
+
+@pytest.mark.parametrize("shift", [-12, -25])
+def test_a_sigmoid_near_zero_is_judged_by_its_formula(cli, save, shift):
+    detector = """
+    detector (float[n, 8] x) => (float[8, n] y) <float shift = {%s}> {
+        logits = Add (x, shift)
+        found = Sigmoid (logits)
+        y = Transpose (found)
+    }
+    """
+    save(detector % shift)
+    assert "\nverified" in cli("convert net.onnx -o out --to numpy")
+    for line in ("verify net.onnx out", "verify out net.onnx"):
+        assert cli(line).startswith("verified")
+    save(detector % (shift + 0.5), "other.onnx")
+    assert cli("verify other.onnx out", status=1).startswith("mismatch")
+
+
+def test_an_extra_layer_is_set_beside_a_result_of_the_same_shape(cli, save):
+    total = "sums (float[n, m] x) => (float[n] y) <int64[1] zero = {0}, int64[1] one = {1}> {%s}"
+    save(total % "y = ReduceSum <keepdims = 0> (x, one)")
+    cut = "part = Slice (x, zero, one, one) y = ReduceSum <keepdims = 0> (part, one)"
+    save(total % cut, "other.onnx")
+    printed = cli("verify net.onnx other.onnx", status=1)
+    assert "other.onnx: ReduceSum 'y', shape [2], from Slice 'part' on" in printed

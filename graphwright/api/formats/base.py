@@ -86,6 +86,10 @@ class Source(ABC):
         emit(self.graph, folder / "model.onnx")
         return folder / "model.onnx"
 
+    def precise_runner(self) -> Runner | None:
+        """``runner``, without its framework's loose approximations. None if it meets none."""
+        return None
+
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         """This model with its rounding steps cut open, if it has any."""
         return None

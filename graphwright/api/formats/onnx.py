@@ -62,6 +62,11 @@ class OnnxSource(Source):
         names = ", ".join(sorted({use.step.operator for use in self._custom}))
         return replace(runner, name=f"{runner.name} (taking the plug-in's word for {names})")
 
+    def precise_runner(self) -> Runner | None:
+        """ONNX Runtime's Sigmoid is off by up to 1e-7, which near zero is all of its value."""
+        model = deepcopy(self._model)
+        return self._start(model) if surgery.spell_out_sigmoids(model) else None
+
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         rounded = surgery.rounded_values(self._model)
         if not rounded:

@@ -44,6 +44,8 @@ class Noise:
         differences = list(failed.values())
         if any(difference.fault for difference in differences):
             return None
+        if verdict := self._without_approximations(inputs, expected, failed):
+            return verdict
         sides = self.reference, self.candidate
         noise = self._spread(expected, *self._reruns(inputs))
         cause, agree = "rounding alone", None
@@ -69,6 +71,26 @@ class Noise:
             remark = "but the two graphs agree on graphwright's runtime, where both round alike"
             return on_largest(Status.SELF_CHECK, differences, note, remark)
         return on_largest(Status.NOT_VERIFIED, differences, note, GIVE_DATA)
+
+    def _without_approximations(
+        self, inputs: Inputs, expected: list[Any], failed: Failed
+    ) -> Verdict | None:
+        """A verdict, if the two agree once each framework computes as precisely as it can."""
+        first, second = (side.run_precisely(inputs) for side in (self.reference, self.candidate))
+        if first is None and second is None:
+            return None
+        if second is None:
+            with self.candidate.running() as runner:
+                second = runner.run(inputs)
+        differences = self.compare(second, expected if first is None else first)
+        if not all(differences[index].within(self.tolerance) for index in failed):
+            return None
+        gap = max(difference.absolute for difference in failed.values())
+        note = (
+            "ONNX Runtime's own Sigmoid is too coarse near zero, so it was given the formula; "
+            f"without that, they differ by {gap:.3g}"
+        )
+        return on_largest(Status.VERIFIED, [differences[index] for index in failed], note)
 
     def _agree_in_step(self, inputs: Inputs) -> bool | None:
         """Whether the two graphs agree when they round alike; None if that cannot be tried."""

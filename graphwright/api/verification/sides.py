@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from graphwright.api.formats.base import Source
 from graphwright.api.runners import Inputs, Runner, on_own_runtime
 from graphwright.api.verification.folders import OpaqueSource
 from graphwright.api.verification.verdict import Settled, Status
+from graphwright.errors import GraphwrightError
 from graphwright.ir import Graph
 from graphwright.ir.mapped import drop_pages, is_large
 from graphwright.runtime.extras import UnavailableError
@@ -83,6 +84,14 @@ class Side:
             if is_large(value.data for value in self.source.graph.constants):
                 gc.collect()
             self._drop_pages()
+
+    def run_precisely(self, inputs: Inputs) -> list[Any] | None:
+        """The outputs without its framework's approximations, if it has any that can be avoided."""
+        source = self.read() if self.framework.startswith("ONNX Runtime") else None
+        with suppress(GraphwrightError):
+            if source is not None and (runner := source.precise_runner()):
+                return self.adapted(runner).run(inputs)
+        return None
 
     def _drop_pages(self) -> None:
         """Take the weights that we have read out of memory, to make room for a framework's own."""

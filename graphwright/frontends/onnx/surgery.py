@@ -162,6 +162,22 @@ def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Arr
     return {fed[name]: array for name, array in arrays.items()}
 
 
+def spell_out_sigmoids(model: ModelProto) -> bool:
+    """Write each Sigmoid as ``exp(-softplus(-x))``, and say whether there was any."""
+    taken, found = _names(model.graph), False
+    for graph in reversed(list(_graphs(model.graph))):
+        for index in reversed(range(len(graph.node))):
+            node = graph.node[index]
+            if node.op_type == "Sigmoid" and node.domain in ("", "ai.onnx"):
+                found, last = True, node.input[0]
+                for place, op in enumerate(("Neg", "Softplus", "Neg"), index):
+                    name = _unused(f"{node.output[0]}/{op}", taken)
+                    graph.node.insert(place, helper.make_node(op, [last], [name]))
+                    last = name
+                node.op_type, node.input[0] = "Exp", last
+    return found
+
+
 def external_files(model: ModelProto) -> set[str]:
     """The locations of the model's external data."""
     return {e.value for t in tensors(model) for e in t.external_data if e.key == "location"}

@@ -127,4 +127,7 @@ def _extended(x: Record, y: Record, a: _Suspects, b: _Suspects) -> tuple[Span, S
         gap = closest[0].distance(closest[1])
         if _MUCH_CLOSER * gap < min(x.distance(y), 1):
             best = closest
+        elif x.shape != y.shape and x.kind != y.kind:
+            alike = (pair for pair in others if len({(r.kind, r.shape) for r in pair}) == 1)
+            best = next(alike, best)
     return Span(x, best[0]), Span(y, best[1])

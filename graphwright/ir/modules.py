@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -74,8 +75,9 @@ def module_calls(
     """
     owners = [_call_of(path, work.scope) for work in works]
     calls: dict[tuple[Scope, ...], list[T]] = {call: [] for call in owners if call}
-    maker = {x: call for work, call in zip(works, owners) if call for x in work.makes}
     active, used = set(inputs), set(outputs)
+    _adopt_links(path, works, owners, used)
+    maker = {x: call for work, call in zip(works, owners) if call for x in work.makes}
     for work, call in zip(works, owners):
         used.update(x for x in work.reads if maker.get(x, call) != call)
         if not active.isdisjoint(work.reads):
@@ -84,6 +86,32 @@ def module_calls(
         if x in used:
             calls[call].append(x)
     return [[x for x in results if x in active] or results for results in calls.values()]
+
+
+def _adopt_links(
+    path: str, works: Sequence[Work[T]], owners: list[tuple[Scope, ...]], outputs: set[T]
+) -> None:
+    """Give a container the nodes of an outer module that only link one of its items to another.
+
+    ``ff["2"](gelu(ff["0"](x)))`` thus has one result, as the Sequential that it was made from.
+    """
+    paths = [module_path(work.scope) for work in works]
+    if path in paths:
+        return
+    reached: dict[T, tuple[Scope, ...]] = {}
+    links = {}
+    for index, work in enumerate(works):
+        call = owners[index]
+        if not call and (not paths[index] or path.startswith(f"{paths[index]}.")):
+            call = links[index] = next((reached[x] for x in work.reads if x in reached), ())
+        if call:
+            reached |= dict.fromkeys(work.makes, call)
+    readers: dict[T, set[tuple[Scope, ...]]] = defaultdict(set, {x: {()} for x in outputs})
+    for index, work in reversed(list(enumerate(works))):
+        if (link := links.get(index)) and all(readers[x] <= {link} for x in work.makes):
+            owners[index] = link
+        for x in work.reads:
+            readers[x].add(owners[index])
 
 
 def _call_of(path: str, scope: Sequence[Scope]) -> tuple[Scope, ...]:

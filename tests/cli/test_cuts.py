@@ -8,6 +8,7 @@ import pytest
 
 import graphwright as gw
 from graphwright.ir.names import value_names
+from tests.support.models import parse
 
 torch = pytest.importorskip("torch")
 
@@ -215,3 +216,20 @@ def test_a_cut_that_cannot_be_made_says_why(line, message, cli):
 def test_an_input_that_is_still_needed_stays_and_is_named(cli):
     printed = cli("run net.gw --input layers.0.conv --engine numpy")
     assert "the outputs also need 'x'" in printed
+
+
+def test_a_container_whose_items_form_a_chain_has_one_result():
+    model = parse(
+        """
+        net (float[2] x) => (float[2] y) {
+            first = Neg (x)
+            link = Relu (first)
+            last = Neg (link)
+            y = Add (x, last)
+        }
+        """
+    )
+    for node, name in zip(model.graph.node, ["/ff.0/Neg", "Relu", "/ff.2/Neg", "Add"]):
+        node.name = name
+    outputs = gw.compile(gw.load(model, outputs=["ff"]), "numpy").run({"x": np.float32([-1, 2])})
+    assert {name: list(y) for name, y in outputs.items()} == {"ff": [-1, 0]}

@@ -95,6 +95,8 @@ def convert(
 def _plan(
     dest: str | os.PathLike[str], to: str | None, options: dict[str, Any]
 ) -> tuple[Path, Target, Callable[[Graph, Path], None]]:
+    if not os.fspath(dest):
+        raise InputError("the name of the output is empty. For the current folder, write .")
     path = Path(os.path.expanduser(dest))
     given = {
         name: value for name, value in options.items() if value is not None and value is not False

@@ -15,7 +15,7 @@ PREFIX = "hf://"
 
 _SUFFIXES = (".onnx", ".onnxtxt", ".keras", ".h5", ".hdf5", ".pt2", ".gw")
 """The sources that are data. Python is never fetched, because reading it would run it."""
-_FORM = f"{PREFIX}OWNER/REPO[@REVISION]/PATH"
+FORM = f"{PREFIX}OWNER/REPO[@REVISION]/PATH"
 _MOST_LISTED = 20
 
 
@@ -25,9 +25,9 @@ def download(url: str) -> Path:
     try:
         place = hub.parse_hf_uri(url)
     except ValueError as error:
-        raise ModelError(f"{error}\nA source on the Hub has the form {_FORM}") from None
+        raise ModelError(f"{error}\nA source on the Hub has the form {FORM}") from None
     if not place.is_repo:
-        raise ModelError(f"{url} is not in a repository. A source on the Hub has the form {_FORM}")
+        raise ModelError(f"{url} is not in a repository. A source on the Hub has the form {FORM}")
     name = place.path_in_repo
     if ".py:" in name or name.endswith(".py"):
         raise ModelError(

@@ -56,6 +56,8 @@ def parse_shape(shape: str | Sequence[int | str | None]) -> ShapeSpec:
     if not isinstance(shape, str):
         return ShapeSpec(tuple(_dim(str(item)) for item in shape))
     text, colon, dtype = shape.partition(":")
+    if colon and not dtype.strip().isidentifier():  # Other tools write NAME:DIMS.
+        raise InputError(f"{dtype!r} is not a dtype. A name takes =, as in --shape {text}={dtype}")
     text = text.strip().strip("[]()").strip()
     items = text.removesuffix(",").split(",") if "," in text else _TIMES.split(text)
     sizes = tuple(map(_dim, items)) if text else ()

@@ -19,6 +19,7 @@ from graphwright.api.recall import Loaded, recall
 from graphwright.api.runners import Inputs
 from graphwright.api.shapes import parse_shape
 from graphwright.errors import InputError, ModelError
+from graphwright.files import guess_kind
 from graphwright.ir import Graph
 from graphwright.ir.limits import check_limits
 
@@ -73,6 +74,7 @@ FORMATS = (
     Format("gw", ".gw files", _is_saved),
 )
 TRACERS = ("torch", "own")
+_WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
 
 _files: WeakKeyDictionary[Graph, Sequence[Path]] = WeakKeyDictionary()
 
@@ -107,13 +109,11 @@ def _parse(
     spec = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
     if isinstance(spec, str) and spec.startswith(hub.PREFIX):
         spec = str(hub.download(spec))
+    elif isinstance(spec, str) and spec.startswith(("http://", "https://")):
+        raise ModelError(f"{spec} is a URL. Download it first, or for the Hub write {hub.FORM}")
     format_ = find_format(spec)
     if format_ is None:
-        if isinstance(spec, str) and not os.path.exists(spec):
-            raise ModelError(f"there is no file {spec}")
-        what = spec if isinstance(spec, str) else f"a {type(spec).__name__}"
-        known = "; ".join(format_.description for format_ in FORMATS)
-        raise ModelError(f"cannot read {what}: graphwright reads {known}")
+        raise _unreadable(spec)
     parsed = {name: parse_shape(shape) for name, shape in (shapes or {}).items()}
     if tracer is not None and tracer not in TRACERS:
         raise InputError(f"there is no tracer {tracer!r}; choose {' or '.join(TRACERS)}")
@@ -122,6 +122,22 @@ def _parse(
     file = None if weights is None else Path(weights).expanduser()
     options = SourceOptions(parsed, _names(inputs), _names(outputs), file, tracer, data or {})
     return format_, spec, options
+
+
+def _unreadable(spec: object) -> ModelError:
+    """The error for what no format claims, with the likeliest way out."""
+    known = "graphwright reads " + "; ".join(format_.description for format_ in FORMATS)
+    if not isinstance(spec, str):
+        return ModelError(f"cannot read a {type(spec).__name__}: {known}")
+    path = Path(spec)
+    if not path.exists():
+        return ModelError(f"there is no file {spec}")
+    hint = ""
+    if path.suffix.lower() in _WEIGHT_SUFFIXES:
+        hint = f". Weights need their module's code: net.py:Name --weights {spec}"
+    elif path.is_file():
+        hint = guess_kind(path)
+    return ModelError(f"cannot read {spec}: {known}{hint}")
 
 
 def _open(format_: Format, spec: object, options: SourceOptions) -> Source:

@@ -142,7 +142,11 @@ TARGETS = {
     )
 }
 
-_FILE_SUFFIXES = (".py", ".pt", ".pth", ".pt2", ".safetensors", ".onnxtxt", ".npz")
+_SOURCE_SUFFIXES = {".c": "c", ".h": "c", ".cs": "torchsharp"}
+_FILE_SUFFIXES = (
+    *(".py", ".pt", ".pth", ".pt2", ".safetensors", ".onnxtxt", ".npz", ".npy", *_SOURCE_SUFFIXES),
+    *(".keras", ".h5", ".hdf5", ".tflite", ".pb", ".ort", ".gguf", ".json", ".html"),
+)
 
 
 def choose_target(dest: Path, to: str | None, options: dict[str, Any]) -> Target:
@@ -153,10 +157,17 @@ def choose_target(dest: Path, to: str | None, options: dict[str, Any]) -> Target
         raise InputError(f"there is no target {to!r}. The targets are {', '.join(TARGETS)}")
     target = TARGETS[to] if to else by_suffix or TARGETS["pytorch"]
     if target.suffix is None and (by_suffix or suffix in _FILE_SUFFIXES) and not dest.is_dir():
+        meant = f" --to {_SOURCE_SUFFIXES[suffix]}" if not to and suffix in _SOURCE_SUFFIXES else ""
         raise InputError(
             f"the {target.name} target writes a folder, and {dest} is named like a file. "
-            f"Try {dest.with_suffix('')}"
+            f"Try {dest.with_suffix('')}{meant}"
         )
+    # A source is known by its suffix, so a file under any other could not be read again.
+    if target.suffix is not None and suffix != target.suffix:
+        example = (dest if dest.name and not dest.is_dir() else dest / "model").with_suffix(
+            target.suffix
+        )
+        raise InputError(f"the {target.name} target writes one {target.suffix} file. Try {example}")
     for name in options.keys() - set(target.options):
         raise InputError(f"the {target.name} target has no option {name!r}")
     return target

@@ -64,5 +64,10 @@ def unknown_name(name: str, known: Iterable[str]) -> InputError:
     known = sorted(set(known))
     ending = [other for other in known if other.endswith((f".{name}", f"/{name}"))]
     close = ending[:3] or difflib.get_close_matches(name, known)
-    hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else "`inspect` lists them"
+    if name.lower().endswith((".npy", ".npz", ".onnx", ".gw")):
+        hint = "--input and --output cut the graph: files go with --data and -o"
+    elif close:
+        hint = f"Did you mean {' or '.join(map(repr, close))}?"
+    else:
+        hint = "`inspect` lists the modules, and `run --trace` the values"
     return InputError(f"the model has no value or module {name!r}. {hint}")

@@ -22,7 +22,9 @@ def require(module: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:
         return import_module(module)
-    except ImportError:
+    except (ImportError, OSError) as error:  # A missing shared library gives either.
+        if not isinstance(error, ModuleNotFoundError) or error.name != module:
+            raise UnavailableError(f"{module} is installed, but does not import: {error}") from None
         command = f"pip install 'graphwright[{_EXTRAS[module]}]'"
         raise UnavailableError(f"{module} is not installed ({command})") from None
 

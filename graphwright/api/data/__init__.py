@@ -18,6 +18,7 @@ from graphwright.api.data.npy import read_npy, read_npz, write_npy
 from graphwright.api.outputs.seals import BLANK_SEAL
 from graphwright.api.outputs.staging import Destination, staged
 from graphwright.errors import InputError
+from graphwright.files import check_file
 from graphwright.ir.types import STRING, Array, DType, is_float, is_numpy_dtype
 from graphwright.runtime.inputs import UNNAMED
 
@@ -61,6 +62,7 @@ def _split(spec: str) -> tuple[str | None, Path]:
 
 
 def _read(name: str | None, path: Path) -> dict[str, Array]:
+    check_file(path)
     with path.open("rb") as file:
         start = file.read(len(np.lib.format.MAGIC_PREFIX))
     is_single = start == np.lib.format.MAGIC_PREFIX

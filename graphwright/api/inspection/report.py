@@ -56,7 +56,7 @@ def totals(survey: Survey) -> dict[str, str]:
         "Parameters": _in_full(short(figures.parameters), figures.parameters),
         "Multiply-adds": _in_full(macs, figures.macs),
         "Weights": memory(survey.weight_bytes),
-        "Activations": f"{activations} in all, {peak} at the peak",
+        "Activations": f"{activations} in all, {peak} at the peak, with the inputs",
     }
 
 

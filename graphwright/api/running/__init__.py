@@ -56,6 +56,9 @@ def run(
     before they start, and ``advance`` the rows done. ``trace`` gets a line for each layer, from a
     run of its own. ``reading`` holds the keywords of ``load``.
     """
+    path = Path(os.path.expanduser(dest or ""))
+    if path.suffix.lower() == ".npy":
+        raise InputError(f"outputs are written by name, as .npz. Try {path.with_suffix('.npz')}")
     progress("Reading the model")
     given = read_data(data)
     opened = open_source(source, data=given.arrays, **reading)
@@ -70,7 +73,6 @@ def run(
         with explaining_drawn_inputs(relevant is None):
             log_layers(graph, arrays, trace)
     model = compile_graph(graph, engine, threads, progress, device)
-    path = Path(os.path.expanduser(dest or ""))
     destination = Destination(path, False, force, files_of(graph) + given.files)
 
     progress("Running")

@@ -63,6 +63,7 @@ def traced(folder, body, before=""):
         ("try:\n  n = [1, 2][len(x)]\nexcept Exception:\n  n = 0", "freeze", "n = [1, 2][len(x)]"),
         ("s = set()\nif x.sum() > 0:\n  s.add(1)", "changes set", "if x.sum() > 0:"),
         ("it = iter([1, 2])\nif x.sum() > 0:\n  next(it)", "iterator", "next(it)"),
+        ("return x.split(1)", "number of parts", "return x.split(1)"),
         ("return x + missing", "NameError", "return x + missing"),
         ("return torch.no_such(x)", "torch.no_such", "return torch.no_such(x)"),
     ],

@@ -189,7 +189,8 @@ def split(
     if isinstance(each, int) and (each < 0 or (each == 0 and size != 0)):
         raise TorchError(f"an axis of size {size} cannot be split into parts of {each}")
     step = layout_dim(each)
-    count = 1 if size == 0 else dims.exact_quotient(size, step) or dims.ceildiv(size, step)
+    exact = 1 if size == 0 else dims.exact_quotient(size, step)
+    count = dims.ceildiv(size, step) if exact is None else exact
     return _even_parts(tensor, dim, each, _count(count, "split"))
 
 

@@ -43,7 +43,9 @@ def expected(path):
 def resident_bytes(name):
     """How much of the file ``name`` is in this process's memory."""
     pattern = rf"{re.escape(str(Path(name).resolve()))}\n(?:.*\n)*?Rss: *(\d+) kB"
-    return 1024 * sum(map(int, re.findall(pattern, Path("/proc/self/smaps").read_text())))
+    return 1024 * sum(
+        map(int, re.findall(pattern, Path("/proc/self/smaps").read_text(errors="replace")))
+    )
 
 
 @pytest.mark.parametrize("half", [False, True])

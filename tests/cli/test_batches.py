@@ -33,7 +33,7 @@ def test_streamed_results_equal_those_of_one_batch(cli, save, form):
     np.save("x.npy", x) if form == "npy" else getattr(np, form)("x.npz", x=x)
     run = f"{RUN} --data k=k.npy --data {'x=x.npy' if form == 'npy' else 'x.npz'}"
     printed = cli(f"{run} -o out.npz --memory", "0.5 MB")
-    size = int(re.search(r"20000 rows \(axis 1 of 'x'\) in batches of (\d+)", printed)[1])
+    size = int(re.search(r"20,000 rows \(axis 1 of 'x'\) in batches of (\d+)", printed)[1])
     assert 500 < size < 2000
     y = x.astype(np.float32) * k
     with np.load("out.npz") as written:

@@ -14,7 +14,6 @@ from onnx import helper
 import graphwright as gw
 from graphwright.api import sources
 from graphwright.api.plugins import plugged_in
-from graphwright.ir import dims
 from graphwright.runtime.native.cache import cache_folder
 from graphwright.runtime.store import entries, keys, programs
 from graphwright.runtime.store.keys import scan_code
@@ -121,7 +120,7 @@ def test_options_count(path):
     for _ in range(2):
         assert gw.load(path).output_names == ["y"]
         assert gw.load(path, outputs=["p"]).output_names == ["p"]
-        assert gw.load(path, shapes={"x": "n,40"}).inputs[0].shape == (dims.symbol("n"), 40)
+        assert gw.load(path, shapes={"x": "1,40"}).inputs[0].shape == (1, 40)
 
 
 def test_plugins_count(tmp_path):

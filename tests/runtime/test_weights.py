@@ -38,7 +38,7 @@ def save(path, shift):
 
 
 def resident_kilobytes(path):
-    mapping = Path("/proc/self/smaps").read_text().split(str(path))[1]
+    mapping = Path("/proc/self/smaps").read_text(errors="replace").split(str(path))[1]
     return int(mapping.split("Rss:")[1].split()[0])
 
 

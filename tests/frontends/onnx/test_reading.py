@@ -40,6 +40,7 @@ def test_weights_are_mapped_not_copied(tmp_path, form):
         model.graph.node.append(node("Constant", [], ["w"], value=model.graph.initializer.pop()))
     path.write_bytes(model.SerializeToString())
     path = save_external(tmp_path / "a") if form == "external" else path
+    load(path)  # The first load also imports.
     tracemalloc.start()
     (weight,) = load(path).constants
     peak = tracemalloc.get_traced_memory()[1]

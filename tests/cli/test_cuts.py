@@ -71,6 +71,7 @@ class Untraceable(Odd):
 SHAPE = "--shape batch,3,height,width"
 SOURCES = {
     "onnx": "net.onnx",
+    "written onnx": "written.onnx",
     "gw": "net.gw",
     "folder": "net",
     "pt2": "net.pt2",
@@ -96,6 +97,7 @@ def made(tmp_path_factory):
     torch.export.save(torch.export.export(model, (x,), dynamic_shapes=dynamic), folder / "net.pt2")
     gw.emit(gw.load(folder / "net.onnx"), folder / "net.gw")
     gw.emit(gw.trace(model, x, dynamic={"x": axes}), folder / "net")
+    gw.emit(gw.load(folder / "net"), folder / "written.onnx")
     with torch.no_grad():
         stem = model.stem(x)
         middle = model.layers[0](stem)

@@ -16,8 +16,9 @@ from graphwright.emitters.onnx.calls import Call
 from graphwright.emitters.onnx.lowering import Lowered
 from graphwright.emitters.onnx.schemas import find_schema
 from graphwright.errors import UnsupportedError
-from graphwright.ir import Graph, Node, Role, Value, constant
+from graphwright.ir import Graph, Node, Role, Scope, Value, constant
 from graphwright.ir.infer import SMALL
+from graphwright.ir.names import module_path
 from graphwright.ir.types import STRING, Array
 
 _OLDEST_IR = 4
@@ -161,7 +162,11 @@ class _Writer:
             name = node.origin.name
             if name and self.namesakes[name] is not node:
                 name = f"{name}/{call.kind}"
+            start = len(proto.node)
             self._add(proto, call, outputs or [self.value_names.claim("", "unused")], name)
+            if node.origin.scope and not name.startswith("/"):  # Such a name tells its modules.
+                for written in proto.node[start:]:
+                    _record_scope(written, node.origin.scope)
 
     def _write_expansion(self, node: Node, proto: onnx.GraphProto) -> None:
         """Put in the arithmetic of a Dims node, but for the steps that are already there."""
@@ -218,6 +223,16 @@ class _Writer:
             if self.arrays[name].dtype != data.dtype:
                 self.widened[name] = self.value_names.claim("", f"{name}_float")
         return self.widened.get(name, name)
+
+
+def _record_scope(node: onnx.NodeProto, scope: Sequence[Scope]) -> None:
+    """Note a node's modules as PyTorch's exporter does: the root first, and the op last."""
+    paths = [module_path(scope[: depth + 1]) for depth in range(len(scope))]
+    classes = [level.class_name for level in scope]
+    for key, names in (("name_scopes", paths), ("class_hierarchy", classes)):
+        node.metadata_props.add(key=f"pkg.torch.onnx.{key}", value=repr(["", *names, node.op_type]))
+    if any(calls := [level.call for level in scope]):
+        node.metadata_props.add(key="pkg.graphwright.calls", value=repr(calls))
 
 
 def _declare(name: str, value: Value) -> onnx.ValueInfoProto:

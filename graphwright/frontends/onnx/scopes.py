@@ -13,6 +13,7 @@ from graphwright.ir.graph import Scope
 
 _PATHS_KEY = "pkg.torch.onnx.name_scopes"
 _CLASSES_KEY = "pkg.torch.onnx.class_hierarchy"
+_CALLS_KEY = "pkg.graphwright.calls"
 _QUOTED = re.compile(r"'([^']*)'")
 _REPEAT = re.compile(r"(.+)_([1-9][0-9]{0,5})")
 _MAX_LEVELS = 64
@@ -80,7 +81,9 @@ def _from_metadata(step: Step, metadata: dict[str, str]) -> tuple[Scope, ...]:
         weight = "".join(step.inputs[1:2])
         path = weight.removesuffix(".weight") if weight.endswith(".weight") else path
     parts = path.split(".")[:_MAX_LEVELS] if path else []
+    calls = dict(zip(paths[1:], map(int, re.findall("[0-9]{1,9}", metadata.get(_CALLS_KEY, "")))))
+    prefixes = [".".join(parts[: index + 1]) for index in range(len(parts))]
     return tuple(
-        Scope(part, classes.get(".".join(parts[: index + 1]), ""))
-        for index, part in enumerate(parts)
+        Scope(part, classes.get(prefix, ""), calls.get(prefix, 0))
+        for part, prefix in zip(parts, prefixes)
     )

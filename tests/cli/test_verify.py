@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import graphwright as gw
@@ -235,3 +236,26 @@ def test_an_extra_layer_is_set_beside_a_result_of_the_same_shape(cli, save):
     save(total % cut, "other.onnx")
     printed = cli("verify net.onnx other.onnx", status=1)
     assert "other.onnx: ReduceSum 'y', shape [2], from Slice 'part' on" in printed
+
+
+def test_given_data_is_not_asked_for_again(cli, net):
+    np.save("empty.npy", np.zeros((0, 4), np.float32))
+    printed = cli("verify net.onnx net.onnx --data empty.npy", status=2)
+    assert "not verified" in printed
+    assert "Give real inputs" not in printed
+
+
+def test_a_quantised_lstm_is_held_to_exact_products_on_one_thread(cli, save):
+    text = """
+    <ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>
+    lstm (float[3, 16, 16] x) => (float[3, 1, 16, 32] y)
+    <float[1] s = {0.002}, int8[1] z = {0}, int8[1] z2 = {0}> {
+        y = com.microsoft.DynamicQuantizeLSTM <hidden_size = 32> (x, w, r, , , , , , s, z, s, z2)
+    }
+    """
+    model, rng = onnx.parser.parse_model(text), np.random.default_rng(0)
+    for name, rows in (("w", 16), ("r", 32)):
+        codes = rng.integers(-127, 127, (1, rows, 128), np.int8)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(codes, name))
+    onnx.save(model, "lstm.onnx")
+    assert "\nverified" in cli("convert lstm.onnx -o out --to numpy")

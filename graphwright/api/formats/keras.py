@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -60,7 +61,8 @@ class KerasSource(Source):
             raise UnavailableError(self._obstacle)
         keras = _import_keras(self._version)
         try:
-            return keras, keras.models.load_model(str(self.files[0]), compile=False)
+            with warnings.catch_warnings(action="ignore"):
+                return keras, keras.models.load_model(str(self.files[0]), compile=False)
         except Exception as error:
             raise UnavailableError(f"Keras cannot load it: {error}") from error
 
@@ -70,7 +72,7 @@ class KerasSource(Source):
         def run(inputs: Inputs) -> list[Any]:
             arrays = [inputs[value.name] for value in self.graph.inputs]
             fed = _packed(model.input, iter(arrays)) if len(arrays) > 1 else arrays[0]
-            outputs = find(_listed(model.predict_on_batch(fed)), np.ndarray)
+            outputs = _predict(model, fed)
             return outputs if self._kept is None else [outputs[index] for index in self._kept]
 
         return Runner(f"Keras {self._version}", run)
@@ -94,7 +96,7 @@ class KerasSource(Source):
 
         def run(inputs: Inputs) -> list[Any]:
             arrays = [inputs[name] for name in names]
-            return find(_listed(part.predict_on_batch(arrays)), np.ndarray)
+            return _predict(part, arrays)
 
         return Runner(f"Keras {self._version}", run)
 
@@ -142,6 +144,12 @@ def _packed(like: Any, arrays: Any) -> Any:
     if isinstance(like, list | tuple):
         return type(like)(_packed(item, arrays) for item in like)
     return next(arrays)
+
+
+def _predict(model: Any, fed: Any) -> list[Any]:
+    """Keras's warnings, as on dropped masks, are for the model's author."""
+    with warnings.catch_warnings(action="ignore"):
+        return find(_listed(model.predict_on_batch(fed)), np.ndarray)
 
 
 def _listed(result: Any) -> Any:

@@ -63,9 +63,14 @@ class OnnxSource(Source):
         return replace(runner, name=f"{runner.name} (taking the plug-in's word for {names})")
 
     def precise_runner(self) -> Runner | None:
-        """ONNX Runtime's Sigmoid is off by up to 1e-7, which near zero is all of its value."""
+        """ONNX Runtime's Sigmoid is off by up to 1e-7, which near zero is all of its value.
+
+        On some processors, its 8-bit products saturate unless its optimiser is on.
+        """
+        has_products = any(n.kind in ("MatMulInteger", "ConvInteger") for n in self.graph.walk())
         model = deepcopy(self._model)
-        return self._start(model) if surgery.spell_out_sigmoids(model) else None
+        has_sigmoids = surgery.spell_out_sigmoids(model)
+        return self._start(model, optimised=has_products) if has_sigmoids or has_products else None
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         rounded = surgery.rounded_values(self._model)

@@ -71,6 +71,8 @@ def on_onnxruntime(
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Has the optimiser avoid 8-bit products that saturate on x86 processors without VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
+    if any(node.kind == "DynamicQuantizeLinear" for node in graph.walk()):
+        options.intra_op_num_threads = 1  # Its quantised LSTM takes a scale for each thread's rows.
     if is_large(value.data for value in graph.constants):
         options.add_session_config_entry("session.disable_prepacking", "1")
     if lent:

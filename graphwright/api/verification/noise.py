@@ -87,8 +87,8 @@ class Noise:
             return None
         gap = max(difference.absolute for difference in failed.values())
         note = (
-            "ONNX Runtime's own Sigmoid is too coarse near zero, so it was given the formula; "
-            f"without that, they differ by {gap:.3g}"
+            "that is without ONNX Runtime's coarse Sigmoid or saturating 8-bit products, "
+            f"which make it {gap:.3g}"
         )
         return on_largest(Status.VERIFIED, [differences[index] for index in failed], note)
 

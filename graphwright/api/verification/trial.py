@@ -76,6 +76,8 @@ class Trial:
                     if verdict.status == Status.NOT_VERIFIED
                 )
             )
+        if not sample.is_drawn:
+            worst = replace(worst, details=tuple(x for x in worst.details if x != GIVE_DATA))
         return worst.noting(*(side.note for side in sides if side.note))
 
     def _basis(self, samples: Sequence[Sample]) -> list[str]:

@@ -25,17 +25,19 @@ def emit(
     to: str | None = None,
     *,
     force: bool = False,
-    **options: Any,
+    opset: int | None = None,
+    flat: bool = False,
+    half: bool = False,
 ) -> None:
     """Write ``graph`` atomically, without running the result.
 
     ``to`` defaults from ``dest``: "onnx" for ``.onnx``, "ir" for ``.gw``, else "pytorch". Files
     that were edited, or that graphwright did not write, are replaced only with ``force``.
-    ``options`` go to the target.
+    ``opset``, ``flat`` and ``half`` are for the targets that have them.
     """
     if not isinstance(graph, Graph):
         raise InputError(f"emit takes a graph from graphwright.load, not a {type(graph).__name__}")
-    path, target, write = _plan(dest, to, options)
+    path, target, write = _plan(dest, to, opset=opset, flat=flat, half=half)
     with staged(Destination(path, target.suffix is None, force, files_of(graph))) as stage:
         write(graph, stage.path)
         stage.finish()
@@ -55,15 +57,17 @@ def convert(
     tracer: str | None = None,
     verify: bool = True,
     force: bool = False,
+    opset: int | None = None,
+    flat: bool = False,
+    half: bool = False,
     progress: Callable[[str], object] = lambda step: None,
-    **options: Any,
 ) -> Verdict:
     """``load`` and ``emit``, with a run of both sides on ``data`` or on drawn inputs between.
 
     A mismatch raises ``MismatchError`` and leaves ``dest`` as it was. ``progress`` is told of
     each step as it starts.
     """
-    path, target, write = _plan(dest, to, options)
+    path, target, write = _plan(dest, to, opset=opset, flat=flat, half=half)
     progress("Reading the model")
     opened = open_source(
         source,
@@ -84,7 +88,7 @@ def convert(
         verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
         if verify:
             progress("Verifying")
-            written = Written(str(path), stage.path, target, write, bool(options.get("half")))
+            written = Written(str(path), stage.path, target, write, half)
             verdict = verify_written(opened, written, data)
         if verdict.status == Status.MISMATCH:
             raise MismatchError(f"{verdict}\n{path} was left as it was.")
@@ -93,7 +97,7 @@ def convert(
 
 
 def _plan(
-    dest: str | os.PathLike[str], to: str | None, options: dict[str, Any]
+    dest: str | os.PathLike[str], to: str | None, **options: Any
 ) -> tuple[Path, Target, Callable[[Graph, Path], None]]:
     if not os.fspath(dest):
         raise InputError("the name of the output is empty. For the current folder, write .")

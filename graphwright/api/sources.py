@@ -114,6 +114,8 @@ def _parse(
     format_ = find_format(spec)
     if format_ is None:
         raise _unreadable(spec)
+    if not isinstance(shapes, Mapping | None):
+        raise InputError(f"the shapes must be a dict by input name, not {type(shapes).__name__}")
     parsed = {name: parse_shape(shape) for name, shape in (shapes or {}).items()}
     if tracer is not None and tracer not in TRACERS:
         raise InputError(f"there is no tracer {tracer!r}; choose {' or '.join(TRACERS)}")
@@ -128,6 +130,10 @@ def _unreadable(spec: object) -> ModelError:
     """The error for what no format claims, with the likeliest way out."""
     known = "graphwright reads " + "; ".join(format_.description for format_ in FORMATS)
     if not isinstance(spec, str):
+        if isinstance(spec, Graph):
+            return ModelError("this takes a source, not a graph. Write it with graphwright.emit")
+        if hasattr(spec, "forward"):
+            return ModelError("a live PyTorch module is read with graphwright.trace")
         return ModelError(f"cannot read a {type(spec).__name__}: {known}")
     path = Path(spec)
     if not path.exists():

@@ -162,12 +162,11 @@ def choose_target(dest: Path, to: str | None, options: dict[str, Any]) -> Target
             f"the {target.name} target writes a folder, and {dest} is named like a file. "
             f"Try {dest.with_suffix('')}{meant}"
         )
-    # A source is known by its suffix, so a file under any other could not be read again.
-    if target.suffix is not None and suffix != target.suffix:
-        example = (dest if dest.name and not dest.is_dir() else dest / "model").with_suffix(
-            target.suffix
+    if target.suffix is not None and by_suffix not in (None, target):
+        raise InputError(
+            f"{dest} would be read back as another format than {target.name}. "
+            f"Try {dest.with_suffix(target.suffix)}"
         )
-        raise InputError(f"the {target.name} target writes one {target.suffix} file. Try {example}")
     for name in options.keys() - set(target.options):
         raise InputError(f"the {target.name} target has no option {name!r}")
     return target

@@ -34,9 +34,10 @@ class _Commands(click.Group):
             if os.environ.get("GRAPHWRIGHT_DEBUG"):
                 raise
             if isinstance(error, BrokenPipeError):
-                # Python flushes standard output once more as it exits.
+                # The reader has had enough, as `head` does. Python flushes once more as it exits.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            say(f"error: {_explain(error)}", err=True)
+            else:
+                say(f"error: {_explain(error)}", err=True)
             ctx.exit(FAILED)
 
 

@@ -53,4 +53,4 @@ def test_a_closed_pipe(net):
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert result.returncode == 2
-    assert result.stderr.endswith("error: Broken pipe\n")
+    assert "error" not in result.stderr.lower()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import graphwright as gw
 from graphwright.runtime import extras
 
 
@@ -13,9 +14,7 @@ from graphwright.runtime import extras
     [
         ("convert net.onnx -o out.c", "Try out --to c"),
         ("convert net.onnx -o out.keras", "is named like a file"),
-        ("convert net.onnx -o out --to onnx", "Try out.onnx"),
         ("convert net.onnx -o out.gw --to onnx", "Try out.onnx"),
-        ("convert net.onnx -o . --to ir", "Try model.gw"),
         ("run net.onnx -o out.npy", "Try out.npz"),
         ("run net.onnx --input in.npz", "files go with --data and -o"),
         ("run net.onnx --output out.npz", "files go with --data and -o"),
@@ -33,6 +32,13 @@ def test_a_slip_is_named(cli, net, line, message):
     before = sorted(os.listdir())
     assert message in cli(line, status=2)
     assert sorted(os.listdir()) == before
+
+
+def test_the_library_names_its_slips(net):
+    with pytest.raises(gw.GraphwrightError, match="not a graph"):
+        gw.convert(gw.load("net.onnx"), "out")
+    with pytest.raises(gw.GraphwrightError, match="a dict by input name"):
+        gw.load("net.onnx", shapes=(1, 4))
 
 
 def test_an_empty_name_is_not_the_current_folder(cli, net):

@@ -56,7 +56,7 @@ def _split(spec: str) -> tuple[str | None, Path]:
     readings: list[tuple[str | None, str]] = [(None, spec)]
     readings += [(spec[:i], spec[i + 1 :]) for i, char in enumerate(spec) if char == "="]
     for name, text in readings:
-        if (path := Path(text).expanduser()).is_file():
+        if (path := Path(text).expanduser()).exists():
             return name, path
     raise InputError(f"there is no data file {readings[-1][1]}")
 

@@ -59,7 +59,7 @@ def _parameters(name, function):
     for place, p in enumerate(parameters):
         if p.kind is p.VAR_POSITIONAL:
             yield f"{name} takes any arguments from place {place}"
-        if p.kind is p.VAR_KEYWORD and not name.startswith("gw."):  # These refuse unknown ones.
+        if p.kind is p.VAR_KEYWORD:
             yield f"{name} takes any keywords"
         if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD):
             yield f"{name} takes {p.name} in place {place}"

@@ -8,10 +8,8 @@ import pytest
 
 import graphwright as gw
 from tests.compatibility import surface
-from tests.compatibility.storing import network
 
 API = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
-TARGET_OPTIONS = {"opset": ("onnx", 13), "flat": ("pytorch", True), "half": ("ir", True)}
 
 
 @pytest.fixture(scope="module")
@@ -45,23 +43,8 @@ def test_the_docs_give_the_real_signature(name):
 
     def form(function):
         parameters = inspect.signature(function).parameters.values()
-        parameters = [p for p in parameters if p.name not in (*TARGET_OPTIONS, "options")]
         defaults = {p.name: ... if inspect.isfunction(p.default) else p.default for p in parameters}
         return [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY], defaults
 
     written = re.search(rf"^`gw\.{name}\((.*?)\)`$", API, re.MULTILINE | re.DOTALL)[1]
     assert form(getattr(gw, name)) == form(eval(f"(lambda {written}: None)"))
-
-
-@pytest.mark.parametrize("option", TARGET_OPTIONS)
-def test_both_writers_pass_an_option_to_its_target(option, tmp_path):
-    (target, value), model = TARGET_OPTIONS[option], network()[0]
-
-    def written(name):
-        files = [tmp_path / name, *(tmp_path / name).glob("*")]
-        return {path.read_bytes() for path in files if path.is_file()}
-
-    gw.emit(gw.load(model), tmp_path / "plain", target)
-    gw.emit(gw.load(model), tmp_path / "emitted", target, **{option: value})
-    gw.convert(model, tmp_path / "converted", target, verify=False, **{option: value})
-    assert written("plain") != written("emitted") == written("converted")

@@ -249,8 +249,8 @@ def test_a_quantised_lstm_is_held_to_exact_products_on_one_thread(cli, save):
     text = """
     <ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>
     lstm (float[3, 16, 16] x) => (float[3, 1, 16, 32] y)
-    <float[1] s = {0.002}, int8[1] z = {0}, int8[1] z2 = {0}> {
-        y = com.microsoft.DynamicQuantizeLSTM <hidden_size = 32> (x, w, r, , , , , , s, z, s, z2)
+    <float[1] s = {0.002}, int8[1] z = {0}> {
+        y = com.microsoft.DynamicQuantizeLSTM <hidden_size = 32> (x, w, r, , , , , , s, z, s, z)
     }
     """
     model, rng = onnx.parser.parse_model(text), np.random.default_rng(0)

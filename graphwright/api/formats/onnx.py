@@ -47,6 +47,9 @@ class OnnxSource(Source):
 
     def _start(self, model: Path | ModelProto, optimised: bool = False) -> Runner:
         """Run ``model`` as it is if ONNX Runtime can, or else with its custom ops expanded."""
+        if optimised:  # Its rewrite for exact 8-bit products fails on a tensor that is used twice.
+            copy = deepcopy(self._model if isinstance(model, Path) else model)
+            model = copy if surgery.unshare_codes(copy) else model
         try:
             return self._session(model, optimised)
         except UnavailableError as error:

@@ -178,6 +178,21 @@ def spell_out_sigmoids(model: ModelProto) -> bool:
     return found
 
 
+def unshare_codes(model: ModelProto) -> bool:
+    """Give each use of an int8 initializer a copy of its own, and say whether any was shared."""
+    graph = model.graph
+    codes = {x.name: x for x in graph.initializer if x.data_type == TensorProto.INT8}
+    taken, used, count = _names(graph), set(), len(graph.initializer)
+    for node in graph.node:
+        for index, name in enumerate(node.input):
+            if name in codes and name in used:
+                copy = graph.initializer.add()
+                copy.CopyFrom(codes[name])
+                copy.name = node.input[index] = _unused(f"{name}_{len(graph.initializer)}", taken)
+            used.add(name)
+    return len(graph.initializer) > count
+
+
 def external_files(model: ModelProto) -> set[str]:
     """The locations of the model's external data."""
     return {e.value for t in tensors(model) for e in t.external_data if e.key == "location"}

@@ -58,7 +58,7 @@ def test_an_interruption_leaves_the_old_file(cli, net, monkeypatch):
     monkeypatch.setattr(CompiledModel, "run", interrupted)
     assert "interrupted" in cli(f"{RUN} --data x.npy -o out.npz --batch-size 1", status=2)
     assert (Path("out.npz").read_bytes(), set(os.listdir())) == (before, files)
-    assert "destroy an input" in cli(f"{RUN} --data x.npy -o x.npy --batch-size 1", status=2)
+    assert "destroy an input" in cli(f"{RUN} --data in.npz -o in.npz --batch-size 1", status=2)
 
 
 def test_messages(cli, net, save):

@@ -19,6 +19,8 @@ from graphwright.runtime import extras
         ("run net.onnx --input in.npz", "files go with --data and -o"),
         ("run net.onnx --output out.npz", "files go with --data and -o"),
         ("run net.onnx --shape x:1x4", "--shape x=1x4"),
+        ("run net.onnx --shape 1x5", "error: Mul node 'scaled' on float32[1, 5]"),
+        ("inspect lookup.py:table --shape 2x5", "give such an input its dtype"),
         ("run net.onnx --data pointer.npz", "Git LFS pointer"),
         ("inspect weights.pt", "net.py:Name --weights weights.pt"),
         ("inspect bare", "It seems to be an ONNX model"),
@@ -29,6 +31,7 @@ def test_a_slip_is_named(cli, net, line, message):
     Path("pointer.npz").write_text("version https://git-lfs.github.com/spec/v1\n")
     Path("weights.pt").write_text("weights")
     Path("bare").write_bytes(Path("net.onnx").read_bytes())
+    Path("lookup.py").write_text("import torch\ntable = torch.nn.Embedding(4, 2)\n")
     before = sorted(os.listdir())
     assert message in cli(line, status=2)
     assert sorted(os.listdir()) == before

@@ -90,7 +90,9 @@ class Importer:
         except GraphwrightError as error:
             if str(error).startswith(step.label):
                 raise
-            raise type(error)(f"{step.label}: {error}") from None
+            cause = str(error).removeprefix(f"{step.op_type} node on ")
+            joint = ": " if cause == str(error) else " on "
+            raise type(error)(f"{step.label}{joint}{cause}") from None
         results = list(returned) if isinstance(returned, list | tuple) else [returned]
         outputs: dict[str, Value | None] = {}
         for index, name in enumerate(step.outputs):

@@ -146,6 +146,8 @@ def _cause(error: Exception) -> str:
     elif found := re.match(r"Found <class '(.*)'> in output", str(error)):
         cause = f"it returns a {found[1]}, but only tensors, tuples, lists and dicts can be outputs"
         cause += "; pass use_cache=False" * found[1].endswith("Cache")
+    elif re.search("'indices' to have .* but got torch.(float|FloatTensor)", str(error)):
+        cause = "it indexes with floats; give such an input its dtype, as in --shape ids=2,8:int64"
     else:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
     for frame in reversed(traceback.extract_tb(error.__traceback__)):

@@ -143,6 +143,9 @@ def _convert(name: str, attr: Any, annotation: str) -> Any:
             return tuple(_convert(name, item, _TUPLES[annotation]) for item in attr)
     elif annotation not in _SCALARS:
         return attr
+    elif annotation == "bool" and isinstance(attr, int) and attr not in (0, 1):
+        # Runtimes disagree on whether 2 is true.
+        raise ModelError(f"the attribute {name} must be 0 or 1, not {attr}")
     elif isinstance(attr, _SCALARS[annotation][0]):
         return _SCALARS[annotation][1](attr)
     raise ModelError(f"the attribute {name} cannot be {attr!r:.80}")

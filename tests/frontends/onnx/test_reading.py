@@ -158,6 +158,7 @@ def nested(depth):
         ([node("Relu", ["x"], ["y"])] * 2, "defined 2 times"),
         ([node("Softmax", ["x"], ["y"], axis="last")], "axis must be INT, not STRING"),
         ([node("Relu", ["x"], ["y"], slope=1)], "no attribute slope"),
+        ([node("ReduceSum", ["x"], ["y"], keepdims=2)], "keepdims must be 0 or 1, not 2"),
         ([node("Concat", ["x"], ["y"])], "axis is missing"),
         ([node("Reshape", ["x"], ["y"])], "first 2 inputs"),
         ([nested(20)], "nested more than 16"),

@@ -23,10 +23,10 @@ def require(module: str) -> Any:
     try:
         return import_module(module)
     except (ImportError, OSError) as error:  # A missing shared library gives either.
-        if not isinstance(error, ModuleNotFoundError) or error.name != module:
-            raise UnavailableError(f"{module} is installed, but does not import: {error}") from None
+        is_absent = isinstance(error, ModuleNotFoundError) and error.name == module
+        state = "is not installed" if is_absent else f"is installed, but does not import: {error}"
         command = f"pip install 'graphwright[{_EXTRAS[module]}]'"
-        raise UnavailableError(f"{module} is not installed ({command})") from None
+        raise UnavailableError(f"{module} {state} ({command})") from None
 
 
 def is_installed(module: str) -> bool:

@@ -148,6 +148,19 @@ def test_a_truncated_file_is_called_damaged(name, tmp_path):
         graphwright.load(tmp_path / name)
 
 
+def test_damage_that_the_graph_never_meets_is_named_too(tmp_path):
+    with (
+        zipfile.ZipFile(FIXTURES / "sequential.k3.keras") as whole,
+        zipfile.ZipFile(tmp_path / "model.keras", "w") as damaged,
+    ):
+        model = json.loads(whole.read("config.json"))
+        model["config"]["dtype"] = 3
+        for name in whole.namelist():
+            damaged.writestr(name, json.dumps(model) if name == "config.json" else whole.read(name))
+    with pytest.raises(ModelError, match="is damaged"):
+        graphwright.load(tmp_path / "model.keras")
+
+
 @pytest.mark.parametrize(
     ("name", "layer"),
     [("sequential.k3.keras", "average_pooling2d"), ("nested.k3.keras", "tower.tail.dense@2")],

@@ -43,9 +43,16 @@ class KerasSource(Source):
         self.label, self.files = path.name, [path]
         self.graph = load(saved, shapes, starts, options.outputs)
         self._version, self._obstacle, self._wiring = saved.version, "", wiring
-        whole, kept = ([n for n, _ in choose_outputs(wiring, x)[0]] for x in ((), options.outputs))
-        self._kept = [whole.index(name) for name in kept] if kept != whole else None
-        layers = list(saved.model.walk())
+        with reporting_damage(saved.title):  # The graph had no need of some of this.
+            whole, kept = (
+                [name for name, _ in choose_outputs(wiring, chosen)[0]]
+                for chosen in ((), options.outputs)
+            )
+            self._kept = [whole.index(name) for name in kept] if kept != whole else None
+            self._survey(list(saved.model.walk()))
+
+    def _survey(self, layers: list[Layer]) -> None:
+        """Note what keeps Keras from being the reference."""
         self._has_masks = any(x.kind == "Masking" or x.config.get("mask_zero") for x in layers)
         if not all(map(is_built_in, layers)):
             self._obstacle = "Keras would have to run the code of its custom layers"
@@ -53,7 +60,7 @@ class KerasSource(Source):
             self._obstacle = "Keras does not reliably reload a layer that two models share"
         if any(policy_of(layer.config).startswith("mixed_") for layer in layers):
             self._obstacle = "Keras would compute it in mixed precision"
-            self.notes = [f"{path.name} asks for mixed precision, and is computed in float32"]
+            self.notes = [f"{self.label} asks for mixed precision, and is computed in float32"]
 
     def _load(self) -> tuple[Any, Any]:
         """Keras, and the model in it."""

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import click
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
+from graphwright import GraphwrightError
+from graphwright.api import hub
 from graphwright.cli import graphwright
 from graphwright.frontends.keras import specs
 from graphwright.frontends.onnx import blocks, tensors
@@ -24,13 +27,14 @@ PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[eb]*/R
 README = (ROOT / "README.md").read_text()
 
 
+def block(language, text=README):
+    return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
+
+
 def test_the_readmes_commands_and_python_run_in_order(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    use = README.partition("## Use")[2]
-    first, *commands = (
-        shlex.split(line, comments=True)
-        for line in re.search(r"```sh\n(.*?)```", use, re.DOTALL)[1].splitlines()
-    )
+    lines = block("sh", README.partition("## Use")[2]).splitlines()
+    first, *commands = (shlex.split(line, comments=True) for line in lines)
     assert first[0] == "python"
     monkeypatch.setattr(sys, "argv", first[1:])
     runpy.run_path(ROOT / first[1], run_name="__main__")
@@ -40,13 +44,31 @@ def test_the_readmes_commands_and_python_run_in_order(cli, tmp_path, monkeypatch
         assert command not in ("convert", "verify") or re.search("^verified", printed, re.MULTILINE)
 
     names = {}
-    exec(re.search(r"```python\n(.*?)```", use, re.DOTALL)[1], names)
+    exec(block("python"), names)
     (expected,) = onnxruntime.InferenceSession("model.onnx").run(None, dict(np.load("in.npz")))
     for outputs in (names["outputs"], np.load("out.npz")):
         np.testing.assert_allclose(outputs["probabilities"], expected, rtol=1e-4)
 
 
-def test_the_features_example(tmp_path, monkeypatch, capsys):
+def test_the_readmes_before_and_after(cli, tmp_path, monkeypatch):
+    """The only test that uses the network. The download stays in the Hub's cache."""
+    monkeypatch.chdir(tmp_path)
+    _, command, url, *arguments = re.search(r"^\$ (.*)", README, re.MULTILINE)[1].split()
+    try:
+        nodes = onnx.load(hub.download(url)).graph.node
+    except GraphwrightError as error:
+        pytest.skip(str(error))
+    shown = [n.op_type for n in nodes if n.name.startswith("/encoder/layer.0/attention/self/")]
+    assert f"is {len(nodes)} nodes in one list. These {len(shown)} are" in README
+    assert block("text").split() == shown
+
+    assert "\nverified: " in cli(command, url, *arguments)
+    source = Path("minilm/model.py").read_text()
+    assert block("py") in source
+    assert f"is {len(source.splitlines())} lines" in README
+
+
+def test_the_features_example(monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples")
     runpy.run_path(ROOT / "examples/features.py")
     printed = capsys.readouterr().out

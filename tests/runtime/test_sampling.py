@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+import graphwright as gw
 from graphwright.errors import InputError
 from graphwright.ir import op
 from graphwright.runtime import compile_graph
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
 from tests.ir.graphs import parameter, trace
+from tests.support.models import parse
 
 
 def test_free_sizes_are_small_distinct_and_differ_between_draws():
@@ -32,6 +34,43 @@ def test_drawn_sizes_run(function, shapes):
     model = compile_graph(graph, "numpy")
     for sizes in draw_sizes(graph, count=2):
         assert model.run(draw_inputs(graph, sizes=sizes))["output"].size > 1
+
+
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        """
+        flat = Reshape (mask, whole) total = Shape <start = 1> (mask)
+        starts = Mul (row, total) index = Add (place, starts) y = Gather (flat, index)
+        """,
+        """
+        sizes = Shape (keys) rows = Expand (row, sizes) places = Expand (place, sizes)
+        a = Unsqueeze (rows, whole) b = Unsqueeze (places, whole)
+        index = Concat <axis = -1> (a, b) y = GatherND (mask, index)
+        """,
+    ],
+)
+def test_a_mask_is_as_long_as_the_positions_that_read_it(lookup):
+    model = parse(f"""
+        net (float[batch, total] mask, float[batch, past] old, float[batch, length] new) => (y)
+            <int64 zero = {{0}}, int64 one = {{1}}, int64[1] whole = {{-1}}> {{
+            keys = Concat <axis = 1> (old, new) shape = Shape (keys)
+            n = Gather (shape, zero) m = Gather (shape, one)
+            count = Range (zero, n, one) row = Unsqueeze (count, whole) place = Range (zero, m, one)
+            {lookup}
+        }}""")
+    drawn = draw_sizes(gw.load(model), count=2)
+    assert len(drawn) == 2
+    assert all(sizes["total"] >= sizes["past"] + sizes["length"] for sizes in drawn)
+
+
+def test_a_size_that_is_pinned_through_another_is_kept_for_the_second_draw():
+    def pinned(x):
+        return op.Reshape(x, op.Shape(op.Tile(op.ReduceSum(x, [0], keepdims=False), [9])))
+
+    first, second = draw_sizes(trace(pinned, ("length", "batch")), count=2)
+    assert first["length"] == second["length"] == 9
+    assert first["batch"] != second["batch"]
 
 
 def test_given_sizes_are_kept_or_refused():

@@ -15,6 +15,7 @@ from graphwright.errors import InputError
 from graphwright.ir import Dim, Graph, Sym, dims
 from graphwright.ir.guards import Guard
 from graphwright.runtime.sampling.checks import checked_guards
+from graphwright.runtime.sampling.positions import position_guards
 from graphwright.runtime.sizes import Sizes, decidable_guards, guard_symbols, input_symbols
 
 _USUAL_SIZES = frozenset([*range(2, 257), *range(256, 1025, 32), 2048, 4096, 8192, 16384])
@@ -43,7 +44,7 @@ def draw_sizes(
     for guard, node in required.items():
         if guard_symbols(guard) <= given.keys() and (complaint := Sizes(given).complaint(guard)):
             raise InputError(f"{node.label} cannot take the sizes {given}: {complaint}")
-    roomy = [*required, *_at_least(graph, symbols, 2)]
+    roomy = [*required, *position_guards(graph, symbols), *_at_least(graph, symbols, 2)]
     wishes = [
         list(dict.fromkeys([*decidable_guards(graph.walk(), symbols), *roomy])),
         roomy,
@@ -114,7 +115,23 @@ def _solve(
         for ones, width in itertools.product((False, True), _WIDTHS):
             if (sizes := search.run(width, ones)) is not None:
                 return sizes
+    if earlier:
+        return _varied(group, wishes, settled | {name: earlier[-1][name] for name in group})
     raise InputError(f"found no sizes for {', '.join(group)} that the model accepts")
+
+
+def _varied(
+    group: list[str], wishes: Sequence[Sequence[Guard]], sizes: dict[str, int]
+) -> dict[str, int]:
+    """The ``sizes`` of ``group``, with each changed that can be changed alone.
+
+    The search tries earlier sizes last, so it may never reach one that the model insists on.
+    """
+    guards = next((guards for guards in wishes if _holds(guards, sizes)), wishes[-1])
+    for name in group:
+        trials = (sizes | {name: size} for size in sorted(_USUAL_SIZES - set(sizes.values())))
+        sizes = next((trial for trial in trials if _holds(guards, trial)), sizes)
+    return {name: sizes[name] for name in group}
 
 
 class _Search:

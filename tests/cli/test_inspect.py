@@ -280,3 +280,32 @@ def test_the_page_replaces_only_itself(cli, net):
 )
 def test_rounding(count, text):
     assert short(count) == text
+
+
+@pytest.mark.parametrize(("shift", "parameters"), [(0, 12), (1, 24)])
+def test_a_transposed_copy_of_an_embedding_counts_once(report, save, shift, parameters):
+    save("net (int64[n] x) => (y) { h = Gather (table, x) y = MatMul (h, head) }")
+    table = np.arange(12, dtype=np.float32).reshape(4, 3)
+    add_weights(table=table, head=table.T + shift)
+    assert report("net.onnx")["parameters"] == parameters
+
+
+def test_decoded_weights_and_biases_count_for_the_layer_that_reads_them(report, save):
+    save("""net (float[n, 2] x) => (y) <float s = {0.5}, int32[2] c = {5, 6},
+            int8[2, 2] v = {1, 2, 3, 4}, int8[2, 3] w = {1, 2, 3, 4, 5, 6}> {
+        last = DequantizeLinear (w, s) first = DequantizeLinear (v, s) b = DequantizeLinear (c, s)
+        ["/stem/Gemm"] h = Gemm (x, first, b)
+        q = QuantizeLinear (h, s) d = DequantizeLinear (q, s)
+        ["/head/MatMul"] y = MatMul (d, last)
+    }""")
+    rows = [(row["name"], row["parameters"], row["macs"]) for row in report("net.onnx")["modules"]]
+    assert rows == [("stem", 6, 4), ("head", 6, 6)]
+
+
+def test_typical_sizes_keep_positions_inside_their_table(report, save):
+    save("""net (float[past] old, float[length] new, float[total] mask) => (y)
+            <int64 zero = {0}, int64 one = {1}> {
+        keys = Concat <axis = 0> (old, new) n = Size (keys) places = Range (zero, n, one)
+        y = Gather (mask, places)
+    }""")
+    assert report("net.onnx")["sizes"] == {"past": 128, "length": 128, "total": 256}

@@ -69,7 +69,7 @@ def module_tree(graph: Graph, names: Mapping[Value, str]) -> Module:
 def _fill(root: Module, graph: Graph, names: Mapping[Value, str]) -> None:
     root.inputs = graph.inputs
     paths, class_names = find_paths(graph)
-    nodes = list(filter(is_shown, graph.nodes))
+    nodes = _in_order_of_use(list(filter(is_shown, graph.nodes)))
     _adopt_strays(nodes, paths)
     # What the modules of a subgraph have in common is where its owner stands.
     skipped = len(common(filter(None, paths.values()))) if graph.owner else 0
@@ -92,6 +92,18 @@ def _fill(root: Module, graph: Graph, names: Mapping[Value, str]) -> None:
             module_at(paths[node]).items.append(node)
     for module in modules.values():
         _join_only_children(module)
+
+
+def _in_order_of_use(nodes: list[Node]) -> list[Node]:
+    """Quantising tools decode all weights first, in any order. Move each to its first reader."""
+    places = {node: index for index, node in enumerate(nodes)}
+
+    def place(node: Node) -> int:
+        if node.kind != "DequantizeLinear" or node.inputs[0].data is None:
+            return places[node]
+        return min((places.get(user, places[node]) for user in node.output.consumers), default=0)
+
+    return sorted(nodes, key=place)
 
 
 def _adopt_strays(nodes: list[Node], paths: Paths) -> None:

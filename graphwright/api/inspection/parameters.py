@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from graphwright.ir import Graph, Node, Role, Value
 from graphwright.ir.ops.layout import REARRANGING
 from graphwright.ir.types import is_float, is_integer
@@ -23,19 +25,36 @@ _CARRIERS = (*REARRANGING, "Identity", "Gather", "Slice", "Split", "Cast", "Sub"
 
 _SAMPLE = 4096
 _FEWEST_CODES = 4
+_ROWS_COMPARED = 256
 
 
 def parameter_counts(graph: Graph) -> dict[Value, int]:
-    """The trainable constants, and the quantised ones, which the IR holds as buffers."""
+    """The trainable constants, and the quantised ones, which to the IR are not parameters."""
     counts = {}
     for value in graph.constants:
         assert value.data is not None
         if value.role is Role.PARAMETER:
             counts[value] = value.data.size
-        elif value.role is Role.BUFFER and (decoder := _decoder(value)):
+        elif (value.role is Role.BUFFER or value.data.size > 1) and (decoder := _decoder(value)):
             is_packed = decoder.kind == "DequantizePacked"
             counts[value] = math.prod(decoder.attrs["shape"]) if is_packed else value.data.size
+    matrices = [value for value in counts if value.rank == 2]
+    for table in filter(_is_looked_up, matrices):
+        counts |= {x: 0 for x in matrices if not _is_looked_up(x) and _is_transpose(x, table)}
     return counts
+
+
+def _is_looked_up(matrix: Value) -> bool:
+    return any(node.kind == "Gather" for node in matrix.consumers)
+
+
+def _is_transpose(matrix: Value, table: Value) -> bool:
+    """Exporters store a tied embedding table once more, transposed, for the output layer."""
+    assert matrix.data is not None and table.data is not None
+    if matrix.shape != table.shape[::-1]:
+        return False
+    rows = table.data[:_ROWS_COMPARED]
+    return np.array_equal(matrix.data.T[:_ROWS_COMPARED], rows) and bool((rows != rows[:1]).any())
 
 
 def _decoder(constant: Value) -> Node | None:
@@ -46,6 +65,8 @@ def _decoder(constant: Value) -> Node | None:
         for node in value.consumers:
             slots = (index for index, operand in enumerate(node.inputs) if operand is value)
             if any(slot in _QUANTISED_SLOTS.get(node.kind, ()) for slot in slots):
+                return node
+            if node.kind == "Add" and any(x.made_by("MatMulInteger") for x in node.operands):
                 return node
             if node.kind == "Mul" and is_float(value.dtype) and _looks_like_codes(constant):
                 return node

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import chain
 
 from graphwright.errors import InputError
 from graphwright.ir import Graph, Sym, dims
 from graphwright.ir.guards import Guard
 from graphwright.ir.types import tensor_of
 from graphwright.runtime.sampling import draw_sizes
+from graphwright.runtime.sampling.positions import position_guards
 from graphwright.runtime.sizes import Sizes, decidable_guards
 
 _BATCH = re.compile("batch|^[nb]$", re.IGNORECASE)
@@ -28,6 +30,7 @@ def typical_sizes(graph: Graph) -> dict[str, int]:
     It is empty if no sizes are found that the model accepts.
     """
     wishes = _wishes(graph)
+    first = {name: wish[0] for name, wish in wishes.items()}
     guards = _guards(graph, set(wishes))
 
     def broken(sizes: Mapping[str, int]) -> set[Guard]:
@@ -35,12 +38,18 @@ def typical_sizes(graph: Graph) -> dict[str, int]:
 
     def completed(fixed: Mapping[str, int]) -> dict[str, int] | None:
         """``fixed`` with the other symbols, at their first wishes if that breaks nothing."""
-        if not broken(sizes := {name: wish[0] for name, wish in wishes.items()} | dict(fixed)):
+        if not broken(sizes := first | dict(fixed)):
             return sizes
         try:
             return draw_sizes(graph, fixed=fixed)[0]
         except InputError:
             return None
+
+    # One other wish is often enough, as for a mask that covers the past and the present.
+    seconds = (first | {name: wish[1]} for name, wish in wishes.items() if len(wish) > 1)
+    for sizes in chain([first], seconds):
+        if not broken(sizes):
+            return sizes
 
     best = completed({})
     if best is None:
@@ -84,4 +93,4 @@ def _guards(graph: Graph, symbols: set[str]) -> list[Guard]:
     values = (value for node in graph.walk() for value in node.outputs if value.has_rank)
     inner = {dim for value in values for dim in value.shape if isinstance(dim, Sym)}
     filled = (Guard(">=", dim, 1, "a size") for dim in inner if dims.symbols(dim) <= symbols)
-    return [*decidable_guards(graph.walk(), symbols), *filled]
+    return [*decidable_guards(graph.walk(), symbols), *position_guards(graph, symbols), *filled]

@@ -15,6 +15,9 @@ Paths = dict[Node, Path]
 _DEEPEST = 24
 """Deeper levels are ignored."""
 
+_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+"""Tools add these to a model after its export, so they have no scopes of their own."""
+
 
 def common(paths: Iterable[Path]) -> Path:
     """The deepest module that holds all of ``paths``."""
@@ -26,11 +29,13 @@ def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:
     """Each node's path, and the class name of each module that has one."""
     named = {node: path[:_DEEPEST] for node in graph.nodes if (path := _named_module(node))}
     scoped = {node: path for node in graph.nodes if (path := _scope_path(node))}
+    added = {node for node in graph.nodes if node.kind in _QUANTISERS and node not in scoped}
+    named_layers = {node: path for node, path in named.items() if node not in added}
     weighted = [node for node in graph.nodes if stored_by(node)]
     agreeing = sum(
-        scoped.get(node, ())[: len(path) - 1] == path[:-1] for node, path in named.items()
+        scoped.get(node, ())[: len(path) - 1] == path[:-1] for node, path in named_layers.items()
     )
-    if 2 * len(scoped) > len(graph.nodes) and 2 * agreeing >= len(named):
+    if 2 * len(scoped) > len(graph.nodes) - len(added) and 2 * agreeing >= len(named_layers):
         return _fill_between(graph, scoped), _class_names(graph)
     if 2 * sum(len(path) > 1 for path in named.values()) > len(weighted):
         return _fill_after(graph, named), {}
@@ -62,7 +67,8 @@ def _fill_between(graph: Graph, known: Paths) -> Paths:
         if node not in known:
             makers = [paths.get(value.producer, ()) for value in node.operands if value.producer]
             users = [known.get(user, ()) for value in node.outputs for user in value.consumers]
-            paths[node] = common(makers + users) if makers and users else ()
+            is_weight = node.kind in _QUANTISERS and node.inputs[0].data is not None
+            paths[node] = common(makers + users) if users and (makers or is_weight) else ()
     return paths
 
 

@@ -235,3 +235,38 @@ def test_a_container_whose_items_form_a_chain_has_one_result():
         node.name = name
     outputs = gw.compile(gw.load(model, outputs=["ff"]), "numpy").run({"x": np.float32([-1, 2])})
     assert {name: list(y) for name, y in outputs.items()} == {"ff": [-1, 0]}
+
+
+def test_a_fused_node_stays_in_the_module_that_its_result_names():
+    model = parse(
+        """
+        net (float[2] x) => (float[2] y) {
+            ["/block/Neg"] first = Neg (x)
+            ["Gelu_token_1"] "/block/act/Mul_output_0" = com.microsoft.Gelu (first)
+            ["/block/Abs"] last = Abs ("/block/act/Mul_output_0")
+            y = Add (x, last)
+        }
+        """,
+        domain="com.microsoft",
+    )
+    assert gw.load(model, outputs=["block"]).output_names == ["block"]
+
+
+@pytest.mark.parametrize("source", ["pair.onnx", "pair.gw"])
+def test_all_results_of_a_module_can_be_fed_back_though_one_is_not_needed(source, cli, save):
+    save(
+        """
+        net (float[2] x) => (float[2] y, float[2] z) {
+            ["/block/Neg"] a = Neg (x)
+            ["/block/Abs"] b = Abs (x)
+            y = Relu (a)
+            z = Exp (b)
+        }
+        """,
+        "pair.onnx",
+    )
+    cli("convert pair.onnx -o pair.gw --no-verify")
+    np.save("x.npy", np.float32([-1, 2]))
+    cli(f"run {source} --engine numpy --data x.npy --output block -o middle.npz")
+    cli(f"run {source} --engine numpy --data middle.npz --input block --output y -o y.npz")
+    assert list(np.load("y.npz")["y"]) == [1, 0]

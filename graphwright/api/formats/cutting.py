@@ -50,7 +50,7 @@ class _CutSource(Source):
         self._shapes = {x.name: x.shape for x in graph.inputs if x.uses and x.has_rank}
         if options.cuts:
             graph.inputs = [value for value in graph.inputs if value.uses]
-            self.dropped = {value.name for value in self._spare}
+            self.dropped = unused
         if starts:
             free_sizes(graph)
         _resize(graph, {name: shape for name, shape in shapes.items() if name in self._fed})

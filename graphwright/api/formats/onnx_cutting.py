@@ -41,7 +41,7 @@ def open_edited(model: ModelProto, options: SourceOptions, open_model: Opener) -
         refuse_built_in_sizes(whole().graph, changes)
         return narrowed(whole(), replace(options, shapes=new_shapes))
 
-    old_inputs = surgery.input_names(model)
+    offered = {*surgery.input_names(model), *starts}
     new_shapes = by_input(new_shapes, list(starts))
     if starts or ends:
         surgery.name_values(model, starts, ends)
@@ -57,7 +57,7 @@ def open_edited(model: ModelProto, options: SourceOptions, open_model: Opener) -
     if starts and len(source.graph.inputs) > len(starts):
         # The old inputs may be read for their sizes alone, which the new ones can tell.
         source = narrowed(source, SourceOptions(inputs=list(starts)))
-    source.dropped = set(old_inputs) - {value.name for value in source.graph.inputs}
+    source.dropped = offered - {value.name for value in source.graph.inputs}
     return source
 
 

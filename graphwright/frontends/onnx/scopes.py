@@ -65,9 +65,15 @@ class Scopes:
 
 
 def _folder(step: Step) -> str:
-    """The part of a TorchScript name, ``/encoder/layer.0/Add``, that names modules."""
-    scoped = step.name.startswith("/") and step.name.count("/") <= _MAX_LEVELS
-    return step.name.rpartition("/")[0] if scoped else ""
+    """The part of a TorchScript name, ``/encoder/layer.0/Add``, that names modules.
+
+    A node that ONNX Runtime fused loses that name, but its result keeps the one that it had.
+    """
+    name = step.name
+    if step.domain == "com.microsoft" and not name.startswith("/"):
+        name = "".join(step.outputs[:1])
+    scoped = name.startswith("/") and name.count("/") <= _MAX_LEVELS
+    return name.rpartition("/")[0] if scoped else ""
 
 
 def _from_metadata(step: Step, metadata: dict[str, str]) -> tuple[Scope, ...]:

@@ -57,7 +57,8 @@ def _is_keras(spec: object) -> bool:
     return isinstance(spec, str) and Path(spec).suffix.lower() in (".keras", ".h5", ".hdf5")
 
 
-def _is_named_module(spec: object) -> bool:
+def is_named_module(spec: object) -> bool:
+    """Whether ``spec`` has the form ``net.py:Name``."""
     return isinstance(spec, str) and re.fullmatch(r".*\.py:[^:/]*", spec) is not None
 
 
@@ -68,7 +69,7 @@ def _is_emitted(spec: object) -> bool:
 FORMATS = (
     Format("folder", "a folder that it wrote, or its model.py", _is_emitted),
     Format("onnx", ".onnx and .onnxtxt files", _is_onnx),
-    Format("module", "a PyTorch module as net.py:Name", _is_named_module),
+    Format("module", "a PyTorch module as net.py:Name", is_named_module),
     Format("pt2", ".pt2 files", _is_program),
     Format("keras", "Keras's .keras, .h5 and .hdf5 files", _is_keras),
     Format("gw", ".gw files", _is_saved),

@@ -97,14 +97,29 @@ def test_an_array_with_no_name_is_the_only_input(cli, net, save):
     assert "--data NAME=FILE.npy" in cli(f"{RUN} --data bare.npz", status=2)
 
 
-def test_a_module_is_traced_on_a_few_of_the_rows(cli, net):
-    lines = "import torch", "class Net(torch.nn.Module):", " def forward(self, x): return -x"
-    Path("net.py").write_text("\n".join(lines))
-    x = np.arange(400.0).reshape(100, 4)
-    np.save("x.npy", x)
-    options = "--engine numpy --shape x=batch,4 --batch-size 32 --data x.npy -o out.npz"
-    cli(f"run net.py:Net {options}")
+def module(signature, result):
+    lines = "import torch", "class Net(torch.nn.Module):", f" def forward(self, {signature}):"
+    Path("net.py").write_text("\n".join(lines) + f" return {result}")
+    np.save("x.npy", x := np.arange(400.0).reshape(100, 4))
+    return x
+
+
+@pytest.mark.parametrize("shape", ["--shape x=batch,4", ""])
+def test_a_module_is_traced_on_a_few_of_the_rows(cli, net, shape):
+    x = module("x", "-x")
+    printed = cli(f"run net.py:Net --engine numpy {shape} --batch-size 32 --data x.npy -o out.npz")
+    assert "(axis 0 of 'x') in batches of 32" in printed
     np.testing.assert_array_equal(*np.load("out.npz").values(), -x)
+
+
+def test_a_modules_other_inputs_stay_whole_and_mixed_rows_get_a_warning(cli, net):
+    line = "run net.py:Net --engine numpy --batch-size 32 --data x=x.npy --data k=k.npy -o out.npz"
+    np.save("k.npy", k := np.float32([1, 2, 3, 4]))
+    x = module("x, k", "x * k")
+    assert "warning" not in cli(line)
+    np.testing.assert_array_equal(*np.load("out.npz").values(), x * k)
+    module("x, k", "(x * k).cumsum(0)")
+    assert "warning: the rows are not independent" in cli(line)
 
 
 def test_damaged_data_files(cli, net):

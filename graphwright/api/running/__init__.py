@@ -15,7 +15,7 @@ from graphwright.api.outputs.staging import Destination
 from graphwright.api.running import streaming
 from graphwright.api.running.layer_log import log_layers
 from graphwright.api.running.summary import summarise
-from graphwright.api.sources import SourceLike, files_of, open_source
+from graphwright.api.sources import SourceLike, files_of, is_named_module, open_source
 from graphwright.errors import InputError
 from graphwright.runtime import compile_graph
 from graphwright.runtime.batching.job import Job
@@ -61,12 +61,15 @@ def run(
         raise InputError(f"outputs are written by name, as .npz. Try {path.with_suffix('.npz')}")
     progress("Reading the model")
     given = read_data(data)
+    in_batches = batch_size is not None or memory is not None
+    if in_batches and is_named_module(source) and not any(map(reading.get, ("shapes", "inputs"))):
+        reading["shapes"] = streaming.batch_first(given.arrays)
     opened = open_source(source, data=given.arrays, **reading)
     graph = opened.graph
     relevant = opened.relevant(given.arrays if data else None)
     arrays = draw_inputs(graph) if relevant is None else relevant
     # Bad data is refused before the wait for a compiler.
-    inputs = None if batch_size is None and memory is None else SplitInputs(graph, arrays)
+    inputs = SplitInputs(graph, arrays) if in_batches else None
     if inputs is None:
         Signature(graph).by_name(arrays)
     if trace is not None:

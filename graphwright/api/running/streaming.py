@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,28 @@ from graphwright.api.data import write_archive
 from graphwright.api.data.npy import spooled
 from graphwright.api.outputs.staging import Destination, staged
 from graphwright.api.running.summary import Summary, summarise
+from graphwright.api.shapes import SOLE_INPUT
+from graphwright.api.sources import Shapes
+from graphwright.ir.types import Array
 from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.joining import check_alike, whole_shape
 from graphwright.runtime.batching.memory import format_size
 from graphwright.runtime.batching.splitting import HOW_TO_NAME
+from graphwright.runtime.inputs import UNNAMED
 from graphwright.text import count_of
 
 Advance = Callable[[int, int], None]
 """Is told how many rows are done, and of how many."""
+
+
+def batch_first(arrays: Mapping[str, Array]) -> Shapes:
+    """Shapes to trace a module with: inputs that start as the largest does have a batch there."""
+    rows = max(arrays.values(), key=lambda x: x.size).shape[:1] if arrays else ()
+    return {
+        SOLE_INPUT if name == UNNAMED else name: ("batch", *x.shape[1:])
+        for name, x in arrays.items()
+        if rows and x.shape[:1] == rows
+    }
 
 
 def write_batches(job: Job, destination: Destination, advance: Advance) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from graphwright.api.formats.base import Source
 from graphwright.api.formats.module.examples import ParameterError
-from graphwright.api.sources import SourceLike, find_format
+from graphwright.api.sources import SourceLike, is_named_module
 from graphwright.api.verification.folders import NARROWING, open_model
 from graphwright.api.verification.pairing import pair_names
 from graphwright.api.verification.sides import Side
@@ -24,7 +24,7 @@ def open_sides(a: SourceLike, b: SourceLike, **options: Any) -> tuple[Side, Side
     specs = [os.fspath(spec) if isinstance(spec, os.PathLike) else spec for spec in (a, b)]
     labels = [spec if isinstance(spec, str) else letter for spec, letter in zip(specs, "AB")]
     options = {name: value for name, value in options.items() if value}
-    traced = [_is_module(spec) for spec in specs]
+    traced = [is_named_module(spec) for spec in specs]
     for name in _FOR_MODULES:
         if name in options and not any(traced):
             raise InputError(f"--{name} is for a source of the form net.py:Name")
@@ -48,11 +48,6 @@ def open_sides(a: SourceLike, b: SourceLike, **options: Any) -> tuple[Side, Side
     return sides[0], sides[1], notes
 
 
-def _is_module(spec: object) -> bool:
-    format_ = find_format(spec)
-    return format_ is not None and format_.module == "module"
-
-
 def _open_fitting(
     spec: Any, options: dict[str, Any], other: Graph | None
 ) -> tuple[Source, dict[str, InputError]]:
@@ -66,7 +61,7 @@ def _open_fitting(
         for left_out in itertools.combinations(given, count):
             kept = {name: value for name, value in options.items() if name not in left_out}
             try:
-                source = _open_module(spec, kept, other) if _is_module(spec) else None
+                source = _open_module(spec, kept, other) if is_named_module(spec) else None
                 source = source or open_model(spec, **kept)
             except InputError as error:
                 refusals.append(error)

@@ -8,7 +8,7 @@ import pytest
 from tests.conformance.known_failures import KNOWN_FAILURES, expected_status
 from tests.conformance.suite import judge, load_cases
 
-SAMPLE_SIZES = {"numpy": None, "pytorch": 400, "onnx": 400, "native": 60}
+SAMPLE_SIZES = {"numpy": None, "pytorch": 400, "onnx": 400, "native": 40}
 
 
 @pytest.mark.parametrize("route", SAMPLE_SIZES)

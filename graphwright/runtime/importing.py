@@ -36,6 +36,11 @@ def imported(path: Path, syntax: ast.Module | None = None) -> Iterator[Any]:
             del sys.modules[name]
 
 
+def is_numpy_module(item: object) -> bool:
+    """Whether ``item`` is a part of a NumPy model, whose file has a ``Module`` class of its own."""
+    return any(base.__name__ == "Module" for base in type(item).__mro__)
+
+
 @contextmanager
 def _spelled_in_utf8(folder: Path) -> Iterator[Path]:
     """``folder``, or a link to it if its path is not UTF-8, which safetensors demands."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.runtime.extras import require
+from graphwright.runtime.importing import is_numpy_module
 from graphwright.runtime.torch_engine import to_numpy
 
 Watcher = Callable[[str, str, list[Any], bool], None]
@@ -75,8 +76,7 @@ def watching_numpy(model: Any, see: Watcher) -> Iterator[None]:
 
 def _collect(item: Any, path: tuple[str, ...], found: dict[int, tuple[str, Any]]) -> None:
     children: Any = enumerate(item) if isinstance(item, list) else ()
-    is_module = any(base.__name__ == "Module" for base in type(item).__mro__)
-    if is_module and id(item) not in found:
+    if is_numpy_module(item) and id(item) not in found:
         if hasattr(item, "forward"):
             found[id(item)] = ".".join(path), item
         children = vars(item).items()

@@ -21,7 +21,7 @@ from graphwright.ir.builder import current
 from graphwright.ir.graph import constant
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import is_float
-from graphwright.runtime.importing import imported
+from graphwright.runtime.importing import imported, is_numpy_module
 
 _UNTRAINED = ("running_", "constant")
 
@@ -66,12 +66,8 @@ def _members(owner: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[Any, Any,
     table = owner if isinstance(owner, list | dict) else vars(owner)
     for key, item in list(enumerate(table) if isinstance(table, list) else table.items()):
         yield (*path, str(key)), table, key, item
-        if isinstance(item, list | dict) or _is_module(item):
+        if isinstance(item, list | dict) or is_numpy_module(item):
             yield from _members(item, (*path, str(key)))
-
-
-def _is_module(item: Any) -> bool:
-    return any(base.__name__ == "Module" for base in type(item).__mro__)
 
 
 def _lift_weights(model: Any) -> None:

@@ -6,7 +6,6 @@ An entry serves only while every byte of the file and of its external data is th
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +16,7 @@ import numpy as np
 
 from graphwright.api.formats.base import Source, SourceOptions
 from graphwright.errors import GraphwrightError
+from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS
 from graphwright.ir import Graph
 from graphwright.ir.flat import flatten, unflatten
 from graphwright.ir.mapped import map_bytes
@@ -50,8 +50,7 @@ def recall(path: Path, options: SourceOptions, open_source: Callable[[], Source]
 
 def _has_plugins() -> bool:
     """A plug-in's function may depend on anything, so no key can stand for it."""
-    definitions = sys.modules.get("graphwright.frontends.onnx.plugins.definitions")
-    return bool(definitions and definitions.DEFINITIONS)
+    return bool(DEFINITIONS)
 
 
 def _maps(path: Path) -> dict[Path, memoryview]:

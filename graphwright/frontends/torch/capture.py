@@ -17,6 +17,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
+from graphwright import errors
 from graphwright.errors import GraphwrightError, InputError, UnsupportedError
 from graphwright.frontends.torch.conditions import watching_branches, watching_slices
 from graphwright.frontends.torch.program import Labels, convert, user_inputs
@@ -25,7 +26,7 @@ from graphwright.frontends.torch.signature import argument_names, input_names
 from graphwright.ir import Graph
 
 Symbols = dict[tuple[str, int], str]
-_LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[2])
+_LIBRARIES = (Path(torch.__file__).parent, Path(errors.__file__).parent)
 
 
 def trace(

@@ -7,29 +7,22 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, UnsupportedError
 from graphwright.frontends.torch.registry import current_node, find, op_name
 from graphwright.frontends.torch.tensors import numpy_dtype
-from graphwright.ir import Dim, Origin, Scope, TensorType, Value, dims
-from graphwright.ir.builder import as_value, current
+from graphwright.ir import Dim, Origin, Scope, TensorType, dims
+from graphwright.ir.builder import current
 from graphwright.ir.marks import gap
 from graphwright.runtime.tensors.core.dtypes import DTYPES
-from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.torch import Tensor
 
 _PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit"}
 """Keywords that change where a result is kept, but not its items."""
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n *(.*)')
 _TORCH = str(Path(torch.__file__).parent)
-
-
-def value_of(x: Any) -> Value:
-    """A tensor or a number as a value of the current graph."""
-    return x.value if isinstance(x, Tensor | Symbolic) else as_value(np.asarray(x))
 
 
 class Interpreter:

@@ -14,7 +14,8 @@ from graphwright.frontends.torch import aten as aten
 from graphwright.frontends.torch.conditions import Condition, enforce, equalities, range_conditions
 from graphwright.frontends.torch.decomposition import with_known_ops
 from graphwright.frontends.torch.guards import enforce_guards
-from graphwright.frontends.torch.interpreter import Interpreter, value_of
+from graphwright.frontends.torch.interpreter import Interpreter
+from graphwright.frontends.torch.registry import value_of
 from graphwright.frontends.torch.signature import output_names
 from graphwright.frontends.torch.tensors import numpy_dtype, shared_array
 from graphwright.ir import Dim, Graph, Role, TensorType, dims

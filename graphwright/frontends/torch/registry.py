@@ -11,8 +11,12 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
+from graphwright.ir import Value
+from graphwright.ir.builder import as_value
+from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.torch import Tensor
 
 Lowering = Callable[..., Any]
@@ -85,3 +89,8 @@ def _in_place(pure: Lowering) -> Lowering:
         return x if result is x else x.write(result.to(x.dtype))
 
     return lowering
+
+
+def value_of(x: Any) -> Value:
+    """A tensor or a number as a value of the current graph."""
+    return x.value if isinstance(x, Tensor | Symbolic) else as_value(np.asarray(x))

@@ -12,12 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from onnx import defs
-
 from graphwright.errors import GraphwrightError, PluginError
-from graphwright.frontends.onnx.blocks import domain_name
 
 F = TypeVar("F", bound=Callable[..., Any])
+_STANDARD_DOMAIN = "ai.onnx"
 
 
 @dataclass(frozen=True)
@@ -44,14 +42,16 @@ def custom_op(name: str, *, opset: int = 21) -> Callable[[F], F]:
     The function computes the node's outputs with ``op``, which has ONNX's standard operators as
     of ``opset``. It holds for every model that is read afterwards.
     """
+    from onnx import defs  # A model from the graph cache is read without onnx.
+
     domain, _, op_type = name.rpartition("::") if isinstance(name, str) else ("", "", "")
     if not domain or not op_type:
         raise PluginError('name the operator with its domain, as in @custom_op("domain::Name")')
-    if not domain_name(domain) and defs.has(op_type):
+    if domain == _STANDARD_DOMAIN and defs.has(op_type):
         raise PluginError(f"{op_type} is a standard operator, which a plug-in cannot redefine")
     if opset not in range(7, defs.onnx_opset_version() + 1):
         raise PluginError(f"the opset must be from 7 to {defs.onnx_opset_version()}, not {opset!r}")
-    operator = name if domain_name(domain) else op_type
+    operator = op_type if domain == _STANDARD_DOMAIN else name
 
     def define(function: F) -> F:
         if not inspect.isfunction(inspect.unwrap(function)):

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from graphwright import errors
 from graphwright.errors import GraphwrightError, UnsupportedError
 
-_PACKAGE = Path(__file__).parents[3]
+_PACKAGE = Path(errors.__file__).parent
 
 
 class TorchError(GraphwrightError, RuntimeError):

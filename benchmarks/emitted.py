@@ -21,7 +21,7 @@ import torch
 
 import graphwright as gw
 from benchmarks.corpus import find_models, input_sets, model_parser
-from graphwright.api.timing import median_seconds
+from graphwright.runtime.timing import median_seconds
 
 ORIGINALS = {
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "AutoModel", "", {}),

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphwright.api.peers import PEERS, Ready
 from graphwright.errors import GraphwrightError
+from graphwright.runtime.frameworks.peers import PEERS, Ready
 
 OURS = "graphwright"
 _RUNS = 2

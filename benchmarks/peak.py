@@ -6,8 +6,8 @@ import ctypes
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from graphwright.api.timing import wait_until_idle
-from graphwright.runtime.native.cache import build_library
+from graphwright.runtime.store.libraries import build_library
+from graphwright.runtime.timing import wait_until_idle
 
 _STEPS = 20_000_000
 _TRIES = 7

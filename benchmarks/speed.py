@@ -22,10 +22,10 @@ from benchmarks.footprint import OURS, footprint
 from benchmarks.peak import peak_rate
 from benchmarks.tables import Table
 from graphwright.api.benchmarking import Contest, Timings
-from graphwright.api.peers import PEERS
 from graphwright.api.sources import open_source
 from graphwright.errors import GraphwrightError
 from graphwright.ir.tally import multiply_adds_on
+from graphwright.runtime.frameworks.peers import PEERS
 from graphwright.runtime.model import CompiledModel, usable_cores
 
 PARTS = ("speed", "peak", "compile", "load", "memory")

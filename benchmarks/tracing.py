@@ -16,7 +16,7 @@ import transformers
 from benchmarks.corpus import TOLERANCE, difference, open_session
 from graphwright.emitters.onnx import emit
 from graphwright.errors import GraphwrightError
-from graphwright.frontends.torch import trace
+from graphwright.frontends.torch.export import trace
 
 BATCH, TEXT = {0: "batch"}, {0: "batch", 1: "length"}
 TRACED_SIZE, OTHER_SIZES = (2, 12), ((1, 1), (3, 21))

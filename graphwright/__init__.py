@@ -12,10 +12,10 @@ from graphwright.errors import GraphwrightError, MismatchError
 if TYPE_CHECKING:
     from graphwright.api.compilation import compile
     from graphwright.api.conversion import convert, emit
-    from graphwright.api.plugins import custom_op
     from graphwright.api.sources import load
-    from graphwright.api.tracing import trace
-    from graphwright.api.verification import verify
+    from graphwright.frontends.common.plugins import custom_op
+    from graphwright.frontends.torch.live import trace
+    from graphwright.verification import verify
 
 __all__ = [
     "GraphwrightError",
@@ -33,12 +33,12 @@ _IMPORTED_NS = time.time_ns()
 """Source files that are newer than this may not be the code that runs."""
 
 _HOMES = {
-    "compile": "compilation",
-    "convert": "conversion",
-    "custom_op": "plugins",
-    "emit": "conversion",
-    "load": "sources",
-    "trace": "tracing",
+    "compile": "api.compilation",
+    "convert": "api.conversion",
+    "custom_op": "frontends.common.plugins",
+    "emit": "api.conversion",
+    "load": "api.sources",
+    "trace": "frontends.torch.live",
     "verify": "verification",
 }
 
@@ -46,7 +46,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"graphwright.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"graphwright.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

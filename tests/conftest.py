@@ -3,6 +3,8 @@ import tempfile
 
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.support.commands"]
+
 # Tests neither read nor fill the user's cache of compiled models.
 _cache = tempfile.TemporaryDirectory(prefix="graphwright-tests-")
 os.environ["GRAPHWRIGHT_CACHE"] = _cache.name

@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from graphwright.api.comparison import compare
-from graphwright.api.data import read_data
-from graphwright.api.formats.base import Source
-from graphwright.api.peers import PEERS
 from graphwright.api.running import explaining_drawn_inputs
 from graphwright.api.sources import SourceLike, open_source
-from graphwright.api.timing import ROUNDS, median_seconds
 from graphwright.errors import GraphwrightError
+from graphwright.frontends.common.source import Source
 from graphwright.runtime import compile_graph
+from graphwright.runtime.data import read_data
+from graphwright.runtime.engines.native.profiling import NodeTime, profile_nodes
+from graphwright.runtime.frameworks.peers import PEERS
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.model import CompiledModel
-from graphwright.runtime.native.cache import reporting
-from graphwright.runtime.native.profiling import NodeTime, profile_nodes
 from graphwright.runtime.sampling import draw_inputs
+from graphwright.runtime.store.libraries import reporting
+from graphwright.runtime.timing import ROUNDS, median_seconds
+from graphwright.verification.comparison import compare
 
 Progress = Callable[[str], None]
 

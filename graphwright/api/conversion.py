@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphwright.api.outputs.staging import Destination, staged
-from graphwright.api.runners import Inputs
 from graphwright.api.sources import Shapes, SourceLike, files_of, open_source
 from graphwright.api.targets import Target, choose_target
-from graphwright.api.verification import Status, Verdict, Written, verify_written
 from graphwright.errors import InputError, MismatchError
 from graphwright.ir import Graph
+from graphwright.outputs.staging import Destination, staged
+from graphwright.runtime.frameworks import Inputs
 from graphwright.runtime.inputs import Signature
+from graphwright.verification import Status, Verdict, Written, verify_written
 
 
 def emit(

@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 from weakref import WeakKeyDictionary
 
-from graphwright.api import hub
-from graphwright.api.formats.base import Source, SourceOptions
-from graphwright.api.formats.emitted import main_file
-from graphwright.api.recall import Loaded, recall
-from graphwright.api.runners import Inputs
-from graphwright.api.shapes import parse_shape
 from graphwright.errors import InputError, ModelError
 from graphwright.files import guess_kind
+from graphwright.frontends.common import hub
+from graphwright.frontends.common.cache import Loaded, recall
+from graphwright.frontends.common.shapes import parse_shape
+from graphwright.frontends.common.source import Source, SourceOptions
+from graphwright.frontends.emitted import main_file
 from graphwright.ir import Graph
 from graphwright.ir.limits import check_limits
+from graphwright.runtime.frameworks import Inputs
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -67,11 +67,11 @@ def _is_emitted(spec: object) -> bool:
 
 
 FORMATS = (
-    Format("folder", "a folder that it wrote, or its model.py", _is_emitted),
-    Format("onnx", ".onnx and .onnxtxt files", _is_onnx),
-    Format("module", "a PyTorch module as net.py:Name", is_named_module),
-    Format("pt2", ".pt2 files", _is_program),
-    Format("keras", "Keras's .keras, .h5 and .hdf5 files", _is_keras),
+    Format("emitted.pytorch", "a folder that it wrote, or its model.py", _is_emitted),
+    Format("onnx.source", ".onnx and .onnxtxt files", _is_onnx),
+    Format("torch.module", "a PyTorch module as net.py:Name", is_named_module),
+    Format("torch.pt2.source", ".pt2 files", _is_program),
+    Format("keras.source", "Keras's .keras, .h5 and .hdf5 files", _is_keras),
     Format("gw", ".gw files", _is_saved),
 )
 TRACERS = ("torch", "own")
@@ -148,7 +148,7 @@ def _unreadable(spec: object) -> ModelError:
 
 
 def _open(format_: Format, spec: object, options: SourceOptions) -> Source:
-    module = import_module(f"graphwright.api.formats.{format_.module}")
+    module = import_module(f"graphwright.frontends.{format_.module}")
     opened: Source = module.open_source(spec, options)
     check_limits(opened.graph)
     _files[opened.graph] = [path.absolute() for path in opened.files]
@@ -182,7 +182,7 @@ def load(
     """
     format_, spec, options = _parse(source, shapes, inputs, outputs, weights, tracer, data)
     opened: Source | Loaded
-    if format_.module == "onnx" and isinstance(spec, str):
+    if format_.module == "onnx.source" and isinstance(spec, str):
         opened = recall(Path(spec), options, lambda: _open(format_, spec, options))
         _files[opened.graph] = [path.absolute() for path in opened.files]
     else:

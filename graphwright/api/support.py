@@ -16,7 +16,7 @@ from graphwright.frontends.onnx.catalog import readable_operators, standard_oper
 from graphwright.ir import Graph
 from graphwright.ir.passes.legalize import describe
 from graphwright.ir.registry import OPS
-from graphwright.runtime.native.toolchain import has_compiler
+from graphwright.runtime.toolchain import has_compiler
 from graphwright.text import aligned
 
 _LEGEND = """\

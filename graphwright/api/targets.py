@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphwright.api.outputs.seals import BLANK_SEAL
 from graphwright.errors import InputError
+from graphwright.outputs.seals import BLANK_SEAL
 
 if TYPE_CHECKING:
-    from graphwright.api.runners import Runner
     from graphwright.ir import Graph
+    from graphwright.runtime.frameworks import Runner
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def _write_pytorch(graph: Graph, folder: Path, flat: bool = False, half: bool = 
 
 
 def _run_pytorch(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.runners import on_emitted_torch
+    from graphwright.runtime.frameworks import on_emitted_torch
 
     return on_emitted_torch(folder / "model.py", graph)
 
@@ -54,7 +54,7 @@ def _write_onnx(graph: Graph, path: Path, opset: int | None = None, half: bool =
 
 
 def _run_onnx(path: Path, graph: Graph) -> Runner:
-    from graphwright.api.runners import on_onnxruntime
+    from graphwright.runtime.frameworks import on_onnxruntime
 
     return on_onnxruntime(path, graph)
 
@@ -68,7 +68,7 @@ def _write_onnx_python(
 
 
 def _run_onnx_python(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.formats.onnx import on_emitted_script
+    from graphwright.frontends.onnx.source import on_emitted_script
 
     return on_emitted_script(folder / "model.py", graph)
 
@@ -86,8 +86,8 @@ def _write_ir(graph: Graph, path: Path, half: bool = False) -> None:
 
 
 def _run_ir(path: Path, graph: Graph) -> Runner:
-    from graphwright.api.runners import on_own_runtime
     from graphwright.ir import saved
+    from graphwright.runtime.frameworks import on_own_runtime
 
     # Our runtime is this file's own framework, and no stand-in for another.
     return replace(on_own_runtime(saved.read(path)), ours=False)
@@ -100,7 +100,7 @@ def _write_numpy(graph: Graph, folder: Path, **options: bool) -> None:
 
 
 def _run_numpy(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.runners import on_emitted_numpy
+    from graphwright.runtime.frameworks import on_emitted_numpy
 
     return on_emitted_numpy(folder / "model.py", graph)
 
@@ -112,7 +112,7 @@ def _write_c(graph: Graph, folder: Path, half: bool = False) -> None:
 
 
 def _run_c(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.runners.c import on_emitted_c
+    from graphwright.runtime.frameworks.cc import on_emitted_c
 
     return on_emitted_c(folder, graph)
 
@@ -124,7 +124,7 @@ def _write_torchsharp(graph: Graph, folder: Path, flat: bool = False) -> None:
 
 
 def _run_torchsharp(folder: Path, graph: Graph) -> Runner:
-    from graphwright.api.runners.torchsharp import on_emitted_torchsharp
+    from graphwright.runtime.frameworks.dotnet import on_emitted_torchsharp
 
     return on_emitted_torchsharp(folder, graph)
 

@@ -14,7 +14,7 @@ from graphwright.cli.terminal import FAILED, progress, say
 
 if TYPE_CHECKING:
     from graphwright.api.benchmarking import Timings
-    from graphwright.runtime.native.profiling import NodeTime
+    from graphwright.runtime.engines.native.profiling import NodeTime
 
 _SHOWN_NODES = 20
 

@@ -31,7 +31,7 @@ def convert(source: str, dest: str, data: tuple[str, ...], no_verify: bool, **op
     """
     with terminating_cleanly(), progress() as show:
         from graphwright.api import conversion
-        from graphwright.api.data import read_data
+        from graphwright.runtime.data import read_data
 
         arrays = read_data(data).arrays if data else None
         verdict = conversion.convert(

@@ -33,7 +33,7 @@ def inspect(source: str, html: str | None, **options: Any) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     # A source or a plug-in may print as it runs, which must not end up in the JSON.
     with progress() as show, redirect_stdout(sys.stderr):
-        from graphwright.api import inspection
+        from graphwright import inspection
 
         result = inspection.inspect(source, html=html, width=width, progress=show, **options)
     for note in result.notes:

@@ -27,7 +27,7 @@ def ops(
         raise click.UsageError("the options for reading a model need a SOURCE")
     with progress():
         from graphwright.api import support
-        from graphwright.api.data import read_data
+        from graphwright.runtime.data import read_data
 
         if source is None:
             report = support.of_targets(to, opset)

@@ -25,7 +25,7 @@ def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...])
 
 def _plug_in(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> None:
     if files and not ctx.resilient_parsing:
-        from graphwright.api.plugins import plugged_in
+        from graphwright.frontends.common.plugins import plugged_in
 
         ctx.with_resource(plugged_in(files))
 

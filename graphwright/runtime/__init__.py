@@ -25,7 +25,7 @@ def compile_graph(
     PyTorch source on real torch, and alone takes a ``device``.
     """
     from graphwright.runtime.model import CompiledModel
-    from graphwright.runtime.native.cache import reporting
+    from graphwright.runtime.store.libraries import reporting
 
     with reporting(progress):
         return CompiledModel(graph, engine, threads, device)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from graphwright.errors import InputError
 from graphwright.ir import Graph
+from graphwright.runtime.engines.numpy import NumpyEngine
+from graphwright.runtime.engines.torch import TorchEngine
 from graphwright.runtime.inputs import Signature
-from graphwright.runtime.native.toolchain import has_compiler
-from graphwright.runtime.numpy_engine import NumpyEngine
-from graphwright.runtime.torch_engine import TorchEngine
+from graphwright.runtime.toolchain import has_compiler
 
 if TYPE_CHECKING:
     from graphwright.runtime.batching.batches import Batches
@@ -131,6 +131,6 @@ def _start_engine(name: str, graph: Graph, threads: int | None, device: str | No
         return NumpyEngine(graph)
     if name == "torch":
         return TorchEngine(graph, threads and int(threads), device)
-    from graphwright.runtime.native.engine import NativeEngine
+    from graphwright.runtime.engines.native.engine import NativeEngine
 
     return NativeEngine(graph, int(threads or usable_cores()))

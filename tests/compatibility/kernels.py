@@ -7,8 +7,8 @@ from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.copying import Copies
 from graphwright.emitters.numpy.kernels import has_kernel
 from graphwright.emitters.templates import render
-from graphwright.frontends.numpy.digests import definitions_in, digest
-from graphwright.frontends.numpy.known import BROADCAST_SIZE, LAYERS, RELEASED
+from graphwright.frontends.emitted.numpy.digests import definitions_in, digest
+from graphwright.frontends.emitted.numpy.known import BROADCAST_SIZE, LAYERS, RELEASED
 from graphwright.ir.registry import OPS
 
 

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 import graphwright as gw
-from graphwright.frontends.numpy import known
+from graphwright.frontends.emitted.numpy import known
 from graphwright.ir.registry import OPS
 from tests.compatibility import kernels
 from tests.support.models import assert_matches, make_model, run_onnxruntime

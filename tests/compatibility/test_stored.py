@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import graphwright as gw
-from graphwright.api.verification.folders import open_model
+from graphwright.verification.folders import open_model
 from tests.support.models import assert_matches
 
 STORED = Path(__file__).parents[1] / "data" / "stored"

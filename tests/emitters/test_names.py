@@ -186,7 +186,7 @@ def test_string_tensors_and_attributes(to, work):
 @pytest.mark.parametrize("to", ["pytorch", "numpy", "onnx-python"])
 def test_keras_layer_names(to, work):
     """Keras itself refuses only a slash, and HDF5 a NUL."""
-    fixture = Path(__file__).parents[1] / "keras" / "fixtures" / "sequential.k2.h5"
+    fixture = Path(__file__).parents[1] / "frontends/keras/fixtures" / "sequential.k2.h5"
     source = Path(shutil.copy(fixture, "net.h5"))
     with h5py.File(source, "r+") as file:
         text, weights = file.attrs["model_config"], file["model_weights"]

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 import onnx
 
-from graphwright.api.outputs.seals import BLANK_SEAL
 from graphwright.ir.mapped import padded
+from graphwright.outputs.seals import BLANK_SEAL
 from tests.mutation.edits import edit_bytes, edit_json, edit_message
 
 _GW_PREAMBLE = struct.Struct("<8sQQ")

@@ -123,10 +123,10 @@ def _saved(original):
 
 
 def _keras():
-    for path in sorted((_TESTS / "keras" / "fixtures").iterdir()):
+    for path in sorted((_TESTS / "frontends" / "keras" / "fixtures").iterdir()):
         if path.suffix != ".npz" and not path.name.startswith("custom"):
             yield Original(path.stem, path.suffix, path.read_bytes())
-    with zipfile.ZipFile(_TESTS / "keras" / "layers" / "keras-3.16.zip") as archive:
+    with zipfile.ZipFile(_TESTS / "frontends" / "keras" / "layers" / "keras-3.16.zip") as archive:
         for name in map(Path, sorted(archive.namelist())):
             if name.suffix in (".keras", ".h5"):
                 yield Original(name.stem, name.suffix, archive.read(str(name)))

@@ -34,7 +34,7 @@ def signature(path):
 def round_trip(graph, folder):
     """The ONNX file made from the graph's PyTorch source. It must declare what the graph does."""
     from graphwright.emitters import onnx, pytorch
-    from graphwright.frontends import source
+    from graphwright.frontends.torch import tracer as source
 
     direct, again = folder / "direct.onnx", folder / "again.onnx"
     pytorch.emit(graph, folder / "source")
@@ -69,8 +69,8 @@ def prepare(graph, route, folder):
 
         return run
     if route == NUMPY_SOURCE:
-        from graphwright.api.runners import on_emitted_numpy
         from graphwright.emitters import numpy
+        from graphwright.runtime.frameworks import on_emitted_numpy
 
         numpy.emit(graph, folder)
         return on_emitted_numpy(folder / "model.py", graph).run

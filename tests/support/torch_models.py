@@ -6,8 +6,8 @@ import inspect
 import numpy as np
 import torch
 
-from graphwright.frontends import source
-from graphwright.frontends import torch as torch_frontend
+from graphwright.frontends.torch import export as torch_frontend
+from graphwright.frontends.torch import tracer as source
 from graphwright.ir import TensorType, check, dims
 from graphwright.runtime import torch as ours
 from tests.support.models import assert_matches

@@ -18,7 +18,7 @@ from graphwright.files import Archive, check_expansion, check_file, guess_kind
 from graphwright.frontends.keras.specs import Layer, build_tree, parse
 from graphwright.frontends.keras.weights import fill_from_h5, fill_from_keras, text_of
 from graphwright.runtime.extras import require
-from graphwright.runtime.isolation import CrashError, call_isolated
+from graphwright.runtime.frameworks.isolation import CrashError, call_isolated
 
 READING_SECONDS = 5
 """The CPU time that reading a file may take, with one more second for each megabyte."""

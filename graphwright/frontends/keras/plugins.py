@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from graphwright.errors import UnsupportedError
+from graphwright.frontends.common.plugins import DEFINITIONS, Definition
 from graphwright.frontends.keras import layers as _layers  # noqa: F401
 from graphwright.frontends.keras.registry import CONVERTERS, Call, Converter, Masked
 from graphwright.frontends.keras.specs import Layer, class_of
-from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS, Definition
 
 
 def _operator(layer: Layer) -> str:

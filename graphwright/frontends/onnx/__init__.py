@@ -7,6 +7,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from graphwright.errors import ModelError
+from graphwright.frontends.common.roles import assign_roles
 from graphwright.frontends.onnx import converters
 from graphwright.frontends.onnx.blocks import Block, check_closed, check_text, graph_block
 from graphwright.frontends.onnx.declarations import declared_dims, input_types
@@ -14,7 +15,6 @@ from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
 from graphwright.frontends.onnx.importer import Frame, Importer
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
-from graphwright.frontends.onnx.roles import assign_roles
 from graphwright.frontends.onnx.scopes import Scopes
 from graphwright.frontends.onnx.survey import survey
 from graphwright.frontends.onnx.tensors import Storage

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx import NodeProto, defs
 
+from graphwright.frontends.common.plugins import DEFINITIONS
 from graphwright.frontends.onnx.blocks import Step
-from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS
 from graphwright.frontends.onnx.registry import converted_operators
 from graphwright.frontends.onnx.survey import is_readable
 from graphwright.ir.registry import OPS

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from onnx import AttributeProto, NodeProto
 
 from graphwright.errors import GraphwrightError, ModelError, ShapeError, UnsupportedError
+from graphwright.frontends.common.plugins import DEFINITIONS
 from graphwright.frontends.onnx.attributes import decode, find_schema
 from graphwright.frontends.onnx.blocks import Block, Step, check_nesting, graph_block
 from graphwright.frontends.onnx.functions import (
@@ -20,7 +21,6 @@ from graphwright.frontends.onnx.functions import (
     has_standard_body,
     standard_function,
 )
-from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS
 from graphwright.frontends.onnx.plugins.tracing import Use, expand
 from graphwright.frontends.onnx.registry import Body, Call, find_converter
 from graphwright.frontends.onnx.scopes import Scopes

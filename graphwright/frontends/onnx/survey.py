@@ -5,10 +5,10 @@ from __future__ import annotations
 from onnx import defs
 
 from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.common.plugins import DEFINITIONS
 from graphwright.frontends.onnx.attributes import find_schema
 from graphwright.frontends.onnx.blocks import Block, Step, check_nesting
 from graphwright.frontends.onnx.functions import LocalFunctions, Opsets, has_standard_body
-from graphwright.frontends.onnx.plugins.definitions import DEFINITIONS
 from graphwright.frontends.onnx.registry import find_converter
 from graphwright.text import one_line
 

@@ -1,6 +1,5 @@
-"""The frontend for real PyTorch, on ``torch.export``. Importing it imports torch."""
+"""PyTorch sources: ``net.py:Name``, ``.pt2`` archives and live modules.
 
-from graphwright.frontends.torch.capture import trace
-from graphwright.frontends.torch.program import from_exported
-
-__all__ = ["from_exported", "trace"]
+``export`` traces with ``torch.export``, whose operators ``aten`` converts.
+``tracer`` is our own, and needs no torch.
+"""

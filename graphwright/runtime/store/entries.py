@@ -23,8 +23,8 @@ from numpy.lib.array_utils import byte_bounds
 
 from graphwright.ir.mapped import aligned_pieces, bytes_of, map_bytes, padded
 from graphwright.ir.types import Array, is_numpy_dtype
-from graphwright.runtime.native.cache import cache_folder
 from graphwright.runtime.store import keys
+from graphwright.runtime.store.libraries import cache_folder
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 1000

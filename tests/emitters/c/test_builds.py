@@ -12,13 +12,13 @@ import pytest
 from graphwright.emitters.c import generate
 from graphwright.frontends.onnx import load
 from graphwright.ir import Graph
-from tests.kernels.support import KERNELS
 from tests.support.models import CASE_NAMES, assert_matches, load_case
+from tests.templates.c.support import KERNELS
 
 SANITIZED = "-O0 -march=x86-64 -fsanitize=address,undefined -fno-sanitize-recover=all"
 RUN = """
 import pickle, sys
-from graphwright.runtime.native.engine import NativeEngine
+from graphwright.runtime.engines.native.engine import NativeEngine
 graph, input_sets = pickle.load(sys.stdin.buffer)
 engine = NativeEngine(graph, 2)
 pickle.dump([engine.run(inputs) for inputs in input_sets], sys.stdout.buffer)

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 from graphwright.emitters.c import generate
 from graphwright.errors import InputError
 from graphwright.frontends.onnx import load
-from graphwright.runtime.native.engine import NativeEngine
+from graphwright.runtime.engines.native.engine import NativeEngine
 from tests.emitters.c.building import model_of
 from tests.support.arrays import floats_from, ints
 from tests.support.models import assert_matches, make_model, run_onnxruntime

@@ -11,9 +11,9 @@ from onnx import helper
 
 import graphwright as gw
 from graphwright.api.conversion import convert
-from graphwright.api.runners.c import run_main
-from graphwright.api.verification import Status
 from graphwright.errors import UnsupportedError
+from graphwright.runtime.frameworks.cc import run_main
+from graphwright.verification import Status
 from tests.support.models import assert_matches, load_case, make_model, run_onnxruntime
 
 HOSTILE = 'x */ "%s%n\\\n#error ??/ é{{ 1 }}'

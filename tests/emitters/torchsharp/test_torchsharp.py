@@ -6,12 +6,12 @@ import numpy as np
 import onnx
 import pytest
 
-from graphwright.api.runners.torchsharp import find_toolchain, on_emitted_torchsharp
 from graphwright.emitters import torchsharp
 from graphwright.emitters.torchsharp.weights import read_tensors, write_tensors
 from graphwright.errors import UnsupportedError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.frameworks.dotnet import find_toolchain, on_emitted_torchsharp
 from tests.support import classic
 from tests.support.models import assert_matches
 from tests.support.torch_models import Subject, random_inputs

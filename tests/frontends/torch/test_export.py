@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, InputError, UnsupportedError
-from graphwright.frontends.torch import from_exported, trace
+from graphwright.frontends.torch.export import from_exported, trace
 from graphwright.ir import Role, Scope, check
 from graphwright.runtime import compile_graph
 

@@ -15,9 +15,9 @@ import numpy as np
 from onnx import AttributeProto, NodeProto, defs, helper, numpy_helper
 
 from graphwright.errors import PluginError
+from graphwright.frontends.common.plugins import Definition, blaming
 from graphwright.frontends.onnx.attributes import Schema, find_schema
 from graphwright.frontends.onnx.blocks import Step
-from graphwright.frontends.onnx.plugins.definitions import Definition, blaming
 from graphwright.ir.builder import as_value, bind
 from graphwright.ir.graph import UnknownRank, Value
 from graphwright.ir.types import FLOAT32, INT64, DType, is_float

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphwright.frontends.torch.registry import lowers
+from graphwright.frontends.torch.aten.registry import lowers
 from graphwright.runtime import torch as api
 from graphwright.runtime.torch.nn import functional
 

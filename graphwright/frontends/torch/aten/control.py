@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.registry import Lowering, lowers, value_of
+from graphwright.frontends.torch.aten.registry import Lowering, lowers, value_of
 from graphwright.ir import Value, op
 from graphwright.ir.ops.control import branch, loop
 from graphwright.ir.types import BOOL

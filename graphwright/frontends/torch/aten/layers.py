@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.registry import Lowering, current_node, lowers
+from graphwright.frontends.torch.aten.registry import Lowering, current_node, lowers
 from graphwright.runtime import torch as api
 from graphwright.runtime.torch import Tensor
 from graphwright.runtime.torch.nn import functional as F

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from graphwright.frontends.torch.registry import Lowering, lowers
+from graphwright.frontends.torch.aten.registry import Lowering, lowers
 from graphwright.runtime import torch as api
 from graphwright.runtime.torch import Tensor
 

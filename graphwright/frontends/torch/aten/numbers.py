@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.registry import lowers
+from graphwright.frontends.torch.aten.registry import lowers
 from graphwright.ir import op
 from graphwright.ir.types import BOOL, FLOAT64
 from graphwright.runtime.tensors.core.numbers import Symbolic, maximum, minimum, number, scalar

@@ -17,8 +17,8 @@ from torch import nn
 from torch.nn.utils import rnn
 
 from graphwright.errors import UnsupportedError
+from graphwright.frontends.torch.aten.registry import around_export, lowers
 from graphwright.frontends.torch.aten.rerouting import STAND_INS
-from graphwright.frontends.torch.registry import around_export, lowers
 from graphwright.runtime.tensors import recurrent
 from graphwright.runtime.tensors.nn.packing import unpack
 

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from graphwright.frontends.torch.registry import around_export
+from graphwright.frontends.torch.aten.registry import around_export
 
 
 def _conv_tbc(input: Any, weight: Any, bias: Any, pad: int = 0) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.registry import copied, current_node, lowers
+from graphwright.frontends.torch.aten.registry import copied, current_node, lowers
 from graphwright.ir import op
 from graphwright.runtime import torch as api
 from graphwright.runtime.tensors.core.layout import Layout

@@ -1,0 +1,118 @@
+"""The ``run`` command: from files of inputs to a file or a summary of outputs."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphwright.api.sources import SourceLike, files_of, is_named_module, open_source
+from graphwright.errors import InputError
+from graphwright.inspection.layer_log import log_layers
+from graphwright.outputs.staging import Destination
+from graphwright.runtime import compile_graph
+from graphwright.runtime.batching.job import Job
+from graphwright.runtime.batching.rows import SplitInputs
+from graphwright.runtime.data import read_data, streaming, write_arrays
+from graphwright.runtime.data.summary import summarise
+from graphwright.runtime.inputs import Signature
+from graphwright.runtime.sampling import draw_inputs
+from graphwright.text import one_line
+
+
+@dataclass(frozen=True)
+class Run:
+    """What to tell the user of a run. ``summary`` has a line for each tensor that was not saved."""
+
+    summary: list[str]
+    notes: list[str]
+
+
+def run(
+    source: SourceLike,
+    dest: str | None = None,
+    *,
+    data: Sequence[str] = (),
+    engine: str | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+    batch_size: int | None = None,
+    memory: int | str | None = None,
+    force: bool = False,
+    progress: Callable[[str], None] = lambda step: None,
+    advance: Callable[[int, int], None] = lambda done, rows: None,
+    tell: Callable[[str], None] = lambda note: None,
+    trace: Callable[[str], None] | None = None,
+    **reading: Any,
+) -> Run:
+    """Run ``source`` on the files in ``data`` or on drawn inputs, and write ``dest``.
+
+    With ``batch_size`` or ``memory`` it runs in batches: ``tell`` gets what the user should know
+    before they start, and ``advance`` the rows done. ``trace`` gets a line for each layer, from a
+    run of its own. ``reading`` holds the keywords of ``load``.
+    """
+    path = Path(os.path.expanduser(dest or ""))
+    if path.suffix.lower() == ".npy":
+        raise InputError(f"outputs are written by name, as .npz. Try {path.with_suffix('.npz')}")
+    progress("Reading the model")
+    given = read_data(data)
+    in_batches = batch_size is not None or memory is not None
+    if in_batches and is_named_module(source) and not any(map(reading.get, ("shapes", "inputs"))):
+        reading["shapes"] = streaming.batch_first(given.arrays)
+    opened = open_source(source, data=given.arrays, **reading)
+    graph = opened.graph
+    relevant = opened.relevant(given.arrays if data else None)
+    arrays = draw_inputs(graph) if relevant is None else relevant
+    # Bad data is refused before the wait for a compiler.
+    inputs = SplitInputs(graph, arrays) if in_batches else None
+    if inputs is None:
+        Signature(graph).by_name(arrays)
+    if trace is not None:
+        with explaining_drawn_inputs(relevant is None):
+            log_layers(graph, arrays, trace)
+    model = compile_graph(graph, engine, threads, progress, device)
+    destination = Destination(path, False, force, files_of(graph) + given.files)
+
+    progress("Running")
+    start = time.perf_counter()
+    summaries, notes = {}, []
+    with explaining_drawn_inputs(relevant is None):
+        if inputs is None:
+            results = model.run(arrays)
+            elapsed = time.perf_counter() - start
+            if dest is None:
+                summaries = summarise(results)
+            else:
+                notes += write_arrays(results, destination)
+        else:
+            job = Job(model, inputs, batch_size, memory)
+            tell(one_line(streaming.describe(job)))
+            if job.warning is not None:
+                tell(one_line(f"warning: {job.warning}"))
+            if dest is None:
+                summaries = streaming.summarise_batches(job, advance)
+            else:
+                notes += streaming.write_batches(job, destination, advance)
+            elapsed = time.perf_counter() - start
+
+    why = ", as there is no C compiler" if engine is None and model.engine == "numpy" else ""
+    basis = " on drawn inputs" if relevant is None else ""
+    notes.append(f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}")
+    notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
+    lines = [one_line(f"{name!r} {summary}") for name, summary in summaries.items()]
+    return Run(lines, [*opened.notes, *notes])
+
+
+@contextmanager
+def explaining_drawn_inputs(drawn: bool) -> Iterator[None]:
+    """If the model rejects inputs that were drawn, say how to give real ones."""
+    try:
+        yield
+    except InputError as error:
+        if not drawn:
+            raise
+        raise InputError(f"{error}\nThe inputs were drawn. Give real ones with --data.") from None

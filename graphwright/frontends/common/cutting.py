@@ -1,0 +1,173 @@
+"""``--input``, ``--output`` and ``--shape``, applied to the graph of any source."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from graphwright.errors import InputError
+from graphwright.frontends.common.locating import Locator
+from graphwright.frontends.common.shapes import SOLE_INPUT, ShapeSpec, by_input
+from graphwright.frontends.common.source import Pinned, Port, Source, SourceOptions
+from graphwright.ir import Graph, Value, dims
+from graphwright.ir.marks import MARK
+from graphwright.ir.passes.cut import cut, free_sizes
+from graphwright.ir.passes.resize_inputs import resize_inputs
+from graphwright.ir.passes.simplify import simplify
+from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.frameworks import Inputs, Runner
+
+_ANY_SIZE = 64
+"""Stands for a size of an input that was cut away, where the new inputs do not tell it."""
+_MOST_SOLVED = 1 << 24
+
+
+class _CutSource(Source):
+    """A part of another source, perhaps for inputs of more particular sizes."""
+
+    def __init__(self, whole: Source, options: SourceOptions) -> None:
+        self._whole = whole
+        self.label, self.files, self.mapped = whole.label, whole.files, whole.mapped
+        self.graph = graph = whole.graph.copy()
+        old = list(graph.inputs)
+        locator = Locator(graph)
+        starts = {k: v for name in options.inputs for k, v in locator.find(name).items()}
+        ends = {k: v for name in options.outputs for k, v in locator.find(name).items()}
+        ends = ends or dict(zip(graph.output_names, graph.outputs))
+        _check_starts(starts)
+        self._fed = {name: _port(v, graph) for name, v in starts.items() if v not in old}
+        self._wanted = [_port(value, graph, name) for name, value in ends.items()]
+
+        lost = cut(graph, starts, ends)
+        unused = {value.name for value in graph.inputs if not value.uses}
+        refuse_unread(options.inputs, starts.keys() - unused)
+        shapes = by_input(options.shapes, list(starts) or [value.name for value in old])
+        _resize(graph, {name: shape for name, shape in shapes.items() if name not in self._fed})
+        self._spare = [x for x in graph.inputs if x.name in unused and x.name not in self._fed]
+        self._shapes = {x.name: x.shape for x in graph.inputs if x.uses and x.has_rank}
+        if options.cuts:
+            graph.inputs = [value for value in graph.inputs if value.uses]
+            self.dropped = unused
+        if starts:
+            free_sizes(graph)
+        _resize(graph, {name: shape for name, shape in shapes.items() if name in self._fed})
+        simplify(graph)
+        if unranked := [x.name for x in graph.inputs if x.name in self._fed and _lacks_rank(x)]:
+            raise InputError(f"the shape of {unranked[0]!r} is not known. Give it with --shape")
+        self.notes = [*whole.notes, *locator.notes, *_still_needed(graph, list(starts))]
+        if self._fed:
+            self.notes += [f"this is no longer checked: {text}" for text in dict.fromkeys(lost)]
+
+    def runner(self, *, optimised: bool = False) -> Runner:
+        starts = {x.name: self._fed[x.name] for x in self.graph.inputs if x.name in self._fed}
+        fed = {name: port for name, port in starts.items() if port is not None}
+        wanted = [port for port in self._wanted if port is not None]
+        if fed != starts or wanted != self._wanted:
+            raise UnavailableError("that cannot start or stop at the value where it is cut")
+        sizes = (size for shape in self._shapes.values() for size in shape)
+        reads_sizes = any(node.kind == "Dims" for node in self.graph.walk())
+        if fed and reads_sizes and any(len(dims.symbols(size)) > 1 for size in sizes):
+            raise UnavailableError("the sizes of the inputs that are cut away are not known")
+        whole = self._whole.part_runner(fed, wanted, optimised=optimised)
+        return replace(whole, run=lambda inputs: whole.run({**self._fillers(inputs), **inputs}))
+
+    def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
+        if self._fed or None in self._wanted:
+            return None
+        return self._whole.pin_quantisers({**self._fillers(inputs), **inputs})
+
+    def _fillers(self, inputs: Inputs) -> Inputs:
+        """Something for each input that was cut away, as its framework still runs all of it."""
+        sizes: dict[str, int] = {}
+        for name, shape in self._shapes.items():
+            for formula, actual in zip(shape, np.shape(inputs[name])):
+                sizes = _solved(formula, actual) | sizes
+
+        def size(dim: dims.Dim) -> int:
+            return dim if isinstance(dim, int) else sizes.get(str(dim), _ANY_SIZE)
+
+        spare = (x for x in self._spare if x.has_rank)
+        return {x.name: np.ones([size(dim) for dim in x.shape], x.dtype) for x in spare}
+
+
+def _solved(formula: dims.Dim, actual: int) -> dict[str, int]:
+    """The least size of the formula's only symbol that gives ``actual``, if it grows with that."""
+    if len(dims.symbols(formula)) != 1:
+        return {}
+    (name,) = dims.symbols(formula)
+
+    def reaches(size: int) -> bool:
+        return dims.at_least(dims.substitute(formula, {name: size}), actual)
+
+    least = bisect_left(range(_MOST_SOLVED), True, lo=min(actual, 1), key=reaches)
+    return {name: least} if least < _MOST_SOLVED else {}
+
+
+def _lacks_rank(value: Value) -> bool:
+    return getattr(value.type, "shape", ()) is None
+
+
+def _check_starts(starts: Mapping[str, Value]) -> None:
+    seen: dict[Value, str] = {}
+    for name, value in starts.items():
+        if seen.setdefault(value, name) != name:
+            raise InputError(f"{seen[value]!r} and {name!r} are one value: give --input only one")
+
+
+def _port(value: Value, graph: Graph, name: str | None = None) -> Port | None:
+    """How the source's own framework can get at ``value``, if it can."""
+    if name in graph.output_names:
+        return graph.output_names.index(name)
+    node = value.producer
+    if node is not None and node.op is MARK:
+        return node.attrs["path"], node.attrs["call"], node.attrs["index"]
+    return None
+
+
+def _resize(graph: Graph, shapes: Mapping[str, ShapeSpec]) -> None:
+    if shapes:
+        resize_inputs(graph, {name: (shape.dims, shape.dtype) for name, shape in shapes.items()})
+
+
+def _still_needed(graph: Graph, starts: Sequence[str]) -> list[str]:
+    """A note, if a graph that was to start at ``starts`` needs some of the old inputs too."""
+    others = [repr(value.name) for value in graph.inputs if value.name not in starts]
+    text = f"the outputs also need {', '.join(others)}, which the cut model takes after its --input"
+    return [text] if starts and others else []
+
+
+def refuse_unread(asked: Sequence[str], read: Iterable[str]) -> None:
+    """Refuse an ``--input`` of which no tensor is among the new inputs that are ``read``."""
+    served = {name for label in read for name in (label, _asked_as(label))}
+    for name in asked:
+        if name not in served:
+            raise InputError(f"the outputs do not depend on {name!r}")
+
+
+def _asked_as(name: str) -> str | None:
+    """The module, if ``name`` is that of one of its several results."""
+    return name.rpartition(":")[0] or None
+
+
+def is_new_input(name: str, options: SourceOptions) -> bool:
+    return name in options.inputs or _asked_as(name) in options.inputs
+
+
+def split_shapes(
+    options: SourceOptions, *, bare_is_new: bool = True
+) -> tuple[dict[str, ShapeSpec], dict[str, ShapeSpec]]:
+    """The shapes that are for the model's own inputs, and those for the new ones."""
+    new = {
+        name: shape
+        for name, shape in options.shapes.items()
+        if is_new_input(name, options) or (name == SOLE_INPUT and bare_is_new and options.inputs)
+    }
+    return {name: shape for name, shape in options.shapes.items() if name not in new}, new
+
+
+def narrowed(source: Source, options: SourceOptions) -> Source:
+    """``source`` with ``--input``, ``--output`` and ``--shape`` applied."""
+    return _CutSource(source, options) if options.cuts or options.shapes else source

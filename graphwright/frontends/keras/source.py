@@ -1,0 +1,169 @@
+"""Keras files as sources."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphwright.frontends.common.cutting import narrowed, split_shapes
+from graphwright.frontends.common.shapes import ShapeSpec, by_input
+from graphwright.frontends.common.source import Port, Source, SourceOptions
+from graphwright.frontends.keras import load
+from graphwright.frontends.keras.files import read, reporting_damage
+from graphwright.frontends.keras.plugins import is_built_in
+from graphwright.frontends.keras.ports import calls_of, choose_outputs
+from graphwright.frontends.keras.specs import Layer, policy_of
+from graphwright.frontends.keras.wiring import Wiring, find, wire
+from graphwright.ir import TensorType, dims
+from graphwright.ir.types import FLOAT32
+from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.frameworks import Inputs, Runner
+
+
+class KerasSource(Source):
+    """A ``.keras`` or ``.h5`` file."""
+
+    def __init__(self, path: Path, options: SourceOptions) -> None:
+        saved = read(path)
+        own_shapes, self.new_shapes = split_shapes(options)
+        with reporting_damage(saved.title):
+            wiring = (
+                wire(saved.model, saved.version) if saved.model.is_model else Wiring([], [], {})
+            )
+        own_shapes = by_input(own_shapes, [name for name, _ in wiring.inputs])
+        shapes = {name: (shape.dims, shape.dtype) for name, shape in own_shapes.items()}
+        given = by_input(self.new_shapes, options.inputs)
+        starts = {name: _type(name, given.get(name)) for name in options.inputs}
+        self.label, self.files = path.name, [path]
+        self.graph = load(saved, shapes, starts, options.outputs)
+        self._version, self._obstacle, self._wiring = saved.version, "", wiring
+        with reporting_damage(saved.title):  # The graph had no need of some of this.
+            whole, kept = (
+                [name for name, _ in choose_outputs(wiring, chosen)[0]]
+                for chosen in ((), options.outputs)
+            )
+            self._kept = [whole.index(name) for name in kept] if kept != whole else None
+            self._survey(list(saved.model.walk()))
+
+    def _survey(self, layers: list[Layer]) -> None:
+        """Note what keeps Keras from being the reference."""
+        self._has_masks = any(x.kind == "Masking" or x.config.get("mask_zero") for x in layers)
+        if not all(map(is_built_in, layers)):
+            self._obstacle = "Keras would have to run the code of its custom layers"
+        elif _shares_across_models(layers):
+            self._obstacle = "Keras does not reliably reload a layer that two models share"
+        if any(policy_of(layer.config).startswith("mixed_") for layer in layers):
+            self._obstacle = "Keras would compute it in mixed precision"
+            self.notes = [f"{self.label} asks for mixed precision, and is computed in float32"]
+
+    def _load(self) -> tuple[Any, Any]:
+        """Keras, and the model in it."""
+        if self._obstacle:
+            raise UnavailableError(self._obstacle)
+        keras = _import_keras(self._version)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return keras, keras.models.load_model(str(self.files[0]), compile=False)
+        except Exception as error:
+            raise UnavailableError(f"Keras cannot load it: {error}") from error
+
+    def runner(self, *, optimised: bool = False) -> Runner:
+        _, model = self._load()
+
+        def run(inputs: Inputs) -> list[Any]:
+            arrays = [inputs[value.name] for value in self.graph.inputs]
+            fed = _packed(model.input, iter(arrays)) if len(arrays) > 1 else arrays[0]
+            outputs = _predict(model, fed)
+            return outputs if self._kept is None else [outputs[index] for index in self._kept]
+
+        return Runner(f"Keras {self._version}", run)
+
+    def part_runner(
+        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+    ) -> Runner:
+        """A model that Keras makes of the layers in between."""
+        if not fed and all(isinstance(port, int) for port in wanted):
+            return super().part_runner(fed, wanted)
+        if fed and self._has_masks:
+            raise UnavailableError("a part of a model in Keras loses the masks from before it")
+        keras, model = self._load()
+        names = list(fed) or [value.name for value in self.graph.inputs]
+        try:
+            starts = [self._tensor(model, port) for port in fed.values()] or model.inputs
+            part = keras.Model(starts, [self._tensor(model, port) for port in wanted])
+        except Exception as error:
+            reason = str(error).partition(". ")[0]
+            raise UnavailableError(f"Keras cannot cut it there: {reason}") from error
+
+        def run(inputs: Inputs) -> list[Any]:
+            arrays = [inputs[name] for name in names]
+            return _predict(part, arrays)
+
+        return Runner(f"Keras {self._version}", run)
+
+    def _tensor(self, model: Any, port: Port) -> Any:
+        """Keras's symbolic tensor, which it gives reliably only for a plain layer's only call."""
+        if isinstance(port, int):
+            return model.outputs[port if self._kept is None else self._kept[port]]
+        path, _, index = port
+        calls = calls_of(self._wiring, path)
+        if len(calls) != 1 or self._wiring.steps[calls[0].step].layer.is_model:
+            raise ValueError(f"{path!r} is nested, or is called more than once")
+        result = model.get_layer(calls[0].layer).output
+        return result[index] if isinstance(result, list | tuple) else result
+
+
+def _type(name: str, shape: ShapeSpec | None) -> TensorType | None:
+    if shape is None:
+        return None
+    sizes = (dims.symbol(n) if isinstance(n, str) else n for n in shape.named(name))
+    return TensorType(FLOAT32 if shape.dtype is None else shape.dtype, tuple(sizes))
+
+
+def _shares_across_models(layers: list[Layer]) -> bool:
+    """Keras numbers such a layer's calls per model when it saves, but overall when it loads."""
+    children = [child for layer in set(layers) for child in set(layer.children)]
+    return len(children) > len(set(children))
+
+
+def _import_keras(version: int) -> Any:
+    """The same generation as wrote the file, since the two differ in some layers' meaning."""
+    for name in ("keras", "tf_keras") if version == 3 else ("tf_keras", "keras"):
+        try:
+            keras = import_module(name)
+        except ImportError:
+            continue
+        if getattr(keras, "__version__", "2").startswith(str(version)):
+            return keras
+    raise UnavailableError(f"Keras {version} is not installed, or lacks its backend")
+
+
+def _packed(like: Any, arrays: Any) -> Any:
+    """The flat ``arrays`` in the structure of ``like``."""
+    if isinstance(like, dict):
+        return {key: _packed(like[key], arrays) for key in sorted(like)}
+    if isinstance(like, list | tuple):
+        return type(like)(_packed(item, arrays) for item in like)
+    return next(arrays)
+
+
+def _predict(model: Any, fed: Any) -> list[Any]:
+    """Keras's warnings, as on dropped masks, are for the model's author."""
+    with warnings.catch_warnings(action="ignore"):
+        return find(_listed(model.predict_on_batch(fed)), np.ndarray)
+
+
+def _listed(result: Any) -> Any:
+    return [_listed(item) for item in result] if isinstance(result, list | tuple) else result
+
+
+def open_source(spec: str, options: SourceOptions) -> Source:
+    options.refuse(spec, "weights", "tracer")
+    whole = KerasSource(Path(spec), options)
+    return narrowed(whole, replace(options, shapes=whole.new_shapes))

@@ -1,0 +1,147 @@
+"""Turning an exported program into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+
+from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.torch import aten as aten
+from graphwright.frontends.torch.aten.registry import value_of
+from graphwright.frontends.torch.export.conditions import (
+    Condition,
+    enforce,
+    equalities,
+    range_conditions,
+)
+from graphwright.frontends.torch.export.decomposition import with_known_ops
+from graphwright.frontends.torch.export.guards import enforce_guards
+from graphwright.frontends.torch.export.interpreter import Interpreter
+from graphwright.frontends.torch.export.signature import output_names
+from graphwright.frontends.torch.export.tensors import numpy_dtype, shared_array
+from graphwright.ir import Dim, Graph, Role, TensorType, dims
+from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.types import INT64
+from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.numbers import number
+from graphwright.runtime.torch import Tensor
+
+_ROLES = {
+    InputKind.PARAMETER: Role.PARAMETER,
+    InputKind.BUFFER: Role.BUFFER,
+    InputKind.CONSTANT_TENSOR: Role.LITERAL,
+}
+
+
+@dataclass
+class Labels:
+    """What to call the parts of a program. ``inputs`` has a name for each leaf of its arguments."""
+
+    inputs: Sequence[str]
+    symbols: dict[tuple[str, int], str] = field(default_factory=dict)
+    """The names of symbolic sizes, by input and axis."""
+    classes: dict[str, str] = field(default_factory=dict)
+    """The class of each module, by its path."""
+
+
+def user_inputs(program: Any) -> list[Any]:
+    """The placeholders for the leaves of the program's arguments."""
+    pairs = zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs)
+    return [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
+
+
+def from_exported(program: Any, guards: Sequence[str] = (), *, gaps: bool = False) -> Graph:
+    """The simplified graph of a ``torch.export.ExportedProgram``, which shares its weights."""
+    labels = Labels([node.name for node in user_inputs(program)])
+    return convert(program, labels, range_conditions(program), gaps, guards)
+
+
+def convert(
+    program: Any,
+    labels: Labels,
+    conditions: Sequence[Condition],
+    gaps: bool,
+    guards: Sequence[str] = (),
+) -> Graph:
+    """The simplified graph of ``program``. It refuses sizes that break a condition or a guard.
+
+    With ``gaps``, an op that cannot be converted leaves a gap in the graph.
+    """
+    graph = Graph()
+    sizes: dict[Any, Dim] = {}
+    inputs = [
+        _declare(graph, name, node.meta.get("val"), labels, sizes)
+        for name, node in zip(labels.inputs, user_inputs(program), strict=True)
+    ]
+    conditions = [*conditions, *equalities(program)]
+    program = with_known_ops(program, gaps)
+    with tracing.tracing(graph) as trace:
+        enforce(conditions, sizes)
+        arguments = [operand() for operand in inputs]
+        enforce_guards(guards, dict(zip(labels.inputs, arguments)))
+        given = iter(arguments)
+        operands = [
+            next(given) if spec.kind == InputKind.USER_INPUT else _weight(program, spec, trace)
+            for spec in program.graph_signature.input_specs
+        ]
+        interpreter = Interpreter(dict(labels.classes), sizes if gaps else None)
+        returned = interpreter.run(program.graph_module, *operands)
+        _set_outputs(graph, program, returned)
+    simplify(graph)
+    return graph
+
+
+def _declare(graph: Graph, name: str, fake: Any, labels: Labels, sizes: dict[Any, Dim]) -> Any:
+    """Add an input, unless export has fixed it. The result gives the operand, under tracing."""
+    if isinstance(fake, torch.SymInt):
+        count = graph.add_input(name, TensorType(INT64, ()))
+        return lambda: number(count)
+    if not isinstance(fake, torch.Tensor):
+        return lambda: fake
+    shape: list[Dim] = []
+    for axis, size in enumerate(fake.shape):
+        if isinstance(size, int) or size.node.expr.is_number:
+            shape.append(int(size))
+            continue
+        label = labels.symbols.get((name, axis))
+        unnamed = sizes.get(size.node.expr, dims.symbol(f"{name}_dim{axis}"))
+        shape.append(unnamed if label is None else dims.symbol(label))
+        # The first is the symbol that torch began with, and the second what it has become.
+        sizes[size.node._expr] = shape[-1]
+        sizes.setdefault(size.node.expr, shape[-1])
+    value = graph.add_input(name, TensorType(numpy_dtype(fake.dtype), tuple(shape)))
+    return lambda: Tensor.from_value(value)
+
+
+def _weight(program: Any, spec: Any, trace: tracing.Trace) -> Tensor:
+    """A tensor on torch's memory. Tied weights have one identity, and take the first name."""
+    if spec.kind not in _ROLES:
+        raise UnsupportedError(f"the program's input {spec.arg.name} is not a tensor")
+    stored = program.state_dict if spec.target in program.state_dict else program.constants
+    tensor = Tensor.from_array(shared_array(stored[spec.target], spec.target))
+    role = _ROLES[spec.kind]
+    is_inline = role is Role.LITERAL and "lifted_tensor" in spec.target
+    trace.weights.setdefault(tensor.identity, ("" if is_inline else spec.target, role))
+    return tensor
+
+
+def _set_outputs(graph: Graph, program: Any, returned: Sequence[Any]) -> None:
+    leaves = []
+    for spec, result in zip(program.graph_signature.output_specs, returned, strict=True):
+        if spec.kind == OutputKind.USER_OUTPUT:
+            leaves.append(result)
+        elif spec.kind != OutputKind.USER_INPUT_MUTATION:
+            raise UnsupportedError(f"the model changes {spec.target}, which a graph cannot keep")
+    kept = [index for index, x in enumerate(leaves) if not isinstance(x, str | None)]
+    if not kept:
+        raise ModelError("the model returns no tensor")
+    taken = {value.name for value in graph.inputs}
+    names = output_names(program.call_spec.out_spec, kept)
+    graph.set_outputs(
+        [value_of(leaves[index]) for index in kept],
+        [f"output_{name}" if name in taken else name for name in names],
+    )

@@ -1,0 +1,150 @@
+"""What a module is traced on, from ``--data`` and ``--shape``."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from inspect import Parameter
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from graphwright.errors import InputError
+from graphwright.frontends.common.shapes import ShapeSpec, by_input
+from graphwright.frontends.common.source import SourceOptions
+from graphwright.ir import TensorType, dims
+from graphwright.ir.types import FLOAT32, Array, DType, is_float
+from graphwright.runtime.inputs import UNNAMED
+
+_LEADING_SIZE = 2
+_INNER_SIZE = 32
+"""The example's size for a name that no data gives, by whether it is only ever a first axis."""
+
+_MOST_ROWS = 16
+
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_OPEN = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+class ParameterError(InputError):
+    """An example has a name that is not among the ``parameters`` of ``forward``."""
+
+    def __init__(self, name: str, parameters: list[str]) -> None:
+        super().__init__(f"forward has no parameter {name!r}. It takes {', '.join(parameters)}")
+        self.parameters = parameters
+
+
+@dataclass(frozen=True)
+class Input:
+    """One argument of ``forward``. ``sizes`` holds an example size for each name in ``axes``."""
+
+    axes: tuple[int | str, ...]
+    dtype: DType
+    data: Array | None
+    sizes: Mapping[str, int]
+
+    @property
+    def type(self) -> TensorType:
+        shape = (dims.symbol(size) if isinstance(size, str) else size for size in self.axes)
+        return TensorType(self.dtype, tuple(shape))
+
+    @property
+    def named_axes(self) -> dict[int, str]:
+        return {axis: size for axis, size in enumerate(self.axes) if isinstance(size, str)}
+
+    def example(self) -> Array:
+        shape = [self.sizes[size] if isinstance(size, str) else size for size in self.axes]
+        if self.data is None or not self.data.size:
+            return np.ones(shape, self.dtype)
+        head = self.data[tuple(map(slice, shape))]
+        return np.broadcast_to(head, shape).astype(self.dtype, order="C")
+
+
+def describe_inputs(model: Any, options: SourceOptions) -> dict[str, Input]:
+    """The inputs in the order of ``forward``'s parameters."""
+    data = {name: np.asarray(x) for name, x in options.example.items()}
+    if list(data) == [UNNAMED] and len(_required(model)) == 1:
+        data = dict.fromkeys(_required(model), data[UNNAMED])
+    shapes = by_input(options.shapes, _required(model))
+    names = _in_order(model, list(dict.fromkeys([*data, *shapes])))
+    specs = {name: shapes.get(name) or ShapeSpec(data[name].shape) for name in names}
+    axes = {name: spec.named(name) for name, spec in specs.items()}
+    sizes = _example_sizes(axes, data)
+    floats = _float_dtype(model)
+    inputs = {}
+    for name, spec in specs.items():
+        dtype = data[name].dtype.newbyteorder("=") if name in data else floats
+        if dtype.kind in "OSUMm":
+            raise InputError(f"the input {name!r} holds {dtype}, which a tensor cannot")
+        if spec.dtype is not None:
+            dtype = spec.dtype
+        elif is_float(dtype):
+            dtype = floats
+        inputs[name] = Input(axes[name], dtype, data.get(name), sizes)
+    return inputs
+
+
+def arguments(model: Any, inputs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """``inputs`` by position as far as that goes, since hooks see only those, then by keyword."""
+    parameters = inspect.signature(model.forward).parameters
+    leading = takewhile(lambda p: p.kind in _POSITIONAL and p.name in inputs, parameters.values())
+    names = [parameter.name for parameter in leading]
+    if any(parameter.kind == Parameter.VAR_POSITIONAL for parameter in parameters.values()):
+        names += [name for name in inputs if name not in parameters]
+    return tuple(inputs[n] for n in names), {n: x for n, x in inputs.items() if n not in names}
+
+
+def _required(model: Any) -> list[str]:
+    """The parameters of ``forward`` that have no default, or else its first."""
+    parameters = inspect.signature(model.forward).parameters
+    names = [name for name, p in parameters.items() if p.default is p.empty and p.kind not in _OPEN]
+    return names or list(parameters)[:1]
+
+
+def _in_order(model: Any, given: list[str]) -> list[str]:
+    parameters = inspect.signature(model.forward).parameters
+    named = {name: p for name, p in parameters.items() if p.kind not in _OPEN}
+    others = [name for name in given if name not in named]
+    if others and len(named) == len(parameters):
+        raise ParameterError(others[0], list(named))
+    missing = [name for name, p in named.items() if p.default is p.empty and name not in given]
+    if missing or (parameters and not given):
+        missing = missing or [next(iter(parameters))]
+        raise InputError(
+            f"tracing needs an example of {', '.join(map(repr, missing))}. Give it with --data, "
+            f"or give its shape as in --shape {missing[0]}=batch,3,224,224:float32"
+        )
+    return [name for name in named if name in given] + others
+
+
+def _example_sizes(
+    shapes: Mapping[str, Sequence[int | str]], data: Mapping[str, Array]
+) -> dict[str, int]:
+    """The data's own sizes, but never 0 or 1, which torch takes to be fixed."""
+    seen: dict[str, int] = {}
+    for name, array in data.items():
+        axes = shapes[name]
+        if len(axes) != array.ndim or any(
+            size != (seen.setdefault(axis, size) if isinstance(axis, str) else axis)
+            for axis, size in zip(axes, array.shape)
+        ):
+            raise InputError(
+                f"the data for {name!r} has shape {list(array.shape)}, "
+                f"which does not fit {','.join(map(str, axes))} beside the other inputs"
+            )
+    names = {axis for axes in shapes.values() for axis in axes if isinstance(axis, str)}
+    inner = {axis for axes in shapes.values() for axis in axes[1:]}
+    if "batch" in seen:  # The data may be far larger than memory.
+        seen["batch"] = min(seen["batch"], _MOST_ROWS)
+    return {
+        name: max(2, seen.get(name, _INNER_SIZE if name in inner else _LEADING_SIZE))
+        for name in names
+    }
+
+
+def _float_dtype(model: Any) -> DType:
+    """What the model computes in. NumPy's habit of float64 says nothing of that."""
+    names = (str(parameter.dtype).removeprefix("torch.") for parameter in model.parameters())
+    return next((np.dtype(name) for name in names if "float" in name), FLOAT32)

@@ -1,0 +1,161 @@
+"""Writing outputs so that nothing is lost: stage them, check what they replace, then commit."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from graphwright.errors import OutputError
+from graphwright.outputs import seals, swap
+
+_WORK = ".graphwright-work"
+_LOCK = "lock"
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where an output goes. ``sources`` are files that even ``force`` may not replace."""
+
+    path: Path
+    is_folder: bool
+    force: bool = False
+    sources: Sequence[Path] = ()
+
+    def check_kind(self) -> None:
+        """Refuse a file where a folder is to be, and the reverse."""
+        fits = self.path.is_dir() if self.is_folder else self.path.is_file()
+        if self.path.exists() and not fits:
+            kind = "a folder" if self.is_folder else "a plain file"
+            raise OutputError(f"cannot write {self.path}: it exists and is not {kind}")
+
+
+class Stage:
+    """A hidden place beside the destination. Write ``path``, then ``finish`` and ``commit``."""
+
+    def __init__(self, destination: Destination, final: Path, work: Path) -> None:
+        self._destination, self._final = destination, final
+        self._home = final if destination.is_folder else final.parent
+        self._new = work / "new"
+        self._new.mkdir()
+        self.path = self._new if destination.is_folder else self._new / final.name
+
+    def finish(self) -> None:
+        """Mark the staged files as ours, and refuse now if they could not be committed."""
+        self._check_replaced()
+        if self._destination.is_folder:
+            written = {path.name: seals.digest(path) for path in self._new.iterdir()}
+            seals.write_manifest(self._new, seals.read_manifest(self._home) | written)
+        else:
+            seals.seal(self.path, _companions(self.path))
+
+    def commit(self) -> None:
+        """Put the staged files in place, all at once."""
+        for path in self._new.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+            if (self._home / path.name).is_file():
+                shutil.copymode(self._home / path.name, path)
+        self._check_replaced()
+        if self._new.parent.parent == self._home:
+            swap.swap_in(self._new, self._home, self._stale())
+        else:  # A new folder. This fails if somebody has made it and put files in it meanwhile.
+            self._new.rename(self._home)
+
+    def _stale(self) -> list[str]:
+        """The external data that we wrote for the old output, if the new one has none."""
+        old = [] if self._destination.is_folder else _companions(self._final)
+        if not old or _companions(self.path) or any(map(self._is_source, old)):
+            return []
+        return [path.name for path in old] if seals.is_sealed(self._final, old) else []
+
+    def _check_replaced(self) -> None:
+        paths = (self._home / name for name in sorted(os.listdir(self._new)))
+        replaced = [path for path in paths if path.exists() and path.name != seals.MANIFEST]
+        for path in replaced:
+            if not path.is_file():
+                raise OutputError(f"cannot write {path}: it exists and is not a plain file")
+            if self._is_source(path):
+                raise OutputError(f"writing {path} would destroy an input. Choose another output")
+        if self._destination.force:
+            return
+        if foreign := self._foreign([path for path in replaced if path.stat().st_size]):
+            raise OutputError(
+                f"will not overwrite {', '.join(map(str, foreign))}: edited, or not written by "
+                "graphwright. Choose another output, or use --force"
+            )
+
+    def _is_source(self, path: Path) -> bool:
+        return any(map(path.samefile, self._destination.sources))
+
+    def _foreign(self, paths: list[Path]) -> list[Path]:
+        """Those of ``paths`` that are not our own untouched output."""
+        if self._destination.is_folder:
+            digests = seals.read_manifest(self._home)
+            return [path for path in paths if digests.get(path.name) != seals.digest(path)]
+        if not paths or seals.is_sealed(self._final, _companions(self._final)):
+            return []
+        is_sealed_alone = seals.is_sealed(self._final, [])
+        return [path for path in paths if path != self._final or not is_sealed_alone]
+
+
+def _companions(output: Path) -> list[Path]:
+    """The external data that lies beside a single file."""
+    data = f"{output}.data"
+    return [Path(data)] if os.path.isfile(data) else []
+
+
+@contextmanager
+def staged(destination: Destination) -> Iterator[Stage]:
+    """A stage that is cleared away afterwards, with whatever a killed run left in it."""
+    destination.check_kind()
+    final = _final(destination.path)
+    beside = final.parent / (_WORK + hashlib.sha256(os.fsencode(final.name)).hexdigest()[:8])
+    try:
+        work = final / _WORK if final.is_dir() else beside
+        if work != beside and beside.exists():  # From the run that first made this folder.
+            with suppress(PermissionError), _held(beside):
+                pass
+        with _held(work):
+            yield Stage(destination, final, work)
+    except filelock.Timeout:
+        raise OutputError(f"another process is writing {destination.path}") from None
+    except OSError as error:
+        raise OutputError(f"cannot write {destination.path}: {error.strerror or error}") from error
+
+
+def _final(path: Path) -> Path:
+    """Where ``path`` leads, but not into a work folder, as it does if a swap was cut short."""
+    final = Path(os.path.realpath(path))
+    work = final.parent.parent
+    return work.parent / final.name if work.name.startswith(_WORK) else final
+
+
+@contextmanager
+def _held(work: Path) -> Iterator[None]:
+    """Have a work folder to ourselves. It starts empty, and is gone afterwards."""
+    work.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(work / _LOCK, timeout=0):
+        try:
+            _clear(work)
+            yield
+        finally:
+            _clear(work)
+            with suppress(OSError):  # Once the lock is gone, the next writer may move in.
+                (work / _LOCK).unlink()
+                work.rmdir()
+
+
+def _clear(work: Path) -> None:
+    swap.settle(work, work.parent)
+    for path in list(work.iterdir()):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.name != _LOCK:
+            path.unlink()

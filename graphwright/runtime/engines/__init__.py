@@ -1,0 +1,1 @@
+"""The engines: graphwright's own ways to run a graph."""

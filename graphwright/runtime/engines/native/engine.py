@@ -1,0 +1,162 @@
+"""The native engine: a graph's C, compiled and called through ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphwright.emitters.c.interface import Program, passed_operands, shares_shape
+from graphwright.emitters.c.scalars import MAX_RANK, is_native
+from graphwright.errors import GraphwrightError, InputError
+from graphwright.ir.evaluate import Interpreter
+from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.types import Array, DType
+from graphwright.runtime.engines.native.forking import fork_safe_lock
+from graphwright.runtime.engines.native.programs import prepare
+from graphwright.runtime.engines.native.weights import load_weights
+
+
+class _CArray(ctypes.Structure):
+    """gw_array"""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("rank", ctypes.c_int64),
+        ("shape", ctypes.c_int64 * MAX_RANK),
+    )
+
+    def describe(self, array: Array) -> Array:
+        """Point at ``array`` or at a dense copy of it, and return the one to keep alive."""
+        array = _dense(array)
+        self.data, self.rank = array.ctypes.data, array.ndim
+        self.shape[: array.ndim] = array.shape
+        return array
+
+    def copy(self, dtype: DType) -> Array:
+        shape = self.shape[: self.rank]
+        array = np.empty(shape, dtype)
+        ctypes.memmove(array.ctypes.data, self.data, math.prod(shape) * dtype.itemsize)
+        return array
+
+
+def _dense(array: Array) -> Array:
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
+
+
+_Arrays = ctypes.POINTER(_CArray)
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, _Arrays, _Arrays)
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "gw_model_new": (ctypes.c_void_p, [ctypes.c_int]),
+    "gw_model_set_weight": (None, [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p]),
+    "gw_model_prepare": (ctypes.c_int, [ctypes.c_void_p, ctypes.c_int]),
+    "gw_model_run": (ctypes.c_int, [ctypes.c_void_p, _Arrays, _Arrays]),
+    "gw_model_error": (ctypes.c_char_p, [ctypes.c_void_p]),
+    "gw_model_set_host": (None, [ctypes.c_void_p, _Callback, ctypes.c_void_p]),
+    "gw_model_free": (None, [ctypes.c_void_p]),
+}
+
+
+class _Host:
+    """Runs on NumPy the nodes that have no C, and keeps the values that C cannot hold."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.held: dict[Value, Any] = {}
+        self.error: BaseException | None = None
+        self._nodes = [(passed_operands(node), Interpreter(_graph_of(node))) for node in nodes]
+        self._results: list[Array] = []
+
+    def __call__(self, _: int, index: int, operands: Any, results: Any) -> int:
+        try:
+            passed, interpreter = self._nodes[index]
+            given = {value: operands[i].copy(value.dtype) for i, value in enumerate(passed)}
+            graph = interpreter.graph
+            items = interpreter.run(
+                [given[x] if x in given else self.held[x] for x in graph.inputs]
+            )
+            self._results = self.hand_over(graph.outputs, items, results)
+        except BaseException as error:  # It cannot pass through C, so `run` raises it again.
+            self.error = error
+            return 1
+        return 0
+
+    def hand_over(self, values: Sequence[Value], items: Sequence[Any], arrays: Any) -> list[Array]:
+        """Show ``items`` to C as far as it can see them, and return what must stay alive."""
+        shown = []
+        for place, (value, item) in enumerate(zip(values, items, strict=True)):
+            if not is_native(value):
+                self.held[value] = item
+            if shares_shape(value):
+                shown.append(arrays[place].describe(np.asarray(item, value.dtype)))
+        return shown
+
+
+def _graph_of(node: Node) -> Graph:
+    graph = Graph()
+    graph.inputs = [value for value in dict.fromkeys(node.reads) if value.data is None]
+    graph.nodes, graph.outputs = [node], node.outputs
+    return graph
+
+
+def _detached(value: Value) -> Value:
+    """``value``, or if its identity does not matter, a twin that keeps no graph alive."""
+    return Value(value.type) if is_native(value) else value
+
+
+class NativeEngine:
+    """Runs one graph in C. Calls from several threads take turns, each on the whole pool."""
+
+    def __init__(self, graph: Graph, threads: int) -> None:
+        self._start(*prepare(graph), threads)
+
+    def _start(self, program: Program, path: Path, threads: int) -> None:
+        self.fallbacks = [node.label for node in program.hosted]
+        """The nodes that run on NumPy."""
+        self._library = library = ctypes.CDLL(str(path))
+        for name, (result, arguments) in _SIGNATURES.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, arguments
+
+        self._model = library.gw_model_new(threads)
+        if not self._model:
+            raise GraphwrightError("there is not enough memory for the model")
+        # At exit, another thread may still be in a run.
+        weakref.finalize(self, library.gw_model_free, self._model).atexit = False
+        self._weights = load_weights(library, self._model, program)
+
+        self._host = _Host(program.hosted)
+        self._callback = _Callback(self._host)
+        library.gw_model_set_host(self._model, self._callback, None)
+        self._inputs = [_detached(value) for value in program.graph.inputs]
+        self._outputs = [_detached(value) for value in program.graph.outputs]
+        self._given = (_CArray * len(self._inputs))()
+        self._returned = (_CArray * len(self._outputs))()
+        self._lock = fork_safe_lock()
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """The outputs for inputs of the right dtypes, in the graph's order."""
+        with self._lock:
+            alive = self._host.hand_over(self._inputs, inputs, self._given)
+            try:
+                if self._library.gw_model_run(self._model, self._given, self._returned):
+                    raise self._failure()
+                return list(map(self._result, self._outputs, self._returned))
+            finally:
+                alive.clear()
+                self._host.held.clear()
+
+    def _result(self, value: Value, array: _CArray) -> Any:
+        if is_native(value):
+            return array.copy(value.dtype)
+        return self._host.held[value] if value.data is None else value.data.copy()
+
+    def _failure(self) -> BaseException:
+        error, self._host.error = self._host.error, None
+        message = self._library.gw_model_error(self._model).decode(errors="replace")
+        return error or InputError(f"the model cannot take these inputs: {message}")

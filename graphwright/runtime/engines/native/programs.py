@@ -1,0 +1,98 @@
+"""The program of a graph, generated once.
+
+The key covers the whole graph and every byte of its constants, since any of them may have been
+folded or written into the source. An entry names its library, and holds no code itself.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from graphwright.emitters.c import generate
+from graphwright.emitters.c.interface import Program
+from graphwright.emitters.c.scalars import is_native
+from graphwright.errors import UnsupportedError
+from graphwright.ir import dims
+from graphwright.ir.flat import flatten, unflatten
+from graphwright.ir.graph import Graph, Value
+from graphwright.ir.types import Array
+from graphwright.runtime.store import entries, keys
+from graphwright.runtime.store.libraries import build_library, find_library
+from graphwright.runtime.toolchain import find_toolchain
+
+
+def prepare(graph: Graph) -> tuple[Program, Path]:
+    """The program for ``graph`` and its library. One that was stored comes without its source."""
+    key, owners = None, list[Array]()
+    if keys.running_code() is not None and sum(1 for _ in graph.walk()) >= entries.MIN_NODES:
+        with suppress(UnsupportedError), entries.collector_paused():
+            key, owners = _identify(graph)
+            if found := _read(key, owners):
+                return found
+    program = generate(graph)
+    library = build_library(program.source)
+    if key is not None:
+        with suppress(UnsupportedError):
+            _write(key, owners, program, library)
+    return program, library
+
+
+def _identify(graph: Graph) -> tuple[str, list[Array]]:
+    """The key of the graph's program, and the graph's arrays."""
+    tables, arrays = flatten(graph)
+    # The serial of a fresh symbol is an accident of the process. Its row tells it from the others.
+    tables["sizes"] = [
+        ["fresh"] if row[0] == "symbol" and dims.is_fresh(row[1]) else row
+        for row in tables["sizes"]
+    ]
+    items = [(entries.dtype_text(x), x.shape, keys.digest_array(x)) for x in arrays]
+    return keys.digest("program", find_toolchain().fingerprint(), tables, items), arrays
+
+
+def _read(key: str, owners: list[Array]) -> tuple[Program, Path] | None:
+    entry = entries.read(key)
+    if entry is None or (library := find_library(entry.content["library"])) is None:
+        return None
+    content, arrays = entry.content, entry.arrays(owners)
+    count = content["weights"]
+    graph = unflatten(content["graph"], arrays[count:])
+    nodes = list(graph.walk())
+    program = Program(
+        source="",
+        graph=graph,
+        weights=arrays[:count],
+        lasting=frozenset(content["lasting"]),
+        bytewise=frozenset(content["bytewise"]),
+        preparations=list(map(frozenset, content["preparations"])),
+        hosted=[nodes[index] for index in content["hosted"]],
+    )
+    return program, library
+
+
+def _write(key: str, owners: list[Array], program: Program, library: Path) -> None:
+    graph = program.graph
+    if not program.hosted and all(map(is_native, graph.inputs + graph.outputs)):
+        graph = _interface(graph)
+    places = {node: index for index, node in enumerate(graph.walk())}
+    if not all(node in places for node in program.hosted):
+        return
+    tables, arrays = flatten(graph)
+    content = {
+        "library": library.name,
+        "graph": tables,
+        "weights": len(program.weights),
+        "lasting": sorted(program.lasting),
+        "bytewise": sorted(program.bytewise),
+        "preparations": list(map(sorted, program.preparations)),
+        "hosted": [places[node] for node in program.hosted],
+    }
+    entries.write(key, content, [*program.weights, *arrays], owners)
+
+
+def _interface(graph: Graph) -> Graph:
+    """The types of the inputs and outputs, which is all that counts where C does everything."""
+    bare = Graph(graph.name)
+    bare.inputs = [Value(value.type, value.name) for value in graph.inputs]
+    bare.set_outputs([Value(value.type) for value in graph.outputs], graph.output_names)
+    return bare

@@ -1,0 +1,121 @@
+"""The cache of compiled libraries.
+
+An entry is one file, ``KEY-CHECKSUM.so``. It gets its name by a rename once it is whole, so a
+killed compile leaves no entry, and the checksum shows any later damage before the file is loaded.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+from graphwright.runtime.toolchain import CompilerError, Toolchain, find_toolchain
+
+MAX_BYTES = 256 << 20
+"""Past this total size, the entries that were used longest ago are removed."""
+
+_ABANDONED_SECONDS = 6 * 3600
+_WORK_PREFIX = "building-"
+_progress: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
+
+
+@contextmanager
+def reporting(progress: Callable[[str], None] | None) -> Iterator[None]:
+    """Inside the block, call ``progress`` with a message whenever the cache lacks a library."""
+    token = _progress.set(progress)
+    try:
+        yield
+    finally:
+        _progress.reset(token)
+
+
+def cache_folder() -> Path:
+    """Where the libraries are kept: under $GRAPHWRIGHT_CACHE, or the user's cache directory."""
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    default = os.path.join(os.environ.get("XDG_CACHE_HOME") or usual, "graphwright")
+    root = os.path.expanduser(os.environ.get("GRAPHWRIGHT_CACHE") or default)
+    return Path(root, "libraries").absolute()
+
+
+def build_library(source: str) -> Path:
+    """The shared library for the C text ``source``, compiled only if the cache lacks it."""
+    toolchain = find_toolchain()
+    key = _digest(f"{toolchain.fingerprint()}\n{source}".encode())
+    folder = cache_folder()
+    try:
+        return _find(folder, key) or _add(folder, key, source, toolchain)
+    except OSError as error:
+        raise CompilerError(
+            f"cannot keep compiled models in {folder}: {error.strerror or error}\n"
+            "Set GRAPHWRIGHT_CACHE to a folder that you can write."
+        ) from None
+
+
+def find_library(name: str) -> Path | None:
+    """The library that ``build_library`` once gave under this file name, if it is still sound."""
+    return _find(cache_folder(), name.partition("-")[0])
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _entry_name(key: str, library: Path) -> str:
+    return f"{key}-{_digest(library.read_bytes())}.so"
+
+
+def _find(folder: Path, key: str) -> Path | None:
+    """A sound entry for ``key``, now marked as just used."""
+    for path in folder.glob(f"{key}-*.so"):
+        with suppress(OSError):  # Another process may have removed it since.
+            if path.name == _entry_name(key, path):
+                with suppress(OSError):  # A read-only cache still serves.
+                    os.utime(path)
+                return path
+    return None
+
+
+def _add(folder: Path, key: str, source: str, toolchain: Toolchain) -> Path:
+    from filelock import FileLock
+
+    if progress := _progress.get():
+        progress(f"Compiling with {toolchain.name}")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The lock only saves doubled work. Keys share lock files, so that those stay few.
+    with FileLock(folder / f"{key[:2]}.lock"):
+        if entry := _find(folder, key):
+            return entry
+        with tempfile.TemporaryDirectory(prefix=_WORK_PREFIX, dir=folder) as work:
+            text, library = Path(work, "model.c"), Path(work, "model.so")
+            text.write_text(source, encoding="utf-8")
+            toolchain.compile(text, library)
+            entry = library.replace(folder / _entry_name(key, library))
+    _trim(folder, keep=entry)
+    return entry
+
+
+def _trim(folder: Path, keep: Path) -> None:
+    """Remove what killed compiles left behind, and the entries that exceed ``MAX_BYTES``."""
+    entries = []
+    abandoned_before = time.time() - _ABANDONED_SECONDS
+    for path in folder.iterdir():
+        with suppress(OSError):  # Another process may be trimming too.
+            status = path.stat()
+            if path.suffix == ".so":
+                entries.append((path == keep, status.st_mtime, status.st_size, path))
+            elif path.name.startswith(_WORK_PREFIX) and status.st_mtime < abandoned_before:
+                shutil.rmtree(path)
+    total = 0
+    for kept, _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MAX_BYTES and not kept:
+            with suppress(OSError):
+                path.unlink()

@@ -1,0 +1,54 @@
+"""How a verification ended."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from graphwright.verification.comparison import Difference
+
+GIVE_DATA = "Give real inputs with --data"
+
+
+class Status(enum.StrEnum):
+    """How a verification ended, from best to worst."""
+
+    VERIFIED = "verified"
+    SELF_CHECK = "self-check passed"
+    NOT_VERIFIED = "not verified"
+    MISMATCH = "mismatch"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """``difference`` is the largest one found, as a share of its output's largest value."""
+
+    status: Status
+    summary: str
+    details: tuple[str, ...] = ()
+    difference: float | None = None
+
+    def noting(self, *details: str) -> Verdict:
+        return replace(self, details=(*self.details, *details))
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.status}: {self.summary}", *self.details])
+
+
+class Settled(Exception):
+    """Ends a verification early, as when one side cannot be started."""
+
+    def __init__(self, status: Status, summary: str, *details: str) -> None:
+        self.verdict = Verdict(status, summary, details)
+
+
+def on_largest(status: Status, differences: Sequence[Difference], *details: str) -> Verdict:
+    """A verdict that reports the largest of ``differences``."""
+    worst = max(differences, key=lambda difference: difference.relative)
+    summary = f"the output {worst}" if worst.fault else f"largest difference {worst}"
+    return Verdict(status, summary, details, worst.relative)
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}"

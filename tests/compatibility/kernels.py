@@ -5,9 +5,9 @@ import json
 
 from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.copying import Copies
+from graphwright.emitters.numpy.digests import definitions_in, digest
 from graphwright.emitters.numpy.kernels import has_kernel
 from graphwright.emitters.templates import render
-from graphwright.frontends.emitted.numpy.digests import definitions_in, digest
 from graphwright.frontends.emitted.numpy.known import BROADCAST_SIZE, LAYERS, RELEASED
 from graphwright.ir.registry import OPS
 

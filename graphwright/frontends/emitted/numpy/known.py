@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.emitters.numpy.digests import definitions_in, digest
 from graphwright.frontends.emitted.numpy.arrays import Traced, is_traced, plain, value_of
-from graphwright.frontends.emitted.numpy.digests import definitions_in, digest
 from graphwright.frontends.emitted.numpy.functions import NumPy
 from graphwright.ir import Value, bind, dims, op
 from graphwright.ir.builder import results_of

@@ -19,7 +19,6 @@ from graphwright.inspection.boxes import Box, box_tree
 from graphwright.inspection.modules import is_shown, taken_by
 from graphwright.inspection.survey import Survey
 from graphwright.ir import Graph, Node, Value
-from graphwright.ir.ops.layout import REARRANGING
 from graphwright.outputs.seals import BLANK_SEAL
 from graphwright.outputs.staging import Destination, staged
 from graphwright.text import one_line
@@ -27,8 +26,6 @@ from graphwright.text import one_line
 _LONGEST_TEXT = 200
 _MOST_ITEMS = 8
 """A constant with more items is described, not written out."""
-
-_MOVING = (*REARRANGING, "Concat", "Split", "Slice", "Expand", "Pad", "Cast", "Identity", "Dims")
 
 
 def write_page(survey: Survey, destination: Destination) -> None:
@@ -121,7 +118,7 @@ class _Describer:
             return "control"
         if not self._survey.parameters.keys().isdisjoint(node.operands):
             return "weighted"
-        return "moving" if node.kind in _MOVING else "arithmetic"
+        return "moving" if node.op.moves_items or node.kind in ("Cast", "Dims") else "arithmetic"
 
     def _value(self, value: Value) -> dict[str, Any]:
         survey = self._survey

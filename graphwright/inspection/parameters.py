@@ -7,21 +7,7 @@ import math
 import numpy as np
 
 from graphwright.ir import Graph, Node, Role, Value
-from graphwright.ir.ops.layout import REARRANGING
 from graphwright.ir.types import is_float, is_integer
-
-_QUANTISED_SLOTS = {
-    "DequantizeLinear": (0,),
-    "DequantizePacked": (0,),
-    "MatMulInteger": (0, 1),
-    "ConvInteger": (1,),
-    "QLinearMatMul": (0, 3),
-    "QLinearConv": (3, 8),
-}
-"""The operands that hold the codes of a weight or a bias, unlike scales and zero points."""
-
-_CARRIERS = (*REARRANGING, "Identity", "Gather", "Slice", "Split", "Cast", "Sub")
-"""The ops that pass on the codes in their first operand."""
 
 _SAMPLE = 4096
 _FEWEST_CODES = 4
@@ -63,14 +49,13 @@ def _decoder(constant: Value) -> Node | None:
     while pending:
         value = pending.pop()
         for node in value.consumers:
-            slots = (index for index, operand in enumerate(node.inputs) if operand is value)
-            if any(slot in _QUANTISED_SLOTS.get(node.kind, ()) for slot in slots):
+            if any(node.inputs[slot] is value for slot in node.op.quantised):
                 return node
             if node.kind == "Add" and any(x.made_by("MatMulInteger") for x in node.operands):
                 return node
             if node.kind == "Mul" and is_float(value.dtype) and _looks_like_codes(constant):
                 return node
-            if node.kind in _CARRIERS and node.inputs[0] is value:
+            if (node.op.selects or node.kind in ("Cast", "Sub")) and node.inputs[0] is value:
                 pending += node.outputs
     return None
 

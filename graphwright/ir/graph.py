@@ -134,9 +134,9 @@ class Value(Operators):
         user = next(iter(self.uses)) if len(self.uses) == 1 else None
         return user if isinstance(user, Node) else None
 
-    def made_by(self, kind: str) -> Node | None:
-        """The node that makes this value, if it is of this kind."""
-        return self.producer if self.producer is not None and self.producer.kind == kind else None
+    def made_by(self, *kinds: str) -> Node | None:
+        """The node that makes this value, if it is of one of these kinds."""
+        return self.producer if self.producer is not None and self.producer.kind in kinds else None
 
     def twin(self, producer: Node | None = None) -> Value:
         """An equal value that nothing uses yet. Its arrays are shared."""

@@ -13,13 +13,19 @@ Every rule is called like the op itself, on ``Value`` operands:
 ``normalize``  attributes to overwrite with their canonical form, as far as the operands allow.
 ``decompose``  the same results from other ops. It may raise ``UnsupportedError`` or return None.
 
-``contents`` alone takes the node: it gives the symbolic items of a small integer result.
+Three rules take the node instead:
+
+``contents``   the symbolic items of a small integer result.
+``cost``       given a function from a value to its shape, the multiply-adds in products of
+               matrices: as defined, whatever a kernel saves by padding, masks or a transform.
+``axes``       given an operand's index, the axes along which its items are combined or picked, or
+               None if they are not known. Axes that never vary may stand in place of the rule.
 """
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -29,11 +35,12 @@ Rule = Callable[..., Any]
 F = TypeVar("F", bound=Rule)
 
 REQUIRED = inspect.Parameter.empty
+EVERY_OPERAND = range(2**31)
 
 
 @dataclass(eq=False)
 class Op:
-    """An operator's signature and rules."""
+    """An operator's signature, rules and traits."""
 
     name: str
     kernel: Rule | None = None
@@ -43,10 +50,30 @@ class Op:
     types: Rule | None = None
     normalize: Rule | None = None
     contents: Rule | None = None
+    cost: Rule | None = None
+    axes: Rule | tuple[int, ...] | None = None
     outputs: int | Rule = 1
     """The number of outputs, or a rule for it. A node always has them all."""
     alike: tuple[int, ...] = ()
     """Operands that share one dtype, which Python numbers given for them take too."""
+    weights: Container[int] = ()
+    """Operands in which a float constant is a layer's weight."""
+    untrained: Container[int] = ()
+    """Operands that training leaves alone, even if the result is a float."""
+    quantised: tuple[int, ...] = ()
+    """Operands that may hold the codes of a quantised weight or bias, unlike scales and zeros."""
+    sizes: tuple[int, ...] = ()
+    """Operands that give the sizes of the result."""
+    quantises: bool = False
+    """The op is a quantiser, or ends in one."""
+    reshapes: bool = False
+    """The result has the first operand's items, in the same order. Implies ``rearranges``."""
+    rearranges: bool = False
+    """The result has each item of the first operand exactly once. Implies ``selects``."""
+    selects: bool = False
+    """The results have only items of the first operand. Implies ``moves_items``."""
+    moves_items: bool = False
+    """The results have only items of the operands, or padding. A kernel is then ``exact``."""
     elementwise: bool = False
     """Each output item depends only on the matching items of the broadcast operands."""
     exact: bool = False
@@ -71,6 +98,10 @@ class Op:
         self.required = sum(p.default is REQUIRED for p in positional)
         self.variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
         self.attrs = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        self.rearranges |= self.reshapes
+        self.selects |= self.rearranges
+        self.moves_items |= self.selects
+        self.exact |= self.moves_items and self.kernel is not None
 
     def __reduce__(self) -> tuple[Rule, tuple[str]]:
         return lookup, (self.name,)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir import dims
-from graphwright.ir.cost import multiply_adds
 from graphwright.ir.dims import Dim
 from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.graph import Graph, Node, UnknownRank, Value
@@ -68,9 +67,16 @@ class Tally:
             self.sizes.update(sizes)
             self._substituted.clear()
 
+    def _cost(self, node: Node) -> Dim | None:
+        """The multiply-adds of one run of a node, less its subgraphs; None for an unknown rank."""
+        try:
+            return node.op.cost(node, self._shape_of) if node.op.cost else 0
+        except UnknownRank:
+            return None
+
     def _count(self, node: Node, times: int) -> None:
         self.runs[node] += times
-        count = multiply_adds(node, self._shape_of)
+        count = self._cost(node)
         if isinstance(count, int):
             self.multiply_adds[node] += max(count, 0) * times
         elif times:
@@ -107,10 +113,7 @@ class Estimate(Tally):
 
     def _weight(self, branch: Graph) -> int:
         if branch not in self._weights:
-            counts = (
-                (multiply_adds(node, self._shape_of), times)
-                for node, times in self._schedule(branch, 1)
-            )
+            counts = ((self._cost(node), times) for node, times in self._schedule(branch, 1))
             self._weights[branch] = sum(n * times for n, times in counts if isinstance(n, int))
         return self._weights[branch]
 

@@ -6,22 +6,17 @@ from typing import Any
 
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.spelling import SPELLINGS
-from graphwright.ir.builder import add_node, op
+from graphwright.ir.builder import op
 from graphwright.ir.graph import Node, Value
-from graphwright.ir.ops.rules import cast, widened
+from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.types import HALVES
 
 
-def widen_halves(node: Node) -> list[Value] | None:
-    """Compute in float32 what is stored in half precision."""
+def widen_spelled_halves(node: Node) -> list[Value] | None:
+    """Compute in float32 an op that C spells, but not in half precision."""
     if node.kind not in SPELLINGS or node.subgraphs:
         return None
-    if not all(map(is_native, node.operands + node.outputs)):
-        return None
-    if not any(value.dtype in HALVES for value in node.operands):
-        return None
-    wide = add_node(node.kind, [None if x is None else widened(x) for x in node.inputs], node.attrs)
-    return [cast(new, old.dtype) for new, old in zip(wide.outputs, node.outputs)]
+    return widen_halves(node) if all(map(is_native, node.operands + node.outputs)) else None
 
 
 def expand_power(node: Node) -> Any:

@@ -11,7 +11,7 @@ from graphwright.emitters.c import layers, ops  # noqa: F401 (importing them reg
 from graphwright.emitters.c.host import receive, send
 from graphwright.emitters.c.interface import Program
 from graphwright.emitters.c.layers.select import RULES
-from graphwright.emitters.c.lowerings import expand_power, widen_halves
+from graphwright.emitters.c.lowerings import expand_power, widen_spelled_halves
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.spelling import SPELLINGS, find_spelling
 from graphwright.emitters.c.steps import running
@@ -75,7 +75,7 @@ def _lower(original: Graph) -> Graph:
     simplify(graph, weights=True)
     raise_layers(graph)
     layers.lower(graph)
-    lowerings = [widen_narrow, widen_halves, *layers.LOWERINGS]
+    lowerings = [widen_narrow, widen_spelled_halves, *layers.LOWERINGS]
     decompose_unsupported(graph, lambda node: find_spelling(node) is not None, lowerings)
     fold_constants(graph, weights=True)
     rewrite(graph, expand_power)

@@ -8,26 +8,22 @@ from graphwright.emitters.numpy.kernels import has_kernel, has_plain_attributes
 from graphwright.emitters.numpy.spellings import Lowering
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import UnsupportedError
-from graphwright.ir import Graph, Node, TensorType, Value, bind
-from graphwright.ir.builder import results_of
-from graphwright.ir.ops.rules import cast
+from graphwright.ir import Graph, Node, TensorType
+from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.passes.channels_first import keep_channels_first
 from graphwright.ir.passes.legalize import legalize
 from graphwright.ir.passes.merge_reshapes import merge_reshapes
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.widen_narrow import widen_narrow
-from graphwright.ir.types import FLOAT16, FLOAT32
+from graphwright.ir.types import FLOAT16
 
 _DTYPES = DTYPE_CODES.keys() - {"bfloat16"}
 
 
-def _is_half(value: Value | None) -> bool:
-    return value is not None and isinstance(value.type, TensorType) and value.dtype == FLOAT16
-
-
 def _needs_widening(node: Node) -> bool:
-    return not node.op.exact and any(map(_is_half, node.operands))
+    tensors = (x for x in node.operands if isinstance(x.type, TensorType))
+    return not node.op.exact and any(x.dtype == FLOAT16 for x in tensors)
 
 
 def _supports(node: Node) -> bool:
@@ -43,11 +39,7 @@ def _supports(node: Node) -> bool:
 
 def _widen_halves(node: Node) -> Any:
     """A primitive on float16 computes in float32. A composite says for itself where it does."""
-    if node.op.kernel is None or not _needs_widening(node):
-        return None
-    operands = [cast(x, FLOAT32) if x and _is_half(x) else x for x in node.inputs]
-    results = results_of(bind(node.kind, *operands, **node.attrs))
-    return [cast(new, FLOAT16) if _is_half(old) else new for old, new in zip(node.outputs, results)]
+    return widen_halves(node) if node.op.kernel and _needs_widening(node) else None
 
 
 def prepare(graph: Graph) -> Graph:

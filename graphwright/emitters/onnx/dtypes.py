@@ -9,8 +9,7 @@ import numpy as np
 from graphwright.emitters.onnx.calls import Call, Rebuild
 from graphwright.emitters.onnx.schemas import Schema, tensor_name
 from graphwright.ir import Node, TensorType, Value
-from graphwright.ir.builder import add_node
-from graphwright.ir.ops.rules import cast
+from graphwright.ir.ops.rules import cast, recomputed
 from graphwright.ir.types import FLOAT64, INT64, DType, is_float
 
 _SINGLE = "float16 float32"
@@ -103,6 +102,4 @@ def _computed_in(node: Node, narrow: DType, wide: DType) -> list[Value]:
         is_data = is_float(narrow) or index in (node.op.alike or (0,)) or node.kind == "Einsum"
         return cast(value, wide) if is_data and value and value.dtype == narrow else value
 
-    operands = [widen(index, value) for index, value in enumerate(node.inputs)]
-    results = add_node(node.kind, operands, node.attrs).outputs
-    return [cast(new, old.dtype) for new, old in zip(results, node.outputs)]
+    return recomputed(node, [widen(index, value) for index, value in enumerate(node.inputs)])

@@ -12,7 +12,6 @@ from graphwright.emitters.pytorch.naming import is_anonymous, reserved_locals, v
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Node, Sym, Value
-from graphwright.ir.ops.layout import REARRANGING
 
 _NOUNS = {
     "mask": "Equal Less LessOrEqual Greater GreaterOrEqual And Or Not IsNaN",
@@ -68,7 +67,7 @@ def value_name(value: Value) -> str:
 
 def _carried(node: Node) -> Value | None:
     """The operand that ``node`` only rearranges, converts or scales."""
-    if node.kind in (*REARRANGING, "Slice", "Pad", "Expand", "Cast", "Dropout"):
+    if node.op.rearranges or node.kind in ("Slice", "Pad", "Expand", "Cast", "Dropout"):
         return node.inputs[0]
     varying = [value for value in node.operands if value.scalar is None]
     return varying[0] if node.op.elementwise and len(node.operands) > len(varying) == 1 else None

@@ -15,8 +15,6 @@ from graphwright.ir.ops.torch_recurrent import TORCH_GATES, pick_gates
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import FLOAT16, FLOAT32, FLOAT64, Array
 
-_MOVES = {"Slice", "Concat", "Unsqueeze", "Squeeze", "Reshape", "Transpose", "Split", "Gather"}
-"""The ops with which exporters rearrange a layer's parameters."""
 _MOST_MOVES = 8
 
 
@@ -49,7 +47,7 @@ def _fixed(value: Value, sources: dict[Value, None], depth: int = 0) -> Array | 
         if value.role is not Role.LITERAL:
             sources[value] = None
         return value.data
-    if node.kind not in _MOVES or depth == _MOST_MOVES:
+    if not (node.op.selects or node.kind == "Concat") or depth == _MOST_MOVES:
         return None
     arrays = []
     for operand in node.inputs:

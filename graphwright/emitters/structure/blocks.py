@@ -19,7 +19,6 @@ from graphwright.emitters.structure.weights import (
     weight_path,
 )
 from graphwright.ir import Graph, Node, Value
-from graphwright.ir.ops.layout import REARRANGING
 
 _SMALLEST_CLASS = 4
 """A module that is not repeated needs this many steps of its own to become a class."""
@@ -161,7 +160,7 @@ def _priorities(block: Block, maker: dict[Value, int]) -> list[tuple[int, int]]:
         rank = index
         if isinstance(item, Node) and item.kind == "Dims":
             rank = -1
-        elif isinstance(item, Node) and item.kind in REARRANGING:
+        elif isinstance(item, Node) and item.op.rearranges:
             source = maker.get(item.inputs[0], index)
             rank = (
                 priorities[source][0] if source < index and item.inputs[0].only_consumer else rank

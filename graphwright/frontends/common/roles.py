@@ -8,36 +8,12 @@ the single numbers of Constant nodes are named literals.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 import numpy as np
 
 from graphwright.ir.graph import Graph, Node, Role, Value
 from graphwright.ir.infer import SMALL
 from graphwright.ir.types import Array, is_float
-
-_ALL = slice(None)
-_AFTER_FIRST = slice(1, None)
-_WEIGHTS = {
-    **dict.fromkeys(["Conv", "ConvTranspose", "DeformConv", "PRelu", "Linear"], _AFTER_FIRST),
-    **dict.fromkeys(["LSTM", "GRU", "RNN"], slice(1, 4)),
-    **dict.fromkeys(["MatMul", "Gemm", "Einsum"], _ALL),
-    **{
-        f"{kind}Normalization": slice(1, 3)
-        for kind in ("Batch", "Layer", "RMS", "Instance", "Group")
-    },
-}
-"""The operands in which a float constant is a layer's weight."""
-
-_SETTINGS = {
-    **dict.fromkeys(["Range", "Dims", "Shape", "Floor", "Ceil", "Round", "Sign", "OneHot"], _ALL),
-    **dict.fromkeys(["Clip", "Pad", "Resize", "DequantizeLinear"], _AFTER_FIRST),
-    **dict.fromkeys(["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"], _AFTER_FIRST),
-    **dict.fromkeys(["RoiAlign", "MaxRoiPool", "STFT"], _AFTER_FIRST),
-    "MelWeightMatrix": _ALL,
-    "BatchNormalization": slice(3, None),
-}
-"""The operands that training leaves alone, besides those of ops with no float result."""
 
 _STATISTICS = ("BatchNormalization", "QuantizeLinear", "DequantizeLinear")
 _WEIGHT_NAME = re.compile(r"(^|[._/])(weight|bias|gamma|beta|[wb]_\d+)(:0)?$")
@@ -76,8 +52,7 @@ def _mark_trained(graph: Graph, trained: set[Value]) -> None:
             _mark_trained(subgraph, trained)
         is_reached = any(v in trained and is_float(v.dtype) for v in node.outputs)
         if is_reached or node.subgraphs or _had_a_loss(node):
-            settings = range(len(node.inputs))[_SETTINGS.get(node.kind, slice(0))]
-            trained.update(v for index, v in enumerate(node.inputs) if index not in settings)
+            trained.update(v for i, v in enumerate(node.inputs) if i not in node.op.untrained)
 
 
 def _had_a_loss(node: Node) -> bool:
@@ -85,20 +60,18 @@ def _had_a_loss(node: Node) -> bool:
 
     That holds for a layer whose weight is named as one, and for scores of which the best is chosen.
     """
-    weights = node.inputs[_WEIGHTS.get(node.kind, slice(0))]
-    names = (v.name for v in weights if v is not None and v.data is not None)
+    names = (v.name for v in _weights(node) if v.data is not None)
     return node.kind == "ArgMax" or any(map(_WEIGHT_NAME.search, names))
 
 
-def _layers(value: Value) -> Iterator[Node]:
-    """The nodes that take ``value`` as a weight."""
-    return (n for n in value.consumers if value in n.inputs[_WEIGHTS.get(n.kind, slice(0))])
+def _weights(node: Node) -> list[Value]:
+    return [v for index, v in enumerate(node.inputs) if v and index in node.op.weights]
 
 
 def _is_learned(value: Value, data: Array) -> bool:
     if data.size == 0 or _TRACED_NAME.search(value.name) or _QUANTISER_NAME.search(value.name):
         return False
-    if any(_layers(value)):
+    if any(value in _weights(node) for node in value.consumers):
         return True
     if data.size > 1:
         return not _is_mask(data)

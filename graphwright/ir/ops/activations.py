@@ -26,7 +26,7 @@ def leaky_relu(x: Value, *, alpha: float = 0.01) -> Value:
     return op.Where(x < 0, x * alpha, x)
 
 
-@composite("PRelu", shape=broadcast_shape, alike=(0, 1), elementwise=True)
+@composite("PRelu", shape=broadcast_shape, alike=(0, 1), elementwise=True, weights=(1,))
 def prelu(x: Value, slope: Value) -> Value:
     return op.Where(x < 0, x * slope, x)
 

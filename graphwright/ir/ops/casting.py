@@ -74,7 +74,7 @@ def _same_width(x: Value, *, to: DType) -> DType:
     return to
 
 
-@primitive("BitCast", shape=same_shape, dtype=_same_width, exact=True)
+@primitive("BitCast", shape=same_shape, dtype=_same_width, exact=True, axes=())
 def bit_cast(x: Array, *, to: DType) -> Array:
     if to == BOOL:
         return x.view(np.uint8) != 0

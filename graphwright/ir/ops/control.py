@@ -29,7 +29,7 @@ from graphwright.ir.types import (
 COUNTER_TYPES = (TensorType(INT64, ()), TensorType(BOOL, ()))
 
 
-@primitive("Check", types=lambda *_, **__: [], outputs=0, effect=True)
+@primitive("Check", types=lambda *_, **__: [], outputs=0, effect=True, axes=())
 def check_condition(condition: Array, *, message: str) -> tuple[()]:
     """Stops the run unless the one-item ``condition`` holds."""
     if not condition.item():

@@ -12,9 +12,9 @@ import numpy as np
 
 from graphwright.ir import dims, guards
 from graphwright.ir.dims import Dim
-from graphwright.ir.graph import Value
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops import windows
-from graphwright.ir.ops.rules import fresh_shape
+from graphwright.ir.ops.rules import ShapeOf, fresh_shape
 from graphwright.ir.ops.windows import same_pads, sliding_windows
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import Array, Ints, Shape
@@ -43,7 +43,20 @@ def normalize_conv(x: Value, weight: Value, *_: Any, **attrs: Any) -> dict[str, 
     return windows.normalize_window(x, fresh_shape(len(attrs["strides"]) or x.rank - 2), attrs)
 
 
-@primitive("Conv", shape=conv_shape, normalize=normalize_conv, alike=(0, 1, 2))
+def conv_cost(node: Node, shape: ShapeOf) -> Dim:
+    image = node.inputs[0] if node.kind == "ConvTranspose" else node.output
+    weight = node.inputs[node.op.operands.index("weight")]
+    return dims.product(shape(image)) * dims.product(shape(weight)[1:])
+
+
+def _all_but_batch(node: Node, index: int) -> range:
+    return range(0 if index else 1, node.inputs[index].rank)
+
+
+_LAYER = {"alike": (0, 1, 2), "weights": (1, 2), "cost": conv_cost, "axes": _all_but_batch}
+
+
+@primitive("Conv", shape=conv_shape, normalize=normalize_conv, **_LAYER)
 def conv(
     x: Array,
     weight: Array,
@@ -96,9 +109,7 @@ def _normalize_transposed(_: Value, weight: Value, *__: Any, **attrs: Any) -> di
     return windows.complete_window(count, attrs) | {"output_padding": extra}
 
 
-@primitive(
-    "ConvTranspose", shape=_transposed_shape, normalize=_normalize_transposed, alike=(0, 1, 2)
-)
+@primitive("ConvTranspose", shape=_transposed_shape, normalize=_normalize_transposed, **_LAYER)
 def conv_transpose(
     x: Array,
     weight: Array,

@@ -42,6 +42,6 @@ def _by_elimination(x: Value) -> Value:
     return cast(op.Reshape(product, list(x.shape[:-2])), x.dtype)
 
 
-@primitive("Det", shape=_det_shape, decompose=_by_elimination)
+@primitive("Det", shape=_det_shape, decompose=_by_elimination, axes=(-2, -1))
 def determinant(x: Array) -> Array:
     return np.linalg.det(x)

@@ -11,9 +11,10 @@ from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
-from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import cast, widened
-from graphwright.ir.registry import composite
+from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.rules import ShapeOf, cast, widened
+from graphwright.ir.registry import EVERY_OPERAND, composite
+from graphwright.ir.types import TensorType
 
 Label = str | int
 """A letter, or for an axis under the ellipsis its negative place from the end of that."""
@@ -119,7 +120,15 @@ def _product(a: Factor, b: Factor, needed: set[Label]) -> Factor:
     return Factor(_reshaped(y, shape), batch + rows + columns)
 
 
-@composite("Einsum", normalize=_explicit_equation)
+def _cost(node: Node, shape: ShapeOf) -> Dim:
+    """As one loop nest, which is too many for some equations of three operands or more."""
+    operands = [Value(TensorType(x.dtype, shape(x))) for x in node.operands]
+    factors, result = label_axes(operands, node.attrs["equation"])
+    sizes = {label: n for f in factors for label, n in zip(f.labels, f.x.shape) if n != 1}
+    return dims.product(sizes.values()) if len(factors) > 1 and sizes.keys() - set(result) else 0
+
+
+@composite("Einsum", normalize=_explicit_equation, weights=EVERY_OPERAND, cost=_cost)
 def einsum(first: Value, *others: Value, equation: str) -> Value:
     """An axis of size one broadcasts, whether a letter or the ellipsis names it."""
     factors, result = label_axes([widened(x) for x in (first, *others)], equation)

@@ -64,10 +64,10 @@ def _equal(a: Dim, b: Dim) -> bool | None:
 
 _ufunc("Abs", np.abs, lambda x: dims.maximum(x, -x))
 _ufunc("Neg", np.negative, operator.neg)
-_ufunc("Sign", np.sign)
-_ufunc("Floor", np.floor)
-_ufunc("Ceil", np.ceil)
-_ufunc("Round", np.rint)
+_ufunc("Sign", np.sign, untrained=(0,))
+_ufunc("Floor", np.floor, untrained=(0,))
+_ufunc("Ceil", np.ceil, untrained=(0,))
+_ufunc("Round", np.rint, untrained=(0,))
 _ufunc("Sqrt", np.sqrt)
 _ufunc("Reciprocal", np.reciprocal)
 _ufunc("Exp", np.exp)
@@ -174,13 +174,13 @@ def _where_contents(node: Node) -> Any:
     contents=_where_contents,
     alike=(1, 2),
     elementwise=True,
-    exact=True,
+    moves_items=True,
 )
 def where(condition: Array, a: Array, b: Array) -> Array:
     return np.where(condition, a, b)
 
 
-@composite("Clip", shape=broadcast_shape, alike=(0, 1, 2), elementwise=True)
+@composite("Clip", shape=broadcast_shape, alike=(0, 1, 2), elementwise=True, untrained=(1, 2))
 def clip(x: Value, low: Value | None = None, high: Value | None = None) -> Value:
     x = x if low is None else op.Max(x, low)
     return x if high is None else op.Min(x, high)

@@ -8,8 +8,8 @@ import numpy as np
 
 from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
-from graphwright.ir.graph import UnknownRank, Value
-from graphwright.ir.ops.rules import check_choice, moved, positive_axis, with_size
+from graphwright.ir.graph import Node, UnknownRank, Value
+from graphwright.ir.ops.rules import along_axis, check_choice, moved, with_size
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import INT64, Array, Shape
 
@@ -24,7 +24,7 @@ def _gather_shape(x: Value, indices: Value, *, axis: int) -> Shape:
     return with_size(x.shape, axis, *indices.shape)
 
 
-@primitive("Gather", shape=_gather_shape, normalize=positive_axis, contents=moved(), exact=True)
+@along_axis("Gather", shape=_gather_shape, contents=moved(), selects=True)
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return np.take(x, indices, axis)
 
@@ -46,7 +46,7 @@ def element_index(indices: Array, axis: int) -> tuple[Array, ...]:
     return tuple(index)
 
 
-@primitive("GatherElements", shape=_elements_shape, normalize=positive_axis, exact=True)
+@along_axis("GatherElements", shape=_elements_shape, selects=True)
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return x[element_index(indices, axis)]
 
@@ -64,7 +64,14 @@ def _nd_shape(x: Value, indices: Value, *, batch_dims: int = 0) -> Shape:
     return (*indices.shape[:-1], *x.shape[batch_dims + depth :])
 
 
-@primitive("GatherND", shape=_nd_shape, exact=True)
+def _nd_axes(node: Node, index: int) -> range | None:
+    if index:
+        return range(0)
+    first, depth = node.attrs.get("batch_dims", 0), node.inputs[1].shape[-1]
+    return range(first, first + depth) if isinstance(depth, int) else None
+
+
+@primitive("GatherND", shape=_nd_shape, selects=True, axes=_nd_axes)
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     return x[(*batch, *np.moveaxis(indices, -1, 0))]
@@ -93,7 +100,7 @@ def _scatter_elements_shape(
     return _scattered_shape(x, updates, _elements_shape(x, indices, axis=axis), reduction)
 
 
-@primitive("ScatterElements", shape=_scatter_elements_shape, normalize=positive_axis, alike=(0, 2))
+@along_axis("ScatterElements", shape=_scatter_elements_shape, alike=(0, 2))
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
 ) -> Array:
@@ -104,7 +111,7 @@ def _scatter_nd_shape(x: Value, indices: Value, updates: Value, *, reduction: st
     return _scattered_shape(x, updates, _nd_shape(x, indices), reduction)
 
 
-@primitive("ScatterND", shape=_scatter_nd_shape, alike=(0, 2))
+@primitive("ScatterND", shape=_scatter_nd_shape, alike=(0, 2), axes=_nd_axes)
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
     return scatter(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
 
@@ -127,13 +134,7 @@ def _top_k_shapes(x: Value, k: Value, *, axis: int, **_: Any) -> list[Shape]:
     return [with_size(x.shape, axis, count)] * 2
 
 
-@primitive(
-    "TopK",
-    shape=_top_k_shapes,
-    dtype=lambda x, *_, **__: [x.dtype, INT64],
-    normalize=positive_axis,
-    outputs=2,
-)
+@along_axis("TopK", shape=_top_k_shapes, dtype=lambda x, *_, **__: [x.dtype, INT64], outputs=2)
 def top_k(x: Array, k: Array, *, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
     """Always sorted; of equal items, the one with the lower index comes first."""
     if not 0 <= k.item() <= x.shape[axis]:

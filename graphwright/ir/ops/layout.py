@@ -13,22 +13,20 @@ from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import UnknownRank, Value
 from graphwright.ir.ops.rules import (
+    along_axis,
     fresh_shape,
     item_count,
     moved,
     partial_dims,
-    positive_axis,
     with_size,
 )
 from graphwright.ir.ops.sizes import requested_shape
+from graphwright.ir.ops.slicing import resized_axes
 from graphwright.ir.registry import composite, primitive
 from graphwright.ir.types import Array, Ints, Shape
 
-REARRANGING = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten")
-"""The ops that keep every item exactly once."""
 
-
-@composite("Identity", types=lambda x: [x.type])
+@composite("Identity", types=lambda x: [x.type], reshapes=True)
 def identity(x: Value) -> Value:
     return x
 
@@ -64,7 +62,7 @@ def _missing_size(have: list[Dim], given: list[Dim]) -> Dim:
     return dims.product(have) // dims.product(rest)
 
 
-@primitive("Reshape", shape=_reshape_shape, contents=moved(), exact=True)
+@primitive("Reshape", shape=_reshape_shape, contents=moved(), reshapes=True, sizes=(1,))
 def reshape(x: Array, shape: Array, *, allowzero: bool = True) -> Array:
     """Unlike in ONNX, a size of 0 means 0 by default, and -1 may stand beside it."""
     sizes = shape.ravel().tolist()
@@ -78,7 +76,7 @@ def reshape(x: Array, shape: Array, *, allowzero: bool = True) -> Array:
     return x.reshape(sizes)
 
 
-@composite("Flatten")
+@composite("Flatten", reshapes=True)
 def flatten(x: Value, *, axis: int = 1) -> Value:
     if not x.has_rank:
         halves = op.Shape(x, end=axis), op.Shape(x, start=axis)
@@ -102,7 +100,7 @@ def _explicit_perm(x: Value, *, perm: Ints | None) -> dict[str, Ints]:
 
 
 @primitive(
-    "Transpose", shape=_transpose_shape, normalize=_explicit_perm, contents=moved(), exact=True
+    "Transpose", shape=_transpose_shape, normalize=_explicit_perm, contents=moved(), rearranges=True
 )
 def transpose(x: Array, *, perm: Ints | None = None) -> Array:
     return x.transpose(perm)
@@ -121,7 +119,7 @@ def _squeeze_shape(x: Value, axes: Value | None) -> Shape:
     return tuple(size for axis, size in enumerate(x.shape) if axis not in dropped)
 
 
-@primitive("Squeeze", shape=_squeeze_shape, contents=moved(), exact=True)
+@primitive("Squeeze", shape=_squeeze_shape, contents=moved(), reshapes=True)
 def squeeze(x: Array, axes: Array | None = None) -> Array:
     return x.squeeze(None if axes is None else tuple(axes.ravel().tolist()))
 
@@ -134,7 +132,7 @@ def _unsqueeze_shape(x: Value, axes: Value) -> Shape:
     return tuple(1 if axis in added else next(sizes) for axis in range(rank))
 
 
-@primitive("Unsqueeze", shape=_unsqueeze_shape, contents=moved(), exact=True)
+@primitive("Unsqueeze", shape=_unsqueeze_shape, contents=moved(), reshapes=True)
 def unsqueeze(x: Array, axes: Array) -> Array:
     return np.expand_dims(x, tuple(axes.ravel().tolist()))
 
@@ -153,7 +151,7 @@ def _expand_shape(x: Value, shape: Value) -> Shape:
     )
 
 
-@primitive("Expand", shape=_expand_shape, contents=moved(), exact=True)
+@primitive("Expand", shape=_expand_shape, contents=moved(), selects=True, sizes=(1,), axes=())
 def expand(x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.ravel().tolist())))
 
@@ -167,7 +165,7 @@ def _tile_shape(x: Value, repeats: Value) -> Shape:
     )
 
 
-@primitive("Tile", shape=_tile_shape, contents=moved(), exact=True)
+@primitive("Tile", shape=_tile_shape, contents=moved(), selects=True, sizes=(1,), axes=resized_axes)
 def tile(x: Array, repeats: Array) -> Array:
     return np.tile(x, repeats.ravel().tolist())
 
@@ -189,7 +187,7 @@ def _concat_shape(first: Value, *others: Value, axis: int) -> Shape:
     return tuple(shape)
 
 
-@primitive("Concat", shape=_concat_shape, normalize=positive_axis, contents=moved(None), exact=True)
+@along_axis("Concat", shape=_concat_shape, contents=moved(None), moves_items=True)
 def concat(first: Array, *others: Array, axis: int) -> Array:
     return np.concatenate([first, *others], axis)
 
@@ -225,14 +223,14 @@ def _split_by_slices(x: Value, sizes: Value, *, axis: int) -> list[Value]:
     return parts
 
 
-@primitive(
+@along_axis(
     "Split",
     shape=_split_shapes,
     outputs=_part_count,
-    normalize=positive_axis,
     contents=moved(),
     decompose=_split_by_slices,
-    exact=True,
+    selects=True,
+    sizes=(1,),
 )
 def split(x: Array, sizes: Array, *, axis: int = 0) -> list[Array]:
     """The sizes of the parts are always given."""

@@ -22,7 +22,7 @@ def hardmax(x: Value, *, axis: int = -1) -> Value:
     return cast(op.Equal(op.ArgMax(x, axis=axis), positions_along(x, axis)), x.dtype)
 
 
-@composite("OneHot")
+@composite("OneHot", untrained=(0, 1, 2))
 def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
     """``values`` is off, then on. An index that is out of range turns nothing on."""
     guards.same(dims.product(values.shape), 2, "the number of values")

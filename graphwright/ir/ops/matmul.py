@@ -8,8 +8,9 @@ import numpy as np
 
 from graphwright.ir import guards
 from graphwright.ir.builder import op
-from graphwright.ir.graph import Value
-from graphwright.ir.ops.rules import cast
+from graphwright.ir.dims import Dim, product
+from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.rules import ShapeOf, cast
 from graphwright.ir.registry import composite, primitive
 from graphwright.ir.types import BOOL, FLOAT64, Array, Shape, is_float
 
@@ -21,7 +22,19 @@ def matmul_shape(a: Value, b: Value) -> Shape:
     return (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.rank > 1 else ()))
 
 
-@primitive("MatMul", shape=matmul_shape, alike=(0, 1))
+def matmul_cost(node: Node, shape: ShapeOf) -> Dim:
+    first = shape(node.inputs[0])
+    depth = first[-2] if node.attrs.get("transA") and len(first) > 1 else first[-1]
+    return product(shape(node.output)) * depth
+
+
+def _inner_axis(node: Node, index: int) -> list[int]:
+    return [-1 if index == 0 or node.inputs[1].rank == 1 else -2]
+
+
+@primitive(
+    "MatMul", shape=matmul_shape, alike=(0, 1), weights=(0, 1), cost=matmul_cost, axes=_inner_axis
+)
 def matmul(a: Array, b: Array) -> Array:
     return np.matmul(a, b)
 
@@ -40,14 +53,14 @@ def _linear_shape(x: Value, weight: Value, bias: Value | None) -> Shape:
     return (*x.shape[:-1], weight.shape[0])
 
 
-@composite("Linear", shape=_linear_shape, alike=(0, 1, 2))
+@composite("Linear", shape=_linear_shape, alike=(0, 1, 2), weights=(1, 2), cost=matmul_cost)
 def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     """PyTorch's: the weight is (outputs, inputs), and the bias a vector."""
     y = x @ op.Transpose(weight, perm=(1, 0))
     return y if bias is None else y + bias
 
 
-@composite("Gemm", alike=(0, 1, 2))
+@composite("Gemm", alike=(0, 1, 2), weights=(0, 1, 2), cost=matmul_cost)
 def gemm(
     a: Value,
     b: Value,
@@ -72,7 +85,13 @@ def gemm(
     return cast(y, a.dtype)
 
 
-@composite("ScaledDotProductAttention", alike=(0, 1, 2))
+def _attention_cost(node: Node, shape: ShapeOf) -> Dim:
+    *queries, value_size = shape(node.output)
+    keys, key_size = shape(node.inputs[1])[-2:]
+    return product(queries) * keys * (key_size + value_size)
+
+
+@composite("ScaledDotProductAttention", alike=(0, 1, 2), cost=_attention_cost)
 def scaled_dot_product_attention(
     query: Value,
     key: Value,

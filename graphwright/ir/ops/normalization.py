@@ -46,7 +46,7 @@ def _trailing_axes(x: Value, axis: int) -> list[int]:
     return list(range(axis, 0 if axis < 0 else x.rank))
 
 
-@composite("BatchNormalization", shape=_channel_shape)
+@composite("BatchNormalization", shape=_channel_shape, weights=(1, 2), untrained=(3, 4))
 def batch_norm(
     x: Value,
     scale: Value,
@@ -64,7 +64,7 @@ def batch_norm(
     return cast(_channel_affine(wide - per_channel(mean, x.rank), gain, bias), x.dtype)
 
 
-@composite("LayerNormalization", shape=_trailing_shape, normalize=positive_axis)
+@composite("LayerNormalization", shape=_trailing_shape, normalize=positive_axis, weights=(1, 2))
 def layer_norm(
     x: Value,
     scale: Value | None = None,
@@ -77,7 +77,7 @@ def layer_norm(
     return cast(_affine(y, scale, bias), x.dtype)
 
 
-@composite("RMSNormalization", shape=_trailing_shape, normalize=positive_axis)
+@composite("RMSNormalization", shape=_trailing_shape, normalize=positive_axis, weights=(1,))
 def rms_norm(
     x: Value, scale: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> Value:
@@ -86,7 +86,7 @@ def rms_norm(
     return cast(_affine(y, scale, None), x.dtype)
 
 
-@composite("InstanceNormalization", shape=_channel_shape)
+@composite("InstanceNormalization", shape=_channel_shape, weights=(1, 2))
 def instance_norm(
     x: Value, scale: Value | None = None, bias: Value | None = None, *, epsilon: float = 1e-5
 ) -> Value:
@@ -94,7 +94,7 @@ def instance_norm(
     return cast(_channel_affine(y, scale, bias), x.dtype)
 
 
-@composite("GroupNormalization", shape=_channel_shape)
+@composite("GroupNormalization", shape=_channel_shape, weights=(1, 2))
 def group_norm(
     x: Value,
     scale: Value | None = None,

@@ -172,7 +172,12 @@ def _checked_shape(x: Value, *, format: str, shape: Ints, output_dtype: DType) -
     return shape
 
 
-@composite("DequantizePacked", shape=_checked_shape, dtype=lambda _, **attrs: attrs["output_dtype"])
+@composite(
+    "DequantizePacked",
+    shape=_checked_shape,
+    dtype=lambda _, **attrs: attrs["output_dtype"],
+    quantised=(0,),
+)
 def dequantize_packed(
     x: Value, *, format: str, shape: Ints, output_dtype: DType = FLOAT32
 ) -> Value:

@@ -11,7 +11,7 @@ from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops import windows
-from graphwright.ir.ops.convolution import conv_shape
+from graphwright.ir.ops.convolution import conv_cost, conv_shape
 from graphwright.ir.ops.positions import (
     as_dims,
     flat_positions,
@@ -91,6 +91,8 @@ def _neighbours(position: Value, size: Dim) -> list[tuple[Value, Value]]:
     shape=_deformed_shape,
     normalize=lambda _, weight, *__, **attrs: windows.complete_window(weight.rank - 2, attrs),
     alike=(0, 1, 2, 3, 4),
+    weights=(1, 2, 3, 4),
+    cost=conv_cost,
 )
 def deform_conv(
     x: Value,

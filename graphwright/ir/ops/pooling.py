@@ -9,7 +9,7 @@ import numpy as np
 
 from graphwright.ir import guards
 from graphwright.ir.builder import op
-from graphwright.ir.graph import Value
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops import windows
 from graphwright.ir.ops.reductions import value_range
 from graphwright.ir.ops.rules import cast, widened
@@ -49,7 +49,11 @@ def fold_windows(ufunc: np.ufunc, view: Array, kernel: Ints) -> Array:
     return result
 
 
-@primitive("MaxPool", shape=pool_shape, normalize=normalize_pool)
+def _spatial_axes(node: Node, _: int) -> range:
+    return range(2, node.inputs[0].rank)
+
+
+@primitive("MaxPool", shape=pool_shape, normalize=normalize_pool, axes=_spatial_axes)
 def max_pool(
     x: Array,
     *,
@@ -70,7 +74,7 @@ def max_pool(
     return fold_windows(np.maximum, view, kernel_shape)
 
 
-@primitive("AveragePool", shape=pool_shape, normalize=normalize_pool)
+@primitive("AveragePool", shape=pool_shape, normalize=normalize_pool, axes=_spatial_axes)
 def average_pool(
     x: Array,
     *,

@@ -6,6 +6,7 @@ every target multiplies floats quickly and few do so for integers.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -16,7 +17,8 @@ from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
-from graphwright.ir.ops.convolution import conv_shape, normalize_conv
+from graphwright.ir.ops.convolution import conv_cost, conv_shape, normalize_conv
+from graphwright.ir.ops.matmul import matmul_cost
 from graphwright.ir.ops.narrow import convert
 from graphwright.ir.ops.positions import as_scalar
 from graphwright.ir.ops.rules import cast, per_channel, widened
@@ -100,7 +102,10 @@ def _checked_shape(
     return x.shape
 
 
-@composite("QuantizeLinear", shape=_checked_shape, dtype=_quantized_dtype, normalize=_granularity)
+_scaling = partial(composite, shape=_checked_shape, normalize=_granularity)
+
+
+@_scaling("QuantizeLinear", dtype=_quantized_dtype, quantises=True)
 def quantize(
     x: Value,
     scale: Value,
@@ -135,9 +140,7 @@ def _dequantized_dtype(
     return scale.dtype if scale.dtype in HALVES else FLOAT32
 
 
-@composite(
-    "DequantizeLinear", shape=_checked_shape, dtype=_dequantized_dtype, normalize=_granularity
-)
+@_scaling("DequantizeLinear", dtype=_dequantized_dtype, quantised=(0,), untrained=(1, 2))
 def dequantize(
     x: Value,
     scale: Value,
@@ -153,7 +156,7 @@ def dequantize(
     return cast(y, _dequantized_dtype(x, scale, output_dtype=output_dtype))
 
 
-@composite("DynamicQuantizeLinear", outputs=3)
+@composite("DynamicQuantizeLinear", outputs=3, quantises=True)
 def dynamic_quantize(x: Value) -> list[Value]:
     """The codes, and the scale and zero point that spread the range of ``x`` over a byte."""
     low = op.Min(op.ReduceMin(x, keepdims=False), 0)
@@ -185,7 +188,7 @@ def by_column(factor: Value) -> Value:
     return as_scalar(factor) if is_single(factor) else factor
 
 
-@composite("MatMulInteger", dtype=INT32)
+@composite("MatMulInteger", dtype=INT32, quantised=(0, 1), cost=matmul_cost)
 def matmul_integer(
     a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
 ) -> Value:
@@ -195,7 +198,13 @@ def matmul_integer(
     return _as_int32(left @ centred(b, b_zero and by_column(b_zero), dtype), depth)
 
 
-@composite("QLinearMatMul", dtype=lambda *operands: operands[-1].dtype)
+@composite(
+    "QLinearMatMul",
+    dtype=lambda *operands: operands[-1].dtype,
+    quantised=(0, 3),
+    quantises=True,
+    cost=matmul_cost,
+)
 def qlinear_matmul(
     a: Value,
     a_scale: Value,
@@ -227,6 +236,8 @@ def centred_factors(
     shape=lambda x, weight, *_, **window: conv_shape(x, weight, **window),
     dtype=INT32,
     normalize=normalize_conv,
+    quantised=(1,),
+    cost=conv_cost,
 )
 def conv_integer(
     x: Value,
@@ -257,6 +268,9 @@ def conv_integer(
     shape=lambda *operands, **window: conv_shape(operands[0], operands[3], operands[8], **window),
     dtype=lambda *operands, **_: operands[7].dtype,
     normalize=lambda *operands, **window: normalize_conv(operands[0], operands[3], **window),
+    quantised=(3, 8),
+    quantises=True,
+    cost=conv_cost,
 )
 def qlinear_conv(
     x: Value,

@@ -47,9 +47,8 @@ def _float_dtype(*_: Value, dtype: DType, **__: Any) -> DType:
 
 
 def _draw(name: str) -> Callable[..., Any]:
-    return primitive(
-        name, shape=lambda shape, **_: requested_shape(shape), dtype=_float_dtype, random=True
-    )
+    rules = {"shape": lambda shape, **_: requested_shape(shape), "dtype": _float_dtype}
+    return primitive(name, **rules, random=True, sizes=(0,))
 
 
 @_draw("RandomUniform")

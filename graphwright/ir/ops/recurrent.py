@@ -13,12 +13,12 @@ from typing import Any
 from graphwright.errors import ShapeError
 from graphwright.ir import guards
 from graphwright.ir.builder import as_value, op
-from graphwright.ir.dims import Dim
-from graphwright.ir.graph import Value
+from graphwright.ir.dims import Dim, product
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.cells import GATES, USUAL_ACTIVATIONS, Cell, equal_parts, read_activations
 from graphwright.ir.ops.control import loop
 from graphwright.ir.ops.positions import zeros
-from graphwright.ir.ops.rules import cast, check_choice, fresh_shape, widened
+from graphwright.ir.ops.rules import ShapeOf, cast, check_choice, fresh_shape, widened
 from graphwright.ir.ops.slicing import ENDLESS
 from graphwright.ir.registry import composite
 from graphwright.ir.types import INT32, INT64, Shape
@@ -58,9 +58,24 @@ def _shapes(kind: str, x: Value, *operands: Value | None, **attrs: Any) -> list[
     return [(steps, *state), *[state] * (2 if kind == "LSTM" else 1)]
 
 
+def recurrent_cost(node: Node, shape: ShapeOf) -> Dim:
+    weights = node.inputs[1:3]
+    if node.op.variadic:
+        weights = [w for w in node.inputs[4:] if w is not None and len(shape(w)) == 2]
+    return product(shape(node.inputs[0])[:-1]) * sum(product(shape(w)) for w in weights)
+
+
+def recurrent_axes(node: Node, index: int) -> list[int]:
+    name = node.op.operands[index] if index < len(node.op.operands) else "weight"
+    batch = {"x": 1, "h": 1, "c": 1, "lengths": 0}.get(name)
+    return [axis for axis in range(node.inputs[index].rank) if axis != batch]
+
+
 def _layer(kind: str) -> Callable[..., Any]:
     alike = (0, 1, 2, 3, 5, 6, 7) if kind == "LSTM" else (0, 1, 2, 3, 5)
-    return composite(kind, shape=partial(_shapes, kind), outputs=2 + (kind == "LSTM"), alike=alike)
+    shapes, outputs = partial(_shapes, kind), 2 + (kind == "LSTM")
+    traits = {"weights": (1, 2, 3), "cost": recurrent_cost, "axes": recurrent_axes}
+    return composite(kind, shape=shapes, outputs=outputs, alike=alike, **traits)
 
 
 def _checked_lengths(lengths: Value, steps: Dim, batch: Dim) -> Value:

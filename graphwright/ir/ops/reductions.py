@@ -14,6 +14,7 @@ from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.rules import (
+    along_axis,
     cast,
     fresh_shape,
     item_count,
@@ -45,8 +46,12 @@ def reduce_shape(x: Value, axes: Value | None, *, keepdims: bool) -> Shape:
     return tuple(1 if i in gone else n for i, n in enumerate(x.shape) if keepdims or i not in gone)
 
 
+def _given_axes(node: Node, _: int) -> list[int] | None:
+    return reduced_axes(*node.inputs)
+
+
 def reduction(name: str, **rules: Any) -> Callable[..., Any]:
-    return primitive(name, shape=reduce_shape, **rules)
+    return primitive(name, shape=reduce_shape, axes=_given_axes, **rules)
 
 
 def axis_tuple(x: Array, axes: Array | None) -> Ints | None:
@@ -99,7 +104,7 @@ def _arg_shape(x: Value, *, axis: int, keepdims: bool, **_: Any) -> Shape:
     return with_size(x.shape, axis, *[1] * keepdims)
 
 
-@primitive("ArgMax", shape=_arg_shape, dtype=INT64, normalize=positive_axis)
+@along_axis("ArgMax", shape=_arg_shape, dtype=INT64)
 def arg_max(
     x: Array, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
 ) -> Array:
@@ -108,7 +113,7 @@ def arg_max(
     return x.argmax(axis, keepdims=keepdims)
 
 
-@primitive("ArgMin", shape=_arg_shape, dtype=INT64, normalize=positive_axis)
+@along_axis("ArgMin", shape=_arg_shape, dtype=INT64)
 def arg_min(
     x: Array, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
 ) -> Array:
@@ -125,12 +130,12 @@ def accumulate(ufunc: np.ufunc, x: Array, axis: int, exclusive: bool, reverse: b
     return np.moveaxis(ufunc.accumulate(x, 0, x.dtype)[:: -1 if reverse else 1], 0, axis)
 
 
-@primitive("CumSum", shape=same_shape)
+@primitive("CumSum", shape=same_shape, axes=_given_axes)
 def cumsum(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
     return accumulate(np.add, x, axis.item(), exclusive, reverse)
 
 
-@primitive("CumProd", shape=same_shape)
+@primitive("CumProd", shape=same_shape, axes=_given_axes)
 def cumprod(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Array:
     return accumulate(np.multiply, x, axis.item(), exclusive, reverse)
 

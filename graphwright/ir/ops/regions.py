@@ -56,7 +56,7 @@ def _samples(
     return [(index, op.Where(counts, 1 - share, 0)), (op.Min(index + 1, size - 1), share)]
 
 
-@composite("RoiAlign", shape=_aligned_shape, alike=(0, 1))
+@composite("RoiAlign", shape=_aligned_shape, alike=(0, 1), untrained=(1, 2))
 def roi_align(
     x: Value,
     rois: Value,
@@ -114,6 +114,7 @@ def _bin_maxima(x: Value, first: Value, last: Value, bins: int, axis: int) -> tu
     "MaxRoiPool",
     shape=lambda x, rois, pooled_shape, **_: _regions_shape(x, rois, 5, pooled_shape),
     alike=(0, 1),
+    untrained=(1,),
 )
 def max_roi_pool(x: Value, rois: Value, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Value:
     """Corners are rounded to pixels, halves away from zero. An empty bin gives 0."""

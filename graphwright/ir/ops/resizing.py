@@ -179,7 +179,7 @@ def _saturated(y: Value, dtype: DType) -> Value:
     return y
 
 
-@composite("Resize", shape=_resize_shape)
+@composite("Resize", shape=_resize_shape, untrained=(1, 2, 3))
 def resize(
     x: Value,
     roi: Value | None = None,

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from graphwright.errors import ShapeError
 from graphwright.ir import guards
-from graphwright.ir.builder import op
+from graphwright.ir.builder import add_node, op
 from graphwright.ir.dims import Dim, fresh
 from graphwright.ir.graph import Node, Role, UnknownRank, Value
 from graphwright.ir.infer import is_small
+from graphwright.ir.registry import primitive
 from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, Array, DType, Ints, Shape
+
+ShapeOf = Callable[[Value], Shape]
 
 MAX_RANK = 64
 """NumPy's limit on the number of axes."""
@@ -30,6 +33,15 @@ def broadcast_shape(*operands: Value | None, **_: Any) -> Shape:
 def positive_axis(x: Value, *_: Any, axis: int, **__: Any) -> dict[str, int]:
     """Normalise the ``axis`` attribute to count from the front."""
     return {"axis": guards.axis_index(axis, x.rank)}
+
+
+def along_axis(name: str, **rules: Any) -> Callable[..., Any]:
+    """Define a primitive that works along its ``axis``, though not on the indices it reads at."""
+
+    def axes(node: Node, index: int) -> list[int]:
+        return [] if index and node.op.selects else [node.attrs["axis"]]
+
+    return primitive(name, normalize=positive_axis, axes=axes, **rules)
 
 
 def check_choice(name: str, choice: str, options: Collection[str]) -> None:
@@ -118,6 +130,19 @@ def cast(x: Value, dtype: DType) -> Value:
 def widened(x: Value) -> Value:
     """``x`` in float32 if it is of half precision, for sums that would overflow or drift."""
     return cast(x, FLOAT32) if x.dtype in HALVES else x
+
+
+def recomputed(node: Node, operands: Sequence[Value | None]) -> list[Value]:
+    """The results of ``node`` from operands of other dtypes, cast back to their own."""
+    results = add_node(node.kind, operands, node.attrs).outputs
+    return [cast(new, old.dtype) for new, old in zip(results, node.outputs)]
+
+
+def widen_halves(node: Node) -> list[Value] | None:
+    """The lowering that computes in float32 what is stored in half precision."""
+    if not any(x.dtype in HALVES for x in node.operands):
+        return None
+    return recomputed(node, [x and widened(x) for x in node.inputs])
 
 
 def per_channel(vector: Value, rank: int) -> Value:

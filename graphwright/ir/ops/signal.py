@@ -14,7 +14,7 @@ from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
-from graphwright.ir.graph import Value
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.control import branch
 from graphwright.ir.ops.positions import as_dim, as_scalar, counting, tap_positions
 from graphwright.ir.ops.rules import cast, fresh_shape, widened, with_size
@@ -78,7 +78,12 @@ def _on_fixed_axis(
     return from_axis(0)[0]
 
 
-@primitive("DFT", shape=_dft_shape, decompose=_on_fixed_axis)
+def _dft_axes(node: Node, _: int) -> list[int] | None:
+    axes = [-2] if node.inputs[2] is None else node.inputs[2].ints
+    return axes and [*axes, -1]
+
+
+@primitive("DFT", shape=_dft_shape, decompose=_on_fixed_axis, axes=_dft_axes)
 def dft(
     x: Array,
     length: Array | None = None,
@@ -98,7 +103,7 @@ def dft(
     return y[..., None] if inverse and onesided else np.stack([y.real, y.imag], -1)
 
 
-@composite("STFT", alike=(0, 2))
+@composite("STFT", alike=(0, 2), untrained=(1, 2, 3))
 def stft(
     x: Value,
     frame_step: Value,
@@ -147,7 +152,7 @@ def cosine_window(
     return cast(total, dtype)
 
 
-@composite("MelWeightMatrix", dtype=lambda *_, output_datatype: output_datatype)
+@composite("MelWeightMatrix", dtype=lambda *_, output_datatype: output_datatype, untrained=range(5))
 def mel_weight_matrix(
     num_mel_bins: Value,
     dft_length: Value,

@@ -13,7 +13,7 @@ from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.rules import partial_dims
-from graphwright.ir.registry import composite, primitive
+from graphwright.ir.registry import EVERY_OPERAND, composite, primitive
 from graphwright.ir.types import INT64, Array, DType, Ints, Shape
 
 
@@ -25,7 +25,9 @@ def _shape_contents(node: Node) -> Array:
     return np.array(node.inputs[0].shape[node.attrs["start"] : node.attrs["end"]], dtype=object)
 
 
-@primitive("Shape", shape=_shape_shape, dtype=INT64, contents=_shape_contents, exact=True)
+@primitive(
+    "Shape", shape=_shape_shape, dtype=INT64, contents=_shape_contents, exact=True, untrained=(0,)
+)
 def shape_of(x: Array, *, start: int = 0, end: int | None = None) -> Array:
     """Simplification turns this into Dims wherever the rank is known."""
     return np.array(x.shape[start:end], np.int64)
@@ -80,6 +82,7 @@ def _dims_arithmetic(
     contents=_dims_contents,
     decompose=_dims_arithmetic,
     exact=True,
+    untrained=EVERY_OPERAND,
 )
 def compute_dims(
     *tensors: Array, axes: Ints, exprs: tuple[Dim, ...], shape: Ints, dtype: DType
@@ -116,6 +119,7 @@ def _fill_dtype(_: Value, value: Any) -> DType:
     shape=lambda shape, **_: requested_shape(shape),
     dtype=_fill_dtype,
     decompose=lambda shape, value: op.Expand(value, shape),
+    sizes=(0,),
 )
 def full(shape: Array, *, value: np.generic) -> Array:
     """``value`` is a NumPy scalar."""
@@ -136,7 +140,7 @@ def _range_shape(start: Value, limit: Value, delta: Value) -> Shape:
     return (max(math.ceil((last - first) / step), 0),)
 
 
-@primitive("Range", shape=_range_shape, alike=(0, 1, 2))
+@primitive("Range", shape=_range_shape, alike=(0, 1, 2), untrained=(0, 1, 2))
 def arange(start: Array, limit: Array, delta: Array) -> Array:
     first, last, step = start.item(), limit.item(), delta.item()
     count = -((first - last) // step) if isinstance(step, int) else math.ceil((last - first) / step)

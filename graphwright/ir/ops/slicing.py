@@ -9,7 +9,7 @@ import numpy as np
 from graphwright.errors import ShapeError
 from graphwright.ir import dims, guards
 from graphwright.ir.dims import Dim
-from graphwright.ir.graph import Value
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.rules import check_choice, fresh_shape, item_count, moved, partial_dims
 from graphwright.ir.registry import primitive
 from graphwright.ir.types import Array, Shape
@@ -68,6 +68,24 @@ def slice_spans(
     return {axis: _span(x.shape[axis], start, end, step) for axis, start, end, step in bounds}
 
 
+def resized_axes(node: Node, _: int) -> list[int]:
+    """The axes whose sizes differ between the first operand and the result."""
+    x, y = node.inputs[0], node.output
+    return [axis for axis in range(x.rank) if x.shape[axis] != y.shape[axis]]
+
+
+def _shifted_axes(node: Node, index: int) -> list[int] | None:
+    """The axes that a Slice or a Pad resizes, or else reverses or shifts."""
+    amounts, still = (node.inputs[4], 1) if node.kind == "Slice" else (node.inputs[1], 0)
+    resized = resized_axes(node, index)
+    if amounts is None:
+        return resized
+    axes = range(node.inputs[0].rank) if node.inputs[3] is None else node.inputs[3].ints
+    if axes is None or amounts.dims is None:
+        return None
+    return resized + [axis for axis, amount in zip(axes, amounts.dims) if amount != still]
+
+
 def _slice_shape(x: Value, *bounds: Value) -> Shape:
     spans = slice_spans(x, *bounds)
     if spans is None:
@@ -76,7 +94,9 @@ def _slice_shape(x: Value, *bounds: Value) -> Shape:
     return tuple(sizes.get(axis, size) for axis, size in enumerate(x.shape))
 
 
-@primitive("Slice", shape=_slice_shape, contents=moved(), exact=True)
+@primitive(
+    "Slice", shape=_slice_shape, contents=moved(), selects=True, sizes=(1, 2), axes=_shifted_axes
+)
 def strided_slice(
     x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
 ) -> Array:
@@ -115,7 +135,9 @@ def _pad_shape(x: Value, pads: Value, _: Value | None, axes: Value | None, *, mo
     )
 
 
-@primitive("Pad", shape=_pad_shape, alike=(0, 2), exact=True)
+@primitive(
+    "Pad", shape=_pad_shape, alike=(0, 2), moves_items=True, untrained=(1, 2, 3), axes=_shifted_axes
+)
 def pad(
     x: Array,
     pads: Array,

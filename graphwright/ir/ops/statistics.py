@@ -86,7 +86,7 @@ def _loss_shape(
     return target.shape if reduction == "none" else ()
 
 
-@composite("NegativeLogLikelihoodLoss", shape=_loss_shape, alike=(0, 2))
+@composite("NegativeLogLikelihoodLoss", shape=_loss_shape, alike=(0, 2), untrained=(1, 2))
 def negative_log_likelihood(
     x: Value,
     target: Value,
@@ -116,7 +116,7 @@ def negative_log_likelihood(
     return cast(y, x.dtype)
 
 
-@composite("SoftmaxCrossEntropyLoss", shape=_loss_shape, alike=(0, 2))
+@composite("SoftmaxCrossEntropyLoss", shape=_loss_shape, alike=(0, 2), untrained=(1, 2))
 def softmax_cross_entropy(
     x: Value,
     target: Value,

@@ -22,7 +22,7 @@ def _strings(*operands: Value, **_: Any) -> Any:
     return STRING
 
 
-@primitive("StringConcat", shape=broadcast_shape, dtype=_strings)
+@primitive("StringConcat", shape=broadcast_shape, dtype=_strings, axes=())
 def string_concat(a: Array, b: Array) -> Array:
     return np.array(a + b, STRING)
 
@@ -118,7 +118,7 @@ def _match_dtype(x: Value, *, pattern: str) -> Any:
     return BOOL
 
 
-@primitive("RegexFullMatch", shape=lambda x, **_: x.shape, dtype=_match_dtype)
+@primitive("RegexFullMatch", shape=lambda x, **_: x.shape, dtype=_match_dtype, axes=())
 def full_match(x: Array, *, pattern: str) -> Array:
     matches = map(_compiled(pattern).fullmatch, x.flat)
     return np.array([match is not None for match in matches], BOOL).reshape(x.shape)

@@ -7,6 +7,7 @@ from typing import Any
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.cells import equal_parts
+from graphwright.ir.ops.recurrent import recurrent_axes, recurrent_cost
 from graphwright.ir.registry import composite
 from graphwright.ir.types import Ints
 
@@ -20,7 +21,12 @@ def pick_gates(x: Value, order: Ints) -> Value:
     return op.Concat(*(parts[index] for index in order), axis=0)
 
 
-@composite("TorchRecurrent", outputs=lambda *_, kind, **__: 2 + (kind == "LSTM"))
+@composite(
+    "TorchRecurrent",
+    outputs=lambda *_, kind, **__: 2 + (kind == "LSTM"),
+    cost=recurrent_cost,
+    axes=recurrent_axes,
+)
 def torch_recurrent(
     x: Value,
     lengths: Value | None = None,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
-from graphwright.ir.ops.layout import REARRANGING
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.rewrite import rewrite
@@ -31,7 +30,7 @@ def _is_wrapped(layer: Node) -> bool:
 
 def _store_rearranged(node: Node) -> Value | None:
     """Store a parameter in the layout of its only use."""
-    if node.kind not in REARRANGING or any(value.data is None for value in node.operands):
+    if not node.op.rearranges or any(value.data is None for value in node.operands):
         return None
     stored = node.inputs[0]
     if stored.role is not Role.PARAMETER or stored.only_consumer is not node:

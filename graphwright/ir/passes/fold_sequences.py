@@ -40,11 +40,11 @@ def _fold(node: Node) -> Any:
 
 def known_items(sequence: Value) -> list[Value] | None:
     """The items of a sequence that is built from tensors at fixed positions."""
-    node, edits = sequence.producer, []
-    while node is not None and node.kind in ("SequenceInsert", "SequenceErase"):
+    edits = []
+    while node := sequence.made_by("SequenceInsert", "SequenceErase"):
         edits.append(node)
-        node = node.inputs[0].producer
-    if node is None or node.kind not in ("SequenceEmpty", "SequenceConstruct"):
+        sequence = node.inputs[0]
+    if (node := sequence.made_by("SequenceEmpty", "SequenceConstruct")) is None:
         return None
     items = node.operands
     for edit in reversed(edits):
@@ -161,7 +161,7 @@ def _appended(loop: Node, index: int) -> Node | None:
     insertion, grown = body.inputs[2 + index].only_consumer, body.outputs[1 + index]
     if not (isinstance(initial, SequenceType) and initial.empty):
         return None
-    if insertion is None or insertion is not grown.producer or insertion.kind != "SequenceInsert":
+    if insertion is None or insertion is not grown.made_by("SequenceInsert"):
         return None
     _, item, position = insertion.inputs
     if position is not None or not item.has_rank or any(map(dims.depends_on_data, item.shape)):

@@ -31,5 +31,4 @@ def _fold(node: Node) -> list[Value] | None:
 
 
 def _sources(value: Value) -> list[Value]:
-    producer = value.producer
-    return producer.operands if producer is not None and producer.kind == "Dims" else [value]
+    return reader.operands if (reader := value.made_by("Dims")) else [value]

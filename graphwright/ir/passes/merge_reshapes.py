@@ -6,7 +6,6 @@ from graphwright.ir.builder import op
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.rewrite import rewrite
 
-_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
 _MOST_JOINED = 16
 
 
@@ -18,8 +17,8 @@ def merge_reshapes(graph: Graph) -> bool:
 def _merge(node: Node) -> Value | None:
     if node.kind == "Concat":
         return _concat(node)
-    inner = node.inputs[0].producer if node.kind in _RESHAPES else None
-    if inner is None or inner.kind not in _RESHAPES or inner.output.only_consumer is not node:
+    inner = node.inputs[0].producer if node.op.reshapes and node.output.has_rank else None
+    if inner is None or not inner.op.reshapes or inner.output.only_consumer is not node:
         return None
     x, shape = inner.inputs[0], node.output.shape
     if x.shape == shape:

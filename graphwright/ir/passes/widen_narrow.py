@@ -24,9 +24,6 @@ from graphwright.ir.ops.narrow import (
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import FLOAT64, INT64, DType, TensorType, is_float
 
-_MOVES = {"Concat", "Expand", "Gather", "GatherElements", "GatherND", "Pad", "Reshape", "Slice"}
-_MOVES |= {"Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"}
-
 
 def widen_narrow(node: Node) -> list[Value] | None:
     """A cast from a narrow type, or a reading of its sizes, on wider operands."""
@@ -51,7 +48,7 @@ def _wide(x: Value) -> Value | None:
     dtype, node = carrier(x.dtype), x.producer
     if x.data is not None:
         return constant(x.data.astype(dtype), x.role or Role.BUFFER, x.name)
-    if node is not None and node.kind in _MOVES:
+    if node is not None and node.op.moves_items:
         results = _on_wide_operands(node)
         return results[node.outputs.index(x)] if results else None
     if node is None or node.kind != "Cast":

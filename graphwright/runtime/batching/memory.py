@@ -31,7 +31,6 @@ _STRING_BYTES = 128
 _ROW_NUMBERS = 32
 """The bytes that it takes to keep track of a row."""
 
-_VIEWS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Shape", "Dims")
 _PADDING = ("Conv", "ConvTranspose", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
 _TEMPORARIES = {"Erf": 12, "DFT": 8, "TopK": 6, "Unique": 8, "ScatterElements": 8, "Pow": 4}
 """How many times its largest tensor a NumPy kernel holds meanwhile, where that is above 2."""
@@ -61,6 +60,10 @@ def format_size(count: int) -> str:
     count += -count % grain
     power = min((len(str(count)) - 1) // 3, 4)
     return f"{count / 1000**power:g}{('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def _is_view(node: Node) -> bool:
+    return node.op.reshapes or node.kind in ("Shape", "Dims")
 
 
 class MemoryPlan:
@@ -146,7 +149,7 @@ class MemoryPlan:
                 continue
             self._varying.update(node.outputs)
             expired = [x for x in dict.fromkeys(node.reads) if last_use[x] is node and x in alive]
-            if node.kind in _VIEWS and self._is_native:
+            if _is_view(node) and self._is_native:
                 total -= sum(alive.pop(x) for x in expired if x not in kept)
             for value in node.outputs:
                 alive[value] = self._bytes(value)
@@ -163,7 +166,7 @@ class MemoryPlan:
             # A loop holds what it carries, and each stacked result twice as that grows.
             results = 2 * sum(map(self._bytes, node.outputs)) if node.kind == "Loop" else 0
             return [results + held for inner in node.subgraphs for held in self._moments(inner)]
-        if node.kind in _VIEWS or not tensors:
+        if _is_view(node) or not tensors:
             return [0]
         if not self._is_native:
             factor = _TEMPORARIES.get(node.kind, 1 if node.kind == "MatMul" else 2)

@@ -13,10 +13,8 @@ from dataclasses import dataclass, replace
 from graphwright.errors import ShapeError, UnsupportedError
 from graphwright.ir import Dim, Graph, Node, UnknownRank, Value, dims
 from graphwright.ir.infer import trace_decomposition
-from graphwright.runtime.batching.operands import INDEX_OPERANDS, SIZE_OPERANDS, working_axes
 
 ROWS = "rows"
-_RECURRENT = ("RNN", "GRU", "LSTM", "TorchRecurrent")
 
 
 @dataclass(frozen=True)
@@ -104,7 +102,7 @@ def _step(node: Node, flows: Flows, blamed: Node) -> Sequence[Flow | None]:
     if node.kind == "Loop":
         return _loop(node, flows, blamed)
     try:
-        if node.op.kernel is None and not node.op.elementwise and node.kind not in _RECURRENT:
+        if node.op.kernel is None and not node.op.elementwise and node.op.axes is None:
             twins = [None if value is None else value.twin() for value in node.inputs]
             inner = {twin: flows[x] for twin, x in zip(twins, node.inputs) if twin and x in flows}
             return _follow(trace_decomposition(node.op, twins, node.attrs), inner, blamed)
@@ -148,11 +146,10 @@ def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
 
     # A size that only shapes the result is judged by that shape.
     if node.kind != "Slice" or row_axes(node.inputs[0]):
-        sizes = SIZE_OPERANDS.get(node.kind, ())
-        given = {i: replace(f, counted=None) if i in sizes else f for i, f in given.items()}
+        given = {i: replace(f, counted=None) if i in node.op.sizes else f for i, f in given.items()}
     flow = _merge(given.values())
     holders = [i for i in given if row_axes(node.inputs[i])]
-    if node.kind in INDEX_OPERANDS and 0 in holders and given.get(1, Flow()).counted:
+    if _takes_indices(node) and 0 in holders and given.get(1, Flow()).counted:
         # As in x[arange(batch), last]: each row may well pick itself.
         others = _merge(other for i, other in given.items() if i != 1)
         return _doubt(replace(flow, counted=others.counted), blamed)
@@ -163,7 +160,7 @@ def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
         return replace(flow, runs=joined)
 
     for index in holders:
-        working = working_axes(node, index)
+        working = _working_axes(node, index)
         if working is None:
             return _doubt(flow, blamed)
         if set(working) & set(row_axes(node.inputs[index])):
@@ -181,10 +178,21 @@ def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
     return flow
 
 
+def _takes_indices(node: Node) -> bool:
+    return node.op.operands[1:2] == ("indices",)
+
+
+def _working_axes(node: Node, index: int) -> list[int] | None:
+    """The axes of one operand along which ``node`` works, or None if that is not known."""
+    rule = () if node.op.elementwise or node.op.rearranges else node.op.axes
+    axes = rule(node, index) if callable(rule) else rule
+    return None if axes is None else [axis % node.inputs[index].rank for axis in axes]
+
+
 def _crossing(node: Node, index: int, given: dict[int, Flow], blamed: Node) -> Flow:
     """An op works along the rows' axis of an operand. If it picks, it may yet keep them apart."""
     flow, x = _merge(given.values()), node.inputs[index]
-    if node.kind not in ("Slice", "Split", *INDEX_OPERANDS):
+    if node.kind not in ("Slice", "Split") and not _takes_indices(node):
         return _mix(flow, blamed)
     is_merged = per_row(x.shape[row_axes(x)[0]]) != 1
     is_open = not is_settled(node.output) or given.get(1, Flow()).doubted

@@ -19,10 +19,9 @@ def checked_guards(graph: Graph, symbols: Set[str]) -> dict[Guard, Node]:
 
 
 def _guard(condition: Value, wanted: bool) -> Guard | None:
-    test = condition.producer
-    if test is not None and test.kind == "Not":
-        return _guard(test.operands[0], not wanted)
-    if test is None or test.kind not in ("Equal", *_ORDERINGS):
+    if negation := condition.made_by("Not"):
+        return _guard(negation.operands[0], not wanted)
+    if (test := condition.made_by("Equal", *_ORDERINGS)) is None:
         return None
     left, right = (operand.dims or () for operand in test.operands)
     if len(left) != 1 or len(right) != 1:

@@ -11,8 +11,6 @@ from graphwright.ir import Dim, Graph, Node, Value, dims
 from graphwright.ir.guards import Guard
 from graphwright.runtime.sizes import guard_symbols
 
-_KEEPING = ("Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
-
 
 def position_guards(graph: Graph, symbols: Set[str]) -> list[Guard]:
     """Guards on ``symbols`` that keep counted positions inside the axes that they index.
@@ -44,7 +42,7 @@ def _lookups(node: Node) -> Iterator[tuple[Dim, Value]]:
 
 def _largest(node: Node, largest: Mapping[Value, Dim]) -> Dim | None:
     """A bound on the result, if that is made from counts and sizes, none of them negative."""
-    if node.kind in _KEEPING:
+    if node.op.rearranges or node.kind == "Expand":
         return largest.get(node.inputs[0])
     if node.kind == "Range":
         start, limit, step = map(_size, node.inputs)

@@ -7,10 +7,6 @@ from dataclasses import dataclass, field
 
 from graphwright.ir import Dim, Node, Value
 
-_KEEP_FIRST_OPERAND = frozenset(
-    {"Cast", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "Pad"}
-    | {"Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
-)
 _KEEP_ANY_OPERAND = frozenset({"Clip", "Concat", "Max", "Min", "Where"})
 _ORDERINGS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
 
@@ -51,9 +47,13 @@ def _slots(node: Node, value: Value) -> list[int]:
     return [slot for slot, x in enumerate(node.inputs) if x is value]
 
 
+def _keeps_first(node: Node) -> bool:
+    return node.op.selects or node.kind in ("Cast", "Pad")
+
+
 def _carried(node: Node, slot: int) -> Iterator[tuple[Value, int]]:
     """The values that hold the items of an operand, with the most that was added to them."""
-    if node.kind in _KEEP_ANY_OPERAND or (node.kind in _KEEP_FIRST_OPERAND and slot == 0):
+    if node.kind in _KEEP_ANY_OPERAND or (slot == 0 and _keeps_first(node)):
         yield from ((result, 0) for result in node.outputs)
     elif node.kind == "Add" and node.output.dtype.kind == "i":
         added = node.inputs[1 - slot].known
@@ -89,7 +89,7 @@ def _indexed_sizes(node: Node) -> list[Dim]:
 
 def _counted_sizes(value: Value) -> list[Dim]:
     """The size of the count 0, 1, 2, ... that ``value`` holds, if it holds one."""
-    while value.producer is not None and value.producer.kind in _KEEP_FIRST_OPERAND:
+    while value.producer is not None and _keeps_first(value.producer):
         value = value.producer.inputs[0]
     if value.made_by("Range"):
         return [value.shape[0]]

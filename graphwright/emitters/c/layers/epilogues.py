@@ -34,8 +34,8 @@ def _fuse(node: Node) -> Value | None:
     if not node.op.elementwise or node.output.dtype != FLOAT32:
         return None
     for index in (0, 1) if node.kind in ("Add", "Mul") else (0,):
-        y, layer = node.inputs[index], node.inputs[index].producer
-        if layer is None or layer.kind not in WITH_EPILOGUE or layer.graph is not node.graph:
+        y, layer = node.inputs[index], node.inputs[index].made_by(*WITH_EPILOGUE)
+        if layer is None or layer.graph is not node.graph:
             continue
         if y.only_consumer is not node or node.inputs.count(y) > 1 or y.type != node.output.type:
             continue

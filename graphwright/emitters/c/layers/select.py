@@ -14,7 +14,7 @@ from graphwright.ir.builder import bind, canonical_attrs, op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.reductions import reduced_axes
-from graphwright.ir.ops.rules import cast, widened, with_rank
+from graphwright.ir.ops.rules import cast, widen_halves, with_rank
 from graphwright.ir.types import BOOL, FLOAT32, HALVES
 
 MAX_SPATIAL_AXES = 3
@@ -23,15 +23,14 @@ _LARGEST_WINDOW = 2**30
 """The kernels multiply sizes by a window's reach unchecked, which is safe up to here."""
 
 
-def select_kernel(node: Node) -> Value | None:
+def select_kernel(node: Node) -> Value | list[Value] | None:
     """The lowering of a layer, if a kernel takes it."""
     rule = RULES.get(node.kind)
     if rule is None:
         return None
-    attrs = canonical_attrs(node.op, node.inputs, node.attrs)
     if node.output.dtype in HALVES:
-        operands = [None if x is None else widened(x) for x in node.inputs]
-        return cast(bind(node.kind, *operands, **attrs), node.output.dtype)
+        return widen_halves(node)
+    attrs = canonical_attrs(node.op, node.inputs, node.attrs)
     return rule(node, *node.inputs, **attrs) if _is_c_number(node.output) else None
 
 

@@ -10,12 +10,10 @@ from graphwright.ir import Role, Value, dims
 from graphwright.ir.types import INT64
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
-_MOVES = {"Expand", "Flatten", "Gather", "GatherElements", "Reshape", "Slice", "Squeeze", "Tile"}
-_MOVES |= {"Transpose", "Unsqueeze"}
 
 
 def _is_never_negative(indices: Value) -> bool:
-    while (node := indices.producer) is not None and node.kind in _MOVES:
+    while (node := indices.producer) is not None and node.op.selects:
         indices = node.inputs[0]
     if indices.known is not None:
         return bool((indices.known >= 0).all())

@@ -9,7 +9,6 @@ import numpy as np
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import from_end, number, unless
 from graphwright.emitters.pytorch.spellings.shared import (
-    halves_widened,
     in_full_precision,
     on_floats,
 )
@@ -17,6 +16,7 @@ from graphwright.emitters.pytorch.tree import Expr, F, torch
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
 from graphwright.ir.ops.reductions import reduced_axes
+from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.types import FLOAT64, INT64
 
 _IGNORED = -100
@@ -108,7 +108,7 @@ class Statistics(Context):
 class Matrices(Context):
     supports_Einsum = staticmethod(on_floats)
     supports_Det = staticmethod(in_full_precision)
-    lower_Det = staticmethod(halves_widened)
+    lower_Det = staticmethod(widen_halves)
 
     def emit_Det(self, x: Value) -> Expr:
         return torch.linalg.attribute("det")(self.tensor(x))

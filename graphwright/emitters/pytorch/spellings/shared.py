@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from graphwright.emitters.pytorch.tree import Expr
-from graphwright.ir import Node, bind
-from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, DType, is_float
+from graphwright.ir import Node
+from graphwright.ir.ops.rules import cast, recomputed
+from graphwright.ir.types import FLOAT32, FLOAT64, DType, is_float
 
 
 def on_floats(node: Node) -> bool:
@@ -25,16 +25,9 @@ def computed_in(dtype: DType) -> Callable[[Node], Any]:
 
     def lower(node: Node) -> Any:
         x, *others = node.inputs
-        if x.dtype == dtype:
-            return None
-        return cast(bind(node.kind, cast(x, dtype), *others, **node.attrs), node.output.dtype)
+        return None if x.dtype == dtype else recomputed(node, [cast(x, dtype), *others])
 
     return lower
-
-
-def halves_widened(node: Node) -> Any:
-    """A lowering that runs an op on half precision in float32."""
-    return computed_in(FLOAT32)(node) if node.operands[0].dtype in HALVES else None
 
 
 def indexed(x: Expr, picks: dict[int, Any], rank: int | None) -> Expr:

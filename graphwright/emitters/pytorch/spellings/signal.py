@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from graphwright.emitters.pytorch.context import Context
 from graphwright.emitters.pytorch.literals import unless
-from graphwright.emitters.pytorch.spellings.shared import halves_widened, in_full_precision
+from graphwright.emitters.pytorch.spellings.shared import in_full_precision
 from graphwright.emitters.pytorch.tree import Expr, F, torch
 from graphwright.ir import Node, Value
+from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.ops.signal import signal_axis
 
 
 class Signal(Context):
-    lower_DFT = staticmethod(halves_widened)
+    lower_DFT = staticmethod(widen_halves)
 
     @staticmethod
     def supports_DFT(node: Node) -> bool:

@@ -23,8 +23,7 @@ def _polynomial(value: Value, x: Value, depth: int = _POLYNOMIAL_DEPTH) -> Polyn
         return {1: 1.0}
     if (fixed := number(value)) is not None:
         return {0: fixed}
-    node = value.producer
-    if node is None or not depth or node.kind not in ("Add", "Mul", "Div", "Pow"):
+    if not depth or (node := value.made_by("Add", "Mul", "Div", "Pow")) is None:
         return None
     a, b = (_polynomial(operand, x, depth - 1) for operand in node.inputs)
     if a is None or b is None:

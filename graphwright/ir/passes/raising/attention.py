@@ -36,8 +36,7 @@ def _product(scores: Value) -> tuple[Node, float] | None:
 
 def _unmasked(scores: Value) -> tuple[Value, Value | None]:
     """The scores before their mask, and the mask in the form that the op takes."""
-    node = scores.producer
-    if node is not None and private(node) and node.kind == "Add":
+    if (node := scores.made_by("Add")) and private(node):
         for bare, mask in (node.inputs, node.inputs[::-1]):
             if _product(bare) is not None:
                 return bare, mask

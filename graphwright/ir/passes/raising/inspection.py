@@ -7,8 +7,6 @@ import math
 from graphwright.ir.graph import Node, Role, Value, constant
 from graphwright.ir.types import HALVES, Shape, is_float
 
-_RELAYOUTS = ("Reshape", "Unsqueeze", "Squeeze")
-
 
 def private(*nodes: Node) -> bool:
     """Whether each node's result has a single user, so that replacing that user frees it."""
@@ -30,7 +28,7 @@ def is_close(actual: float, wanted: float, like: Value) -> bool:
 def unscaled(value: Value) -> tuple[Value, float]:
     """``value`` without the fixed factors and divisors applied to it last, and their product."""
     scale = 1.0
-    while (node := value.producer) is not None and node.kind in ("Mul", "Div"):
+    while node := value.made_by("Mul", "Div"):
         a, b = node.inputs
         if node.kind == "Mul" and number(b) is None:
             a, b = b, a
@@ -49,7 +47,7 @@ def stored_along(value: Value, result: Value, axis: int, shape: Shape) -> Value 
     wanted = (1,) * axis + shape + (1,) * (result.rank - axis - len(shape))
     if (1,) * (result.rank - value.rank) + value.shape != wanted or value.dtype != result.dtype:
         return None
-    while value.producer is not None and value.producer.kind in _RELAYOUTS:
+    while value.producer is not None and value.producer.op.reshapes:
         value = value.producer.inputs[0]
     if value.data is None or value.shape == shape:
         return None if value.data is None else value

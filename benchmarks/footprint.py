@@ -7,13 +7,15 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from graphwright.errors import GraphwrightError
-from graphwright.runtime.frameworks.peers import PEERS, Ready
+from graphwright.runtime.frameworks import load_peer
+from graphwright.runtime.runner import RunOptions
 
 OURS = "graphwright"
 _RUNS = 2
@@ -52,14 +54,16 @@ def _measure(engine: str, model: Path, data: Path, threads: int) -> Footprint:
 
         imported = time.perf_counter()
         ours = compile(model, "native", threads, progress=lambda _: sys.exit(_MISSED))
-        ready = Ready(lambda: ours.run(inputs))
+        run = partial(ours.run, inputs)
     else:
-        PEERS[engine].require()
+        peer = load_peer(engine)
+        peer.library()
         imported = time.perf_counter()
-        ready = PEERS[engine].start(model, inputs, threads)
+        runner = peer.start(model, list(inputs), RunOptions(threads, benchmark=True))
+        run = partial(runner.run, list(inputs.values()))
     loaded = time.perf_counter()
     for _ in range(_RUNS):
-        ready.run()
+        run()
     return Footprint(imported - start, loaded - imported, _peak_bytes())
 
 

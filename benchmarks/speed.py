@@ -21,12 +21,14 @@ from benchmarks.corpus import QUANTISED_TOLERANCE, Reference, find_models, input
 from benchmarks.footprint import OURS, footprint
 from benchmarks.peak import peak_rate
 from benchmarks.tables import Table
-from graphwright.api.benchmarking import Contest, Timings
-from graphwright.api.sources import open_source
+from graphwright import frontends
+from graphwright.api.benchmarking import Timer, Timings
 from graphwright.errors import GraphwrightError
+from graphwright.frontends.common.source import ReadOptions
 from graphwright.ir.tally import multiply_adds_on
-from graphwright.runtime.frameworks.peers import PEERS
-from graphwright.runtime.model import CompiledModel, usable_cores
+from graphwright.runtime.frameworks import PEERS, load_peer
+from graphwright.runtime.model import CompiledModel
+from graphwright.runtime.toolchain import usable_cores
 
 PARTS = ("speed", "peak", "compile", "load", "memory")
 _STARTING, _MEMORY = "Seconds until ready", "Peak memory in MiB"
@@ -52,28 +54,28 @@ class Benchmark:
         _check(model, reference, inputs)
         if model.fallbacks:
             self.notes.append(f"{name}: {len(model.fallbacks)} nodes run on NumPy")
-        source = open_source(path)
-        contest = Contest(source, inputs, folder)
+        source = frontends.open(path, ReadOptions())
+        timer = Timer(source, inputs, folder)
         if self._parts & {"speed", "peak"}:
-            work = multiply_adds_on(source.graph, [*contest.inputs.values()]) if self._peaks else 0
+            work = multiply_adds_on(source.graph, [*timer.inputs.values()]) if self._peaks else 0
             against = self._options.against if "speed" in self._parts else []
             for threads in counts:
                 if threads != model.threads:
                     model = gw.compile(path, "native", threads)
                     _check(model, reference, inputs)
-                self._add_timings(name, contest.time(model, against, self._options.rounds), work)
+                self._add_timings(name, timer.time(model, against, self._options.rounds), work)
         if "compile" in self._parts:
             self.tables[_STARTING].amount(name, "first compile", compile_seconds)
         if self._parts & {"load", "memory"}:
-            np.savez(folder / "inputs.npz", **contest.inputs)
-            self._add_footprints(path, contest, folder / "inputs.npz")
+            np.savez(folder / "inputs.npz", **timer.inputs)
+            self._add_footprints(path, timer, folder / "inputs.npz")
 
     def _add_timings(self, name: str, timings: Timings, work: int) -> None:
         table, at = self.tables[f"Milliseconds {_at(timings.threads)}"], _at(timings.threads)
         self.notes += [f"{name} {at}: {failure}" for failure in timings.failures.values()]
         times = {}
         for key, peer in timings.peers.items():
-            title = PEERS[key].title
+            title = load_peer(key).NAME
             if peer.difference <= QUANTISED_TOLERANCE:
                 times[title] = peer.seconds
             else:
@@ -88,7 +90,7 @@ class Benchmark:
             share = work / timings.seconds / self._peaks[timings.threads]
             table.ratio(name, "of FMA peak", share, ".0%")
 
-    def _add_footprints(self, path: Path, contest: Contest, data: Path) -> None:
+    def _add_footprints(self, path: Path, timer: Timer, data: Path) -> None:
         name, threads = path.stem, max(self._options.threads)
         ours = footprint(OURS, path, data, threads)
         if "load" in self._parts:
@@ -96,9 +98,9 @@ class Benchmark:
         if "memory" in self._parts:
             self.tables[_MEMORY].amount(name, OURS, ours.peak_bytes / 2**20)
         for key in self._options.fresh_against:
-            title = PEERS[key].title
+            title = load_peer(key).NAME
             try:
-                theirs = footprint(key, contest.file_for(key), data, threads)
+                theirs = footprint(key, timer.file_for(key), data, threads)
             except GraphwrightError as error:
                 self.notes.append(f"{name}: {error}")
                 continue

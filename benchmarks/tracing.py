@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from benchmarks.corpus import TOLERANCE, difference, open_session
-from graphwright.emitters.onnx import emit
+from graphwright.emitters import TARGETS
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.torch.export import trace
 
@@ -128,7 +128,7 @@ def measure(name: str, folder: Path, with_peer: bool) -> bool:
     arguments = case.inputs(*TRACED_SIZE) | case.options
     start = time.process_time()
     try:
-        emit(trace(module, (), arguments, case.dynamic), folder / "ours.onnx")
+        TARGETS["onnx"].emit(trace(module, (), arguments, case.dynamic), folder / "ours.onnx")
     except GraphwrightError as error:
         print(f"{name:<12} refused: {error}", flush=True)
         return False
@@ -145,7 +145,7 @@ def measure(name: str, folder: Path, with_peer: bool) -> bool:
 def warm_up(folder: Path, with_peer: bool) -> None:
     """Have each converter import what it needs, so that the first model does not pay for it."""
     module, example = torch.nn.Linear(2, 2).eval(), (torch.ones(2, 2),)
-    emit(trace(module, example, dynamic={"input": BATCH}), folder / "ours.onnx")
+    TARGETS["onnx"].emit(trace(module, example, dynamic={"input": BATCH}), folder / "ours.onnx")
     if with_peer:
         path = folder / "theirs.onnx"
         torch.onnx.export(module, example, path, dynamic_shapes=(BATCH,), verbose=False)

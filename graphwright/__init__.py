@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from graphwright.api.compilation import compile
     from graphwright.api.conversion import convert, emit
     from graphwright.api.sources import load
+    from graphwright.api.verifying import verify
     from graphwright.frontends.common.plugins import custom_op
     from graphwright.frontends.torch.live import trace
-    from graphwright.verification import verify
 
 __all__ = [
     "GraphwrightError",
@@ -39,7 +39,7 @@ _HOMES = {
     "emit": "api.conversion",
     "load": "api.sources",
     "trace": "frontends.torch.live",
-    "verify": "verification",
+    "verify": "api.verifying",
 }
 
 

@@ -31,3 +31,9 @@ class PluginError(GraphwrightError):
 
 class MismatchError(GraphwrightError):
     """Two models were run on the same inputs, and their results differ."""
+
+
+def describe(error: BaseException) -> str:
+    """The message of an error, after its class unless it is one of ours."""
+    kind = "" if isinstance(error, GraphwrightError) else f"{type(error).__name__}: "
+    return kind + str(error).strip()

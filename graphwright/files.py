@@ -19,7 +19,6 @@ _KINDS = {
     rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|\?xml)": "a web page; download it again",
     rb"(?s)PK\x03\x04.{26}[^/]*/(data\.pkl|\.format_version)": "a PyTorch checkpoint",
     rb"\x80\x02\x8a\x0a": "a PyTorch checkpoint",
-    rb"(?s)PK\x03\x04.{26}(metadata|config)\.json": "a .keras file",
     rb"PK\x03\x04": "a zip archive",
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"\x89HDF\r\n": "an HDF5 file",
@@ -45,7 +44,7 @@ def check_file(path: Path, *, may_be_empty: bool = False) -> None:
         if not stat.S_ISREG(mode):  # Opening a pipe would wait for a writer.
             kind = "a folder" if stat.S_ISDIR(mode) else "a pipe or a device"
             raise ModelError(f"{path} is not a file: it is {kind}")
-        start = _start(path)
+        start = first_bytes(path)
     except FileNotFoundError:
         link = ": it is a link to nothing" if path.is_symlink() else ""
         raise ModelError(f"{path} does not exist{link}") from None
@@ -61,15 +60,15 @@ def check_file(path: Path, *, may_be_empty: bool = False) -> None:
 
 def guess_kind(path: Path, *expected: str) -> str:
     """A sentence to end a refusal, if the file seems to be of a kind that is not ``expected``."""
-    start = _start(path)
+    start = first_bytes(path)
     kind = next((kind for pattern, kind in _KINDS.items() if re.match(pattern, start)), None)
     if kind is None or any(word in kind for word in expected):
         return ""
     return f". It seems to be {kind}"
 
 
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
+def first_bytes(path: Path | str) -> bytes:
+    with open(path, "rb") as file:
         return file.read(256)
 
 

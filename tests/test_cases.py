@@ -1,16 +1,38 @@
-"""Every case in data/cases, on every route."""
+"""Every case in data/cases, on every engine and through every target."""
 
 import pytest
 
+import graphwright as gw
+from graphwright.emitters import TARGETS
+from graphwright.errors import UnsupportedError
+from graphwright.runtime.extras import UnavailableError
+from tests.support.files import run_written
 from tests.support.models import CASE_NAMES, assert_matches, load_case
-from tests.support.routes import ROUTES, run_route
+from tests.support.routes import run_route
 
 
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("name", CASE_NAMES)
-def test_case_gives_the_expected_outputs(name, route):
-    model, pairs = load_case(name)
-    results = run_route(model, route, *(inputs for inputs, _ in pairs))
+def assert_gives_expected(model, pairs, results):
     assert results
-    for actual, (_, expected) in zip(results, pairs):
+    for actual, (_, expected) in zip(results, pairs, strict=True):
         assert_matches(actual, [expected[output.name] for output in model.graph.output])
+
+
+@pytest.mark.parametrize("engine", ["numpy", "native"])
+@pytest.mark.parametrize("name", CASE_NAMES)
+def test_an_engine_gives_the_expected_outputs(name, engine):
+    model, pairs = load_case(name)
+    assert_gives_expected(model, pairs, run_route(model, engine, *(x for x, _ in pairs)))
+
+
+@pytest.mark.parametrize("to", TARGETS)
+@pytest.mark.parametrize("name", CASE_NAMES)
+def test_a_target_gives_the_expected_outputs(name, to, tmp_path):
+    model, pairs = load_case(name)
+    graph, path = gw.load(model), tmp_path / f"model{TARGETS[to].suffix or ''}"
+    try:
+        gw.emit(graph, path, to)
+        results = [run_written(to, path, graph, inputs) for inputs, _ in pairs]
+    except (UnsupportedError, UnavailableError) as error:
+        assert to == "torchsharp", error
+        pytest.skip(str(error))
+    assert_gives_expected(model, pairs, results)

@@ -5,19 +5,23 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from graphwright import frontends
 from graphwright.api.running import explaining_drawn_inputs
-from graphwright.api.sources import SourceLike, open_source
+from graphwright.api.sources import SourceLike, read_options
+from graphwright.emitters import TARGETS
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.source import Source
 from graphwright.runtime import compile_graph
 from graphwright.runtime.data import read_data
 from graphwright.runtime.engines.native.profiling import NodeTime, profile_nodes
-from graphwright.runtime.frameworks.peers import PEERS
+from graphwright.runtime.frameworks import PEERS, load_peer
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.model import CompiledModel
+from graphwright.runtime.runner import RunOptions
 from graphwright.runtime.sampling import draw_inputs
 from graphwright.runtime.store.libraries import reporting
 from graphwright.runtime.timing import ROUNDS, median_seconds
@@ -46,7 +50,7 @@ class Timings:
     nodes: list[NodeTime] | None = None
 
 
-class Contest:
+class Timer:
     """One model and its inputs. What the peers read is written to ``folder``, once."""
 
     def __init__(self, source: Source, inputs: Mapping[str, Any], folder: Path) -> None:
@@ -58,16 +62,13 @@ class Contest:
 
     def file_for(self, peer: str) -> Path:
         """The model in the form that ``peer`` reads."""
-        form = PEERS[peer].reads
-        if form not in self._files:
-            if form == "onnx":
-                self._files[form] = self._source.onnx_file(self._folder)
-            else:
-                from graphwright.emitters.pytorch import emit
-
-                emit(self._source.graph, self._folder)
-                self._files[form] = self._folder
-        return self._files[form]
+        target = TARGETS[PEERS[peer]]
+        if target.name not in self._files:
+            if (path := self._source.saved_as(target.name)) is None:
+                path = self._folder / f"model{target.suffix or ''}"
+                target.emit(self._source.graph, path)
+            self._files[target.name] = path
+        return self._files[target.name]
 
     def time(
         self,
@@ -77,20 +78,25 @@ class Contest:
         progress: Progress = lambda step: None,
     ) -> Timings:
         """Time ``model`` and the peers in turns, all at the model's thread count."""
-        ours = model.run(self.inputs)
+        ours, arrays = model.run(self.inputs), list(self.inputs.values())
+        options = RunOptions(model.threads, benchmark=True)
         runs, gaps, failures = {}, {}, {}
         for name in dict.fromkeys(against):
-            peer = PEERS[name]
-            progress(f"Starting {peer.title}")
+            peer = load_peer(name)
+            progress(f"Starting {peer.NAME}")
             try:
-                file = self.file_for(name)
-                with peer.blamed():
-                    ready = peer.start(file, self.inputs, model.threads)
-                    pairs = zip(ours.items(), ready.arrays(ready.run()), strict=True)
-                    gaps[name] = max((compare(*our, y).relative for our, y in pairs), default=0.0)
-                runs[name] = ready.run
+                run = partial(
+                    peer.start(self.file_for(name), list(self.inputs), options).run, arrays
+                )
+                pairs = zip(ours.items(), run(), strict=True)
+                gaps[name] = max((compare(*our, y).relative for our, y in pairs), default=0.0)
+                runs[name] = run
             except GraphwrightError as error:
                 failures[name] = str(error)
+            except Exception as error:  # Each peer has error classes of its own.
+                # OpenVINO puts the cause last, below the places in its own source.
+                reason = str(error).strip().rpartition("\n")[2].removeprefix("-- ")
+                failures[name] = f"{peer.NAME} cannot run the model: {reason}"
         progress("Timing")
         seconds, *others = median_seconds([lambda: model.run(self.inputs), *runs.values()], rounds)
         peers = {name: PeerTime(time, gaps[name]) for name, time in zip(runs, others)}
@@ -113,21 +119,21 @@ def bench(
     """
     progress("Reading the model")
     for name in against:
-        PEERS[name].require()
+        load_peer(name).library()
     given = read_data(data)
-    opened = open_source(source, data=given.arrays, **reading)
+    opened = frontends.open(source, read_options(data=given.arrays, **reading))
     graph, arrays = opened.graph, opened.relevant(given.arrays if data else None)
     with tempfile.TemporaryDirectory() as folder, explaining_drawn_inputs(arrays is None):
-        contest = Contest(opened, draw_inputs(graph) if arrays is None else arrays, Path(folder))
+        timer = Timer(opened, draw_inputs(graph) if arrays is None else arrays, Path(folder))
         model = compile_graph(graph, "native", threads, progress)
-        timings = contest.time(model, against, progress=progress)
+        timings = timer.time(model, against, progress=progress)
     timings.notes += opened.notes
     if arrays is None:
-        shapes = [f"{name!r} {getattr(x, 'shape', '')}" for name, x in contest.inputs.items()]
+        shapes = [f"{name!r} {getattr(x, 'shape', '')}" for name, x in timer.inputs.items()]
         timings.notes.append(f"the inputs were drawn: {', '.join(shapes) or 'it has none'}")
     timings.notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
     if profile:
         progress("Profiling")
         with reporting(progress):
-            timings.nodes = profile_nodes(graph, list(contest.inputs.values()), model.threads)
+            timings.nodes = profile_nodes(graph, list(timer.inputs.values()), model.threads)
     return timings

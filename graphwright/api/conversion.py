@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from graphwright.api.sources import Shapes, SourceLike, files_of, open_source
-from graphwright.api.targets import Target, choose_target
+from graphwright import frontends
+from graphwright.api.sources import Shapes, SourceLike, read_options
+from graphwright.api.targets import choose_target
+from graphwright.emitters import Target, WriteOptions
 from graphwright.errors import InputError, MismatchError
 from graphwright.ir import Graph
-from graphwright.outputs.staging import Destination, staged
-from graphwright.runtime.frameworks import Inputs
+from graphwright.ir.ports import Ports
+from graphwright.outputs.staging import Destination, Stage, staged
 from graphwright.runtime.inputs import Signature
-from graphwright.verification import Status, Verdict, Written, verify_written
+from graphwright.runtime.runner import Inputs
+from graphwright.verification.verdict import Status, Verdict
+from graphwright.verification.written import Written, verify_written
 
 
 def emit(
@@ -37,10 +39,10 @@ def emit(
     """
     if not isinstance(graph, Graph):
         raise InputError(f"emit takes a graph from graphwright.load, not a {type(graph).__name__}")
-    path, target, write = _plan(dest, to, opset=opset, flat=flat, half=half)
-    with staged(Destination(path, target.suffix is None, force, files_of(graph))) as stage:
-        write(graph, stage.path)
-        stage.finish()
+    options = WriteOptions(opset, flat, half)
+    path, target = _plan(dest, to, options)
+    with staged(Destination(path, target.suffix is None, force, graph.files)) as stage:
+        _write(graph, target, options, stage)
         stage.commit()
 
 
@@ -67,28 +69,20 @@ def convert(
     A mismatch raises ``MismatchError`` and leaves ``dest`` as it was. ``progress`` is told of
     each step as it starts.
     """
-    path, target, write = _plan(dest, to, opset=opset, flat=flat, half=half)
+    options = WriteOptions(opset, flat, half)
+    path, target = _plan(dest, to, options)
     progress("Reading the model")
-    opened = open_source(
-        source,
-        shapes=shapes,
-        inputs=inputs,
-        outputs=outputs,
-        weights=weights,
-        tracer=tracer,
-        data=data,
-    )
+    opened = frontends.open(source, read_options(shapes, inputs, outputs, weights, tracer, data))
     graph, data = opened.graph, opened.relevant(data)
     if data is not None:
         data = dict(zip((value.name for value in graph.inputs), Signature(graph).by_name(data)))
-    with staged(Destination(path, target.suffix is None, force, files_of(graph))) as stage:
+    with staged(Destination(path, target.suffix is None, force, graph.files)) as stage:
         progress(f"Writing {path}")
-        write(graph, stage.path)
-        stage.finish()
+        _write(graph, target, options, stage)
         verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
         if verify:
             progress("Verifying")
-            written = Written(str(path), stage.path, target, write, half)
+            written = Written(str(path), stage.path, target, options)
             verdict = verify_written(opened, written, data)
         if verdict.status == Status.MISMATCH:
             raise MismatchError(f"{verdict}\n{path} was left as it was.")
@@ -97,13 +91,15 @@ def convert(
 
 
 def _plan(
-    dest: str | os.PathLike[str], to: str | None, **options: Any
-) -> tuple[Path, Target, Callable[[Graph, Path], None]]:
+    dest: str | os.PathLike[str], to: str | None, options: WriteOptions
+) -> tuple[Path, Target]:
     if not os.fspath(dest):
         raise InputError("the name of the output is empty. For the current folder, write .")
     path = Path(os.path.expanduser(dest))
-    given = {
-        name: value for name, value in options.items() if value is not None and value is not False
-    }
-    target = choose_target(path, to, given)
-    return path, target, partial(target.write, **given)
+    return path, choose_target(path, to, options)
+
+
+def _write(graph: Graph, target: Target, options: WriteOptions, stage: Stage) -> None:
+    lowered, ports = target.emit(graph, stage.path, options), Ports.of(graph)
+    inputs, outputs = ([port.record() for port in side] for side in (ports.inputs, ports.outputs))
+    stage.finish({"target": target.name, "inputs": inputs, "outputs": outputs, **lowered.manifest})

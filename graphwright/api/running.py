@@ -6,11 +6,12 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from graphwright.api.sources import SourceLike, files_of, is_named_module, open_source
+from graphwright import frontends
+from graphwright.api.sources import SourceLike, read_options
 from graphwright.errors import InputError
 from graphwright.inspection.layer_log import log_layers
 from graphwright.outputs.staging import Destination
@@ -61,9 +62,8 @@ def run(
     progress("Reading the model")
     given = read_data(data)
     in_batches = batch_size is not None or memory is not None
-    if in_batches and is_named_module(source) and not any(map(reading.get, ("shapes", "inputs"))):
-        reading["shapes"] = streaming.batch_first(given.arrays)
-    opened = open_source(source, data=given.arrays, **reading)
+    options = replace(read_options(data=given.arrays, **reading), batched=in_batches)
+    opened = frontends.open(source, options)
     graph = opened.graph
     relevant = opened.relevant(given.arrays if data else None)
     arrays = draw_inputs(graph) if relevant is None else relevant
@@ -75,7 +75,7 @@ def run(
         with explaining_drawn_inputs(relevant is None):
             log_layers(graph, arrays, trace)
     model = compile_graph(graph, engine, threads, progress, device)
-    destination = Destination(path, False, force, files_of(graph) + given.files)
+    destination = Destination(path, False, force, [*graph.files, *given.files])
 
     progress("Running")
     start = time.perf_counter()

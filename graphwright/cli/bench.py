@@ -11,6 +11,7 @@ import click
 
 from graphwright.cli.options import source_options, threads_option
 from graphwright.cli.terminal import FAILED, progress, say
+from graphwright.runtime.frameworks import PEERS
 
 if TYPE_CHECKING:
     from graphwright.api.benchmarking import Timings
@@ -23,7 +24,7 @@ _SHOWN_NODES = 20
 @click.option(
     "--against",
     multiple=True,
-    type=click.Choice(["onnxruntime", "openvino", "torch"]),
+    type=click.Choice(list(PEERS)),
     help="Time this engine too. Repeatable.",
 )
 @click.option("--profile", is_flag=True, help="Give the time by operator and by node.")

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from graphwright.api.targets import TARGETS
-from graphwright.cli.options import force_option, opset_option, source_options
+from graphwright.cli.options import TargetChoice, force_option, opset_option, source_options
 from graphwright.cli.terminal import progress, say, terminating_cleanly
 
 
@@ -15,7 +14,7 @@ from graphwright.cli.terminal import progress, say, terminating_cleanly
 @click.option("-o", "dest", required=True, metavar="DEST", help="The folder or file to write.")
 @click.option(
     "--to",
-    type=click.Choice(list(TARGETS)),
+    type=TargetChoice(),
     help="Default: onnx for DEST.onnx, ir for DEST.gw, else pytorch.",
 )
 @opset_option

@@ -33,9 +33,9 @@ def inspect(source: str, html: str | None, **options: Any) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     # A source or a plug-in may print as it runs, which must not end up in the JSON.
     with progress() as show, redirect_stdout(sys.stderr):
-        from graphwright import inspection
+        from graphwright.api import inspecting
 
-        result = inspection.inspect(source, html=html, width=width, progress=show, **options)
+        result = inspecting.inspect(source, html=html, width=width, progress=show, **options)
     for note in result.notes:
         say(note, err=True)
     say(result.text)

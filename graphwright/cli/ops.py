@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from graphwright.api.targets import TARGETS
-from graphwright.cli.options import ENGINES, opset_option, reading_options
+from graphwright.cli.options import TargetChoice, opset_option, reading_options
 from graphwright.cli.terminal import FAILED, progress, say
 
 
 @click.command(short_help="Say what each target takes, and what a model lacks.")
 @click.argument("source", required=False)
-@click.option("--to", type=click.Choice([*TARGETS, *ENGINES]), help="Only this target or engine.")
+@click.option("--to", type=TargetChoice("native"), help="Only this target or engine.")
 @opset_option
 @reading_options
 def ops(

@@ -7,9 +7,20 @@ from typing import Any, TypeVar
 
 import click
 
+from graphwright.emitters import TARGETS
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-ENGINES = ("native", "numpy")
+
+class TargetChoice(click.Choice):
+    """A row of the table of targets as it stands, or one of ``others``."""
+
+    def __init__(self, *others: str) -> None:
+        self._others, self.case_sensitive = others, True
+
+    @property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*TARGETS, *self._others)
 
 
 def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from graphwright.cli.options import ENGINES, force_option, source_options, threads_option
+from graphwright.cli.options import force_option, source_options, threads_option
 from graphwright.cli.terminal import Steps, progress, say
+from graphwright.runtime.engines import ENGINES
 
 
 def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
@@ -24,7 +25,7 @@ def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int
 @click.option("-o", "dest", metavar="OUT.npz", help="Write the outputs, not a summary of them.")
 @click.option(
     "--engine",
-    type=click.Choice([*ENGINES, "torch"]),
+    type=click.Choice(ENGINES),
     help="Default: native where there is a C compiler, else numpy.",
 )
 @threads_option

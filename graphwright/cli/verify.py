@@ -23,9 +23,9 @@ def verify(a: str, b: str, data: tuple[str, ...], **options: Any) -> None:
     proved, it exits with 2.
     """
     with progress() as show:
-        from graphwright import verification
+        from graphwright.api import verifying
         from graphwright.runtime.data import read_data
 
         arrays = read_data(data).arrays if data else None
-        verdict = verification.verify(a, b, data=arrays, progress=show, **options)
+        verdict = verifying.verify(a, b, data=arrays, progress=show, **options)
     say(str(verdict))

@@ -1,1 +1,95 @@
-"""Writers that turn a graph into a target's files."""
+"""The table of targets. It imports nothing heavy, because ``--help`` lists it.
+
+A target's module has these functions:
+
+``lower(graph, options)``  gives a ``Lowered``, and leaves the graph as it is. Every refusal is
+                           raised here, so that ``ops`` and ``convert`` cannot disagree.
+``write(lowered, path)``   fills a folder that exists, or writes one file that ends in a blank seal.
+``spells(kind, options)``  is optional, and says whether an op has a form of its own there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphwright.ir import Graph
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    """How to write a model. Each target takes some of these."""
+
+    opset: int | None = None
+    flat: bool = False
+    half: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lowered:
+    """The base of what ``lower`` gives: a model in the form that ``write`` takes."""
+
+    remark: str = ""
+    """What ``ops`` adds to "takes it"."""
+    manifest: Mapping[str, Any] = field(default_factory=dict)
+    """Further entries for the folder's manifest."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A kind of output: a folder, or with a ``suffix`` one file."""
+
+    name: str
+    module: str
+    opens_as: str
+    """The format that reads and runs what was written."""
+    suffix: str | None = None
+    takes: tuple[str, ...] = ()
+    """The options that it has."""
+    code_suffixes: tuple[str, ...] = ()
+    """Those of the code in its folder, for the hint when DEST is named like one such file."""
+    listed: bool = True
+    """``ops`` reports on it without being asked to."""
+
+    def load(self) -> Any:
+        return import_module(self.module)
+
+    def emit(self, graph: Graph, path: Path, options: WriteOptions | None = None) -> Lowered:
+        """Lower and write, straight to ``path``."""
+        module = self.load()
+        lowered: Lowered = module.lower(graph, options or WriteOptions())
+        if self.suffix is None:
+            path.mkdir(parents=True, exist_ok=True)
+        module.write(lowered, path)
+        return lowered
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("pytorch", f"{__name__}.pytorch", "pytorch", takes=("flat", "half")),
+        Target("numpy", f"{__name__}.numpy", "numpy", takes=("flat", "half")),
+        Target("onnx", f"{__name__}.onnx", "onnx", ".onnx", takes=("opset", "half")),
+        Target(
+            "onnx-python",
+            f"{__name__}.onnx_python",
+            "onnx-python",
+            takes=("opset", "half"),
+            listed=False,
+        ),
+        Target("ir", f"{__name__}.gw", "gw", ".gw", takes=("half",)),
+        Target(
+            "torchsharp",
+            f"{__name__}.torchsharp",
+            "torchsharp",
+            takes=("flat",),
+            code_suffixes=(".cs",),
+            listed=False,
+        ),
+        Target("c", f"{__name__}.c.folder", "c", takes=("half",), code_suffixes=(".c", ".h")),
+    )
+}

@@ -1,1 +1,187 @@
-"""Readers that turn a source model into a graph."""
+"""The table of formats, and opening a source by it.
+
+A format's module has ``open(spec, options)``, which gives a ``Source``. If a file can name others
+that belong to it, the module also has ``companions(path)``, which lists them.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from graphwright.emitters import Target
+from graphwright.errors import InputError, ModelError
+from graphwright.files import first_bytes, guess_kind
+from graphwright.frontends.common import cache, hub
+from graphwright.frontends.common.source import ReadOptions, Source
+from graphwright.frontends.emitted import written_by
+from graphwright.ir import Graph
+from graphwright.ir.limits import check_limits
+from graphwright.ir.ports import Ports
+
+_WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of source. It is known by its ``suffixes``, or else by ``claims``."""
+
+    name: str
+    module: str
+    description: str
+    suffixes: tuple[str, ...] = ()
+    magic: bytes | None = None
+    """A pattern for how its files start, for the hint when one has the wrong suffix."""
+    claims: Callable[[Any], bool] = lambda spec: False
+    takes: tuple[str, ...] = ()
+    """Which of the options ``weights``, ``tracer`` and ``example`` it has a use for."""
+    runs_code: bool = False
+    """Reading it runs the user's code, so it is never downloaded and never cached."""
+
+    def load(self) -> Any:
+        return import_module(self.module)
+
+
+def _emitted(name: str, module: str, main_file: str, *takes: str) -> Format:
+    """The format of the folders that the target ``name`` writes."""
+    module, claims = f"{__name__}.emitted.{module}", written_by(name, main_file)
+    return Format(
+        name, module, "a folder that it wrote", claims=claims, takes=takes, runs_code=True
+    )
+
+
+FORMATS = {
+    format_.name: format_
+    for format_ in (
+        _emitted("pytorch", "pytorch", "model.py", "tracer"),
+        _emitted("numpy", "numpy", "model.py", "tracer"),
+        _emitted("onnx-python", "onnx_python", "model.py", "tracer"),
+        _emitted("c", "c", "model.c"),
+        _emitted("torchsharp", "torchsharp", "Model.cs"),
+        Format(
+            "onnx",
+            f"{__name__}.onnx.source",
+            "an ONNX model",
+            (".onnx", ".onnxtxt"),
+            claims=lambda spec: isinstance(
+                spec, getattr(sys.modules.get("onnx"), "ModelProto", ())
+            ),
+        ),
+        Format(
+            "module",
+            f"{__name__}.torch.module",
+            "a PyTorch module as net.py:Name",
+            claims=lambda spec: (
+                isinstance(spec, str) and bool(re.fullmatch(r".*\.py:[^:/]*", spec))
+            ),
+            takes=("weights", "tracer", "example"),
+            runs_code=True,
+        ),
+        Format("pt2", f"{__name__}.torch.pt2.source", "an exported PyTorch program", (".pt2",)),
+        Format(
+            "keras",
+            f"{__name__}.keras.source",
+            "a Keras model",
+            (".keras", ".h5", ".hdf5"),
+            magic=rb"(?s)PK\x03\x04.{26}(metadata|config)\.json",
+        ),
+        Format("gw", f"{__name__}.gw", "a saved graph", (".gw",)),
+    )
+}
+
+
+def data_suffixes() -> dict[str, Format]:
+    """The suffixes of the formats that are data, not code."""
+    return {suffix: f for f in FORMATS.values() if not f.runs_code for suffix in f.suffixes}
+
+
+def find_format(spec: Any) -> Format | None:
+    suffix = Path(spec).suffix.lower() if isinstance(spec, str) else None
+    return next((f for f in FORMATS.values() if suffix in f.suffixes or f.claims(spec)), None)
+
+
+def resolve(source: Any) -> Any:
+    """A path as text, once it is on this machine. Anything else stays as it is."""
+    spec = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
+    if isinstance(spec, str) and spec.startswith(hub.PREFIX):
+        return str(hub.download(spec, tuple(data_suffixes()), _companions))
+    if isinstance(spec, str) and spec.startswith(("http://", "https://")):
+        raise ModelError(f"{spec} is a URL. Download it first, or for the Hub write {hub.FORM}")
+    return spec
+
+
+def open(source: Any, options: ReadOptions) -> Source:
+    """Open a path, a Hub URL or a model in memory, and read its graph if it has one."""
+    spec = resolve(source)
+    format_ = find_format(spec)
+    if format_ is None:
+        raise _unknown(spec)
+    for name in ("weights", "tracer"):
+        if getattr(options, name) and name not in format_.takes:
+            subject = spec if isinstance(spec, str) else format_.description
+            raise InputError(f"--{name} is for a source of the form net.py:Name, not for {subject}")
+
+    def open_anew() -> Source:
+        try:
+            opened: Source = format_.load().open(spec, options)
+        except ModelError:
+            _refuse_other_format(spec, format_)
+            raise
+        return opened
+
+    if format_.runs_code or not isinstance(spec, str):
+        opened = open_anew()
+    else:
+        opened = cache.open_cached(Path(spec), options, open_anew)
+    if opened.unreadable is None:
+        check_limits(opened.graph)
+        opened.graph.files = [path.absolute() for path in opened.files]
+    return opened
+
+
+def open_written(path: Path, target: Target, ports: Ports) -> Source:
+    """Open what was just written with these ports. Its graph is read only if it is asked for."""
+    opened: Source = FORMATS[target.opens_as].load().open(str(path), ReadOptions())
+    opened.ports = ports
+    return opened
+
+
+def _companions(path: Path) -> list[str]:
+    module = data_suffixes()[path.suffix.lower()].load()
+    return module.companions(path) if hasattr(module, "companions") else []
+
+
+def _refuse_other_format(spec: Any, expected: Format | None) -> None:
+    """Refuse a file that starts as those of another format do."""
+    if isinstance(spec, str) and os.path.isfile(spec) and os.access(spec, os.R_OK):
+        for other in FORMATS.values():
+            if other is not expected and other.magic and re.match(other.magic, first_bytes(spec)):
+                raise ModelError(
+                    f"cannot read {spec}. It seems to be {other.description}, "
+                    f"whose name must end in {other.suffixes[0]}"
+                ) from None
+
+
+def _unknown(spec: Any) -> ModelError:
+    """The error for what no format claims, with the likeliest way out."""
+    kinds = (f"{f.description} ({', '.join(f.suffixes)})" for f in FORMATS.values())
+    known = "graphwright reads " + "; ".join(dict.fromkeys(x.removesuffix(" ()") for x in kinds))
+    if isinstance(spec, Graph):
+        return ModelError("this takes a source, not a graph. Write it with graphwright.emit")
+    if hasattr(spec, "forward"):
+        return ModelError("a live PyTorch module is read with graphwright.trace")
+    if not isinstance(spec, str):
+        return ModelError(f"cannot read a {type(spec).__name__}: {known}")
+    if not os.path.exists(spec):
+        return ModelError(f"there is no file {spec}")
+    _refuse_other_format(spec, None)
+    hint = guess_kind(Path(spec)) if os.path.isfile(spec) else ""
+    if Path(spec).suffix.lower() in _WEIGHT_SUFFIXES:
+        hint = f". Weights need their module's code: net.py:Name --weights {spec}"
+    return ModelError(f"cannot read {spec}: {known}{hint}")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from graphwright.errors import ModelError
 from graphwright.frontends.common.cutting import narrowed
-from graphwright.frontends.common.source import Source, SourceOptions
+from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.ir import saved
 from graphwright.outputs.seals import is_sealed
-from graphwright.runtime.frameworks import Runner, on_own_runtime
+from graphwright.runtime.engines import numpy as numpy_engine
+from graphwright.runtime.runner import Runner, RunOptions
 
 
 class SavedSource(Source):
@@ -22,10 +23,9 @@ class SavedSource(Source):
         self.label, self.files = path.name, [path]
         self.graph = saved.read(path)
 
-    def runner(self, *, optimised: bool = False) -> Runner:
-        return on_own_runtime(self.graph)
+    def runner(self, options: RunOptions) -> Runner:
+        return numpy_engine.start(self.graph, options)
 
 
-def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "weights", "tracer")
+def open(spec: str, options: ReadOptions) -> Source:
     return narrowed(SavedSource(Path(spec)), options)

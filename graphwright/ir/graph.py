@@ -10,6 +10,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -261,7 +262,7 @@ class Graph:
     A model's inputs have unique names and bare symbols or integers as sizes. ``output_names`` runs
     parallel to ``outputs``; ``output_dims`` keeps the sizes that the source declared for an output,
     which are labels and may be stale. ``failure`` is set on a branch whose shapes cannot fit, so
-    that taking it is an error.
+    that taking it is an error. ``files`` are those that it was read from, which no output replaces.
     """
 
     def __init__(self, name: str = "", parent: Graph | None = None) -> None:
@@ -276,6 +277,7 @@ class Graph:
         self.doc = ""
         self.metadata: dict[str, str] = {}
         self.failure: str | None = None
+        self.files: Sequence[Path] = ()
 
     def add_input(self, name: str, type_: Type) -> Value:
         self.inputs.append(Value(type_, name))
@@ -338,7 +340,7 @@ class Graph:
 
     def _copy(self, twins: dict[Value, Value], parent: Graph | None) -> Graph:
         graph = Graph(self.name, parent)
-        graph.doc, graph.failure = self.doc, self.failure
+        graph.doc, graph.failure, graph.files = self.doc, self.failure, self.files
         graph.metadata, graph.output_dims = dict(self.metadata), dict(self.output_dims)
         graph.inputs = [value.twin() for value in self.inputs]
         twins.update(zip(self.inputs, graph.inputs))
@@ -358,7 +360,7 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         from graphwright.ir.flat import flatten, unflatten
 
-        return unflatten, flatten(self)
+        return unflatten, flatten(self), {"files": self.files}
 
     def __str__(self) -> str:
         from graphwright.ir.text import dump

@@ -30,8 +30,13 @@ _MAPPED_TOGETHER = 2 << 20
 class MappedFile(mmap.mmap):
     """A read-only mapping of a file. Pages that are dropped come back when they are next read."""
 
+    name: str | int
+    """That of the file, which is a number if it has none."""
+
     def __new__(cls, file: BinaryIO) -> MappedFile:
-        return super().__new__(cls, file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapping = super().__new__(cls, file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapping.name = file.name
+        return mapping
 
     def drop_pages(self, part: Array | None = None) -> None:
         """Take the pages around a view of this file, or all of them, out of resident memory."""

@@ -7,11 +7,8 @@ of the files written beside it, in a place where its format allows free text.
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
-
-MANIFEST = ".graphwright.json"
 
 _MARK = b"sha256:"
 _DIGITS = 64
@@ -52,16 +49,3 @@ def _seal_of(path: Path, companions: Sequence[Path]) -> bytes:
         for start in range(0, sealed, _CHUNK):
             total.update(file.read(min(_CHUNK, sealed - start)))
     return _MARK + total.hexdigest().encode()
-
-
-def read_manifest(folder: Path) -> dict[str, str]:
-    """The digest of each file that we wrote in ``folder``. A damaged manifest vouches for none."""
-    try:
-        return dict(json.loads((folder / MANIFEST).read_bytes())["sha256"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return {}
-
-
-def write_manifest(folder: Path, digests: dict[str, str]) -> None:
-    text = json.dumps({"sha256": digests}, indent=2, sort_keys=True)
-    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")

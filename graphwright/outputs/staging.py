@@ -5,15 +5,16 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from graphwright.errors import OutputError
-from graphwright.outputs import seals, swap
+from graphwright.outputs import manifest, seals, swap
 
 _WORK = ".graphwright-work"
 _LOCK = "lock"
@@ -46,12 +47,17 @@ class Stage:
         self._new.mkdir()
         self.path = self._new if destination.is_folder else self._new / final.name
 
-    def finish(self) -> None:
-        """Mark the staged files as ours, and refuse now if they could not be committed."""
+    def finish(self, description: Mapping[str, Any] | None = None) -> None:
+        """Mark the staged files as ours, and refuse now if they could not be committed.
+
+        A folder's ``description`` goes into its manifest.
+        """
         self._check_replaced()
         if self._destination.is_folder:
             written = {path.name: seals.digest(path) for path in self._new.iterdir()}
-            seals.write_manifest(self._new, seals.read_manifest(self._home) | written)
+            old = manifest.read(self._home)
+            digests = {"sha256": old["sha256"] | written}
+            manifest.write(self._new, {**old, **(description or {}), **digests})
         else:
             seals.seal(self.path, _companions(self.path))
 
@@ -77,7 +83,7 @@ class Stage:
 
     def _check_replaced(self) -> None:
         paths = (self._home / name for name in sorted(os.listdir(self._new)))
-        replaced = [path for path in paths if path.exists() and path.name != seals.MANIFEST]
+        replaced = [path for path in paths if path.exists() and path.name != manifest.NAME]
         for path in replaced:
             if not path.is_file():
                 raise OutputError(f"cannot write {path}: it exists and is not a plain file")
@@ -92,12 +98,12 @@ class Stage:
             )
 
     def _is_source(self, path: Path) -> bool:
-        return any(map(path.samefile, self._destination.sources))
+        return any(x.exists() and path.samefile(x) for x in self._destination.sources)
 
     def _foreign(self, paths: list[Path]) -> list[Path]:
         """Those of ``paths`` that are not our own untouched output."""
         if self._destination.is_folder:
-            digests = seals.read_manifest(self._home)
+            digests = manifest.read(self._home)["sha256"]
             return [path for path in paths if digests.get(path.name) != seals.digest(path)]
         if not paths or seals.is_sealed(self._final, _companions(self._final)):
             return []

@@ -6,7 +6,6 @@ from typing import Any
 from graphwright.errors import GraphwrightError
 
 _EXTRAS = {
-    "h5py": "keras",
     "huggingface_hub": "hub",
     "onnxruntime": "verify",
     "openvino": "openvino",
@@ -15,17 +14,21 @@ _EXTRAS = {
 
 
 class UnavailableError(GraphwrightError):
-    """A framework is not installed, or cannot load the model at hand."""
+    """A framework is not installed, or cannot run the model at hand."""
 
 
-def require(module: str) -> Any:
-    """Import an optional dependency, or say how to install it."""
+class RejectedError(UnavailableError):
+    """A framework tried to load the model, and failed."""
+
+
+def require(module: str, extra: str = "") -> Any:
+    """Import an optional dependency, or say which extra installs it."""
     try:
         return import_module(module)
     except (ImportError, OSError) as error:  # A missing shared library gives either.
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == module
         state = "is not installed" if is_absent else f"is installed, but does not import: {error}"
-        command = f"pip install 'graphwright[{_EXTRAS[module]}]'"
+        command = f"pip install 'graphwright[{extra or _EXTRAS[module]}]'"
         raise UnavailableError(f"{module} {state} ({command})") from None
 
 

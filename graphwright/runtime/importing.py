@@ -19,26 +19,29 @@ def imported(path: Path, syntax: ast.Module | None = None) -> Iterator[Any]:
     Neither it nor they stay in ``sys.modules``: the next file may have neighbours of the same name.
     """
     module = ModuleType("graphwright_model_source")
-    module.__file__ = str(path.absolute())
     folder, before = path.absolute().parent, set(sys.modules)
-    sys.modules[module.__name__] = module
     sys.path.insert(0, str(folder))
     try:
-        code = compile(syntax or path.read_bytes(), module.__file__, "exec")
         with _spelled_in_utf8(folder) as home:
             module.__file__ = str(home / path.name)
-            exec(code, module.__dict__)
-            yield module
+            with executed(module, path.absolute(), syntax):
+                yield module
     finally:
         sys.path.remove(str(folder))
-        sys.modules.pop(module.__name__, None)
         for name in [name for name in sys.modules.keys() - before if _lies_in(name, folder)]:
             del sys.modules[name]
 
 
-def is_numpy_module(item: object) -> bool:
-    """Whether ``item`` is a part of a NumPy model, whose file has a ``Module`` class of its own."""
-    return any(base.__name__ == "Module" for base in type(item).__mro__)
+@contextmanager
+def executed(module: ModuleType, path: Path, syntax: ast.Module | None = None) -> Iterator[None]:
+    """Run a file in ``module``, which is in ``sys.modules`` meanwhile, as dataclasses need."""
+    code = compile(syntax or path.read_bytes(), str(path), "exec", dont_inherit=True)
+    sys.modules[module.__name__] = module
+    try:
+        exec(code, vars(module))
+        yield
+    finally:
+        sys.modules.pop(module.__name__, None)
 
 
 @contextmanager

@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from graphwright.errors import InputError
 from graphwright.ir import Graph
-from graphwright.runtime.engines.numpy import NumpyEngine
-from graphwright.runtime.engines.torch import TorchEngine
+from graphwright.runtime.engines import ENGINES, load_engine
 from graphwright.runtime.inputs import Signature
-from graphwright.runtime.toolchain import has_compiler
+from graphwright.runtime.runner import Runner, RunOptions
+from graphwright.runtime.toolchain import has_compiler, usable_cores
 
 if TYPE_CHECKING:
     from graphwright.runtime.batching.batches import Batches
     from graphwright.runtime.batching.job import Job
-
-ENGINES = ("native", "numpy", "torch")
-
-
-class Engine(Protocol):
-    """Runs validated inputs, from any number of threads, and gives arrays that the caller owns."""
-
-    @property
-    def fallbacks(self) -> Sequence[str]: ...
-
-    def run(self, inputs: list[Any], /) -> list[Any]: ...
 
 
 class CompiledModel:
@@ -56,7 +44,8 @@ class CompiledModel:
         self._signature = Signature(self._graph)
         self.engine = engine or ("native" if has_compiler() else "numpy")
         self.threads = int(threads or usable_cores())
-        self._engine = _start_engine(self.engine, self._graph, threads, device)
+        options = RunOptions(threads and int(threads), device)
+        self._engine: Runner = load_engine(self.engine).start(self._graph, options)
 
     @property
     def fallbacks(self) -> list[str]:
@@ -117,20 +106,3 @@ class CompiledModel:
 
     def __repr__(self) -> str:
         return f"<CompiledModel {self._graph.name!r} on the {self.engine} engine>"
-
-
-def usable_cores() -> int:
-    """How many cores this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _start_engine(name: str, graph: Graph, threads: int | None, device: str | None) -> Engine:
-    if name == "numpy":
-        return NumpyEngine(graph)
-    if name == "torch":
-        return TorchEngine(graph, threads and int(threads), device)
-    from graphwright.runtime.engines.native.engine import NativeEngine
-
-    return NativeEngine(graph, int(threads or usable_cores()))

@@ -120,3 +120,10 @@ def _cpu() -> list[str]:
         return [platform.system(), platform.machine(), platform.node()]
     fields = [line for line in first_core if line.partition(":")[0].strip() in _CPU_FIELDS]
     return [platform.machine(), *fields]
+
+
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -15,7 +15,7 @@ from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir import Dim, Graph, TensorType, Value, dims
 from graphwright.ir.infer import infer
 from graphwright.ir.types import map_dims, tensor_of
-from graphwright.runtime.frameworks import Inputs
+from graphwright.runtime.runner import Inputs
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
 from graphwright.text import one_line
 from graphwright.verification.sides import Side
@@ -59,7 +59,7 @@ def draw_for_both(reference: Side, candidate: Side) -> list[Sample]:
     One side's guards may pin a size that both declare to be free, as a hard-coded reshape does.
     That is a difference, and so the other side's own sizes are tried too.
     """
-    first, second = reference.source.graph.copy(), candidate.source.graph.copy()
+    first, second = reference.outline.copy(), candidate.outline.copy()
     by_name = {value.name: value for value in first.inputs}
     pairs = [(by_name[name], value) for name, value in zip(candidate.input_names, second.inputs)]
     _unify_sizes(pairs)

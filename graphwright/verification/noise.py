@@ -12,7 +12,7 @@ import numpy as np
 from graphwright.errors import GraphwrightError
 from graphwright.ir import Graph
 from graphwright.ir.types import HALVES, DType
-from graphwright.runtime.frameworks import Inputs
+from graphwright.runtime.runner import Inputs, RunOptions
 from graphwright.runtime.tolerances import TOLERANCE
 from graphwright.verification import quantisers
 from graphwright.verification.comparison import Difference, compare
@@ -32,12 +32,12 @@ class Noise:
 
     def __init__(self, reference: Side, candidate: Side, stored: Iterable[DType] = ()) -> None:
         self.reference, self.candidate = reference, candidate
-        dtypes = {*stored, *_dtypes(reference.source.graph), *_dtypes(candidate.source.graph)}
+        dtypes = {*stored, *_dtypes(reference.outline), *_dtypes(candidate.outline)}
         steps = [float(ml_dtypes.finfo(dtype).eps) for dtype in HALVES if dtype in dtypes]
         self.tolerance = _HALF_STEPS * max(steps) if steps else TOLERANCE
 
     def compare(self, actual: Sequence[Any], expected: Sequence[Any]) -> list[Difference]:
-        return list(map(compare, self.reference.source.graph.output_names, actual, expected))
+        return list(map(compare, self.reference.ports.output_names, actual, expected))
 
     def explain(self, inputs: Inputs, expected: list[Any], failed: Failed) -> Verdict | None:
         """A verdict, if there is more to say than that the differences are too large."""
@@ -49,9 +49,9 @@ class Noise:
         sides = self.reference, self.candidate
         noise = self._spread(expected, *self._reruns(inputs))
         cause, agree = "rounding alone", None
-        if rounding := [side for side in sides if quantisers.rounds(side.source.graph)]:
+        if rounding := [side for side in sides if quantisers.rounds(side.outline)]:
             agree = self._agree_in_step(inputs)
-            if agree is False and any(quantisers.quantises(side.source.graph) for side in sides):
+            if agree is False and any(quantisers.quantises(side.outline) for side in sides):
                 return None
             if agree is not False:
                 cause = "rounding the other way at close calls"
@@ -80,8 +80,8 @@ class Noise:
         if first is None and second is None:
             return None
         if second is None:
-            with self.candidate.running() as runner:
-                second = runner.run(inputs)
+            with self.candidate.running() as run:
+                second = run(inputs)
         differences = self.compare(second, expected if first is None else first)
         if not all(differences[index].within(self.tolerance) for index in failed):
             return None
@@ -105,10 +105,10 @@ class Noise:
     def _reruns(self, inputs: Inputs) -> Iterator[list[Any]]:
         """The reference with its inputs nudged, and optimised. A run that fails shows no noise."""
         side = self.reference
-        with suppress(Exception), side.running() as runner:
-            yield runner.run({name: _nudge(x) for name, x in inputs.items()})
+        with suppress(Exception), side.running() as run:
+            yield run({name: _nudge(x) for name, x in inputs.items()})
         with suppress(Exception):
-            yield side.source.runner(optimised=True).run(inputs)
+            yield side.run(side.source.runner(RunOptions(optimised=True)), inputs)
 
     def _spread(self, plain: list[Any], *runs: list[Any]) -> list[float]:
         """How far each output lies from ``plain`` in any of ``runs``."""

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from graphwright.errors import InputError
 from graphwright.ir import Type
+from graphwright.ir.ports import pair_names
 from graphwright.ir.types import is_float, is_integer, tensor_of
 from graphwright.text import one_line
 from graphwright.verification.sides import Side
 
 
-def pair_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """The place among ``names`` of each of ``wanted``: by name, and the rest in their order."""
-    rest = (index for index, name in enumerate(names) if name not in wanted)
-    return [names.index(name) if name in names else next(rest) for name in wanted]
-
-
 def pair(reference: Side, candidate: Side) -> list[str]:
     """Make ``candidate`` take and give what ``reference`` does. Says what paired by position."""
-    first, second = reference.source.graph, candidate.source.graph
+    first, second = reference.ports, candidate.ports
     if len(first.inputs) != len(second.inputs):
         raise _refusal("take different numbers of inputs", reference, candidate)
     if len(first.outputs) != len(second.outputs):
@@ -61,8 +54,8 @@ def _can_share(first: Type, second: Type) -> bool:
 def _refusal(problem: str, *sides: Side) -> InputError:
     lines = [f"{sides[0].label} and {sides[1].label} {problem}"]
     for side in sides:
-        graph = side.source.graph
-        inputs = ", ".join(f"{value.name!r} {value.type}" for value in graph.inputs)
-        outputs = ", ".join(map(repr, graph.output_names))
+        ports = side.ports
+        inputs = ", ".join(f"{value.name!r} {value.type}" for value in ports.inputs)
+        outputs = ", ".join(map(repr, ports.output_names))
         lines.append(f"{side.label} takes {inputs or 'nothing'} and gives {outputs}")
     return InputError("\n  ".join(map(one_line, lines)))

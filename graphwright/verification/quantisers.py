@@ -16,7 +16,7 @@ from graphwright.ir import Graph, Node
 from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.types import Array, Ints
-from graphwright.runtime.frameworks import Inputs, Runner
+from graphwright.runtime.runner import FunctionRunner, Inputs
 from graphwright.verification.sides import Side
 
 _CLOSE_CALL = 1e-5
@@ -80,5 +80,4 @@ def _run(side: Side, inputs: Inputs, adjust: Callable[[Array], Array]) -> list[A
         ]
 
     interpreter = Interpreter(graph)
-    runner = Runner("", lambda fed: interpreter.run(list(fed.values()), observe))
-    return side.adapted(runner).run(inputs)
+    return side.run(FunctionRunner(lambda fed: interpreter.run(fed, observe)), inputs)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from graphwright.errors import GraphwrightError
+from graphwright.errors import GraphwrightError, describe
 from graphwright.frontends.common.source import Source
 from graphwright.ir import Graph
 from graphwright.ir.mapped import drop_pages, is_large
-from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.frameworks import Inputs, Runner, on_own_runtime
+from graphwright.runtime.engines import numpy as numpy_engine
+from graphwright.runtime.extras import RejectedError, UnavailableError
 from graphwright.runtime.inputs import Signature
+from graphwright.runtime.runner import Inputs, Runner, RunOptions
 from graphwright.text import one_line
-from graphwright.verification.folders import OpaqueSource
 from graphwright.verification.verdict import Settled, Status
+
+Call = Callable[[Inputs], list[Any]]
+"""Runs a side on the reference's inputs, and gives its outputs in the reference's order."""
 
 
 class Side:
@@ -24,90 +27,103 @@ class Side:
 
     It takes inputs and gives outputs as the reference of the comparison does: ``input_names``
     has the reference's name for each of its inputs, and ``order`` the place of each of the
-    reference's outputs among its own.
+    reference's outputs among its own. ``origin`` is the side that it was just converted from.
     """
 
-    def __init__(self, source: Source, label: str) -> None:
-        self.source, self.label = source, one_line(label)
-        self.input_names = [value.name for value in source.graph.inputs]
-        self.order: Sequence[int] = range(len(source.graph.outputs))
+    def __init__(self, source: Source, label: str, origin: Side | None = None) -> None:
+        self.source, self.label, self.origin = source, one_line(label), origin
+        self.ports = source.ports
+        self.input_names = self.ports.input_names
+        self.order: Sequence[int] = range(len(self.ports.outputs))
         self.framework = ""
         self.is_stand_in = False
         """It ran on our runtime, for want of its own framework."""
         self.note = ""
 
-    def read(self) -> Source | None:
-        """The model with all its nodes, if graphwright can read it."""
-        return None if isinstance(self.source, OpaqueSource) else self.source
-
     @property
     def graph(self) -> Graph | None:
-        source = self.read()
-        return None if source is None else source.graph
+        """The model with all its nodes, if graphwright can read it."""
+        return None if self.source.unreadable else self.source.graph
+
+    @property
+    def outline(self) -> Graph:
+        """As much of the graph as is known without reading a conversion back."""
+        return self.origin.outline if self.origin else self.graph or self.ports.as_graph()
 
     @property
     def may_be_random(self) -> bool:
         graph = self.graph
         return graph is None or any(node.op.random for node in graph.walk())
 
-    def feed(self, inputs: Inputs) -> dict[str, Any]:
-        """The reference's inputs under this side's names, and in its dtypes."""
-        pairs = zip(self.source.graph.inputs, self.input_names)
-        return self.checked({value.name: inputs[name] for value, name in pairs})
+    def feed(self, inputs: Inputs) -> list[Any]:
+        """The reference's inputs in this side's order, and in its dtypes."""
+        given = dict(zip(self.ports.input_names, (inputs[name] for name in self.input_names)))
+        return list(self.checked(given).values())
 
     def checked(self, inputs: Inputs) -> dict[str, Any]:
         """Inputs by this side's names, held to what it declares. The rest shows when it runs."""
-        ports = Graph()
-        ports.inputs = self.source.graph.inputs
-        return dict(zip((value.name for value in ports.inputs), Signature(ports).by_name(inputs)))
+        return dict(zip(self.ports.input_names, Signature(self.ports.as_graph()).by_name(inputs)))
 
-    def adapted(self, runner: Runner) -> Runner:
-        """``runner``, which runs this model, as the reference would be called."""
-
-        def run(inputs: Inputs) -> list[Any]:
-            outputs = runner.run(self.feed(inputs))
-            is_whole = len(outputs) == len(self.order)
-            return [outputs[index] for index in self.order] if is_whole else outputs
-
-        return Runner(runner.name, run, runner.ours)
+    def run(self, runner: Runner, inputs: Inputs) -> list[Any]:
+        """Call ``runner``, which runs this model, as the reference would be called."""
+        outputs = runner.run(self.feed(inputs))
+        is_whole = len(outputs) == len(self.order)
+        return [outputs[index] for index in self.order] if is_whole else outputs
 
     @contextmanager
-    def running(self) -> Iterator[Runner]:
+    def running(self) -> Iterator[Call]:
         """The model in its own framework, or else on our runtime. It is freed afterwards."""
         self._drop_pages()
-        held = [self.adapted(self.start())]
-        self.framework, self.is_stand_in = held[0].name, held[0].ours
+        held = [self.start()]
+        self.framework = held[0].name
         try:
-            yield Runner(self.framework, lambda inputs: held[0].run(inputs), self.is_stand_in)
+            yield lambda inputs: self.run(held[0], inputs)
         finally:
             held.clear()
-            if is_large(value.data for value in self.source.graph.constants):
+            if is_large(value.data for value in self.outline.constants):
                 gc.collect()
             self._drop_pages()
 
     def run_precisely(self, inputs: Inputs) -> list[Any] | None:
         """The outputs without its framework's approximations, if it has any that can be avoided."""
-        source = self.read() if self.framework.startswith("ONNX Runtime") else None
         with suppress(GraphwrightError):
-            if source is not None and (runner := source.precise_runner()):
-                return self.adapted(runner).run(inputs)
+            if not self.is_stand_in and (runner := self.source.precise_runner()):
+                return self.run(runner, inputs)
         return None
 
     def _drop_pages(self) -> None:
         """Take the weights that we have read out of memory, to make room for a framework's own."""
-        for value in self.source.graph.constants:
+        for value in self.outline.constants:
             assert value.data is not None
             drop_pages(value.data)
 
     def start(self) -> Runner:
         try:
-            return self.source.runner()
+            runner = self.source.runner(RunOptions())
         except UnavailableError as error:
-            return self.stand_in(error)
+            if isinstance(error, RejectedError) and self.origin and not self.origin.is_stand_in:
+                raise failed_to_load(self.label, error) from None
+            return self._stand_in(error)
+        except GraphwrightError as error:
+            raise error if self.origin is None else failed_to_load(self.label, error) from None
+        # Our runtime is the own framework of a graph that was just saved, and no stand-in.
+        self.is_stand_in = runner.ours and self.origin is None
+        return runner
 
-    def stand_in(self, error: UnavailableError) -> Runner:
-        graph = self.graph
-        if graph is None:
-            raise Settled(Status.NOT_VERIFIED, f"{self.label} was not run: {error}")
+    def _stand_in(self, error: UnavailableError) -> Runner:
+        if self.graph is None:
+            reasons = [f"nor could it be read back: {self.source.unreadable}"] * bool(self.origin)
+            raise Settled(Status.NOT_VERIFIED, f"{self.label} was not run: {error}", *reasons)
         self.note = f"{self.label} did not run in its own framework: {error}"
-        return on_own_runtime(graph)
+        self.is_stand_in = True
+        return on_own_runtime(self.graph)
+
+
+def on_own_runtime(graph: Graph) -> Runner:
+    """``graph`` on the numpy engine, which shares no code with the emitters."""
+    return numpy_engine.start(graph, RunOptions())
+
+
+def failed_to_load(label: str, error: BaseException) -> Settled:
+    """A conversion that does not load is wrong."""
+    return Settled(Status.MISMATCH, f"{label} does not load", describe(error))

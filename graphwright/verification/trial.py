@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.errors import GraphwrightError, InputError
+from graphwright.errors import GraphwrightError, InputError, describe
 from graphwright.ir.types import is_float
 from graphwright.runtime.data import flatten
-from graphwright.runtime.frameworks import Inputs, on_own_runtime
+from graphwright.runtime.runner import Inputs
 from graphwright.text import count_of
 from graphwright.verification.comparison import Difference, Limits, compare
 from graphwright.verification.drawing import Sample
 from graphwright.verification.locating import locate
 from graphwright.verification.noise import Noise
-from graphwright.verification.sides import Side
-from graphwright.verification.verdict import GIVE_DATA, Status, Verdict, describe, on_largest
+from graphwright.verification.sides import Side, on_own_runtime
+from graphwright.verification.verdict import GIVE_DATA, Status, Verdict, on_largest
 
 _RANDOM_REPEATS = 8
 
@@ -92,24 +92,23 @@ class Trial:
 
     def _run(self, side: Side, samples: Sequence[Sample]) -> list[_Outcome]:
         outcomes = [_Outcome() for _ in samples]
-        with side.running() as runner:
+        with side.running() as run:
             is_random = (self._is_mutual or side is self.reference) and side.may_be_random
             repeats = 0 if not is_random else 1 if side.graph is None else _RANDOM_REPEATS
             for sample, outcome in zip(samples, outcomes):
                 try:
-                    outcome.outputs = runner.run(sample.inputs)
+                    outcome.outputs = run(sample.inputs)
                     for _ in range(repeats):
-                        again = self._compare(runner.run(sample.inputs), outcome.outputs)
+                        again = self._compare(run(sample.inputs), outcome.outputs)
                         outcome.random |= self._failed(again).keys()
                 except MemoryError:
                     raise
                 except (Exception, SystemExit) as error:
-                    is_plain = isinstance(error, GraphwrightError)
-                    outcome.error = str(error).strip() if is_plain else describe(error)
+                    outcome.error = describe(error)
         return outcomes
 
     def _compare(self, actual: Sequence[Any], expected: Sequence[Any]) -> list[Difference]:
-        names = self.reference.source.graph.output_names
+        names = self.reference.ports.output_names
         return [compare(*output, self._limits) for output in zip(names, actual, expected)]
 
     def _failed(self, differences: Sequence[Difference]) -> dict[int, Difference]:
@@ -167,7 +166,7 @@ class Trial:
             if (graph := side.graph) is None:
                 return False
             try:
-                side.adapted(on_own_runtime(graph)).run(inputs)
+                side.run(on_own_runtime(graph), inputs)
                 failures.add(False)
             except GraphwrightError:
                 failures.add(True)

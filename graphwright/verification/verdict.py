@@ -48,7 +48,3 @@ def on_largest(status: Status, differences: Sequence[Difference], *details: str)
     worst = max(differences, key=lambda difference: difference.relative)
     summary = f"the output {worst}" if worst.fault else f"largest difference {worst}"
     return Verdict(status, summary, details, worst.relative)
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error).strip()}"

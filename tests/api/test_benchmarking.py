@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from graphwright.api import benchmarking
 from graphwright.api.sources import load
 from graphwright.emitters.c import generate
 from graphwright.runtime import timing
-from graphwright.runtime.frameworks import peers
+from graphwright.runtime.frameworks import load_peer
 
 BENCH = "bench net.onnx --data in.npz --threads 1"
 BRANCHES = """
@@ -63,8 +62,7 @@ def test_a_failing_peer_leaves_the_others(cli, net, monkeypatch):
     def refuse(*arguments):
         raise RuntimeError("in core.cpp:\nno such operator\n")
 
-    failing = replace(peers.PEERS["onnxruntime"], start=refuse)
-    monkeypatch.setitem(peers.PEERS, "onnxruntime", failing)
+    monkeypatch.setattr(load_peer("onnxruntime"), "start", refuse)
     printed = cli("bench net.onnx --against onnxruntime --profile", status=2)
     assert "error: ONNX Runtime cannot run the model: no such operator" in printed
     assert "the inputs were drawn: 'x' (" in printed

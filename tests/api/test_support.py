@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from graphwright.api.targets import TARGETS
+from graphwright.emitters import TARGETS
 from tests.support.models import assert_matches, run_onnxruntime
 
 SCATTER = """net (float[4] x, int64[2] i, float[2] u) => (float[4] y) {

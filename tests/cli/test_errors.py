@@ -33,11 +33,11 @@ def test_files_that_are_not_models(cli, net):
     ],
 )
 def test_a_failure_while_writing(cli, net, monkeypatch, error, message):
-    def fail(graph, path, **options):
+    def fail(lowered, path):
         path.write_text("half")
         raise error
 
-    monkeypatch.setattr(onnx_emitter, "emit", fail)
+    monkeypatch.setattr(onnx_emitter, "write", fail)
     assert message in cli("convert net.onnx -o out.onnx", status=2)
     assert sorted(os.listdir()) == ["in.npz", "net.onnx"]
 

@@ -1,1 +1,1 @@
-"""What every later release must keep. ``python -m tests.compatibility`` records additions."""
+"""The two promises. At a release, run ``python -m tests.compatibility VERSION``."""

@@ -146,5 +146,4 @@ def pinned():
 
 
 def record():
-    """Add today's lines to the pinned ones."""
-    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | current())))
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(current())))

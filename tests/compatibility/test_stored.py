@@ -1,6 +1,7 @@
 """What earlier releases wrote still opens. Never rewrite data/stored: it is what users keep."""
 
-import re
+import hashlib
+import json
 import shutil
 from pathlib import Path
 
@@ -8,11 +9,13 @@ import numpy as np
 import pytest
 
 import graphwright as gw
-from graphwright.verification.folders import open_model
+from graphwright import frontends
+from graphwright.frontends.common.source import ReadOptions
+from graphwright.frontends.emitted.numpy.known import LAYERS, RELEASED
+from graphwright.ir.registry import OPS
 from tests.support.models import assert_matches
 
 STORED = Path(__file__).parents[1] / "data" / "stored"
-HELPERS = Path(gw.__file__).parent / "templates" / "pytorch" / "helpers"
 INPUTS = [("image", "float32[batch, 2, 4, 4]"), ("mask", "float32[4, 4]")]
 """Those of the model named network."""
 COMMENTED = {
@@ -20,8 +23,6 @@ COMMENTED = {
     "torchsharp": ("image_0", ["output_0", "output_1"]),
 }
 """What its batch and its outputs are called, as far as a target's comments tell."""
-UNSAMPLED = {"present", "inserted", "erased", "split_to_list", "unsqueeze_axes", "broadcast_size"}
-"""All but the last, which is one line, are for optionals, lists and axes that only a run knows."""
 
 
 def samples(*patterns):
@@ -84,14 +85,13 @@ def test_it_is_kept_once_edited(copy):
 def test_verify_finds_the_ports_in_its_comments(copy):
     if copy.name == "c":
         (copy / "model.c").touch()
-    graph = open_model(copy).graph
+    graph = frontends.open(copy, ReadOptions()).ports
     batch, outputs = COMMENTED[copy.name]
     assert inputs_of(graph) == [(name, text.replace("batch", batch)) for name, text in INPUTS]
     assert graph.output_names == outputs
 
 
-def test_the_samples_hold_every_helper_of_pytorch_source():
-    text = "".join(path.read_text() for path in STORED.glob("*/*/pytorch/model.py"))
-    held = re.findall(r"^(?:def|class) (\w+)", text, re.MULTILINE)
-    missing = {path.name.partition(".")[0] for path in HELPERS.iterdir()} - {*held, *UNSAMPLED}
-    assert not missing, "Use these in helpers.onnxtxt, and store samples for the coming release"
+def test_the_kernels_of_the_first_release_keep_their_meanings():
+    table = RELEASED.read_bytes()
+    assert hashlib.sha256(table).hexdigest().startswith("8fcbfcd36fe7080b")
+    assert json.loads(table).keys() <= {*OPS, *LAYERS, "broadcast_size"}

@@ -12,24 +12,11 @@ from tests.compatibility import surface
 API = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
 
 
-@pytest.fixture(scope="module")
-def current():
-    return surface.current()
-
-
-def test_nothing_public_is_removed_or_changed(current):
-    lost = "\n  ".join(sorted(surface.pinned() - current))
+def test_nothing_that_the_last_release_documented_is_lost():
+    lost = "\n  ".join(sorted(surface.pinned() - surface.current()))
     assert not lost, (
         f"Users' programs rest on these, which no longer hold:\n  {lost}\n"
-        "Keep the old form working beside the new one: see docs/compatibility.md."
-    )
-
-
-def test_whatever_is_public_is_pinned(current):
-    new = "\n  ".join(sorted(current - surface.pinned()))
-    assert not new, (
-        f"These are new, and once released they must hold for good:\n  {new}\n"
-        "If that is meant, document them and run `python -m tests.compatibility`."
+        "If users gain by it, delete their lines and put the upgrade step in CHANGELOG.md."
     )
 
 

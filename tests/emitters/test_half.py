@@ -7,10 +7,10 @@ from onnx import helper
 from safetensors.numpy import load_file
 
 import graphwright as gw
-from graphwright.api.targets import TARGETS
-from graphwright.emitters import half
+from graphwright.emitters import TARGETS, half
 from graphwright.errors import MismatchError
 from graphwright.ir import Role, constant
+from tests.support.files import run_written
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
@@ -39,7 +39,7 @@ def test_a_target_computes_in_float32_from_rounded_weights(to, tmp_path):
     assert verdict.status == "verified"
     assert "rounded to float16" in str(verdict)
     assert 0.5 < size(path) / WEIGHT.nbytes < 0.6
-    actual = TARGETS[to].runner(path, gw.load(network())).run(INPUTS)
+    actual = run_written(to, path, gw.load(network()), INPUTS)
     rounded = network(WEIGHT.astype(np.float16).astype(np.float32))
     assert_matches(actual, run_onnxruntime(rounded, INPUTS))
 

@@ -16,11 +16,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import graphwright as gw
-from graphwright.api.targets import TARGETS
 from graphwright.cli import main
+from graphwright.emitters import TARGETS
 from graphwright.runtime.extras import UnavailableError
 from tests.support.arrays import floats_from
-from tests.support.files import assert_passes_ruff
+from tests.support.files import assert_passes_ruff, run_written
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import signature
 
@@ -140,11 +140,11 @@ def assert_converts(source, to, inputs, expected, work):
     if dest.is_dir():
         assert_inert(dest)
     try:
-        runner = target.runner(dest, graph)
+        actual = run_written(to, dest, graph, inputs)
     except UnavailableError:
         assert to == "torchsharp"
     else:
-        assert_matches(runner.run(inputs), expected)
+        assert_matches(actual, expected)
     return dest
 
 

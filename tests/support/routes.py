@@ -9,6 +9,9 @@ import onnx as onnx_package
 
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.ir import check
+from graphwright.ir.ports import Ports
+from graphwright.runtime.frameworks.numpy import NumpyRunner
+from tests.support.files import emit
 from tests.support.models import assert_matches, run_onnxruntime
 
 ROUTES = ("numpy", "native", "pytorch", "onnx")
@@ -33,13 +36,12 @@ def signature(path):
 
 def round_trip(graph, folder):
     """The ONNX file made from the graph's PyTorch source. It must declare what the graph does."""
-    from graphwright.emitters import onnx, pytorch
     from graphwright.frontends.torch import tracer as source
 
     direct, again = folder / "direct.onnx", folder / "again.onnx"
-    pytorch.emit(graph, folder / "source")
-    onnx.emit(source.load_folder(folder / "source"), again)
-    onnx.emit(graph, direct)
+    emit("pytorch", graph, folder / "source")
+    emit("onnx", source.load_folder(folder / "source"), again)
+    emit("onnx", graph, direct)
     assert signature(again) == signature(direct), "the names or the sizes have changed"
     return again
 
@@ -50,16 +52,12 @@ def prepare(graph, route, folder):
         path = round_trip(graph, folder)
         return lambda inputs: run_onnxruntime(path, inputs)
     if route == "onnx":
-        from graphwright.emitters import onnx
-
-        onnx.emit(graph, folder / "model.onnx")
+        emit("onnx", graph, folder / "model.onnx")
         return lambda inputs: run_onnxruntime(folder / "model.onnx", inputs)
     if route == "pytorch":
         import torch
 
-        from graphwright.emitters import pytorch
-
-        pytorch.emit(graph, folder)
+        emit("pytorch", graph, folder)
         module = import_file(folder / "model.py").load()
 
         def run(inputs):
@@ -69,11 +67,9 @@ def prepare(graph, route, folder):
 
         return run
     if route == NUMPY_SOURCE:
-        from graphwright.emitters import numpy
-        from graphwright.runtime.frameworks import on_emitted_numpy
-
-        numpy.emit(graph, folder)
-        return on_emitted_numpy(folder / "model.py", graph).run
+        emit("numpy", graph, folder)
+        runner = NumpyRunner(folder / "model.py", Ports.of(graph))
+        return lambda inputs: runner.run([inputs[x.name] for x in graph.inputs])
     from graphwright.runtime import compile_graph
 
     compiled = compile_graph(graph, engine=route, threads=1)

@@ -1,6 +1,5 @@
 """Real faults are caught, and rounding noise is not taken for one."""
 
-import dataclasses
 import sys
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import onnx
 import pytest
 
 import graphwright as gw
-from graphwright.api.targets import TARGETS
+from graphwright.emitters import onnx as onnx_target
 from graphwright.emitters import pytorch
 from graphwright.verification.comparison import compare
 
@@ -29,10 +28,10 @@ def distort(monkeypatch):
     """Make the ONNX target scale the result of one kind of node, as a faulty emitter might."""
 
     def distort(op_type, factor):
-        target = TARGETS["onnx"]
+        real = onnx_target.write
 
-        def write(graph, path):
-            target.write(graph, path)
+        def write(lowered, path):
+            real(lowered, path)
             model = onnx.load(path)
             index, node = next(p for p in enumerate(model.graph.node) if p[1].op_type == op_type)
             scaling = onnx.helper.make_node("Mul", ["plain", "factor"], [node.output[0]])
@@ -44,7 +43,7 @@ def distort(monkeypatch):
             seal = onnx.ModelProto(producer_version=model.producer_version)
             path.write_bytes(model.SerializeToString() + seal.SerializeToString())
 
-        monkeypatch.setitem(TARGETS, "onnx", dataclasses.replace(target, write=write))
+        monkeypatch.setattr(onnx_target, "write", write)
 
     return distort
 
@@ -69,10 +68,10 @@ def test_a_mismatch_keeps_the_old_output(cli, net, distort, factor):
     "code", ["def load(:", "def load(): return lambda x: 1 / 0", "def load(): return lambda x: x"]
 )
 def test_the_written_file_is_what_runs(cli, net, monkeypatch, code):
-    def emit(graph, folder, **options):
+    def write(lowered, folder):
         (folder / "model.py").write_text(code)
 
-    monkeypatch.setattr(pytorch, "emit", emit)
+    monkeypatch.setattr(pytorch, "write", write)
     assert "mismatch" in cli("convert net.onnx -o out", status=1)
     assert not Path("out").exists()
 

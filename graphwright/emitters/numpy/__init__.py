@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import ast
 
+from graphwright.emitters import WriteOptions
 from graphwright.emitters.half import stored
+from graphwright.emitters.numpy.digests import definitions_in
+from graphwright.emitters.numpy.kernels import unedited_copies
 from graphwright.emitters.numpy.lowering import prepare
 from graphwright.emitters.numpy.source import model_source
 from graphwright.emitters.numpy.spellings import Lowering
+from graphwright.emitters.python_folder import PythonFolder, write
 from graphwright.emitters.pytorch.classes import build_classes, tied_keys
 from graphwright.emitters.structure import recover
-from graphwright.emitters.weights import write_safetensors
 from graphwright.ir import Graph
+from graphwright.ir.registry import OPS
 
-__all__ = ["emit", "prepare"]
+__all__ = ["lower", "spells", "write"]
 
 
-def emit(graph: Graph, folder: Path, *, flat: bool = False, half: bool = False) -> None:
-    """Write ``graph`` into ``folder`` as a module that needs only numpy and safetensors.
-
-    With ``flat`` it is one class, and not the hierarchy that the model had. With ``half`` the
-    weights are stored as float16.
-    """
+def lower(graph: Graph, options: WriteOptions) -> PythonFolder:
+    """A module that needs only numpy and safetensors."""
     graph = prepare(graph)
-    root = recover(graph, flat=flat)
+    root = recover(graph, flat=options.flat)
     classes, weights = build_classes(root, Lowering)
     ties = tied_keys(root, weights)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.py").write_bytes(model_source(graph, classes, ties).encode())
-    state = {key: stored(value, half) for key, value in weights.items() if key not in ties}
-    write_safetensors(state, folder / "model.safetensors")
+    code = model_source(graph, classes, ties)
+    state = {key: stored(value, options.half) for key, value in weights.items() if key not in ties}
+    kernels = unedited_copies(definitions_in(ast.parse(code)))
+    return PythonFolder(code, state, manifest={"kernels": kernels})
+
+
+def spells(kind: str, options: WriteOptions) -> bool:
+    return OPS[kind].kernel is not None

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import ast
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.copying import Copies
+from graphwright.emitters.numpy.digests import Definitions, definitions_in, digest
 from graphwright.emitters.pytorch.tree import Global
+from graphwright.emitters.templates import render
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Node
-from graphwright.ir.registry import Op
+from graphwright.ir.registry import OPS, Op
+
+LAYER_FUNCTIONS = ("linear", "layer_norm", "rms_norm", "batch_norm", "gelu", "softmax", "attend")
+"""The functions in ``layers`` that are read back as one op."""
+BROADCAST_SIZE = "broadcast_size"
 
 
 def copied(definition: Any) -> Global:
@@ -39,3 +48,25 @@ def _is_plain(item: Any) -> bool:
 def has_plain_attributes(node: Node) -> bool:
     """Whether every attribute can be written as a Python literal or a dtype."""
     return all(map(_is_plain, node.attrs.values()))
+
+
+def unedited_copies(definitions: Definitions) -> dict[str, dict[str, str]]:
+    """The functions of a file that are today's copies: each name by digest, under what it means."""
+    functions = {kind: op.kernel for kind, op in OPS.items()}
+    functions |= {name: getattr(layers, name) for name in LAYER_FUNCTIONS}
+    originals = [
+        (BROADCAST_SIZE, BROADCAST_SIZE, render("pytorch/helpers/broadcast_size.py.jinja"))
+    ]
+    for meaning, function in functions.items():
+        if (name := getattr(function, "__qualname__", "")) in definitions:
+            with suppress(UnsupportedError):
+                copies = Copies()
+                copies.add(function.__module__, name)
+                imports = [*copies.imports(standard=True), *copies.imports(standard=False)]
+                originals.append((meaning, name, "\n".join([*imports, copies.source()])))
+    found = {}
+    for meaning, name, code in originals:
+        expected = digest(name, definitions_in(ast.parse(code)))
+        if name in definitions and digest(name, definitions) == expected:
+            found[meaning] = {expected: name}
+    return found

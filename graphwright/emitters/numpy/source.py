@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
+from graphwright.emitters import python_folder
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.context import np
@@ -66,7 +67,7 @@ def model_source(graph: Graph, classes: Sequence[t.Class], ties: dict[str, str])
     copies, helpers = Copies(), set[str]()
     for name in ("Array", "Module", "assign_weights"):
         copies.add(layers.__name__, name)
-    copies.add("graphwright.emitters.numpy", "Path")
+    copies.add(python_folder.__name__, "Path")
     for module in classes:
         _translate(module, copies, helpers)
     _rename(classes[:-1], {*copies.names, "Model"})

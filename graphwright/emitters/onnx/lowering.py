@@ -22,7 +22,7 @@ NEWEST_LOADABLE = 28
 _INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
 
 
-class Lowered:
+class OpsetGraph:
     """A graph, changed in place, in which every node has a call or an expansion.
 
     A Dims node stays in the graph, so that what is known of sizes survives. Its expansion is a
@@ -33,9 +33,9 @@ class Lowered:
         self.graph = graph
         self.opset = opset
         self.calls: dict[Node, Call] = {}
-        self.expansions: dict[Node, Lowered] = {}
+        self.expansions: dict[Node, OpsetGraph] = {}
         self._of_sizes = of_sizes
-        self._expanded: dict[Any, Lowered] = {}
+        self._expanded: dict[Any, OpsetGraph] = {}
         self._obstacles: dict[Node, Rebuild | UnsupportedError] = {}
         remove_dead_code(graph)
         adapters.control.make_conditions_scalar(graph)
@@ -80,7 +80,7 @@ class Lowered:
             tensors = [Value(TensorType(value.dtype, None)) for value in node.inputs]
             arithmetic = trace_decomposition(node.op, tensors, node.attrs)
             try:
-                self._expanded[key] = Lowered(arithmetic, self.opset, of_sizes=True)
+                self._expanded[key] = OpsetGraph(arithmetic, self.opset, of_sizes=True)
             except UnsupportedError:
                 raise UnsupportedError("this opset lacks the arithmetic on sizes") from None
         self.expansions[node] = self._expanded[key]
@@ -113,12 +113,12 @@ def check_opset(opset: int) -> None:
         raise InputError(f"the opset must be from {OLDEST} to {schemas.NEWEST}, not {opset!r}")
 
 
-def lower(graph: Graph, opset: int | None) -> Lowered:
+def lower(graph: Graph, opset: int | None) -> OpsetGraph:
     """A copy of ``graph`` for ``opset``, or for the lowest from ``DEFAULT`` on that can say it."""
     if opset is not None:
         check_opset(opset)
         try:
-            return Lowered(graph.copy(), opset)
+            return OpsetGraph(graph.copy(), opset)
         except UnsupportedError as error:
             raise UnsupportedError(f"{error}{_advice(graph, opset)}") from None
     if lowered := _attempt(graph, DEFAULT):
@@ -133,10 +133,10 @@ def _advice(graph: Graph, refused: int) -> str:
         return ""
 
 
-def _lowest_above(graph: Graph, too_old: int) -> Lowered:
+def _lowest_above(graph: Graph, too_old: int) -> OpsetGraph:
     best = _attempt(graph, NEWEST_LOADABLE)
     if best is None:
-        best, too_old = Lowered(graph.copy(), schemas.NEWEST), NEWEST_LOADABLE
+        best, too_old = OpsetGraph(graph.copy(), schemas.NEWEST), NEWEST_LOADABLE
     while best.opset - too_old > 1:
         middle = (too_old + best.opset) // 2
         if lowered := _attempt(graph, middle):
@@ -146,8 +146,8 @@ def _lowest_above(graph: Graph, too_old: int) -> Lowered:
     return best
 
 
-def _attempt(graph: Graph, opset: int) -> Lowered | None:
+def _attempt(graph: Graph, opset: int) -> OpsetGraph | None:
     try:
-        return Lowered(graph.copy(), opset)
+        return OpsetGraph(graph.copy(), opset)
     except UnsupportedError:
         return None

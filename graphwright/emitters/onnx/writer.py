@@ -13,7 +13,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from graphwright.emitters.half import stored
 from graphwright.emitters.onnx import signature
 from graphwright.emitters.onnx.calls import Call
-from graphwright.emitters.onnx.lowering import Lowered
+from graphwright.emitters.onnx.lowering import OpsetGraph
 from graphwright.emitters.onnx.schemas import find_schema
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, Node, Role, Scope, Value, constant
@@ -36,7 +36,7 @@ _IR_OF_DTYPES = {
 
 
 def write_model(
-    lowered: Lowered, *, half: bool = False
+    lowered: OpsetGraph, *, half: bool = False
 ) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model without initializers, and the arrays that they are to hold.
 
@@ -81,7 +81,7 @@ class _Names:
 class _Writer:
     """All constants are initializers of the main graph, which subgraphs can read."""
 
-    def __init__(self, lowered: Lowered, half: bool) -> None:
+    def __init__(self, lowered: OpsetGraph, half: bool) -> None:
         self.lowered, self.half = lowered, half
         self.widened: dict[str, str] = {}
         self.arrays: dict[str, Array] = {}

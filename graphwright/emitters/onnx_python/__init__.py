@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from graphwright.emitters.onnx.lowering import lower
+from graphwright.emitters import WriteOptions
+from graphwright.emitters.onnx import lowering, spells
 from graphwright.emitters.onnx.writer import write_model
 from graphwright.emitters.onnx_python.script import script_source, storage_dtype
-from graphwright.emitters.weights import write_safetensors
+from graphwright.emitters.python_folder import PythonFolder, write
 from graphwright.ir import Graph, Role
 from graphwright.ir.types import STRING
 
-__all__ = ["emit"]
+__all__ = ["lower", "spells", "write"]
 
 _MOST_INLINE = 8
 """A constant of up to this many items reads better in the script, unless it is trained."""
 _RESERVED_KEY = "__metadata__"
 
 
-def emit(graph: Graph, folder: Path, *, opset: int | None = None, half: bool = False) -> None:
-    """Write ``model.py`` and ``model.safetensors`` into ``folder``."""
-    lowered = lower(graph, opset)
-    model, arrays = write_model(lowered, half=half)
+def lower(graph: Graph, options: WriteOptions) -> PythonFolder:
+    lowered = lowering.lower(graph, options.opset)
+    model, arrays = write_model(lowered, half=options.half)
     trained = {value.name for value in lowered.graph.constants if value.role is Role.PARAMETER}
     weights = {
         name: array
@@ -31,7 +29,6 @@ def emit(graph: Graph, folder: Path, *, opset: int | None = None, half: bool = F
         and name != _RESERVED_KEY
     }
     inline = {name: array for name, array in arrays.items() if name not in weights}
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.py").write_bytes(script_source(model, inline, weights).encode())
     storable = {name: array.view(storage_dtype(array.dtype)) for name, array in weights.items()}
-    write_safetensors(storable, folder / "model.safetensors")
+    code = script_source(model, inline, weights)
+    return PythonFolder(code, storable, remark=f"at opset {lowered.opset}")

@@ -35,14 +35,14 @@ def _has_torch_dtypes(node: Node) -> bool:
     return all(value.dtype.name in DTYPE_CODES for value in node.operands + node.outputs)
 
 
-def spells(kind: str) -> bool:
+def has_spelling(kind: str) -> bool:
     """Whether torch can say some nodes of this op."""
     return hasattr(Lowering, f"emit_{kind}")
 
 
 def supports(node: Node) -> bool:
     """Whether torch can say this node as it stands."""
-    if not spells(node.kind) or not _has_torch_dtypes(node):
+    if not has_spelling(node.kind) or not _has_torch_dtypes(node):
         return False
     check = getattr(Lowering, f"supports_{node.kind}", None)
     return not unsigned.is_needed(node) and (check is None or check(node))

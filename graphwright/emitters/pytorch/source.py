@@ -8,41 +8,16 @@ from graphwright.emitters.pytorch import printer
 from graphwright.emitters.pytorch import tree as t
 from graphwright.emitters.pytorch.naming import variable_name
 from graphwright.emitters.templates import render
-from graphwright.ir import Dim, Graph, SequenceType, TensorType, Type, dims
+from graphwright.ir import Graph
 from graphwright.ir.mapped import is_large
-from graphwright.ir.types import tensor_of
-
-Sizes = Sequence[int | str | None] | None
-Port = tuple[str, str, Sizes]
-"""The name, the dtype and the sizes of an input or an output."""
+from graphwright.ir.ports import Port, PortRecord
 
 
-def _label(size: Dim) -> int | str | None:
-    if isinstance(size, int):
-        return size
-    return None if any(map(dims.is_fresh, dims.symbols(size))) else str(size)
-
-
-def _kind(type_: Type) -> str:
-    if isinstance(type_, TensorType):
-        return type_.dtype.name
-    return (
-        f"{'sequence' if isinstance(type_, SequenceType) else 'optional'}<{_kind(type_.element)}>"
-    )
-
-
-def _port(name: str, type_: Type, declared: Sizes = None) -> Port:
-    shape = tensor_of(type_).shape
-    if declared is None and shape is not None:
-        declared = [_label(size) for size in shape]
-    return name, _kind(type_), None if declared is None else list(declared)
-
-
-def _record(name: str, ports: list[Port]) -> str:
+def _record(name: str, ports: list[PortRecord]) -> str:
     return "\n".join(printer.wrapped(f"{name} = ", t.lift(ports), "", 0))
 
 
-def _described(name: str, port: Port) -> str:
+def _described(name: str, port: PortRecord) -> str:
     """A line of the docstring, in which only identifiers stand for the model's own text."""
     _, kind, sizes = port
     words = (variable_name(n, "?") if isinstance(n, str) else n for n in sizes or ())
@@ -58,9 +33,9 @@ def _usage(inputs: list[str], outputs: list[str]) -> str:
 
 def interface(graph: Graph, model: t.Class) -> dict[str, object]:
     """What the top of a file says about its inputs and outputs, as a template's variables."""
-    inputs = [_port(value.name, value.type) for value in graph.inputs]
+    inputs = [Port(value.name, value.type).record() for value in graph.inputs]
     outputs = [
-        _port(name, value.type, graph.output_dims.get(name))
+        Port(name, value.type).record(graph.output_dims.get(name))
         for name, value in zip(graph.output_names, graph.outputs)
     ]
     parameters = [parameter.name for parameter in model.parameters]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from graphwright.emitters import pytorch
+from graphwright.emitters import Lowered, WriteOptions
 from graphwright.emitters.pytorch.classes import build_classes
+from graphwright.emitters.pytorch.lowering import prepare
 from graphwright.emitters.structure import recover
 from graphwright.emitters.templates import render
 from graphwright.emitters.torchsharp.source import model_source
@@ -14,24 +16,26 @@ from graphwright.emitters.torchsharp.weights import DTYPES, write_tensors
 from graphwright.ir import Graph, TensorType
 from graphwright.ir.types import Array
 
-__all__ = ["emit", "translate"]
 
-
-def translate(graph: Graph, *, flat: bool = False) -> tuple[str, dict[str, Array]]:
+@dataclass(frozen=True)
+class CSharpFolder(Lowered):
     """The text of ``Model.cs``, and the weights by their ``state_dict`` keys."""
-    graph = pytorch.prepare(graph, quantized_layers=False)
-    classes, weights = build_classes(recover(graph, flat=flat))
+
+    code: str
+    weights: dict[str, Array]
+
+
+def lower(graph: Graph, options: WriteOptions) -> CSharpFolder:
+    graph = prepare(graph, quantized_layers=False)
+    classes, weights = build_classes(recover(graph, flat=options.flat))
     for value in (*graph.inputs, *graph.outputs, *weights.values()):
         if not isinstance(value.type, TensorType) or value.dtype.name not in DTYPES:
             raise refusal(f"{value.name!r}, a {value.type}")
     state = {key: value.data for key, value in weights.items() if value.data is not None}
-    return model_source(classes), state
+    return CSharpFolder(model_source(classes), state)
 
 
-def emit(graph: Graph, folder: Path, *, flat: bool = False) -> None:
-    """Write ``Model.cs``, ``model.dat`` and ``Model.csproj`` into ``folder``."""
-    source, state = translate(graph, flat=flat)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "Model.cs").write_bytes(source.encode())
+def write(lowered: CSharpFolder, folder: Path) -> None:
+    (folder / "Model.cs").write_bytes(lowered.code.encode())
     (folder / "Model.csproj").write_bytes(render("torchsharp/Model.csproj").encode())
-    write_tensors(state, folder / "model.dat")
+    write_tensors(lowered.weights, folder / "model.dat")

@@ -1,1 +1,1 @@
-"""One module for each kind of SOURCE. ``graphwright.api.sources`` holds their table."""
+"""What the formats share: the ``Source`` interface, cuts, shapes, the Hub and the graph cache."""

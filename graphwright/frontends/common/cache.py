@@ -1,94 +1,120 @@
-"""Reading an ONNX file once: its graph is stored, with the weights as places in its files.
+"""The graph cache: a model file's graph is stored, with its weights as places in its files.
 
-An entry serves only while every byte of the file and of its external data is the same.
+An entry serves only while every byte of those files is the same. Checking that takes time too, so
+a graph is stored only if reading it took longer.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.plugins import DEFINITIONS
-from graphwright.frontends.common.source import Source, SourceOptions
-from graphwright.ir import Graph
+from graphwright.frontends.common.source import Pinned, ReadOptions, Source
 from graphwright.ir.flat import flatten, unflatten
-from graphwright.ir.mapped import map_bytes
+from graphwright.ir.mapped import file_of, map_bytes
+from graphwright.ir.types import Array
+from graphwright.runtime.runner import Inputs, Runner, RunOptions
 from graphwright.runtime.store import entries, keys
 
-
-class Loaded(NamedTuple):
-    """What ``load`` needs of a source."""
-
-    graph: Graph
-    files: list[Path]
-    notes: list[str]
+_SAMPLE_BYTES = 1 << 18
 
 
-def recall(path: Path, options: SourceOptions, open_source: Callable[[], Source]) -> Loaded:
-    """The stored graph of ``path``, or else that of ``open_source``, which is then stored."""
-    key = keys.digest("graph", str(path.absolute()), repr(replace(options, example={})))
-    before = None
-    if keys.running_code() is not None and not _has_plugins() and os.path.isfile(path):
-        with suppress(OSError), entries.collector_paused():
-            if loaded := _read(key):
-                return loaded
-        with suppress(OSError, GraphwrightError):  # Opening it gives the error, if it matters.
-            before = _describe(_maps(path))
-    opened = open_source()
-    if before is not None and sum(1 for _ in opened.graph.walk()) >= entries.MIN_NODES:
-        with suppress(OSError, GraphwrightError):
-            _write(key, opened, before)
-    return Loaded(opened.graph, list(opened.files), list(opened.notes))
+def open_cached(path: Path, options: ReadOptions, open_anew: Callable[[], Source]) -> Source:
+    """The source with its stored graph, or else that of ``open_anew``, which is then stored."""
+    # A plug-in's function may depend on anything, so no key can stand for it.
+    if keys.running_code() is None or DEFINITIONS or not os.path.isfile(path):
+        return open_anew()
+    key = keys.digest("graph", str(path.absolute()), repr(options))
+    with suppress(OSError), entries.collector_paused():
+        if found := _read(key, open_anew):
+            return found
+    start = time.time_ns()
+    opened = open_anew()
+    with suppress(OSError, GraphwrightError):
+        if opened.unreadable is None and _is_worth_storing(opened, time.time_ns() - start):
+            _write(key, opened, start)
+    return opened
 
 
-def _has_plugins() -> bool:
-    """A plug-in's function may depend on anything, so no key can stand for it."""
-    return bool(DEFINITIONS)
+class _CachedSource(Source):
+    """The format itself is opened only if its framework has to run the model."""
+
+    def __init__(self, open_anew: Callable[[], Source]) -> None:
+        self._open_anew = open_anew
+
+    @cached_property
+    def _opened(self) -> Source:
+        opened = self._open_anew()
+        vars(opened).setdefault("graph", self.graph)
+        return opened
+
+    def runner(self, options: RunOptions) -> Runner:
+        return self._opened.runner(options)
+
+    def value_runner(self, names: Sequence[str]) -> tuple[list[str], Runner] | None:
+        return self._opened.value_runner(names)
+
+    def precise_runner(self) -> Runner | None:
+        return self._opened.precise_runner()
+
+    def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
+        return self._opened.pin_quantisers(inputs)
+
+    def saved_as(self, target: str) -> Path | None:
+        return self._opened.saved_as(target)
 
 
-def _maps(path: Path) -> dict[Path, memoryview]:
-    from graphwright.frontends.onnx.reader import read
-    from graphwright.frontends.onnx.surgery import external_files
-
-    model, storage = read(path)
-    for location in external_files(model):
-        storage.external(os.fsdecode(location))
-    return storage.mapped
+def _is_worth_storing(opened: Source, reading_ns: int) -> bool:
+    sample, start = np.zeros(_SAMPLE_BYTES, np.uint8), time.perf_counter_ns()
+    keys.digest_array(sample)
+    samples = sum(path.stat().st_size for path in opened.files) / _SAMPLE_BYTES
+    is_slow = reading_ns > samples * (time.perf_counter_ns() - start)
+    return is_slow and sum(1 for _ in opened.graph.walk()) >= entries.MIN_NODES
 
 
-def _describe(maps: Mapping[Path, memoryview]) -> dict[str, list[str]]:
+def _describe(files: Sequence[Path], contents: Sequence[Array]) -> dict[str, list[str]]:
     """For each file, where its links lead and what it holds."""
     return {
-        str(path.absolute()): [os.path.realpath(path), keys.digest_array(np.frombuffer(data, "B"))]
-        for path, data in maps.items()
+        str(path): [os.path.realpath(path), keys.digest_array(data)]
+        for path, data in zip(files, contents)
     }
 
 
-def _read(key: str) -> Loaded | None:
+def _read(key: str, open_anew: Callable[[], Source]) -> Source | None:
     entry = entries.read(key)
     if entry is None:
         return None
-    tables, contents, notes = entry.content
-    files = [Path(name) for name in contents]
-    if not all(path.is_file() for path in files):
+    source = _CachedSource(open_anew)
+    tables, described, source.label, source.notes, source.dropped = entry.content
+    source.files = [Path(name) for name in described]
+    if not all(path.is_file() for path in source.files):
         return None
-    owners = [map_bytes(path) for path in files]
-    if _describe({path: owner.data for path, owner in zip(files, owners)}) != contents:
+    contents = [map_bytes(path) for path in source.files]
+    if _describe(source.files, contents) != described:
         return None
-    return Loaded(unflatten(tables, entry.arrays(owners)), files, notes)
+    source.graph = unflatten(tables, entry.arrays(contents))
+    return source
 
 
-def _write(key: str, opened: Source, contents: dict[str, list[str]]) -> None:
-    """Store the graph, unless a file has changed while it was read."""
-    maps = {str(path.absolute()): data for path, data in opened.mapped.items()}
-    if _describe(opened.mapped).items() <= contents.items():
-        owners = [np.frombuffer(maps.get(name, b""), "B") for name in contents]
-        tables, arrays = flatten(opened.graph)
-        entries.write(key, [tables, contents, list(opened.notes)], arrays, owners)
+def _write(key: str, opened: Source, start_ns: int) -> None:
+    """Store the graph, unless a file may have changed since just before it was read."""
+    tables, arrays = flatten(opened.graph)
+    mapped = {os.path.abspath(str(file.name)): file for x in arrays if (file := file_of(x))}
+    files = list(dict.fromkeys(path.absolute() for path in opened.files))
+    contents = [
+        np.frombuffer(file, np.uint8) if (file := mapped.get(os.path.abspath(x))) else map_bytes(x)
+        for x in files
+    ]
+    described = _describe(files, contents)
+    changes = (status.st_ctime_ns for path in files for status in (path.stat(), path.lstat()))
+    if max(changes) < start_ns - keys.COARSEST_TICK_NS:
+        content = [tables, described, opened.label, list(opened.notes), sorted(opened.dropped)]
+        entries.write(key, content, arrays, contents)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.frontends.common.locating import Locator
 from graphwright.frontends.common.shapes import SOLE_INPUT, ShapeSpec, by_input
-from graphwright.frontends.common.source import Pinned, Port, Source, SourceOptions
+from graphwright.frontends.common.source import CutPoint, Pinned, ReadOptions, Source
 from graphwright.ir import Graph, Value, dims
 from graphwright.ir.marks import MARK
 from graphwright.ir.passes.cut import cut, free_sizes
 from graphwright.ir.passes.resize_inputs import resize_inputs
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.ports import Ports
 from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.frameworks import Inputs, Runner
+from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
 
 _ANY_SIZE = 64
 """Stands for a size of an input that was cut away, where the new inputs do not tell it."""
@@ -28,9 +30,9 @@ _MOST_SOLVED = 1 << 24
 class _CutSource(Source):
     """A part of another source, perhaps for inputs of more particular sizes."""
 
-    def __init__(self, whole: Source, options: SourceOptions) -> None:
+    def __init__(self, whole: Source, options: ReadOptions) -> None:
         self._whole = whole
-        self.label, self.files, self.mapped = whole.label, whole.files, whole.mapped
+        self.label, self.files = whole.label, whole.files
         self.graph = graph = whole.graph.copy()
         old = list(graph.inputs)
         locator = Locator(graph)
@@ -38,8 +40,8 @@ class _CutSource(Source):
         ends = {k: v for name in options.outputs for k, v in locator.find(name).items()}
         ends = ends or dict(zip(graph.output_names, graph.outputs))
         _check_starts(starts)
-        self._fed = {name: _port(v, graph) for name, v in starts.items() if v not in old}
-        self._wanted = [_port(value, graph, name) for name, value in ends.items()]
+        self._fed = {name: _cut_point(v, graph) for name, v in starts.items() if v not in old}
+        self._wanted = [_cut_point(value, graph, name) for name, value in ends.items()]
 
         lost = cut(graph, starts, ends)
         unused = {value.name for value in graph.inputs if not value.uses}
@@ -61,18 +63,25 @@ class _CutSource(Source):
         if self._fed:
             self.notes += [f"this is no longer checked: {text}" for text in dict.fromkeys(lost)]
 
-    def runner(self, *, optimised: bool = False) -> Runner:
-        starts = {x.name: self._fed[x.name] for x in self.graph.inputs if x.name in self._fed}
-        fed = {name: port for name, port in starts.items() if port is not None}
-        wanted = [port for port in self._wanted if port is not None]
-        if fed != starts or wanted != self._wanted:
+    def runner(self, options: RunOptions) -> Runner:
+        names = self.ports.input_names
+        starts = [name for name in names if name in self._fed]
+        fed = [point for point in map(self._fed.get, starts) if point is not None]
+        wanted = [point for point in self._wanted if point is not None]
+        if len(fed) != len(starts) or wanted != self._wanted:
             raise UnavailableError("that cannot start or stop at the value where it is cut")
         sizes = (size for shape in self._shapes.values() for size in shape)
         reads_sizes = any(node.kind == "Dims" for node in self.graph.walk())
         if fed and reads_sizes and any(len(dims.symbols(size)) > 1 for size in sizes):
             raise UnavailableError("the sizes of the inputs that are cut away are not known")
-        whole = self._whole.part_runner(fed, wanted, optimised=optimised)
-        return replace(whole, run=lambda inputs: whole.run({**self._fillers(inputs), **inputs}))
+        whole = self._whole.part_runner(fed, wanted, options)
+
+        def run(inputs: Sequence[Any]) -> list[Any]:
+            given = dict(zip(names, inputs))
+            given = {**self._fillers(given), **given}
+            return whole.run([given.get(n) for n in [*self._whole.ports.input_names, *starts]])
+
+        return FunctionRunner(run, whole.name, whole.ours)
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         if self._fed or None in self._wanted:
@@ -91,6 +100,34 @@ class _CutSource(Source):
 
         spare = (x for x in self._spare if x.has_rank)
         return {x.name: np.ones([size(dim) for dim in x.shape], x.dtype) for x in spare}
+
+
+class _ChosenPorts(Source):
+    """A source that has no graph, with ``--shape`` and ``--output`` applied to its ports."""
+
+    def __init__(self, whole: Source, options: ReadOptions) -> None:
+        self._whole, self._options = whole, options
+        self.label, self.files = whole.label, whole.files
+
+    def read(self) -> Graph:
+        return self._whole.graph
+
+    @cached_property
+    def ports(self) -> Ports:
+        whole, options = self._whole.ports, self._options
+        if not set(options.inputs) <= set(whole.input_names):
+            raise InputError(f"{self.label} cannot be cut inside: {self.unreadable}")
+        names = list(dict.fromkeys(options.outputs or whole.output_names))
+        for name in set(names).difference(whole.output_names):
+            raise InputError(f"{self.label} has no output {name!r}, and cannot be cut inside")
+        outputs = [whole.outputs[whole.output_names.index(name)] for name in names]
+        graph = Ports(whole.inputs, outputs).as_graph()
+        _resize(graph, by_input(options.shapes, whole.input_names))
+        return Ports.of(graph)
+
+    def runner(self, options: RunOptions) -> Runner:
+        wanted = map(self._whole.ports.output_names.index, self.ports.output_names)
+        return Source.part_runner(self._whole, (), list(wanted), options)
 
 
 def _solved(formula: dims.Dim, actual: int) -> dict[str, int]:
@@ -117,7 +154,7 @@ def _check_starts(starts: Mapping[str, Value]) -> None:
             raise InputError(f"{seen[value]!r} and {name!r} are one value: give --input only one")
 
 
-def _port(value: Value, graph: Graph, name: str | None = None) -> Port | None:
+def _cut_point(value: Value, graph: Graph, name: str | None = None) -> CutPoint | None:
     """How the source's own framework can get at ``value``, if it can."""
     if name in graph.output_names:
         return graph.output_names.index(name)
@@ -152,12 +189,12 @@ def _asked_as(name: str) -> str | None:
     return name.rpartition(":")[0] or None
 
 
-def is_new_input(name: str, options: SourceOptions) -> bool:
+def is_new_input(name: str, options: ReadOptions) -> bool:
     return name in options.inputs or _asked_as(name) in options.inputs
 
 
 def split_shapes(
-    options: SourceOptions, *, bare_is_new: bool = True
+    options: ReadOptions, *, bare_is_new: bool = True
 ) -> tuple[dict[str, ShapeSpec], dict[str, ShapeSpec]]:
     """The shapes that are for the model's own inputs, and those for the new ones."""
     new = {
@@ -168,6 +205,9 @@ def split_shapes(
     return {name: shape for name, shape in options.shapes.items() if name not in new}, new
 
 
-def narrowed(source: Source, options: SourceOptions) -> Source:
+def narrowed(source: Source, options: ReadOptions) -> Source:
     """``source`` with ``--input``, ``--output`` and ``--shape`` applied."""
-    return _CutSource(source, options) if options.cuts or options.shapes else source
+    if not (options.cuts or options.shapes):
+        return source
+    is_readable = source.unreadable is None or isinstance(source.unreadable, InputError)
+    return _CutSource(source, options) if is_readable else _ChosenPorts(source, options)

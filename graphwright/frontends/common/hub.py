@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,12 @@ from graphwright.runtime.extras import require
 
 PREFIX = "hf://"
 
-_SUFFIXES = (".onnx", ".onnxtxt", ".keras", ".h5", ".hdf5", ".pt2", ".gw")
-"""The sources that are data. Python is never fetched, because reading it would run it."""
 FORM = f"{PREFIX}OWNER/REPO[@REVISION]/PATH"
 _MOST_LISTED = 20
 
 
-def download(url: str) -> Path:
-    """The model that ``url`` names, on this machine, with its external data beside it."""
+def download(url: str, suffixes: tuple[str, ...], companions: Callable[[Path], list[str]]) -> Path:
+    """The model that ``url`` names, on this machine, with the files that it names beside it."""
     hub = require("huggingface_hub")
     try:
         place = hub.parse_hf_uri(url)
@@ -34,40 +32,32 @@ def download(url: str) -> Path:
             f"{url} is Python, and graphwright runs no code that it downloads. "
             "If you trust it, download it yourself and give its path"
         )
-    if not name.lower().endswith(_SUFFIXES):
-        raise ModelError(f"{url} names no model file ({', '.join(_SUFFIXES)}){_choices(place)}")
+    if not name.lower().endswith(suffixes):
+        raise ModelError(
+            f"{url} names no model file ({', '.join(suffixes)}){_choices(place, suffixes)}"
+        )
     path = _fetch(place, name, place.revision)
+    if path is None:
+        raise ModelError(f"{place.id} has no file {name}{_choices(place, suffixes)}")
     # A branch may move between two downloads. The cache names its folder for the commit.
     commit = path.parents[name.count("/")].name
-    for location in _external_files(path):
-        _fetch(place, posixpath.join(posixpath.dirname(name), location), commit)
+    for location in sorted(set(map(posixpath.normpath, companions(path)))):
+        beside = posixpath.join(posixpath.dirname(name), location)
+        is_inside = location.split("/")[0] not in ("", ".", "..")  # Reading refuses the others.
+        if is_inside and _fetch(place, beside, commit) is None:
+            raise ModelError(f"{place.id} has no file {beside}, the model's external data")
     return path
 
 
-def _external_files(path: Path) -> list[str]:
-    """What the model names within its own folder. Reading it refuses any other place."""
-    if path.suffix.lower() not in (".onnx", ".onnxtxt"):
-        return []
-    from graphwright.frontends.onnx.reader import read
-    from graphwright.frontends.onnx.surgery import external_files
-
-    names = {posixpath.normpath(os.fsdecode(name)) for name in external_files(read(path)[0])}
-    return sorted(name for name in names if name.split("/")[0] not in ("", ".", ".."))
-
-
-def _fetch(place: Any, name: str, revision: str | None) -> Path:
+def _fetch(place: Any, name: str, revision: str | None) -> Path | None:
     hub = require("huggingface_hub")
     try:
         path = Path(hub.hf_hub_download(place.id, name, repo_type=place.type, revision=revision))
     except hub.errors.RemoteEntryNotFoundError:
-        path = None
+        return None
     except Exception as error:  # The client passes on the errors of its transports.
         raise ModelError(f"cannot download {name}: {_explain(error, place)}") from error
-    if path is not None and path.is_file():
-        return path
-    if name != place.path_in_repo:
-        raise ModelError(f"{place.id} has no file {name}, the model's external data")
-    raise ModelError(f"{place.id} has no file {name}{_choices(place)}")
+    return path if path.is_file() else None
 
 
 def _explain(error: Exception, place: Any) -> str:
@@ -92,7 +82,7 @@ def _explain(error: Exception, place: Any) -> str:
     return str(error).strip()
 
 
-def _choices(place: Any) -> str:
+def _choices(place: Any, suffixes: tuple[str, ...]) -> str:
     """The end of a message: the repository's models, if they can be listed."""
     hub = require("huggingface_hub")
     with suppress(Exception):
@@ -100,7 +90,7 @@ def _choices(place: Any) -> str:
             files = hub.list_repo_files(place.id, repo_type=place.type, revision=place.revision)
         except (hub.errors.RepositoryNotFoundError, hub.errors.RevisionNotFoundError) as error:
             return f", and {_explain(error, place)}"
-        models = [name for name in files if name.lower().endswith(_SUFFIXES)]
+        models = [name for name in files if name.lower().endswith(suffixes)]
         models.sort(key=lambda name: (not name.startswith(place.path_in_repo), name))
         more = [f"and {len(models) - _MOST_LISTED} more"] * (len(models) > _MOST_LISTED)
         heading = ". Its models are" if models else ". It holds no model that graphwright reads"

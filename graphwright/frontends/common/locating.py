@@ -48,7 +48,7 @@ class Locator:
         raise unknown_name(name, [*self._values, *modules])
 
     def _calls(self, path: str) -> Iterator[list[list[Value]]]:
-        """The results of each call of a module, by each witness from the most exact on."""
+        """The results of each call of a module, from marks, then from scopes, then in subgraphs."""
         marked: dict[int, list[Value]] = {}
         for node in self._graph.walk():
             if node.op is MARK and node.attrs["path"] == path:

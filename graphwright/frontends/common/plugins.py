@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import inspect
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar
 
 from graphwright.errors import GraphwrightError, PluginError
+from graphwright.runtime.importing import imported
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STANDARD_DOMAIN = "ai.onnx"
@@ -82,16 +81,9 @@ def _run(path: Path) -> list[str]:
     """Run one file, which like a script can import its neighbours, and say what it defined."""
     if not path.is_file():
         raise PluginError(f"there is no plug-in file {path}")
-    before, source, folder = dict(DEFINITIONS), path.read_bytes(), str(path.resolve().parent)
-    module = ModuleType(f"graphwright_plugin_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    sys.path.append(folder)
-    try:
-        with blaming(str(path)):
-            exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
-    finally:
-        sys.path.remove(folder)
+    before = dict(DEFINITIONS)
+    with blaming(str(path.absolute())), imported(path):
+        pass
     defined = [name for name, found in DEFINITIONS.items() if found is not before.get(name)]
     if not defined:
         raise PluginError(f"{path} defines no operator. Mark each with @graphwright.custom_op")
@@ -112,4 +104,5 @@ def blaming(file: str, line: int | None = None) -> Iterator[None]:
             line, cause = error.lineno, error.msg
         if not isinstance(error, GraphwrightError):
             cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
-        raise PluginError(f"{file}{f', line {line}' if line else ''}: {cause}") from error
+        shown = Path(file).relative_to(Path.cwd()) if Path.cwd() in Path(file).parents else file
+        raise PluginError(f"{shown}{f', line {line}' if line else ''}: {cause}") from error

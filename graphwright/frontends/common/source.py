@@ -1,90 +1,99 @@
-"""What every kind of source takes, and gives."""
+"""What every format takes, and gives."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
-from graphwright.errors import InputError
+from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.shapes import ShapeSpec
 from graphwright.ir import Graph
-from graphwright.runtime.frameworks import Inputs, Runner
+from graphwright.ir.ports import Ports
+from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
 
-ModuleResult: TypeAlias = tuple[str, int, int]
-"""A module's path, which call of it, and which of the tensors that it returns."""
-Port: TypeAlias = int | ModuleResult
-"""What a framework can be asked for: an output, by its place, or a module's result."""
-
-_ONLY_FOR = {
-    "weights": "--weights is for a source of the form net.py:Name",
-    "tracer": "--tracer is for a source of the form net.py:Name",
-}
+CutPoint: TypeAlias = int | tuple[str, int, int]
+"""An output by its place; or a module's path, which call of it, and which tensor that returns."""
 
 
 @dataclass(frozen=True)
-class SourceOptions:
-    """How to read a source. ``example`` is data that a source which is traced may look at."""
+class ReadOptions:
+    """How to read a source. The last three are for a format that has no signature of its own."""
 
     shapes: Mapping[str, ShapeSpec] = field(default_factory=dict)
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     weights: Path | None = None
     tracer: str | None = None
-    example: Inputs = field(default_factory=dict, compare=False)
+    example: Inputs = field(default_factory=dict, compare=False, repr=False)
+    example_ports: Ports | None = field(default=None, compare=False, repr=False)
+    """Those of a model that it is compared with, to go by where there is no example."""
+    batched: bool = field(default=False, compare=False, repr=False)
+    """The example will be run in batches, so its first axis is free."""
 
     @property
     def cuts(self) -> bool:
         return bool(self.inputs or self.outputs)
 
-    def refuse(self, source: str, *names: str) -> None:
-        """Refuse any of these options that is given, as ``source`` has no use for it."""
-        for name in names:
-            if getattr(self, name):
-                raise InputError(f"{_ONLY_FOR[name]}, not for {source}")
-
 
 class Source(ABC):
-    """A model that has been read. ``files`` are all those that it was read from.
-
-    ``notes`` are what its user must be told, such as that its weights are untrained.
-    """
+    """A model that has been opened. A subclass defines ``read``, or sets ``graph`` at once."""
 
     label: str
-    graph: Graph
     files: Sequence[Path] = ()
+    """All that it is read from."""
     notes: Sequence[str] = ()
-    mapped: Mapping[Path, memoryview] = {}
-    """The bytes of the files that the graph's weights may be views of."""
+    """What its user must be told, such as that its weights are untrained."""
     dropped: Collection[str] = ()
     """The inputs of the whole model that a cut has made needless."""
+    _failure: GraphwrightError | None = None
+
+    def read(self) -> Graph:
+        raise NotImplementedError
+
+    @cached_property
+    def graph(self) -> Graph:
+        if self._failure is None:
+            try:
+                return self.read()
+            except GraphwrightError as error:
+                self._failure = error
+        raise self._failure
+
+    @property
+    def unreadable(self) -> GraphwrightError | None:
+        """Why it has no graph, if it has none. Such a source may still have ports and a runner."""
+        try:
+            _ = self.graph
+        except GraphwrightError as error:
+            return error
+        return None
+
+    @cached_property
+    def ports(self) -> Ports:
+        return Ports.of(self.graph)
 
     @abstractmethod
-    def runner(self, *, optimised: bool = False) -> Runner:
+    def runner(self, options: RunOptions) -> Runner:
         """The model in its own framework. Raises ``UnavailableError`` where that cannot be had."""
 
     def part_runner(
-        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+        self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
     ) -> Runner:
-        """``runner``, with the inputs ``fed`` in place of results, giving those ``wanted``."""
-        places = [port for port in wanted if isinstance(port, int)]
+        """``runner``, giving the results ``wanted``. After the inputs it takes those ``fed``."""
+        places = [point for point in wanted if isinstance(point, int)]
         assert not fed and len(places) == len(wanted), "a source that marks modules overrides this"
-        whole = self.runner(optimised=optimised)
-        return replace(whole, run=lambda inputs: list(map(whole.run(inputs).__getitem__, places)))
+        whole = self.runner(options)
+        return FunctionRunner(
+            lambda inputs: list(map(whole.run(inputs).__getitem__, places)), whole.name, whole.ours
+        )
 
-    def relevant(self, data: Inputs | None) -> Inputs | None:
-        """``data`` without the inputs that were cut away; None if that leaves nothing of it."""
-        kept = {name: x for name, x in (data or {}).items() if name not in self.dropped}
-        return kept or (None if data else data)
-
-    def onnx_file(self, folder: Path) -> Path:
-        """The model as ONNX, for another engine to read. It may be written to ``folder``."""
-        from graphwright.emitters.onnx import emit
-
-        emit(self.graph, folder / "model.onnx")
-        return folder / "model.onnx"
+    def value_runner(self, names: Sequence[str]) -> tuple[list[str], Runner] | None:
+        """Which of these inner values its framework can give, and a runner for them."""
+        return None
 
     def precise_runner(self) -> Runner | None:
         """``runner``, without its framework's loose approximations. None if it meets none."""
@@ -93,6 +102,15 @@ class Source(ABC):
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         """This model with its rounding steps cut open, if it has any."""
         return None
+
+    def saved_as(self, target: str) -> Path | None:
+        """The user's own file, if it holds just this model in the format of ``target``."""
+        return None
+
+    def relevant(self, data: Inputs | None) -> Inputs | None:
+        """``data`` without the inputs that were cut away; None if that leaves nothing of it."""
+        kept = {name: x for name, x in (data or {}).items() if name not in self.dropped}
+        return kept or (None if data else data)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from graphwright.errors import GraphwrightError, ModelError
 from graphwright.files import Archive, check_file
 from graphwright.frontends.common.safetensors import read_safetensors
 from graphwright.ir.types import Array, DType, Ints
-from graphwright.runtime.engines.torch import to_numpy
 from graphwright.runtime.extras import require
+from graphwright.runtime.frameworks.torch import to_numpy
 
 _STORAGES = {
     "BFloat16Storage": "bfloat16",

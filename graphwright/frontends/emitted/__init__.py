@@ -1,25 +1,52 @@
-"""Telling which target wrote a folder."""
+"""Emitted folders as sources: one module for each target, and here, telling which wrote one."""
 
 from __future__ import annotations
 
-import re
+import ast
+import os
+from collections.abc import Callable
 from pathlib import Path
 
-_MAIN_FILES = {"model.py": "pytorch", "model.c": "c", "Model.cs": "torchsharp"}
+from graphwright.outputs import manifest
+
+_PYTHON_TARGETS = ("pytorch", "numpy", "onnx-python")
 
 
-def main_file(path: Path) -> Path | None:
-    """The source file of an emitted folder, given the folder or that file."""
-    files = [path / name for name in _MAIN_FILES] if path.is_dir() else [path]
-    return next((file for file in files if file.name in _MAIN_FILES and file.is_file()), None)
+def main_file(spec: str, name: str) -> Path:
+    """The code of an emitted folder, given the folder or that file."""
+    return Path(spec, name) if os.path.isdir(spec) else Path(spec)
 
 
-def target_of(file: Path) -> str:
-    """The three Python targets all write a ``model.py``, and differ in what it imports."""
-    if file.suffix != ".py":
-        return _MAIN_FILES[file.name]
-    text = file.read_text("utf-8-sig", "replace")
-    packages = re.findall(r"^(?:import|from) (\w+)", text, re.MULTILINE)
-    if "safetensors.numpy" in text or "torch" not in packages:
-        return "onnx-python" if "onnx" in packages else "numpy"
-    return "pytorch"
+def written_by(target: str, name: str) -> Callable[[object], bool]:
+    """A test for the folders of ``target``, whose code is in the file ``name``."""
+
+    def claims(spec: object) -> bool:
+        if not isinstance(spec, str):
+            return False
+        file = main_file(spec, name)
+        is_there = file.name == name and os.path.isfile(file)
+        if target in _PYTHON_TARGETS:
+            is_named = spec.endswith(".py") and not os.path.isdir(spec)
+            return (is_there or is_named) and _python_target(file) == target
+        return is_there
+
+    return claims
+
+
+def _python_target(file: Path) -> str:
+    """Three targets write a ``model.py``. Where no manifest says which, its imports do."""
+    entries = manifest.read(file.parent)
+    if file.name in entries["sha256"] and entries.get("target") in _PYTHON_TARGETS:
+        return str(entries["target"])
+    try:
+        statements = ast.parse(file.read_bytes() if file.is_file() else "import torch").body
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return "pytorch"  # Its reader says what is wrong.
+    modules = {x.module or "" for x in statements if isinstance(x, ast.ImportFrom)}
+    modules |= {alias.name for x in statements if isinstance(x, ast.Import) for alias in x.names}
+    packages = {module.partition(".")[0] for module in modules}
+    if "safetensors.torch" in modules or (
+        "torch" in packages and "safetensors.numpy" not in modules
+    ):
+        return "pytorch"
+    return "onnx-python" if "onnx" in packages else "numpy"

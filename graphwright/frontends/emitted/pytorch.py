@@ -1,96 +1,48 @@
-"""Folders of emitted Python, edited or not, as sources."""
+"""An emitted PyTorch folder, edited or not, which our own tracer reads."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
-from graphwright.errors import InputError, ModelError, UnsupportedError
-from graphwright.files import check_file
 from graphwright.frontends.common.cutting import narrowed
-from graphwright.frontends.common.source import Port, Source, SourceOptions
-from graphwright.frontends.emitted import main_file, target_of
-from graphwright.frontends.torch.hooks import (
-    in_own_framework,
-    mark_own,
-    run_module_part,
-    trace_marked,
-)
-from graphwright.frontends.torch.tracer import load_folder
-from graphwright.frontends.torch.tracer.reporting import reporting
-from graphwright.runtime.extras import require
-from graphwright.runtime.frameworks import Runner, on_emitted_numpy, on_emitted_torch
-from graphwright.runtime.importing import imported
+from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
+from graphwright.frontends.emitted.source import PythonSource
+from graphwright.frontends.torch.hooks import mark_own, run_module_part, trace_marked
+from graphwright.ir import Graph
+from graphwright.ir.ports import Ports
+from graphwright.runtime.extras import is_installed
+from graphwright.runtime.frameworks.torch import TorchRunner, load_emitted
+from graphwright.runtime.runner import Runner, RunOptions
 
 
-class TorchSource(Source):
-    """Emitted PyTorch source, read by our own tracer."""
+class TorchSource(PythonSource):
+    def __init__(self, spec: str, options: ReadOptions) -> None:
+        super().__init__(spec, options)
+        self._options = options
 
-    def __init__(self, file: Path, options: SourceOptions) -> None:
-        self.label, self._file = str(file.parent), file
-        self.graph = load_folder(file, partial(trace_marked, visit=mark_own, options=options))
+    def read(self) -> Graph:
+        from graphwright.frontends.torch.tracer import load_folder  # It is slow to import.
 
-    def runner(self, *, optimised: bool = False) -> Runner:
-        with in_own_framework():
-            return on_emitted_torch(self._file, self.graph)
+        return load_folder(self.file, partial(trace_marked, visit=mark_own, options=self._options))
+
+    def declared_ports(self) -> Ports:
+        """Without torch nothing can run the folder, and the tracer's error is the one to give."""
+        return super().declared_ports() if is_installed("torch") else Ports.of(self.graph)
+
+    def runner(self, options: RunOptions) -> Runner:
+        return TorchRunner(self._module(), self.ports, options)
 
     def part_runner(
-        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+        self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
     ) -> Runner:
-        require("torch")
-        with in_own_framework(), imported(self._file) as source:
-            return run_module_part(source.load(), self.graph, fed, wanted)
+        return run_module_part(self._module(), self.ports, fed, wanted)
+
+    def _module(self) -> Any:
+        with self.loading():
+            return load_emitted(self.file)
 
 
-class NumpySource(Source):
-    """Emitted NumPy source, read by running it on arrays that record."""
-
-    def __init__(self, file: Path) -> None:
-        from graphwright.frontends.emitted.numpy import load
-
-        self.label, self._file, self.graph = str(file.parent), file, load(file)
-
-    def runner(self, *, optimised: bool = False) -> Runner:
-        return on_emitted_numpy(self._file, self.graph)
-
-
-def _open_script(file: Path, options: SourceOptions) -> Source:
-    """The model that an onnx-python script writes, in a folder that lasts as long as it does."""
-    from graphwright.frontends.onnx import source as onnx
-
-    scratch = TemporaryDirectory(prefix="graphwright-")
-    path = Path(scratch.name, "model.onnx")
-    with reporting(file), imported(file) as script:
-        script.save(path)
-    source = onnx.open_source(str(path), replace(options, tracer=None))
-    weakref.finalize(source, scratch.cleanup)
-    return source
-
-
-def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "weights")
-    if options.tracer == "torch":
-        raise InputError("emitted source is read by our own tracer. For torch's, give FILE.py:load")
-    file = main_file(Path(spec)) or Path(spec)
-    check_file(file)
-    target = target_of(file)
-    if target in ("c", "torchsharp"):
-        raise UnsupportedError(
-            f"{spec} was written by the {target} target, and cannot be read as a model. "
-            f"Start from its source, or compare the two with `graphwright verify SOURCE {spec}`"
-        )
-    if target == "onnx-python":
-        source = _open_script(file, options)
-    elif b"INPUTS" not in file.read_bytes():
-        raise ModelError(
-            f"{file} has no INPUTS, as emitted source does. Name the module to trace: {file}:Name"
-        )
-    else:
-        whole = NumpySource(file) if target == "numpy" else TorchSource(file, options)
-        source = narrowed(whole, options)
-    source.label, source.files = spec, [file, file.with_name("model.safetensors")]
-    return source
+def open(spec: str, options: ReadOptions) -> Source:
+    return narrowed(TorchSource(spec, options), options)

@@ -57,7 +57,7 @@ def reporting_damage(title: str) -> Iterator[None]:
 def read(path: Path) -> Saved:
     """The contents decide the format, since Keras before 2.13 wrote HDF5 under any suffix."""
     check_file(path)
-    require("h5py")
+    require("h5py", "keras")
     seconds = READING_SECONDS + path.stat().st_size / 1e6
     try:
         return call_isolated("the HDF5 library", lambda: _read(path), seconds)
@@ -72,11 +72,11 @@ def _read(path: Path) -> Saved:
             with _open_hdf5(path, path.name, size) as file:
                 return _read_legacy(file, path.name)
         if not zipfile.is_zipfile(path):
-            guess = guess_kind(path, "zip", ".keras", "HDF5")
+            guess = guess_kind(path, "zip", "HDF5")
             raise ValueError(f"it is neither a whole zip archive nor an HDF5 file{guess}")
         with Archive(path) as archive:
             if "config.json" not in archive.namelist():
-                raise ValueError(f"it holds no config.json{guess_kind(path, '.keras')}")
+                raise ValueError(f"it holds no config.json{guess_kind(path)}")
             release = _release(json.loads(archive.read("metadata.json"))["keras_version"])
             model = build_tree(parse(archive.read("config.json")), release[0])
             weights = io.BytesIO(archive.read("model.weights.h5"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 
 from graphwright.frontends.common.cutting import narrowed, split_shapes
 from graphwright.frontends.common.shapes import ShapeSpec, by_input
-from graphwright.frontends.common.source import Port, Source, SourceOptions
+from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
 from graphwright.frontends.keras import load
 from graphwright.frontends.keras.files import read, reporting_damage
 from graphwright.frontends.keras.plugins import is_built_in
@@ -23,13 +23,13 @@ from graphwright.frontends.keras.wiring import Wiring, find, wire
 from graphwright.ir import TensorType, dims
 from graphwright.ir.types import FLOAT32
 from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.frameworks import Inputs, Runner
+from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
 
 class KerasSource(Source):
     """A ``.keras`` or ``.h5`` file."""
 
-    def __init__(self, path: Path, options: SourceOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         saved = read(path)
         own_shapes, self.new_shapes = split_shapes(options)
         with reporting_damage(saved.title):
@@ -73,41 +73,38 @@ class KerasSource(Source):
         except Exception as error:
             raise UnavailableError(f"Keras cannot load it: {error}") from error
 
-    def runner(self, *, optimised: bool = False) -> Runner:
+    def runner(self, options: RunOptions) -> Runner:
         _, model = self._load()
 
-        def run(inputs: Inputs) -> list[Any]:
-            arrays = [inputs[value.name] for value in self.graph.inputs]
+        def run(arrays: Sequence[Any]) -> list[Any]:
             fed = _packed(model.input, iter(arrays)) if len(arrays) > 1 else arrays[0]
             outputs = _predict(model, fed)
             return outputs if self._kept is None else [outputs[index] for index in self._kept]
 
-        return Runner(f"Keras {self._version}", run)
+        return FunctionRunner(run, f"Keras {self._version}")
 
     def part_runner(
-        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+        self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
     ) -> Runner:
         """A model that Keras makes of the layers in between."""
         if not fed and all(isinstance(port, int) for port in wanted):
-            return super().part_runner(fed, wanted)
+            return super().part_runner(fed, wanted, options)
         if fed and self._has_masks:
             raise UnavailableError("a part of a model in Keras loses the masks from before it")
         keras, model = self._load()
-        names = list(fed) or [value.name for value in self.graph.inputs]
         try:
-            starts = [self._tensor(model, port) for port in fed.values()] or model.inputs
+            starts = [self._tensor(model, port) for port in fed] or model.inputs
             part = keras.Model(starts, [self._tensor(model, port) for port in wanted])
         except Exception as error:
             reason = str(error).partition(". ")[0]
             raise UnavailableError(f"Keras cannot cut it there: {reason}") from error
 
-        def run(inputs: Inputs) -> list[Any]:
-            arrays = [inputs[name] for name in names]
-            return _predict(part, arrays)
+        def run(inputs: Sequence[Any]) -> list[Any]:
+            return _predict(part, list(inputs[-len(starts) :]))
 
-        return Runner(f"Keras {self._version}", run)
+        return FunctionRunner(run, f"Keras {self._version}")
 
-    def _tensor(self, model: Any, port: Port) -> Any:
+    def _tensor(self, model: Any, port: CutPoint) -> Any:
         """Keras's symbolic tensor, which it gives reliably only for a plain layer's only call."""
         if isinstance(port, int):
             return model.outputs[port if self._kept is None else self._kept[port]]
@@ -163,7 +160,6 @@ def _listed(result: Any) -> Any:
     return [_listed(item) for item in result] if isinstance(result, list | tuple) else result
 
 
-def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "weights", "tracer")
+def open(spec: str, options: ReadOptions) -> Source:
     whole = KerasSource(Path(spec), options)
     return narrowed(whole, replace(options, shapes=whole.new_shapes))

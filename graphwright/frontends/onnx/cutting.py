@@ -16,7 +16,7 @@ from graphwright.errors import GraphwrightError, InputError, UnsupportedError
 from graphwright.frontends.common.cutting import narrowed, refuse_unread, split_shapes
 from graphwright.frontends.common.locating import Locator
 from graphwright.frontends.common.shapes import ShapeSpec, by_input
-from graphwright.frontends.common.source import Source, SourceOptions
+from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.onnx import surgery
 from graphwright.frontends.onnx.blocks import graph_block
 from graphwright.frontends.onnx.scopes import Scopes
@@ -29,7 +29,7 @@ from graphwright.ir.passes.resize_inputs import Changes, refuse_built_in_sizes
 Opener = Callable[[ModelProto], Source]
 
 
-def open_edited(model: ModelProto, options: SourceOptions, open_model: Opener) -> Source:
+def open_edited(model: ModelProto, options: ReadOptions, open_model: Opener) -> Source:
     """The source that ``open_model`` makes of ``model``, once that is cut and reshaped in place."""
     own_shapes, new_shapes = split_shapes(options)
     changes = _reshape(model, by_input(own_shapes, surgery.input_names(model)))
@@ -52,11 +52,13 @@ def open_edited(model: ModelProto, options: SourceOptions, open_model: Opener) -
         surgery.cut(model, types, list(ends))
     changes += _reshape(model, new_shapes)
     source = open_model(model)
+    if not (changes or starts or ends):
+        return source
     refuse_built_in_sizes(source.graph, changes)
     source.notes = notes
     if starts and len(source.graph.inputs) > len(starts):
         # The old inputs may be read for their sizes alone, which the new ones can tell.
-        source = narrowed(source, SourceOptions(inputs=list(starts)))
+        source = narrowed(source, ReadOptions(inputs=list(starts)))
     source.dropped = offered - {value.name for value in source.graph.inputs}
     return source
 

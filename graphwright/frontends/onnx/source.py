@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import os
-import tempfile
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto
 
 from graphwright.errors import GraphwrightError
-from graphwright.frontends.common.source import Pinned, Source, SourceOptions
+from graphwright.frontends.common.source import Pinned, ReadOptions, Source
+from graphwright.frontends.onnx import catalog as catalog
 from graphwright.frontends.onnx import load, surgery
 from graphwright.frontends.onnx.cutting import open_edited
 from graphwright.frontends.onnx.lending import lend
 from graphwright.frontends.onnx.plugins.splicing import splice
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
-from graphwright.frontends.onnx.tensors import Storage
-from graphwright.ir import Graph
-from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.frameworks import Inputs, Runner, on_onnxruntime, on_own_runtime
-from graphwright.runtime.importing import imported
+from graphwright.frontends.onnx.tensors import Storage, byte_count
+from graphwright.ir import Graph, mapped
+from graphwright.ir.types import is_numpy_dtype
+from graphwright.runtime.extras import RejectedError, UnavailableError
+from graphwright.runtime.frameworks import onnxruntime
+from graphwright.runtime.runner import Inputs, Runner, RunOptions
 
 
 class OnnxSource(Source):
@@ -35,15 +36,21 @@ class OnnxSource(Source):
         self._model, self._storage, self._file = model, storage, file
         self.label = label
         self._custom: list[Use] = []
-        self.graph = load(model, storage=storage, title=label, custom=self._custom)
 
-    def runner(self, *, optimised: bool = False) -> Runner:
-        return self._start(self._file or self._model, optimised)
+    def read(self) -> Graph:
+        return load(self._model, storage=self._storage, title=self.label, custom=self._custom)
 
-    def onnx_file(self, folder: Path) -> Path:
-        if self._file is None or self._custom:
-            return super().onnx_file(folder)
-        return self._file
+    def runner(self, options: RunOptions) -> Runner:
+        return self._start(self._file or self._model, options.optimised)
+
+    def saved_as(self, target: str) -> Path | None:
+        return self._file if target == "onnx" and not self._custom else None
+
+    def value_runner(self, names: Sequence[str]) -> tuple[list[str], Runner] | None:
+        made = {name for node in self._model.graph.node for name in node.output}
+        probe, found = deepcopy(self._model), [name for name in names if name in made]
+        surgery.set_outputs(probe, found)
+        return (found, self._start(probe)) if found else None
 
     def _start(self, model: Path | ModelProto, optimised: bool = False) -> Runner:
         """Run ``model`` as it is if ONNX Runtime can, or else with its custom ops expanded."""
@@ -52,8 +59,8 @@ class OnnxSource(Source):
             model = copy if surgery.unshare_codes(copy) else model
         try:
             return self._session(model, optimised)
-        except UnavailableError as error:
-            if not self._custom or error.__cause__ is None:
+        except RejectedError:
+            if not self._custom:
                 raise
         try:
             spliced = splice(self._model if isinstance(model, Path) else model, self._custom)
@@ -63,7 +70,8 @@ class OnnxSource(Source):
             ) from None
         runner = self._session(spliced, optimised)
         names = ", ".join(sorted({use.step.operator for use in self._custom}))
-        return replace(runner, name=f"{runner.name} (taking the plug-in's word for {names})")
+        runner.name += f" (taking the plug-in's word for {names})"
+        return runner
 
     def precise_runner(self) -> Runner | None:
         """ONNX Runtime's Sigmoid is off by up to 1e-7, which near zero is all of its value.
@@ -81,48 +89,50 @@ class OnnxSource(Source):
             return None
         probe = deepcopy(self._model)
         surgery.set_outputs(probe, rounded)
-        results = self._start(probe).run(inputs)
+        results = self._start(probe).run([inputs[name] for name in self.ports.input_names])
         opened = deepcopy(self._model)
         fed = surgery.feed_values(opened, dict(zip(rounded, results)))
         source = OnnxSource(opened, self._storage, self.label)
         return Pinned(source, {**inputs, **fed}, frozenset(rounded))
 
     def _session(self, model: Path | ModelProto, optimised: bool) -> Runner:
-        if isinstance(model, Path):
-            return on_onnxruntime(model, self.graph, optimised=optimised)
-        model, lent = lend(model, self._storage)
-        return on_onnxruntime(model, self.graph, optimised=optimised, lent=lent)
+        for port in [*self.ports.inputs, *self.ports.outputs]:
+            if not is_numpy_dtype(port.dtype):
+                raise UnavailableError(f"ONNX Runtime does not exchange {port.dtype} with NumPy")
+        # Its quantised LSTM takes a scale for each thread's rows.
+        threads = 1 if "DynamicQuantizeLSTM" in surgery.op_types(self._model) else None
+        external: dict[str, memoryview] = {}
+        if not isinstance(model, Path):
+            model, external = lend(model, self._storage)
+        size = sum(map(byte_count, self._model.graph.initializer))
+        return onnxruntime.start(
+            model,
+            self.ports.input_names,
+            RunOptions(threads, optimised=optimised),
+            external=external,
+            is_large=size >= mapped.LARGE_BYTES,
+        )
 
 
-def open_source(spec: str | ModelProto, options: SourceOptions) -> Source:
+def open(spec: str | ModelProto, options: ReadOptions) -> Source:
     """Read, cut and reshape an ONNX model. A ``ModelProto`` that is given stays as it was."""
-    options.refuse("an ONNX model", "weights", "tracer")
     if not isinstance(spec, str):
-        model, storage = spec if options == SourceOptions() else deepcopy(spec), Storage()
+        model, storage = spec if options == ReadOptions() else deepcopy(spec), Storage()
         return open_edited(model, options, partial(OnnxSource, storage=storage, label="the source"))
     path = Path(spec)
     model, storage = read(path)
     files = [path, *(path.parent / os.fsdecode(name) for name in surgery.external_files(model))]
-    is_as_saved = options == SourceOptions() and path.suffix.lower() == ".onnx"
+    is_as_saved = options == ReadOptions() and path.suffix.lower() != ".onnxtxt"
     # Other engines refuse links to external data, which are what a download cache holds.
     is_as_saved = is_as_saved and not any(map(os.path.islink, files[1:]))
     opener = partial(
         OnnxSource, storage=storage, label=path.name, file=path if is_as_saved else None
     )
     source = open_edited(model, options, opener)
-    source.files, source.mapped = files, storage.mapped
+    source.files = files
     return source
 
 
-def on_emitted_script(file: Path, graph: Graph) -> Runner:
-    """Run the model that an onnx-python script writes, leaving nothing in the script's folder."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
-        with imported(file) as script:
-            script.save(path)
-        try:
-            return on_onnxruntime(path, graph)
-        except UnavailableError as error:
-            if error.__cause__ is not None:
-                raise
-        return on_own_runtime(load(path))
+def companions(path: Path) -> list[str]:
+    """The locations of the model's external data."""
+    return list(map(os.fsdecode, surgery.external_files(read(path)[0])))

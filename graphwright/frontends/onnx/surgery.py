@@ -198,6 +198,12 @@ def external_files(model: ModelProto) -> set[str]:
     return {e.value for t in tensors(model) for e in t.external_data if e.key == "location"}
 
 
+def op_types(model: ModelProto) -> set[str]:
+    """The operators in the model's graphs and functions."""
+    holders = [*_graphs(model.graph), *model.functions]
+    return {node.op_type for holder in holders for node in holder.node}
+
+
 def tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Every tensor, starting with the initializers of the main graph."""
     for graph in _graphs(model.graph):

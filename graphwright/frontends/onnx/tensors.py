@@ -63,7 +63,7 @@ class Storage:
 
     def raw_bytes(self, tensor: TensorProto) -> bytes | memoryview | None:
         """The data of a tensor as a file holds it, unless its items are listed one by one."""
-        return self._bytes(tensor, _byte_count(tensor))
+        return self._bytes(tensor, byte_count(tensor))
 
     def external(self, location: str) -> memoryview:
         """The bytes of a file of external data."""
@@ -71,18 +71,10 @@ class Storage:
             self._files[location] = map_file(self._external_path(location), may_be_empty=True)
         return self._files[location]
 
-    @property
-    def mapped(self) -> dict[Path, memoryview]:
-        """The model's file and the external files that have been opened, with their bytes."""
-        if self._path is None or self._data is None:
-            return {}
-        beside = {self._path.parent / name: data for name, data in self._files.items()}
-        return {self._path: self._data, **beside}
-
     def _dense(self, tensor: TensorProto) -> Array:
         dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
         count, bits = math.prod(shape), _bits(dtype)
-        needed = _byte_count(tensor)
+        needed = byte_count(tensor)
         data = self._bytes(tensor, needed)
         if data is None or dtype == STRING:
             listed = getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type))
@@ -160,7 +152,7 @@ def _check_shape(shape: Sequence[int], limit: int) -> None:
         raise ModelError(f"its declared shape {list(shape)} is negative or too large")
 
 
-def _byte_count(tensor: TensorProto) -> int:
+def byte_count(tensor: TensorProto) -> int:
     return -(-math.prod(tensor.dims) * _bits(element_type(tensor.data_type)) // 8)
 
 

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from itertools import count
 from typing import Any
 
 from graphwright.errors import GraphwrightError, InputError
-from graphwright.frontends.common.source import Port, SourceOptions
+from graphwright.frontends.common.source import CutPoint, ReadOptions
 from graphwright.ir import Graph
 from graphwright.ir.builder import current
 from graphwright.ir.marks import mark
 from graphwright.ir.modules import Request
-from graphwright.runtime.engines.torch import to_numpy, to_torch
+from graphwright.ir.ports import Ports
+from graphwright.runtime.containers import map_leaves
 from graphwright.runtime.extras import UnavailableError, require
-from graphwright.runtime.frameworks import Inputs, Runner, on_torch
+from graphwright.runtime.frameworks.torch import NAME, TorchRunner, to_numpy, to_torch
+from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
 Visit = Callable[..., Any]
-"""Takes a tensor and the three parts of a ``ModuleResult``, and gives what stands in for it."""
+"""Takes a tensor and the three parts of a ``CutPoint``, and gives what stands in for it."""
 
 
 class _Stop(Exception):
@@ -39,7 +41,10 @@ def _hooked(
     def hook(path: str, module: Any, args: Any, result: Any) -> Any:
         call, indices = calls[path], count()
         calls[path] += 1
-        result = _mapped(result, lambda x: visit(x, path, call, next(indices)))
+        result = map_leaves(
+            lambda x: visit(x, path, call, next(indices)) if hasattr(x, "requires_grad") else x,
+            result,
+        )
         if (path, call) in awaited:
             awaited.remove((path, call))
             if not awaited:
@@ -50,17 +55,6 @@ def _hooked(
         for path in modules.keys() & set(paths) - {""}:
             stack.enter_context(modules[path].register_forward_hook(functools.partial(hook, path)))
         yield
-
-
-def _mapped(result: Any, change: Callable[[Any], Any]) -> Any:
-    """What a module returned, with ``change`` applied to each tensor in it."""
-    if isinstance(result, MutableMapping):
-        for key, item in list(result.items()):
-            result[key] = _mapped(item, change)
-    elif isinstance(result, list | tuple):
-        items = [_mapped(item, change) for item in result]
-        return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
-    return change(result) if hasattr(result, "requires_grad") else result
 
 
 def mark_own(x: Any, path: str, call: int, index: int) -> Any:
@@ -77,7 +71,7 @@ def trace_marked(
     model: Any,
     trace: Callable[[], Graph],
     visit: Visit,
-    options: SourceOptions,
+    options: ReadOptions,
     unwinding: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Graph:
     """The graph that ``trace`` gives, with a mark on each module that ``options`` cut at.
@@ -124,49 +118,50 @@ def trace_marked(
 
 
 def run_part(
-    call: Callable[..., Any], graph: Graph, fed: Mapping[str, Port], wanted: Sequence[Port]
+    call: Callable[..., Any], ports: Ports, fed: Sequence[CutPoint], wanted: Sequence[CutPoint]
 ) -> Runner:
     """Run a model in real torch, replacing the results in ``fed`` and giving those ``wanted``.
 
-    ``call`` takes a ``Visit`` and the inputs of the whole ``graph``.
+    ``call`` takes a ``Visit`` and the inputs of the whole model.
     """
     require("torch")
-    names = {port: name for name, port in fed.items()}
 
-    def run(inputs: Inputs) -> list[Any]:
-        results: dict[Port, Any] = {}
+    def run(inputs: Sequence[Any]) -> list[Any]:
+        results: dict[CutPoint, Any] = {}
+        given = dict(zip(fed, inputs[len(ports.inputs) :]))
 
-        def visit(x: Any, *port: Any) -> Any:
-            x = to_torch(inputs[names[port]]) if port in names else x
-            if port in wanted:
-                results[port] = to_numpy(x)
+        def visit(x: Any, *point: Any) -> Any:
+            x = to_torch(given[point]) if point in given else x
+            if point in wanted:
+                results[point] = to_numpy(x)
                 if results.keys() >= set(wanted):
                     raise _Stop
             return x
 
+        whole = TorchRunner(functools.partial(call, visit), ports, RunOptions())
         with suppress(_Stop):
-            results |= enumerate(on_torch(functools.partial(call, visit), graph).run(inputs))
-        return [results[port] for port in wanted]
+            results |= enumerate(whole.run(inputs[: len(ports.inputs)]))
+        return [results[point] for point in wanted]
 
-    return Runner("PyTorch", run)
+    return FunctionRunner(run, NAME)
 
 
 def run_module_part(
-    model: Any, graph: Graph, fed: Mapping[str, Port], wanted: Sequence[Port], call: Any = None
+    model: Any, ports: Ports, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], call: Any = None
 ) -> Runner:
     """``run_part`` for a real module, which takes the inputs in order unless ``call`` calls it."""
-    paths = [port[0] for port in [*fed.values(), *wanted] if not isinstance(port, int)]
+    paths = [point[0] for point in [*fed, *wanted] if not isinstance(point, int)]
 
     def hooked(visit: Visit, *tensors: Any) -> Any:
         with _hooked(model, paths, visit):
             return (model if call is None else call)(*tensors)
 
-    return run_part(hooked, graph, fed, wanted)
+    return run_part(hooked, ports, fed, wanted)
 
 
 @contextmanager
 def in_own_framework() -> Iterator[None]:
-    """Round loading a source in torch after our tracer has read it: failing costs only a proof."""
+    """Real torch may fail on code that our tracer has read. Then there is only no oracle."""
     try:
         yield
     except (UnavailableError, MemoryError):

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from graphwright.api.sources import Shapes
-from graphwright.frontends.common.shapes import SOLE_INPUT
-from graphwright.ir.types import Array
 from graphwright.outputs.staging import Destination, staged
 from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.joining import check_alike, whole_shape
@@ -17,21 +14,10 @@ from graphwright.runtime.batching.splitting import HOW_TO_NAME
 from graphwright.runtime.data import write_archive
 from graphwright.runtime.data.npy import spooled
 from graphwright.runtime.data.summary import Summary, summarise
-from graphwright.runtime.inputs import UNNAMED
 from graphwright.text import count_of
 
 Advance = Callable[[int, int], None]
 """Is told how many rows are done, and of how many."""
-
-
-def batch_first(arrays: Mapping[str, Array]) -> Shapes:
-    """Shapes to trace a module with: inputs that start as the largest does have a batch there."""
-    rows = max(arrays.values(), key=lambda x: x.size).shape[:1] if arrays else ()
-    return {
-        SOLE_INPUT if name == UNNAMED else name: ("batch", *x.shape[1:])
-        for name, x in arrays.items()
-        if rows and x.shape[:1] == rows
-    }
 
 
 def write_batches(job: Job, destination: Destination, advance: Advance) -> list[str]:

@@ -11,12 +11,17 @@ from graphwright.ir import Graph
 from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.simplify import simplify
+from graphwright.runtime.runner import Runner, RunOptions
 
 
-class NumpyEngine:
+def start(graph: Graph, options: RunOptions) -> Runner:
+    return NumpyEngine(graph)
+
+
+class NumpyEngine(Runner):
     """Runs a graph on validated inputs. It keeps no state between runs."""
 
-    fallbacks: Sequence[str] = ()
+    ours = True
 
     def __init__(self, graph: Graph) -> None:
         graph = graph.copy()

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,8 @@ import numpy as np
 from graphwright.emitters.templates import render
 from graphwright.emitters.torchsharp.weights import read_tensors, write_tensors
 from graphwright.errors import GraphwrightError
-from graphwright.ir import Graph
 from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.frameworks import Inputs, Runner
+from graphwright.runtime.runner import FunctionRunner, Runner
 
 _VARIABLE = "GRAPHWRIGHT_TORCHSHARP"
 _FRAMEWORK = {"name": "Microsoft.NETCore.App", "version": "8.0.0"}
@@ -36,8 +36,8 @@ def find_toolchain() -> tuple[Path, Path]:
     return library.resolve(), Path(root)
 
 
-def on_emitted_torchsharp(folder: Path, graph: Graph) -> Runner:
-    """Run the C# of ``graph``. The compiler is called directly, so nothing is downloaded."""
+def start(folder: Path) -> Runner:
+    """Run the C# in ``folder``. The compiler is called directly, so nothing is downloaded."""
     library, root = find_toolchain()
     scratch = tempfile.TemporaryDirectory()
     work = Path(scratch.name)
@@ -70,10 +70,10 @@ def on_emitted_torchsharp(folder: Path, graph: Graph) -> Runner:
         *(program / "Program.cs", folder.resolve() / "Model.cs"),
     )
 
-    def run(inputs: Inputs, _keep_alive: object = scratch) -> list[Any]:
-        given = {str(i): np.asarray(inputs[x.name]) for i, x in enumerate(graph.inputs)}
+    def run(inputs: Sequence[Any], _keep_alive: object = scratch) -> list[Any]:
+        given = {str(i): np.asarray(x) for i, x in enumerate(inputs)}
         write_tensors(given, program / "inputs")
         dotnet(app, folder.resolve() / "model.dat", program / "inputs", program / "outputs")
         return list(read_tensors(program / "outputs").values())
 
-    return Runner("TorchSharp", run)
+    return FunctionRunner(run, "TorchSharp")

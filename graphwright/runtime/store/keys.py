@@ -16,8 +16,9 @@ from graphwright.ir.mapped import bytes_of, drop_pages
 from graphwright.ir.types import Array
 
 _PACKAGE = os.path.dirname(graphwright.__file__)
-_LIBRARIES = ("numpy", "ml_dtypes", "onnx")
-_COARSEST_TICK_NS = 2 * 10**9
+_LIBRARIES = ("numpy", "ml_dtypes", "onnx", "torch")
+COARSEST_TICK_NS = 2 * 10**9
+"""Two changes to a file within this time may leave the same time stamp."""
 _CHUNK = 4 << 20
 
 
@@ -49,7 +50,7 @@ def scan_code() -> str | None:
     except OSError:
         return None
     changed = max(status.st_ctime_ns for _, status in files)
-    if changed > graphwright._IMPORTED_NS - _COARSEST_TICK_NS:
+    if changed > graphwright._IMPORTED_NS - COARSEST_TICK_NS:
         return None
     return digest(sys.version, [(p, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in files])
 

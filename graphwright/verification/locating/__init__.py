@@ -10,7 +10,10 @@ from graphwright.errors import GraphwrightError
 from graphwright.ir import Graph, Node, Role
 from graphwright.ir.names import value_names
 from graphwright.ir.passes.raising import raise_layers
-from graphwright.runtime.frameworks import Inputs
+from graphwright.runtime.runner import FunctionRunner as FunctionRunner
+from graphwright.runtime.runner import Inputs
+from graphwright.runtime.runner import Runner as Runner
+from graphwright.runtime.runner import RunOptions as RunOptions
 from graphwright.verification.comparison import compare
 from graphwright.verification.locating.alignment import Span, first_difference
 from graphwright.verification.locating.frameworks import first_stray, watch
@@ -39,7 +42,7 @@ class _Search:
     def __init__(self, sides: Sequence[Side], inputs: Inputs, bound: float) -> None:
         self._sides, self._inputs, self._bound = sides, inputs, bound
         self._runs = [
-            None if graph is None else Recording(graph, list(side.feed(inputs).values()))
+            None if graph is None else Recording(graph, side.feed(inputs))
             for side, graph in zip(sides, _comparable([side.graph for side in sides]))
         ]
 

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import math
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from graphwright.api.sources import open_source
-from graphwright.runtime.frameworks import Inputs
+from graphwright.runtime.runner import Inputs
 from graphwright.verification.locating.records import Index, Record, Recording
 from graphwright.verification.sides import Side
 
@@ -29,11 +26,8 @@ def watch(side: Side, inputs: Inputs, own: Recording | None) -> Watched | None:
     """The layers of ``side`` in its framework. ``own`` is its run on our runtime, if any."""
     if side.is_stand_in:
         return None
-    if side.framework.startswith("ONNX Runtime"):
-        return None if own is None else Watched(list(_onnx_values(side, inputs, own)))
-    runner = side.start()
-    if runner.watch is None:
-        return None
+    if own is not None and (values := list(_inner_values(side, inputs, own))):
+        return Watched(values)
     records: list[Record] = []
     open_calls: list[tuple[str, list[Record]]] = []
 
@@ -47,38 +41,34 @@ def watch(side: Side, inputs: Inputs, own: Recording | None) -> Watched | None:
             record.operands = operands
             records.append(record)
 
+    runner = side.start()
+    watching = runner.watch(see)
+    if watching is None:
+        return None
     try:
-        with runner.watch(see):
+        with watching:
             runner.run(side.feed(inputs))
     except Exception:  # The failure itself is in the verdict already.
         return Watched(records, open_calls[-1][0] if open_calls else None)
     return Watched(records)
 
 
-def _onnx_values(side: Side, inputs: Inputs, own: Recording) -> Iterator[Record]:
-    """Make inner values outputs, a bounded number of items at a time."""
-    from graphwright.frontends.onnx.reader import read
-
-    source = side.read()
-    assert source is not None
-    with tempfile.TemporaryDirectory() as folder:
-        file = source.onnx_file(Path(folder))
-        named = {name for node in read(file)[0].graph.node for name in node.output}
-        batches: list[list[Record]] = []
-        room = 0
-        for record in own.records:
-            if record.name in named and record.value is not None and record.value.has_rank:
-                if room <= 0:
-                    batches.append([])
-                    room = _ITEMS_AT_ONCE
-                batches[-1].append(record)
-                room -= math.prod(record.shape)
-        fed = side.feed(inputs)
-        for batch in batches:
-            head = open_source(file, outputs=[record.name for record in batch])
-            arrays = head.runner().run({x.name: fed[x.name] for x in head.graph.inputs})
-            for record, array in zip(batch, arrays):
-                yield Record.of(record.name, record.kind, record.module, array)
+def _inner_values(side: Side, inputs: Inputs, own: Recording) -> Iterator[Record]:
+    """Have the framework give the values of ``own``, a bounded number of items at a time."""
+    batches: list[dict[str, Record]] = []
+    room = 0
+    for record in own.records:
+        if record.value is not None and record.value.has_rank:
+            if room <= 0:
+                batches.append({})
+                room = _ITEMS_AT_ONCE
+            batches[-1][record.name] = record
+            room -= math.prod(record.shape)
+    for batch in batches:
+        if found := side.source.value_runner(list(batch)):
+            names, runner = found
+            for name, array in zip(names, runner.run(side.feed(inputs))):
+                yield Record.of(name, batch[name].kind, batch[name].module, array)
 
 
 def first_stray(

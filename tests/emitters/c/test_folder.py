@@ -12,8 +12,9 @@ from onnx import helper
 import graphwright as gw
 from graphwright.api.conversion import convert
 from graphwright.errors import UnsupportedError
+from graphwright.ir.ports import Ports
 from graphwright.runtime.frameworks.cc import run_main
-from graphwright.verification import Status
+from graphwright.verification.verdict import Status
 from tests.support.models import assert_matches, load_case, make_model, run_onnxruntime
 
 HOSTILE = 'x */ "%s%n\\\n#error ??/ é{{ 1 }}'
@@ -63,7 +64,10 @@ def build(folder, compiler="cc", *flags, main="model_main.c", name="model"):
 def assert_runs(command, folder, model=None):
     model = model or network()
     for inputs in ({HOSTILE: X}, {HOSTILE: X[:1]}):
-        actual = run_main([*command, folder / "model.bin"], gw.load(model), inputs)
+        ports = Ports.of(gw.load(model))
+        actual = run_main(
+            [*command, folder / "model.bin"], ports, [inputs[x] for x in ports.input_names]
+        )
         assert_matches(actual, run_onnxruntime(model, inputs))
 
 

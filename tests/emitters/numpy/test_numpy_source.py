@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from graphwright.emitters import numpy
 from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.copying import Copies
 from graphwright.emitters.numpy.kernels import has_kernel
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.onnx import load
 from graphwright.ir.registry import OPS
-from tests.support.files import assert_passes_ruff
+from tests.support.files import assert_passes_ruff, emit
 from tests.support.models import CASE_NAMES, assert_matches, load_case, make_model, run_onnxruntime
 from tests.support.routes import NUMPY_SOURCE, assert_route_matches, import_file, prepare
 
@@ -57,7 +56,7 @@ def stack_of_layers():
 @pytest.mark.parametrize("flat", [False, True])
 def test_the_file_has_the_structure_and_only_what_it_needs(flat, tmp_path):
     model = stack_of_layers()
-    numpy.emit(load(model), tmp_path, flat=flat)
+    emit("numpy", load(model), tmp_path, flat=flat)
     text, file = (tmp_path / "model.py").read_text(), import_file(tmp_path / "model.py")
     assert_matches([file.load()(X)], run_onnxruntime(model, {"x": X}))
     assert ("for _ in range(3)" in text) != flat
@@ -68,7 +67,7 @@ def test_the_file_has_the_structure_and_only_what_it_needs(flat, tmp_path):
 
 def test_half_weights_are_widened(tmp_path):
     model = stack_of_layers()
-    numpy.emit(load(model), tmp_path, half=True)
+    emit("numpy", load(model), tmp_path, half=True)
     assert b'"F16"' in (tmp_path / "model.safetensors").read_bytes()
     loaded = import_file(tmp_path / "model.py").load()
     assert loaded.layers[0].up.weight.dtype == np.float32
@@ -106,4 +105,4 @@ def test_strings_are_refused(tmp_path):
     words = {"x": np.array(["a"], object)}
     model = make_model([helper.make_node("StringConcat", ["x", "x"], ["y"])], words)
     with pytest.raises(UnsupportedError, match="StringConcat"):
-        numpy.emit(load(model), tmp_path)
+        emit("numpy", load(model), tmp_path)

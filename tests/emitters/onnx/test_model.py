@@ -8,9 +8,10 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from graphwright.emitters.onnx import emit, storage, to_model
+from graphwright.emitters.onnx import storage, to_model
 from graphwright.errors import InputError
 from graphwright.ir import Graph, Origin, Role, TensorType, building, constant, dims, op
+from tests.support.files import emit
 from tests.support.models import assert_matches, run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
@@ -80,9 +81,9 @@ def test_weights_are_streamed(tmp_path, monkeypatch, external):
     if external:
         monkeypatch.setattr(storage, "MAX_FILE_BYTES", 4096)
     weight, path = np.tile(W, (512, 1)), tmp_path / "net.onnx"
-    emit(linear(), path)
+    emit("onnx", linear(), path)
     tracemalloc.start()
-    emit(linear(weight), path)
+    emit("onnx", linear(weight), path)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < weight.nbytes / 4
@@ -94,6 +95,6 @@ def test_weights_are_streamed(tmp_path, monkeypatch, external):
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.float8_e5m2, ml_dtypes.bfloat16, bool])
 def test_narrow_weights_are_stored_as_onnx_reads_them(tmp_path, dtype):
     weight = W.astype(dtype)
-    emit(build(lambda _: [op.Cast(weight, to=X.dtype)]), tmp_path / "net.onnx")
+    emit("onnx", build(lambda _: [op.Cast(weight, to=X.dtype)]), tmp_path / "net.onnx")
     (tensor,) = onnx.load(tmp_path / "net.onnx").graph.initializer
     assert numpy_helper.to_array(tensor).tobytes() == weight.tobytes()

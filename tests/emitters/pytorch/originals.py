@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from graphwright.emitters import pytorch
 from graphwright.frontends.onnx import load
+from tests.support.files import emit
 from tests.support.routes import import_file
 
 
@@ -136,5 +136,5 @@ def without_names(model, weights):
 
 def emitted(model, folder, **options):
     """The emitted file, imported, and its text."""
-    pytorch.emit(load(model), folder, **options)
+    emit("pytorch", load(model), folder, **options)
     return import_file(folder / "model.py"), (folder / "model.py").read_text()

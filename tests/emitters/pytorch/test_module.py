@@ -7,8 +7,9 @@ import pytest
 from onnx import TensorProto
 from onnx.helper import make_node
 
-from graphwright.emitters.pytorch import emit, naming
+from graphwright.emitters.pytorch import naming
 from graphwright.frontends.onnx import load
+from tests.support.files import emit
 from tests.support.models import make_model
 from tests.support.routes import import_file
 
@@ -30,7 +31,7 @@ def tied_model():
 
 @pytest.fixture
 def folder(tmp_path):
-    emit(load(tied_model()), tmp_path)
+    emit("pytorch", load(tied_model()), tmp_path)
     return tmp_path
 
 
@@ -58,7 +59,7 @@ def test_the_signature_is_recorded_as_literals(folder):
 
 
 def test_the_bytes_are_the_same_every_time(folder):
-    emit(load(tied_model()), folder / "again")
+    emit("pytorch", load(tied_model()), folder / "again")
     for name in ("model.py", "model.safetensors"):
         assert (folder / name).read_bytes() == (folder / "again" / name).read_bytes()
 

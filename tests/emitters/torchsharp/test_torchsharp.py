@@ -1,18 +1,20 @@
 """The TorchSharp target. Only the last test needs .NET and TorchSharp."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from graphwright.emitters import torchsharp
+from graphwright.emitters import WriteOptions, torchsharp
 from graphwright.emitters.torchsharp.weights import read_tensors, write_tensors
 from graphwright.errors import UnsupportedError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.frameworks.dotnet import find_toolchain, on_emitted_torchsharp
+from graphwright.runtime.frameworks.dotnet import find_toolchain
 from tests.support import classic
+from tests.support.files import emit, run_written
 from tests.support.models import assert_matches
 from tests.support.torch_models import Subject, random_inputs
 
@@ -52,7 +54,7 @@ def test_weights_are_in_the_format_of_module_load(tmp_path):
 @pytest.mark.parametrize("name", ["Stack", "SameConv"])
 def test_snapshot_and_keys(name, tmp_path):
     model = subject(name)
-    torchsharp.emit(model.trace("source"), tmp_path)
+    emit("torchsharp", model.trace("source"), tmp_path)
     assert (tmp_path / "Model.cs").read_text() == (HERE / "snapshots" / f"{name}.cs").read_text()
     np.testing.assert_equal(read_tensors(tmp_path / "model.dat"), model.weights)
 
@@ -60,21 +62,21 @@ def test_snapshot_and_keys(name, tmp_path):
 def test_a_call_without_a_spelling_is_refused_by_name(tmp_path):
     graph = onnx_frontend.load(parsed("y = Softsign(x)"))
     with pytest.raises(UnsupportedError, match=r"no C# spelling for F\.softsign"):
-        torchsharp.emit(graph, tmp_path / "out")
+        emit("torchsharp", graph, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
 def test_an_output_padding_that_torchsharp_gets_wrong_is_refused():
     model = Subject(HERE / "subjects.py", "UnevenGrowth", "....", random_inputs((1, 1, 2, 2)))
     with pytest.raises(UnsupportedError, match="output_padding that differs"):
-        torchsharp.translate(model.trace("source"))
+        torchsharp.lower(model.trace("source"), WriteOptions())
 
 
 @pytest.mark.parametrize(("name", "written"), [("base", "base_1"), ('a"\n*/ b', "a_b")])
 def test_names_from_the_model_become_legal_identifiers(name, written):
     model = parsed("y = Relu(x)")
     model.graph.input[0].name = model.graph.node[0].input[0] = name
-    source, _ = torchsharp.translate(onnx_frontend.load(model))
+    source = torchsharp.lower(onnx_frontend.load(model), WriteOptions()).code
     assert f"forward(Tensor {written})" in source
 
 
@@ -86,7 +88,7 @@ def test_matches_pytorch_in_real_torchsharp(name, tmp_path):
         pytest.skip(str(error))
     model = subject(name)
     graph = model.trace("source")
-    torchsharp.emit(graph, tmp_path)
-    run = on_emitted_torchsharp(tmp_path, graph).run
+    emit("torchsharp", graph, tmp_path)
+    run = partial(run_written, "torchsharp", tmp_path, graph)
     for inputs, expected in zip(model.input_sets, model.expected):
         assert_matches(run({key: x.numpy() for key, x in zip(model.axes, inputs)}), expected)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from graphwright.emitters import onnx as onnx_emitter
 from graphwright.errors import GraphwrightError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.runtime import compile_graph
 from tests.support.arrays import floats_from
+from tests.support.files import emit
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import ROUTES, assert_route_matches, run_route
 
@@ -139,7 +139,7 @@ def test_form_runs_wholly_in_c(name):
 )
 def test_form_in_another_opset(name, opset, tmp_path):
     model, inputs = FORMS[name](False)
-    onnx_emitter.emit(onnx_frontend.load(model), tmp_path / "model.onnx", opset=opset)
+    emit("onnx", onnx_frontend.load(model), tmp_path / "model.onnx", opset=opset)
     assert_matches(run_onnxruntime(tmp_path / "model.onnx", inputs), run_onnxruntime(model, inputs))
 
 

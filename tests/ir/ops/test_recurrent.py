@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from graphwright.emitters import pytorch
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.onnx import load
+from tests.support.files import emit
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import ROUTES, assert_route_matches, run_route
 
@@ -95,7 +95,7 @@ X = np.random.default_rng(1).normal(size=(4, 2, FEATURES)).astype(np.float32)
 
 def test_rearranged_parameters_become_a_layer(tmp_path):
     model = exported_lstm(X)
-    pytorch.emit(load(model), tmp_path)
+    emit("pytorch", load(model), tmp_path)
     source = (tmp_path / "model.py").read_text()
     assert "self.encoder = nn.LSTM(2, 3, bias=False)" in source
     assert "torch.cat" not in source

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from graphwright.emitters import onnx, pytorch
 from graphwright.emitters.c.program import generate
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.onnx import load
+from tests.support.files import emit
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import ROUTES, assert_route_matches, run_route
 
@@ -133,7 +133,7 @@ def test_resize_to_the_size_of_another_tensor(attrs, route):
 def test_upsampling_stays_one_node_in_every_opset(opset, tmp_path):
     inputs = image(1, 2, 3, 4)
     model = resize_model(inputs, [2, 3], symbolic=True, axes=[2, 3], **TORCH_NEAREST)
-    onnx.emit(load(model), tmp_path / "y.onnx", opset=opset)
+    emit("onnx", load(model), tmp_path / "y.onnx", opset=opset)
     assert_matches(run_onnxruntime(tmp_path / "y.onnx", inputs), run_onnxruntime(model, inputs))
     assert b"Gather" not in (tmp_path / "y.onnx").read_bytes()
 
@@ -180,7 +180,7 @@ def test_whole_scales_keep_sizes_exact():
 def test_pytorch_interpolates(scale, attrs, call, tmp_path):
     inputs = image(1, 2, 6, 5)
     model = resize_model(inputs, [1, 1, scale, scale], symbolic=True, **attrs)
-    pytorch.emit(load(model), tmp_path)
+    emit("pytorch", load(model), tmp_path)
     assert f"F.interpolate(x, {call})" in (tmp_path / "model.py").read_text()
     assert_route_matches(model, "pytorch", inputs)
 

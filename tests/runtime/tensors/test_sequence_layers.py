@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from graphwright.emitters import pytorch
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.torch import export as torch_frontend
 from graphwright.runtime import torch as ours
+from tests.support.files import emit
 from tests.support.routes import import_file
 from tests.support.torch_models import TRACERS, Subject, random_inputs
 
@@ -44,7 +44,7 @@ def test_converts(name, tracer, tmp_path):
 @pytest.mark.parametrize("name", ["States", "Packing"])
 def test_stacked_layers_keep_their_keys_in_pytorch(name, tracer, tmp_path):
     model, inputs = subject(name).model, subject(name).input_sets[1]
-    pytorch.emit(subject(name).trace(tracer), tmp_path)
+    emit("pytorch", subject(name).trace(tracer), tmp_path)
     emitted = import_file(tmp_path / "model.py").Model().eval()
     emitted.load_state_dict(model.state_dict())
     torch.testing.assert_close(emitted(*inputs), model(*inputs))

@@ -1,5 +1,92 @@
-"""The C target: a program, its weights and a ``main`` as a folder that stands alone."""
+"""The C target: a program, its weights and a ``main``, as a folder that stands alone."""
 
-from graphwright.emitters.c.folder.files import emit, prepare
+from __future__ import annotations
 
-__all__ = ["emit", "prepare"]
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphwright.emitters import Lowered, WriteOptions, c
+from graphwright.emitters.c.folder import weights
+from graphwright.emitters.c.program import Program, generate
+from graphwright.emitters.c.scalars import C_TYPES, MAX_RANK, comment, is_native, string
+from graphwright.emitters.templates import render
+from graphwright.errors import UnsupportedError
+from graphwright.ir import dims
+from graphwright.ir.graph import Graph, Value
+from graphwright.ir.passes.legalize import describe
+
+_NPY_DTYPES = {dtype.name: (dtype.str[1:], dtype.itemsize) for dtype in C_TYPES}
+
+
+@dataclass(frozen=True)
+class _Port:
+    """An input or an output, as pieces of C."""
+
+    name: str
+    dtype: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class CFolder(Lowered):
+    program: Program
+    half: bool
+
+
+def spells(kind: str, options: WriteOptions) -> bool:
+    return c.spells(kind)
+
+
+def lower(graph: Graph, options: WriteOptions) -> CFolder:
+    """The program for ``graph``, or an error that names whatever C cannot do alone."""
+    program = generate(graph, include=["scalar.c"] if options.half else [])
+    if program.hosted:
+        raise UnsupportedError(
+            f"C cannot express these operators\n{describe(dict.fromkeys(program.hosted, ''))}\n"
+            "Cut them off with --input or --output. The native engine runs them on NumPy."
+        )
+    ports = [("input", value.name, value) for value in program.graph.inputs]
+    ports += [("output", *port) for port in zip(graph.output_names, program.graph.outputs)]
+    for kind, name, value in ports:
+        if not is_native(value):
+            raise UnsupportedError(
+                f"the {kind} {name!r} is {value.type}, and C exchanges only tensors of bools and "
+                f"ordinary numbers, with a known number of axes up to {MAX_RANK}"
+            )
+    return CFolder(program, options.half)
+
+
+def write(lowered: CFolder, folder: Path) -> None:
+    program, half = lowered.program, lowered.half
+    stored = weights.lay_out(program, half=half)
+    fingerprint = weights.write(stored, program.source, folder / "model.bin")
+    inputs, outputs, names = program.graph.inputs, program.graph.outputs, program.graph.output_names
+    context = {
+        "source": program.source,
+        "inputs": [_port(index, value.name, value) for index, value in enumerate(inputs)],
+        "outputs": [_port(i, *port) for i, port in enumerate(zip(names, outputs))],
+        "dtypes": _NPY_DTYPES,
+        "max_rank": MAX_RANK,
+        "magic": weights.MAGIC,
+        "version": weights.VERSION,
+        "fingerprint": fingerprint,
+        "weights": stored,
+        "file_bytes": (folder / "model.bin").stat().st_size,
+        "steps": program.packing_steps(),
+        "half": half,
+    }
+    for name in ("model.h", "model.c", "model_main.c"):
+        text = render(f"c/folder/{name}.j2", **context)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def _port(index: int, name: str, value: Value) -> _Port:
+    sizes = ", ".join(map(_size, value.shape))
+    summary = comment(f"  {index}  {name[:80]}: {value.dtype.name}[{sizes}]")
+    return _Port(string(name), f"MODEL_{value.dtype.name.upper()}", summary)
+
+
+def _size(size: dims.Dim) -> str:
+    if any(map(dims.is_fresh, dims.symbols(size))):
+        return "any"
+    return " x ".join(factor.strip() for factor in str(size).split("*"))

@@ -1,8 +1,9 @@
 """What takes the place of a file's own names while it is traced.
 
-A function that is still just what some release copied stands for its op. One that was edited, or
-that uses one which was, is traced like any other code. ``released.json`` has the digest of every
-such copy, under the op or the entry of ``LAYERS`` that it means.
+A function that is still just what the emitter copied stands for its op. One that was edited, or
+that uses one which was, is traced like any other code. The folder's manifest has the digest of each
+copy, under the op or the entry of ``LAYERS`` that it means. ``released.json`` is that table for the
+folders of release 0.1, and never changes.
 """
 
 from __future__ import annotations
@@ -18,11 +19,13 @@ from typing import Any
 import numpy as np
 
 from graphwright.emitters.numpy.digests import definitions_in, digest
+from graphwright.emitters.numpy.kernels import BROADCAST_SIZE, unedited_copies
 from graphwright.frontends.emitted.numpy.arrays import Traced, is_traced, plain, value_of
 from graphwright.frontends.emitted.numpy.functions import NumPy
 from graphwright.ir import Value, bind, dims, op
 from graphwright.ir.builder import results_of
 from graphwright.ir.types import BOOL
+from graphwright.outputs import manifest
 from graphwright.runtime.tensors.core import numbers
 
 RELEASED = Path(__file__).with_name("released.json")
@@ -43,7 +46,6 @@ LAYERS: dict[str, Callable[..., Value]] = {
     ),
 }
 """The meanings of the emitter's own functions, which take other arguments than their ops."""
-BROADCAST_SIZE = "broadcast_size"
 _COPYING = (*LAYERS, "Conv", "ConvTranspose", "MaxPool", "AveragePool")
 """Functions whose result is never a view of an operand."""
 
@@ -71,13 +73,20 @@ def _fails(subject: Any, wanted: bool, message: str) -> bool:
     return False
 
 
-def stand_ins(tree: ast.Module) -> dict[str, Any]:
+def stand_ins(tree: ast.Module, folder: Path) -> dict[str, Any]:
     """The new meaning of each name, for the file whose syntax is ``tree``."""
     definitions = definitions_in(tree)
-    released = json.loads(RELEASED.read_bytes())
+    recorded = manifest.read(folder).get("kernels")
+    # A file may have been copied without its manifest.
+    tables = (
+        [recorded]
+        if recorded
+        else [json.loads(RELEASED.read_bytes()), unedited_copies(definitions)]
+    )
     known = {
         name: _stand_in(meaning)
-        for meaning, copies in released.items()
+        for table in tables
+        for meaning, copies in table.items()
         for expected, name in copies.items()
         if name in definitions and digest(name, definitions) == expected
     }

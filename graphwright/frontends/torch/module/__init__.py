@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ from typing import Any
 
 from graphwright.errors import ModelError
 from graphwright.frontends.common.cutting import is_new_input, narrowed, split_shapes
-from graphwright.frontends.common.source import Port, Source, SourceOptions
+from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
 from graphwright.frontends.common.weights import read_weights
 from graphwright.frontends.torch.hooks import (
     in_own_framework,
@@ -20,18 +20,20 @@ from graphwright.frontends.torch.hooks import (
     trace_marked,
 )
 from graphwright.frontends.torch.module.building import build, explained, load_weights
-from graphwright.frontends.torch.module.examples import arguments, describe_inputs
+from graphwright.frontends.torch.module.examples import arguments, describe_inputs, implied_shapes
 from graphwright.ir import Graph
-from graphwright.runtime.engines.torch import to_torch
 from graphwright.runtime.extras import is_installed, require
-from graphwright.runtime.frameworks import Runner, on_torch
+from graphwright.runtime.frameworks.torch import TorchRunner, to_torch
 from graphwright.runtime.importing import imported
+from graphwright.runtime.runner import FunctionRunner as FunctionRunner
+from graphwright.runtime.runner import Inputs as Inputs
+from graphwright.runtime.runner import Runner, RunOptions
 
 
 class ModuleSource(Source):
     """A module, with the weights that it was traced with."""
 
-    def __init__(self, file: Path, name: str, options: SourceOptions) -> None:
+    def __init__(self, file: Path, name: str, options: ReadOptions) -> None:
         self._file, self._name, self._options = file, name, options
         self.label = f"{file.name}:{name}"
         self.files = [file] if options.weights is None else [file, options.weights]
@@ -84,14 +86,14 @@ class ModuleSource(Source):
         tracing = partial(trace_module, self._model, {name: x.type for name, x in inputs.items()})
         return trace_marked(self._model, tracing, mark_own, self._options)
 
-    def runner(self, *, optimised: bool = False) -> Runner:
-        return on_torch(partial(self._call, self._in_torch()), self.graph)
+    def runner(self, options: RunOptions) -> Runner:
+        return TorchRunner(partial(self._call, self._in_torch()), self.ports, options)
 
     def part_runner(
-        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+        self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
     ) -> Runner:
         model = self._in_torch()
-        return run_module_part(model, self.graph, fed, wanted, partial(self._call, model))
+        return run_module_part(model, self.ports, fed, wanted, partial(self._call, model))
 
     def _in_torch(self) -> Any:
         """The module that was traced, or its twin in real torch."""
@@ -103,15 +105,15 @@ class ModuleSource(Source):
             return twin
 
     def _call(self, model: Any, *tensors: Any) -> Any:
-        names = (value.name for value in self.graph.inputs)
-        args, kwargs = arguments(model, dict(zip(names, tensors)))
+        args, kwargs = arguments(model, dict(zip(self.ports.input_names, tensors)))
         return model(*args, **kwargs)
 
 
-def open_source(spec: str, options: SourceOptions) -> Source:
+def open(spec: str, options: ReadOptions) -> Source:
     path, _, name = spec.rpartition(":")
     if not Path(path).is_file():
         raise ModelError(f"there is no file {path}")
+    options = replace(options, shapes=implied_shapes(options))
     own_shapes, new_shapes = split_shapes(options, bare_is_new=False)
     example = {key: x for key, x in options.example.items() if not is_new_input(key, options)}
     whole = ModuleSource(Path(path), name, replace(options, shapes=own_shapes, example=example))

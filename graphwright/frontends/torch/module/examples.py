@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import InputError
-from graphwright.frontends.common.shapes import ShapeSpec, by_input
-from graphwright.frontends.common.source import SourceOptions
+from graphwright.frontends.common.shapes import SOLE_INPUT, ShapeSpec, by_input
+from graphwright.frontends.common.source import ReadOptions
 from graphwright.ir import TensorType, dims
+from graphwright.ir.ports import Ports, pair_names
 from graphwright.ir.types import FLOAT32, Array, DType, is_float
 from graphwright.runtime.inputs import UNNAMED
 
@@ -26,14 +27,6 @@ _MOST_ROWS = 16
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _OPEN = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-
-
-class ParameterError(InputError):
-    """An example has a name that is not among the ``parameters`` of ``forward``."""
-
-    def __init__(self, name: str, parameters: list[str]) -> None:
-        super().__init__(f"forward has no parameter {name!r}. It takes {', '.join(parameters)}")
-        self.parameters = parameters
 
 
 @dataclass(frozen=True)
@@ -62,12 +55,57 @@ class Input:
         return np.broadcast_to(head, shape).astype(self.dtype, order="C")
 
 
-def describe_inputs(model: Any, options: SourceOptions) -> dict[str, Input]:
+def implied_shapes(options: ReadOptions) -> Mapping[str, ShapeSpec]:
+    """The shapes that were given, with those that follow from how the module will be used."""
+    if options.batched and options.example and not (options.shapes or options.inputs):
+        # Inputs that start as the largest one does have their batch there.
+        rows = max(options.example.values(), key=np.size).shape[:1]
+        return {
+            SOLE_INPUT if name == UNNAMED else name: ShapeSpec(("batch", *x.shape[1:]))
+            for name, x in options.example.items()
+            if rows and x.shape[:1] == rows
+        }
+    if options.example_ports is None or options.example:
+        return options.shapes
+    spellings: dict[str, str] = {}
+
+    def spelled(size: dims.Dim) -> int | str:
+        if isinstance(size, int) or (str(size).isidentifier() and str(size) != "None"):
+            return size if isinstance(size, int) else str(size)
+        return spellings.setdefault(str(size), f"size_{len(spellings)}")
+
+    declared = {
+        name: ShapeSpec(tuple(map(spelled, type_.shape)), type_.dtype)
+        for name, type_ in options.example_ports.inputs
+        if isinstance(type_, TensorType) and type_.shape is not None
+    }
+    return (
+        {**declared, **options.shapes}
+        if options.shapes.keys() <= declared.keys()
+        else options.shapes
+    )
+
+
+def _paired_by_position(model: Any, given: set[str], other: Ports | None) -> dict[str, str]:
+    """The parameter for each input, if they are given under the names that ``other`` has."""
+    parameters = inspect.signature(model.forward).parameters
+    names = [] if other is None else other.input_names
+    is_open = any(parameter.kind in _OPEN for parameter in parameters.values())
+    if is_open or given <= parameters.keys() or given != set(names) or len(names) > len(parameters):
+        return {}
+    leading = list(parameters)[: len(names)]
+    return {names[index]: name for name, index in zip(leading, pair_names(leading, names))}
+
+
+def describe_inputs(model: Any, options: ReadOptions) -> dict[str, Input]:
     """The inputs in the order of ``forward``'s parameters."""
     data = {name: np.asarray(x) for name, x in options.example.items()}
     if list(data) == [UNNAMED] and len(_required(model)) == 1:
         data = dict.fromkeys(_required(model), data[UNNAMED])
     shapes = by_input(options.shapes, _required(model))
+    if renamed := _paired_by_position(model, {*data, *shapes}, options.example_ports):
+        data = {renamed[name]: x for name, x in data.items()}
+        shapes = {renamed[name]: shape for name, shape in shapes.items()}
     names = _in_order(model, list(dict.fromkeys([*data, *shapes])))
     specs = {name: shapes.get(name) or ShapeSpec(data[name].shape) for name in names}
     axes = {name: spec.named(name) for name, spec in specs.items()}
@@ -108,7 +146,7 @@ def _in_order(model: Any, given: list[str]) -> list[str]:
     named = {name: p for name, p in parameters.items() if p.kind not in _OPEN}
     others = [name for name in given if name not in named]
     if others and len(named) == len(parameters):
-        raise ParameterError(others[0], list(named))
+        raise InputError(f"forward has no parameter {others[0]!r}. It takes {', '.join(named)}")
     missing = [name for name, p in named.items() if p.default is p.empty and name not in given]
     if missing or (parameters and not given):
         missing = missing or [next(iter(parameters))]

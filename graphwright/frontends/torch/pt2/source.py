@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from graphwright.frontends.common.cutting import narrowed
-from graphwright.frontends.common.source import Port, Source, SourceOptions
+from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
 from graphwright.frontends.torch.hooks import Visit, run_part
 from graphwright.frontends.torch.pt2 import read_program
 from graphwright.ir.modules import Request
-from graphwright.runtime.frameworks import Runner, on_torch
+from graphwright.runtime.frameworks.torch import TorchRunner
+from graphwright.runtime.runner import Runner, RunOptions
 
 
 class ProgramSource(Source):
     """An exported program."""
 
-    def __init__(self, path: Path, options: SourceOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
         self._program, guards = read_program(path)
         from graphwright.frontends.torch.export import from_exported, marking
 
@@ -28,13 +29,13 @@ class ProgramSource(Source):
             marking.mark_program(self._program, dict.fromkeys(paths))
         self.graph = from_exported(self._program, guards, gaps=options.cuts)
 
-    def runner(self, *, optimised: bool = False) -> Runner:
-        return on_torch(partial(self._interpret, lambda x, *_: x), self.graph)
+    def runner(self, options: RunOptions) -> Runner:
+        return TorchRunner(partial(self._interpret, lambda x, *_: x), self.ports, options)
 
     def part_runner(
-        self, fed: Mapping[str, Port], wanted: Sequence[Port], *, optimised: bool = False
+        self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
     ) -> Runner:
-        return run_part(self._interpret, self.graph, fed, wanted)
+        return run_part(self._interpret, self.ports, fed, wanted)
 
     def _interpret(self, visit: Visit, *inputs: Any) -> list[Any]:
         """Run the program's nodes one by one, on copies of the buffers that it may write to."""
@@ -63,6 +64,5 @@ class ProgramSource(Source):
         return [y for y, spec in zip(results, specs) if spec.kind == OutputKind.USER_OUTPUT]
 
 
-def open_source(spec: str, options: SourceOptions) -> Source:
-    options.refuse(spec, "weights", "tracer")
+def open(spec: str, options: ReadOptions) -> Source:
     return narrowed(ProgramSource(Path(spec), options), options)

@@ -19,6 +19,7 @@ from graphwright.frontends.torch.tracer import hooks, weights
 from graphwright.frontends.torch.tracer.reporting import HOOKS, reporting
 from graphwright.frontends.torch.tracer.rewriting import rewrite
 from graphwright.runtime import torch
+from graphwright.runtime.importing import executed
 
 _serials = itertools.count()
 
@@ -49,15 +50,12 @@ class _Importer:
         vars(module).update(__file__=str(file), __builtins__=self._builtins)
         if file.is_file():
             tree = rewrite(ast.parse(file.read_bytes(), str(file)))
-            # dataclasses looks up the module of a class while it is being defined.
-            sys.modules[module.__name__] = module
             try:
-                exec(compile(tree, str(file), "exec", dont_inherit=True), vars(module))
+                with executed(module, file, tree):
+                    pass
             except BaseException:
                 del self._modules[path]
                 raise
-            finally:
-                del sys.modules[module.__name__]
         return module
 
     def _import(

@@ -20,6 +20,7 @@ from graphwright.ir.types import Array, DType
 from graphwright.runtime.engines.native.forking import fork_safe_lock
 from graphwright.runtime.engines.native.programs import prepare
 from graphwright.runtime.engines.native.weights import load_weights
+from graphwright.runtime.runner import Runner
 
 
 class _CArray(ctypes.Structure):
@@ -109,15 +110,16 @@ def _detached(value: Value) -> Value:
     return Value(value.type) if is_native(value) else value
 
 
-class NativeEngine:
+class NativeEngine(Runner):
     """Runs one graph in C. Calls from several threads take turns, each on the whole pool."""
+
+    ours = True
 
     def __init__(self, graph: Graph, threads: int) -> None:
         self._start(*prepare(graph), threads)
 
     def _start(self, program: Program, path: Path, threads: int) -> None:
         self.fallbacks = [node.label for node in program.hosted]
-        """The nodes that run on NumPy."""
         self._library = library = ctypes.CDLL(str(path))
         for name, (result, arguments) in _SIGNATURES.items():
             function = getattr(library, name)

@@ -15,7 +15,8 @@ from graphwright.emitters.c.scalars import is_native
 from graphwright.errors import UnsupportedError
 from graphwright.ir import dims
 from graphwright.ir.flat import flatten, unflatten
-from graphwright.ir.graph import Graph, Value
+from graphwright.ir.graph import Graph
+from graphwright.ir.ports import Ports
 from graphwright.ir.types import Array
 from graphwright.runtime.store import entries, keys
 from graphwright.runtime.store.libraries import build_library, find_library
@@ -73,7 +74,7 @@ def _read(key: str, owners: list[Array]) -> tuple[Program, Path] | None:
 def _write(key: str, owners: list[Array], program: Program, library: Path) -> None:
     graph = program.graph
     if not program.hosted and all(map(is_native, graph.inputs + graph.outputs)):
-        graph = _interface(graph)
+        graph = Ports.of(graph).as_graph()  # Nothing else counts where C does everything.
     places = {node: index for index, node in enumerate(graph.walk())}
     if not all(node in places for node in program.hosted):
         return
@@ -88,11 +89,3 @@ def _write(key: str, owners: list[Array], program: Program, library: Path) -> No
         "hosted": [places[node] for node in program.hosted],
     }
     entries.write(key, content, [*program.weights, *arrays], owners)
-
-
-def _interface(graph: Graph) -> Graph:
-    """The types of the inputs and outputs, which is all that counts where C does everything."""
-    bare = Graph(graph.name)
-    bare.inputs = [Value(value.type, value.name) for value in graph.inputs]
-    bare.set_outputs([Value(value.type) for value in graph.outputs], graph.output_names)
-    return bare

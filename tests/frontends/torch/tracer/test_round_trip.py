@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphwright.emitters import pytorch
+from graphwright.emitters import TARGETS
 from graphwright.errors import GraphwrightError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.frontends.torch.tracer import load_folder
@@ -25,12 +25,12 @@ WITHOUT_TORCH = """
 import sys
 from pathlib import Path
 sys.modules["torch"] = sys.modules["safetensors"] = None
-from graphwright.emitters import onnx, pytorch
-from graphwright.frontends import source
+from graphwright.emitters import TARGETS
+from graphwright.frontends.torch import tracer as source
 from graphwright.frontends.onnx import load
 model, folder = map(Path, sys.argv[1:])
-pytorch.emit(load(model), folder)
-onnx.emit(source.load_folder(folder), folder / "again.onnx")
+TARGETS["pytorch"].emit(load(model), folder)
+TARGETS["onnx"].emit(source.load_folder(folder), folder / "again.onnx")
 """
 
 
@@ -58,7 +58,7 @@ def test_round_trip_needs_no_torch(tmp_path):
 def edited(folder, old, new):
     node = onnx.helper.make_node("Relu", ["in/0"], ["out:0"])
     model = make_model([node], {"in/0": np.zeros((2, 3), np.float32)}, ["out:0"], symbolic=[0])
-    pytorch.emit(onnx_frontend.load(model), folder)
+    TARGETS["pytorch"].emit(onnx_frontend.load(model), folder)
     head, found, tail = (folder / "model.py").read_text().partition("def forward")
     assert old in tail
     (folder / "model.py").write_text(head + found + tail.replace(old, new, 1))

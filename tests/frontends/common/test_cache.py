@@ -12,8 +12,9 @@ import pytest
 from onnx import helper
 
 import graphwright as gw
-from graphwright.api import sources
+from graphwright.frontends.common import cache
 from graphwright.frontends.common.plugins import plugged_in
+from graphwright.frontends.onnx import source as onnx_format
 from graphwright.runtime.engines.native import programs
 from graphwright.runtime.store import entries, keys
 from graphwright.runtime.store.keys import scan_code
@@ -28,11 +29,14 @@ def work(tmp_path, monkeypatch):
     """Gives an empty store that takes small graphs, and lists the imports and generations."""
     monkeypatch.setattr(entries, "folder", lambda: tmp_path / "store")
     monkeypatch.setattr(entries, "MIN_NODES", 0)
+    monkeypatch.setattr(keys, "COARSEST_TICK_NS", 0)
     set_code(monkeypatch, "one version")
     done = []
-    for module, name in ((sources, "_open"), (programs, "generate")):
+    for module, name in ((onnx_format, "load"), (programs, "generate")):
         real = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *a, n=name, f=real: done.append(n) or f(*a))
+        monkeypatch.setattr(
+            module, name, lambda *a, n=name, f=real, **k: done.append(n) or f(*a, **k)
+        )
     return done
 
 
@@ -76,9 +80,9 @@ def test_a_warm_start_neither_imports_nor_generates(path, work):
     for _ in range(2):
         check(path, model_of())
     graph = gw.load(path)
-    assert work == ["_open", "generate"]
+    assert work == ["load", "generate"]
     assert str(graph) == cold
-    assert sources.files_of(graph) == [path]
+    assert graph.files == [path]
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"factor": 3.0}, {"last": "Add"}])
@@ -96,7 +100,7 @@ def test_external_data_counts(tmp_path, work):
     path, data = tmp_path / "0/model.onnx", tmp_path / "0/data"
     for _ in range(2):
         check(path, model_of(0))
-    assert work == ["_open", "generate"]
+    assert work == ["load", "generate"]
     rewrite_unseen(data, (tmp_path / "1/data").read_bytes())
     check(path, model_of(1))
     data.unlink()
@@ -105,14 +109,29 @@ def test_external_data_counts(tmp_path, work):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_stored(path, monkeypatch):
-    real = sources._open
+    real = onnx_format.load
 
-    def open_then_change(*arguments):
-        opened = real(*arguments)
+    def open_then_change(*arguments, **keywords):
+        opened = real(*arguments, **keywords)
         rewrite_unseen(path, model_of(factor=3.0).SerializeToString())
         return opened
 
-    monkeypatch.setattr(sources, "_open", open_then_change)
+    monkeypatch.setattr(onnx_format, "load", open_then_change)
+    gw.load(path)
+    assert not entries.folder().exists()
+
+
+def test_every_command_takes_the_stored_graph(path, work, cli):
+    gw.load(path)
+    assert "verified" in cli(f"convert {path} -o {path.with_name('out.gw')}")
+    for command in ("inspect", "ops --to ir", "run --engine numpy", f"verify {path}"):
+        cli(f"{command} {path}")
+    assert work == ["load"]
+
+
+def test_a_graph_that_is_read_faster_than_its_files_are_hashed_is_not_stored(path, monkeypatch):
+    monkeypatch.setattr(cache, "_SAMPLE_BYTES", 1)
+    monkeypatch.setattr(keys, "digest_array", lambda array: time.sleep(0.01))
     gw.load(path)
     assert not entries.folder().exists()
 
@@ -144,7 +163,7 @@ def test_other_code_or_flags_miss(path, work, monkeypatch):
     check(path, model_of())
     monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", "-O0")
     check(path, model_of())
-    assert work == ["_open", "generate", "_open", "generate", "generate"]
+    assert work == ["load", "generate", "load", "generate", "generate"]
 
 
 def test_code_that_changes_under_a_process_stores_nothing(path, monkeypatch):
@@ -157,6 +176,7 @@ def test_every_file_of_the_package_counts(tmp_path, monkeypatch):
     template = tmp_path / "package/templates/kernel.c"
     template.parent.mkdir(parents=True)
     template.write_text("one")
+    monkeypatch.setattr(keys, "COARSEST_TICK_NS", 2 * 10**9)
     monkeypatch.setattr(keys, "_PACKAGE", str(tmp_path / "package"))
     monkeypatch.setattr(gw, "_IMPORTED_NS", time.time_ns())
     assert scan_code() is None
@@ -177,7 +197,7 @@ def test_damaged_entries_are_rebuilt(path, work, damage):
         entry.write_bytes(damage(entry.read_bytes()))
     for _ in range(2):
         check(path, model_of())
-    assert work == ["_open", "generate"] * 2
+    assert work == ["load", "generate"] * 2
 
 
 def test_a_lost_library_is_rebuilt(path, tmp_path, monkeypatch):
@@ -204,7 +224,7 @@ def test_hosted_nodes_and_sizes_that_depend_on_data(tmp_path, work):
     model = make_model(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node, X, ("y", "i"))
     onnx.save(model, tmp_path / "model.onnx")
     cold, warm = (gw.compile(tmp_path / "model.onnx", "native", 1) for _ in range(2))
-    assert work == ["_open", "generate"]
+    assert work == ["load", "generate"]
     assert warm.fallbacks == cold.fallbacks != []
     for actual, expected in zip(warm(X["x"]), run_onnxruntime(model, X), strict=True):
         np.testing.assert_array_equal(actual, expected)

@@ -1,6 +1,6 @@
 """The functions in a NumPy folder are known again, whichever release copied them."""
 
-import json
+import ast
 import re
 
 import numpy as np
@@ -8,9 +8,9 @@ import pytest
 from onnx import helper
 
 import graphwright as gw
+from graphwright.emitters.numpy.digests import definitions_in, digest
 from graphwright.frontends.emitted.numpy import known
-from graphwright.ir.registry import OPS
-from tests.compatibility import kernels
+from graphwright.outputs import manifest
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 
 FILE = '''
@@ -31,25 +31,12 @@ def outer(x: float, *, y=None) -> str:
 '''
 
 
-def test_every_function_that_is_copied_is_recorded():
-    table = kernels.released()
-    new = [
-        name
-        for meaning, name, text in kernels.current()
-        if kernels.digest_in(text, name) not in table.get(meaning, {})
-    ]
-    assert not new, (
-        f"These functions, or ones that they use, are new or have changed: {', '.join(new)}. "
-        "NumPy folders that hold them cannot be read until you run `python -m tests.compatibility`."
-    )
-
-
-def test_every_recorded_function_still_has_its_meaning():
-    assert kernels.released().keys() <= {*OPS, *known.LAYERS, known.BROADCAST_SIZE}
+def digest_in(text, name):
+    return digest(name, definitions_in(ast.parse(text)))
 
 
 def test_the_digest_is_the_same_in_every_release_and_every_python():
-    assert kernels.digest_in(FILE, "outer") == "e37c46cc4e792d76e421aaf9653e71e5"
+    assert digest_in(FILE, "outer") == "e37c46cc4e792d76e421aaf9653e71e5"
 
 
 @pytest.mark.parametrize(
@@ -74,20 +61,36 @@ def test_the_digest_is_the_same_in_every_release_and_every_python():
 def test_only_edits_that_can_change_the_result_change_the_digest(old, new, counts):
     edited = FILE.replace(old, new)
     assert edited != FILE
-    assert (kernels.digest_in(edited, "outer") != kernels.digest_in(FILE, "outer")) == counts
+    assert (digest_in(edited, "outer") != digest_in(FILE, "outer")) == counts
 
 
-def test_a_kernel_that_has_since_been_rewritten_is_still_known(tmp_path, monkeypatch):
+@pytest.fixture
+def pooling(tmp_path):
+    """A folder with a copied kernel, and a check that it reads back as its model."""
     inputs = {"x": np.random.default_rng(0).standard_normal((1, 2, 5), np.float32)}
     model = make_model([helper.make_node("MaxPool", ["x"], ["y"], kernel_shape=[2])], inputs)
     gw.emit(gw.load(model), tmp_path, "numpy")
-    file = tmp_path / "model.py"
+
+    def check():
+        found = gw.compile(gw.load(tmp_path), "numpy")(inputs["x"])
+        assert_matches([found], run_onnxruntime(model, inputs))
+
+    return check
+
+
+def test_a_kernel_that_has_since_been_rewritten_is_known_by_the_manifest(pooling, tmp_path):
+    file, entries = tmp_path / "model.py", manifest.read(tmp_path)
+    assert entries["kernels"] == {"MaxPool": {digest_in(file.read_text(), "max_pool"): "max_pool"}}
     file.write_text(re.sub(r"\b(max_pool|sliding_windows)\b", r"old_\1", file.read_text()))
     with pytest.raises(gw.GraphwrightError, match="cannot be traced"):
         gw.load(tmp_path)
+    entries["kernels"] = {"MaxPool": {digest_in(file.read_text(), "old_max_pool"): "old_max_pool"}}
+    manifest.write(tmp_path, entries)
+    pooling()
 
-    table = {"MaxPool": {kernels.digest_in(file.read_text(), "old_max_pool"): "old_max_pool"}}
+
+def test_todays_kernels_are_known_without_the_manifest(pooling, tmp_path, monkeypatch):
+    (tmp_path / manifest.NAME).unlink()
     monkeypatch.setattr(known, "RELEASED", tmp_path / "released.json")
-    known.RELEASED.write_text(json.dumps(table))
-    found = gw.compile(gw.load(tmp_path), "numpy")(inputs["x"])
-    assert_matches([found], run_onnxruntime(model, inputs))
+    known.RELEASED.write_text("{}")
+    pooling()

@@ -1,0 +1,33 @@
+"""An emitted C folder, which can be built and run but not read."""
+
+from __future__ import annotations
+
+import re
+
+from graphwright.errors import ModelError
+from graphwright.frontends.common.cutting import narrowed
+from graphwright.frontends.common.source import ReadOptions, Source
+from graphwright.frontends.emitted.source import TYPED_NAME, CompiledSource, find_ports
+from graphwright.ir.ports import Ports
+from graphwright.runtime.frameworks import cc
+from graphwright.runtime.runner import Runner, RunOptions
+
+
+class CSource(CompiledSource):
+    target, listing = "c", "model.h"
+
+    def commented_ports(self, text: str) -> Ports:
+        """The header lists each port in a comment, above the macro that counts them."""
+        sections = re.split(r"#define MODEL_(?:IN|OUT)PUT_COUNT (\d+)", text)
+        found = [find_ports(rf"/\* +\d+  {TYPED_NAME} \*/", part) for part in sections[:4:2]]
+        if [str(len(ports)) for ports in found] != sections[1::2] or len(found) != 2:
+            raise ModelError("the comments in model.h no longer list its inputs and outputs")
+        return Ports.parse(*found)
+
+    def runner(self, options: RunOptions) -> Runner:
+        with self.loading():
+            return cc.start(self.file.parent, self.ports)
+
+
+def open(spec: str, options: ReadOptions) -> Source:
+    return narrowed(CSource(spec, "model.c"), options)

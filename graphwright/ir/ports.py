@@ -1,0 +1,105 @@
+"""A model's inputs and outputs, and the plain form in which emitted folders record them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from graphwright.ir import dims
+from graphwright.ir.graph import Graph, Value
+from graphwright.ir.types import DType, OptionalType, SequenceType, TensorType, Type, tensor_of
+
+Labels = Sequence[int | str | None] | None
+"""A number, a name or None for each axis; or None for an unknown number of axes."""
+PortRecord = tuple[str, str, Labels]
+"""A name, a dtype such as ``float32`` or ``sequence<int64>``, and sizes."""
+
+_CONTAINERS = {"sequence": SequenceType, "optional": OptionalType}
+
+
+class Port(NamedTuple):
+    """One input or output."""
+
+    name: str
+    type: Type
+
+    @property
+    def dtype(self) -> DType:
+        return tensor_of(self.type).dtype
+
+    def record(self, declared: Labels = None) -> PortRecord:
+        """The plain form, with the ``declared`` sizes if there are any."""
+        shape = tensor_of(self.type).shape
+        if declared is None and shape is not None:
+            declared = [_label(size) for size in shape]
+        return self.name, _kind(self.type), None if declared is None else list(declared)
+
+
+@dataclass(frozen=True)
+class Ports:
+    """What a model takes and gives, in order."""
+
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+
+    @classmethod
+    def of(cls, graph: Graph) -> Ports:
+        outputs = [Port(name, y.type) for name, y in zip(graph.output_names, graph.outputs)]
+        return cls([Port(x.name, x.type) for x in graph.inputs], outputs)
+
+    @classmethod
+    def parse(cls, inputs: Sequence[PortRecord], outputs: Sequence[PortRecord]) -> Ports:
+        """The sizes of outputs are left out, since their records are only labels."""
+        return cls(
+            [Port(name, parse_type(kind, sizes, name)) for name, kind, sizes in inputs],
+            [Port(name, parse_type(kind, None, name)) for name, kind, _ in outputs],
+        )
+
+    @property
+    def input_names(self) -> list[str]:
+        return [port.name for port in self.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [port.name for port in self.outputs]
+
+    def as_graph(self) -> Graph:
+        """A graph with these ports and no nodes."""
+        graph = Graph()
+        graph.inputs = [Value(port.type, port.name) for port in self.inputs]
+        graph.set_outputs([Value(port.type) for port in self.outputs], self.output_names)
+        return graph
+
+
+def parse_type(kind: str, sizes: Labels, name: str) -> Type:
+    """The type in a record. A size with no name is named after the port and the axis."""
+    container, _, inner = kind.partition("<")
+    if inner:
+        return _CONTAINERS[container](parse_type(inner.removesuffix(">"), sizes, name))
+    if sizes is None:
+        return TensorType(np.dtype(kind), None)
+    labels = (f"{name}_{axis}" if size is None else size for axis, size in enumerate(sizes))
+    shape = tuple(size if isinstance(size, int) else dims.symbol(size) for size in labels)
+    return TensorType(np.dtype(kind), shape)
+
+
+def _label(size: dims.Dim) -> int | str | None:
+    if isinstance(size, int):
+        return size
+    return None if any(map(dims.is_fresh, dims.symbols(size))) else str(size)
+
+
+def _kind(type_: Type) -> str:
+    if isinstance(type_, TensorType):
+        return type_.dtype.name
+    container = "sequence" if isinstance(type_, SequenceType) else "optional"
+    return f"{container}<{_kind(type_.element)}>"
+
+
+def pair_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The place among ``names`` of each of ``wanted``: by name, and the rest in their order."""
+    rest = (index for index, name in enumerate(names) if name not in wanted)
+    return [names.index(name) if name in names else next(rest) for name in wanted]

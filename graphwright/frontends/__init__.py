@@ -130,8 +130,8 @@ def open(source: Any, options: ReadOptions) -> Source:
     def open_anew() -> Source:
         try:
             opened: Source = format_.load().open(spec, options)
-        except ModelError:
-            _refuse_other_format(spec, format_)
+        except ModelError as error:
+            error.args = (f"{error}{_other_format(spec, format_)}",)
             raise
         return opened
 
@@ -157,15 +157,13 @@ def _companions(path: Path) -> list[str]:
     return module.companions(path) if hasattr(module, "companions") else []
 
 
-def _refuse_other_format(spec: Any, expected: Format | None) -> None:
-    """Refuse a file that starts as those of another format do."""
+def _other_format(spec: Any, expected: Format | None) -> str:
+    """A sentence to end a refusal, if the file starts as those of another format do."""
     if isinstance(spec, str) and os.path.isfile(spec) and os.access(spec, os.R_OK):
         for other in FORMATS.values():
             if other is not expected and other.magic and re.match(other.magic, first_bytes(spec)):
-                raise ModelError(
-                    f"cannot read {spec}. It seems to be {other.description}, "
-                    f"whose name must end in {other.suffixes[0]}"
-                ) from None
+                return f". If it is {other.description}, its name must end in {other.suffixes[0]}"
+    return ""
 
 
 def _unknown(spec: Any) -> ModelError:
@@ -180,8 +178,7 @@ def _unknown(spec: Any) -> ModelError:
         return ModelError(f"cannot read a {type(spec).__name__}: {known}")
     if not os.path.exists(spec):
         return ModelError(f"there is no file {spec}")
-    _refuse_other_format(spec, None)
-    hint = guess_kind(Path(spec)) if os.path.isfile(spec) else ""
+    hint = _other_format(spec, None) or (guess_kind(Path(spec)) if os.path.isfile(spec) else "")
     if Path(spec).suffix.lower() in _WEIGHT_SUFFIXES:
         hint = f". Weights need their module's code: net.py:Name --weights {spec}"
     return ModelError(f"cannot read {spec}: {known}{hint}")

@@ -26,8 +26,7 @@ _LOOK_AHEAD = 8
 
 def quantises(graph: Graph) -> bool:
     """Whether ``graph`` has a quantiser, or an op that ends in one."""
-    ops = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear")
-    return any(node.kind.startswith(ops) for node in graph.walk())
+    return any(node.op.quantises for node in graph.walk())
 
 
 def rounds(graph: Graph) -> bool:

@@ -16,7 +16,7 @@ SCATTER = """net (float[4] x, int64[2] i, float[2] u) => (float[4] y) {
 
 def test_the_table_of_targets(cli):
     printed = cli("ops")
-    assert re.search(r"^operator +pytorch +onnx +ir .* native +numpy$", printed, re.M)
+    assert re.search(r"^operator +pytorch +numpy +onnx +ir .* native$", printed, re.M)
     assert re.search(r"^Conv( +direct){4,}$", printed, re.M)
     assert not re.search(r"^(Dims|Linear|c\.\w+) ", printed, re.M)
     assert re.search(r"^Gelu +direct$", cli("ops --to onnx"), re.M)
@@ -59,7 +59,7 @@ def test_opsets_up_and_down(net, cli, opset):
     ("line", "message"),
     [
         ("ops --opset 0", "must be from 7"),
-        ("ops --to pytorch --opset 13", "is for the onnx target"),
+        ("ops --to pytorch --opset 13", "has no option 'opset'"),
         ("ops --output y", "need a SOURCE"),
     ],
 )

@@ -88,6 +88,12 @@ def test_an_archive_of_another_kind(name, net, refused):
     refused(name, "seems to be a zip archive")
 
 
+@pytest.mark.parametrize("name", ["m.onnx", "m.gw", "m.zip"])
+def test_a_keras_file_under_another_suffix(name, net, refused):
+    shutil.copy(KERAS / "unet.k3.keras", name)
+    refused(name, "a Keras model, its name must end in .keras")
+
+
 @pytest.mark.parametrize("name", ["m.keras", "m.pt2", "w.pt"])
 def test_a_zip_bomb(name, net, refused, monkeypatch):
     monkeypatch.setattr("graphwright.files.FREE_EXPANSION", 1 << 20)

@@ -1,4 +1,4 @@
-// The boxes that api/inspection/page.py describes, linked to each other. The scripts of this folder
+// The boxes that inspection/page.py describes, linked to each other. The scripts of this folder
 // are joined into one module, in the order that page.html.jinja gives.
 
 const model = JSON.parse(document.getElementById("model").textContent);

@@ -14,7 +14,7 @@ import graphwright as gw
 from benchmarks.large import build
 from graphwright.emitters.half import stored
 from graphwright.emitters.onnx import storage
-from graphwright.frontends.onnx.lending import lend
+from graphwright.frontends.onnx.external_data import lend
 from graphwright.frontends.onnx.reader import read
 from graphwright.ir import Role, constant, mapped
 

@@ -15,7 +15,7 @@ from graphwright.frontends.common.source import Pinned, ReadOptions, Source
 from graphwright.frontends.onnx import catalog as catalog
 from graphwright.frontends.onnx import load, surgery
 from graphwright.frontends.onnx.cutting import open_edited
-from graphwright.frontends.onnx.lending import lend
+from graphwright.frontends.onnx.external_data import lend
 from graphwright.frontends.onnx.plugins.splicing import splice
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read

@@ -1,6 +1,5 @@
 """What large models go through, tried on small ones by lowering the thresholds."""
 
-import mmap
 import re
 import runpy
 from pathlib import Path
@@ -14,7 +13,7 @@ import graphwright as gw
 from benchmarks.large import build
 from graphwright.emitters.half import stored
 from graphwright.emitters.onnx import storage
-from graphwright.frontends.onnx.external_data import lend
+from graphwright.frontends.onnx.external_data import relocate
 from graphwright.frontends.onnx.reader import read
 from graphwright.ir import Role, constant, mapped
 
@@ -74,9 +73,10 @@ def test_numpy_source_reads_its_weights_without_mapping_them(big):
 def test_a_cut_model_reaches_onnx_runtime_without_a_copy_of_its_weights(big, inline):
     if inline:
         onnx.save(onnx.load(big), big)
-    model, lent = lend(*read(Path(big)))
-    assert model.ByteSize() < 4 * WIDTH**2 and len(lent) == 2
-    assert all(isinstance(data.obj, mmap.mmap) for data in lent.values())
+    model, ranges = relocate(*read(Path(big)))
+    assert model.ByteSize() < 4 * WIDTH**2 and len(ranges) == 2
+    weights = [x.raw_data for x in onnx.load(big).graph.initializer if len(x.dims) == 2]
+    assert [Path(file).read_bytes()[at:][:size] for file, at, size in ranges.values()] == weights
     assert gw.convert(big, "cut.onnx", outputs=["features"]).status == "verified"
 
 

@@ -32,10 +32,11 @@ class MappedFile(mmap.mmap):
 
     name: str | int
     """That of the file, which is a number if it has none."""
+    real_path: str
 
     def __new__(cls, file: BinaryIO) -> MappedFile:
         mapping = super().__new__(cls, file.fileno(), 0, access=mmap.ACCESS_READ)
-        mapping.name = file.name
+        mapping.name, mapping.real_path = file.name, os.path.realpath(str(file.name))
         return mapping
 
     def drop_pages(self, part: Array | None = None) -> None:
@@ -51,7 +52,8 @@ def drop_around(mapping: mmap.mmap, part: Array | None) -> None:
         low, high = np.lib.array_utils.byte_bounds(part)
         start = max(low - low % _MAPPED_TOGETHER - origin, start)
         end = min(high + -high % _MAPPED_TOGETHER - origin, end)
-    with contextlib.suppress(OSError):  # A process that locks its memory keeps them.
+    # A process that locks its memory keeps them, and Windows has no madvise.
+    with contextlib.suppress(OSError, AttributeError):
         mapping.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 

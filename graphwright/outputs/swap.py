@@ -22,7 +22,8 @@ def swap_in(new: Path, home: Path, dropped: Sequence[str] = ()) -> None:
     """
     work, written = new.parent, sorted(os.listdir(new))
     names = [*written, *dropped]
-    if len(names) == 1 or not _keep_old(names, work, home):
+    # Windows cannot rename one link to a folder over another.
+    if len(names) == 1 or os.name == "nt" or not _keep_old(names, work, home):
         for name in written:
             (new / name).replace(home / name)
         for name in dropped:
@@ -58,7 +59,7 @@ def _keep_old(names: list[str], work: Path, home: Path) -> bool:
             if (home / name).exists():
                 (old / name).hardlink_to((home / name).resolve())
         (work / _POINTER).symlink_to(old.name)
-    except OSError:
+    except (OSError, NotImplementedError):
         return False
     return True
 

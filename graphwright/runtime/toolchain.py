@@ -6,6 +6,7 @@ import os
 import platform
 import shlex
 import shutil
+import signal
 import subprocess
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +19,8 @@ _FLAGS = ("-O2", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-shared", "-
 _UNSAFE_FLAGS = ("-ffast-math", "-Ofast", "-ffinite-math-only", "-funsafe-math-optimizations")
 _CPU_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part", "cpu", "isa")
 _REPORTED_LINES = 12
+_HAS_PTHREADS = hasattr(signal, "pthread_kill")
+"""The generated C needs POSIX threads, which Windows lacks."""
 
 
 class CompilerError(GraphwrightError):
@@ -64,11 +67,13 @@ class Toolchain:
 
 def has_compiler() -> bool:
     """Whether ``find_toolchain`` would find a compiler."""
-    return _compiler() is not None
+    return _HAS_PTHREADS and _compiler() is not None
 
 
 def find_toolchain() -> Toolchain:
     """The compiler that $CC names, or else the system's, with $GRAPHWRIGHT_CFLAGS added."""
+    if not _HAS_PTHREADS:
+        raise CompilerError("the native engine needs POSIX threads. Use the numpy engine, or WSL.")
     command = _compiler()
     if command is None:
         named = _words("CC")

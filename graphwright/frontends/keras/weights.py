@@ -32,13 +32,18 @@ def fill_from_keras(model: Layer, file: Any) -> None:
 def fill_from_h5(model: Layer, weights: Any) -> None:
     """Take the weights from the group ``model_weights`` of an ``.h5`` file."""
     for layer in model.children:
-        if not layer.kind.startswith("ops.") and layer.name in weights:
+        try:
             group = weights[layer.name]
+        except KeyError:
+            continue
+        if not layer.kind.startswith("ops."):
             _fill_by_name(layer, [(name, _array(group[name])) for name in _weight_names(group)])
 
 
 def _array(dataset: Any) -> Array:
-    array = np.asarray(dataset[()])
+    array = np.asarray(dataset)
+    if array.dtype == object:
+        raise ValueError("one of its weights is not an array of numbers")
     if array.dtype == "V2":
         return array.view(ml_dtypes.bfloat16)
     return array.astype(array.dtype.newbyteorder("="), copy=False)

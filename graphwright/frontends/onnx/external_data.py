@@ -1,29 +1,35 @@
-"""Handing a model that was read, and perhaps edited, to another runtime without its files."""
+"""Preparing the external data of a model that was read, and perhaps edited, for ONNX Runtime."""
 
 from __future__ import annotations
 
 from copy import deepcopy
 
+import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from graphwright.frontends.onnx.surgery import tensors
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.frontends.onnx.wire import LARGE
+from graphwright.ir.mapped import file_of
+from graphwright.runtime.frameworks.onnxruntime import FileRange
 
 
-def lend(model: ModelProto, storage: Storage) -> tuple[ModelProto, dict[str, memoryview]]:
-    """A model that needs no file, and the bytes of each location that it names instead.
+def relocate(model: ModelProto, storage: Storage) -> tuple[ModelProto, dict[str, FileRange]]:
+    """The model with new locations for its external data, and the bytes that each stands for.
 
-    The large initializers of the main graph stay mapped, so the model may be past 2 GB.
+    The large initializers of the main graph stay in their files, so the model may be past 2 GB.
+    All other data is embedded.
     """
     if not any(tensor.external_data for tensor in tensors(model)):
         return model, {}
-    model, lent = deepcopy(model), dict[str, memoryview]()
+    model, ranges = deepcopy(model), dict[str, FileRange]()
     for tensor in model.graph.initializer:
-        data = storage.raw_bytes(tensor) if tensor.external_data else None
-        if data is not None and len(data) >= LARGE:
-            location = f"weight{len(lent)}"
-            lent[location] = memoryview(data)
+        raw = storage.raw_bytes(tensor) if tensor.external_data else None
+        data = np.frombuffer(raw or b"", np.uint8)
+        if len(data) >= LARGE and (file := file_of(data)) is not None:
+            location = f"weight{len(ranges)}"
+            offset = data.ctypes.data - np.frombuffer(file, np.uint8).ctypes.data
+            ranges[location] = file.real_path, offset, len(data)
             del tensor.external_data[:]
             tensor.external_data.add(key="location", value=location)
             tensor.data_location = TensorProto.EXTERNAL
@@ -32,7 +38,7 @@ def lend(model: ModelProto, storage: Storage) -> tuple[ModelProto, dict[str, mem
     for tensor in list(tensors(model))[len(model.graph.initializer) :]:
         if tensor.external_data:
             _embed(tensor, storage)
-    return model, lent
+    return model, ranges
 
 
 def _embed(tensor: TensorProto, storage: Storage) -> None:

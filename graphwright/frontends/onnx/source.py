@@ -15,7 +15,7 @@ from graphwright.frontends.common.source import Pinned, ReadOptions, Source
 from graphwright.frontends.onnx import catalog as catalog
 from graphwright.frontends.onnx import load, surgery
 from graphwright.frontends.onnx.cutting import open_edited
-from graphwright.frontends.onnx.external_data import lend
+from graphwright.frontends.onnx.external_data import relocate
 from graphwright.frontends.onnx.plugins.splicing import splice
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
@@ -101,15 +101,16 @@ class OnnxSource(Source):
                 raise UnavailableError(f"ONNX Runtime does not exchange {port.dtype} with NumPy")
         # Its quantised LSTM takes a scale for each thread's rows.
         threads = 1 if "DynamicQuantizeLSTM" in surgery.op_types(self._model) else None
-        external: dict[str, memoryview] = {}
+        external: dict[str, onnxruntime.FileRange] = {}
         if not isinstance(model, Path):
-            model, external = lend(model, self._storage)
+            model, external = relocate(model, self._storage)
         size = sum(map(byte_count, self._model.graph.initializer))
         return onnxruntime.start(
             model,
             self.ports.input_names,
             RunOptions(threads, optimised=optimised),
             external=external,
+            size=size,
             is_large=size >= mapped.LARGE_BYTES,
         )
 

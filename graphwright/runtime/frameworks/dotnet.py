@@ -56,7 +56,10 @@ def start(folder: Path) -> Runner:
             raise GraphwrightError((done.stdout + done.stderr).strip()[:_LONGEST_MESSAGE])
 
     for file in library.iterdir():
-        (work / file.name).symlink_to(file)
+        try:
+            (work / file.name).symlink_to(file)
+        except OSError:  # On Windows, links need a privilege.
+            (shutil.copytree if file.is_dir() else shutil.copy)(file, work / file.name)
     program = Path(tempfile.mkdtemp(dir=work))
     app = work / f"{program.name}.dll"
     (program / "Program.cs").write_text(render("torchsharp/Program.cs"))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import mmap
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphwright.runtime.extras import RejectedError, require
+from graphwright.runtime.extras import RejectedError, UnavailableError, require
 from graphwright.runtime.frameworks.isolation import Isolated
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 NAME = "ONNX Runtime"
+
+FileRange = tuple[str, int, int]
+"""The absolute path of a file, an offset and a length."""
 
 
 def library() -> Any:
@@ -28,39 +33,36 @@ def start(
     input_names: Sequence[str],
     options: RunOptions,
     *,
-    external: Mapping[str, memoryview] | None = None,
+    external: Mapping[str, FileRange] | None = None,
+    size: int = 0,
     is_large: bool = False,
 ) -> Runner:
-    """Load a model in a child process, since a damaged one can crash ONNX Runtime.
+    """Load a model in a worker process, since a damaged one can crash ONNX Runtime.
 
-    ``external`` holds the bytes of its external data, by location, which are used where they lie.
-    The weights of a model that ``is_large`` are not packed, which would copy them.
+    ``external`` says where the bytes of each location of external data are, which are mapped.
+    ``size`` is that of the weights. If the model ``is_large`` they are not packed, which copies.
     """
-    library()
-    session = cache(lambda: _session(model, options, external, is_large))
-
-    def serve(inputs: Any) -> Any:
-        """Load the model, and run it if there are inputs."""
-        loaded = session()
-        return None if inputs is None else loaded.run(None, dict(zip(input_names, inputs)))
-
+    if find_spec("onnxruntime") is None:
+        library()
+    given = model.absolute() if isinstance(model, Path) else model.SerializeToString()
+    arguments = given, list(input_names), options, external or {}, is_large
     if options.benchmark:
-        session()
-        return FunctionRunner(serve, NAME)
-    isolated = Isolated(NAME, serve)
+        return FunctionRunner(_load(*arguments), NAME)
     try:
-        isolated(None)
+        return FunctionRunner(Isolated(NAME, _load, *arguments, size=size), NAME)
+    except UnavailableError:
+        raise
     except Exception as error:
         raise RejectedError(f"{NAME} cannot load it: {error}") from error
-    return FunctionRunner(isolated, NAME)
 
 
-def _session(
-    model: Path | ModelProto,
+def _load(
+    model: Path | bytes,
+    input_names: Sequence[str],
     options: RunOptions,
-    external: Mapping[str, memoryview] | None,
+    external: Mapping[str, FileRange],
     is_large: bool,
-) -> Any:
+) -> Callable[[Sequence[Any]], list[Any]]:
     onnxruntime = library()
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level, settings.intra_op_num_threads = 4, options.threads or 0
@@ -72,18 +74,26 @@ def _session(
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if is_large:
         settings.add_session_config_entry("session.disable_prepacking", "1")
+    mapping = cache(_map)
+    buffers = [mapping(file)[at : at + length] for file, at, length in external.values()]
     if external:
         settings.add_session_config_entry(
             "session.use_external_initializer_file_buffers_directly", "1"
         )
-        buffers = list(external.values())
         settings.add_external_initializers_from_files_in_memory(
             list(external), buffers, list(map(len, buffers))
         )
-    given = _BytesPath(model) if isinstance(model, Path) else model.SerializeToString()
-    return onnxruntime.InferenceSession(
+    given = _BytesPath(model) if isinstance(model, Path) else model
+    session = onnxruntime.InferenceSession(
         given, settings, ["CPUExecutionProvider"], enable_fallback=False
     )
+    session.mapped_buffers = buffers  # It reads them for as long as it lives.
+    return lambda inputs: session.run(None, dict(zip(input_names, inputs)))
+
+
+def _map(path: str) -> memoryview:
+    with open(path, "rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,11 @@ def watching_slices(conditions: list[Condition]) -> Iterator[None]:
     get a constant.
     """
     assumed: Any = getattr(fake_impls, _SLICE_BOUND, None)
+    if assumed is None:
+        raise UnsupportedError(
+            f"torch {torch.__version__} has no {_SLICE_BOUND}, without which graphwright cannot "
+            "tell what a slice assumes of its sizes. Install torch 2.13, or use --tracer own"
+        )
 
     def bound(size: Any, index: Any) -> Any:
         symbolic: Any = next((x for x in (size, index) if isinstance(x, torch.SymInt)), None)
@@ -117,7 +122,7 @@ def watching_slices(conditions: list[Condition]) -> Iterator[None]:
         conditions.extend(Condition(g.expr, "a slice of the traced model") for g in guards[before:])
         return place
 
-    with mock.patch.object(fake_impls, _SLICE_BOUND, bound, create=True):
+    with mock.patch.object(fake_impls, _SLICE_BOUND, bound):
         yield
 
 

@@ -57,7 +57,7 @@ class _Staging:
         """A dense array that replaces the last one. Pages are reused, as new ones are slow."""
         needed = array.nbytes + -array.nbytes % mmap.PAGESIZE
         if self._memory is None or not needed <= len(self._memory) <= 2 * needed:
-            self._memory = mmap.mmap(-1, needed, flags=mmap.MAP_PRIVATE)
+            self._memory = mmap.mmap(-1, needed, access=mmap.ACCESS_COPY)
         return np.ndarray(array.shape, array.dtype, self._memory)
 
 

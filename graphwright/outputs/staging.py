@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import shutil
@@ -63,6 +64,8 @@ class Stage:
 
     def commit(self) -> None:
         """Put the staged files in place, all at once."""
+        if swap.IS_WINDOWS:
+            gc.collect()  # Graphs that were read for verification may still map the files.
         for path in self._new.iterdir():
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
@@ -147,14 +150,18 @@ def _final(path: Path) -> Path:
 def _held(work: Path) -> Iterator[None]:
     """Have a work folder to ourselves. It starts empty, and is gone afterwards."""
     work.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(work / _LOCK, timeout=0):
+    with filelock.FileLock(work / _LOCK, timeout=0) as lock:
         try:
             _clear(work)
             yield
         finally:
-            _clear(work)
+            # On Windows, an error's traceback may keep files mapped until the next run.
+            with suppress(*[PermissionError] if swap.IS_WINDOWS else []):
+                _clear(work)
+            if swap.IS_WINDOWS:
+                lock.release()
             with suppress(OSError):  # Once the lock is gone, the next writer may move in.
-                (work / _LOCK).unlink()
+                (work / _LOCK).unlink(missing_ok=True)
                 work.rmdir()
 
 

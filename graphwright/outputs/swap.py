@@ -12,6 +12,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+IS_WINDOWS = os.name == "nt"
+"""Windows renames no file that is open or mapped, and no link to a folder over another."""
+
 _POINTER = "current"
 
 
@@ -22,8 +25,9 @@ def swap_in(new: Path, home: Path, dropped: Sequence[str] = ()) -> None:
     """
     work, written = new.parent, sorted(os.listdir(new))
     names = [*written, *dropped]
-    # Windows cannot rename one link to a folder over another.
-    if len(names) == 1 or os.name == "nt" or not _keep_old(names, work, home):
+    if len(names) == 1 or IS_WINDOWS or not _keep_old(names, work, home):
+        for path in filter(Path.exists, (home / name for name in names if IS_WINDOWS)):
+            path.rename(path)  # If one is in use, fail before any has been replaced.
         for name in written:
             (new / name).replace(home / name)
         for name in dropped:

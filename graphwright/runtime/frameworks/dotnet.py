@@ -62,7 +62,7 @@ def start(folder: Path) -> Runner:
             (shutil.copytree if file.is_dir() else shutil.copy)(file, work / file.name)
     program = Path(tempfile.mkdtemp(dir=work))
     app = work / f"{program.name}.dll"
-    (program / "Program.cs").write_text(render("torchsharp/Program.cs"))
+    (program / "Program.cs").write_text(render("torchsharp/Program.cs"), "utf-8")
     settings = {"runtimeOptions": {"framework": _FRAMEWORK}}
     app.with_suffix(".runtimeconfig.json").write_text(json.dumps(settings))
     framework = max(root.glob("packs/Microsoft.NETCore.App.Ref/8.*/ref/net8.0"))

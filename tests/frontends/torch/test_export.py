@@ -252,3 +252,9 @@ def test_a_model_that_changes_its_state_is_refused_and_left_alone():
 def test_dynamic_must_fit_the_inputs(dynamic):
     with pytest.raises(InputError):
         trace(Function(torch.relu), (noise(3, 4),), dynamic=dynamic)
+
+
+def test_a_torch_without_the_function_for_slice_bounds_is_refused(monkeypatch):
+    monkeypatch.delattr("torch._subclasses.fake_impls._compute_slice_index")
+    with pytest.raises(UnsupportedError, match="has no _compute_slice_index"):
+        trace(Function(lambda x: x[:3]), (noise(4, 2),))

@@ -91,7 +91,7 @@ class _Worker:
         self.stop = weakref.finalize(self, _stop, self.process)
         _workers.add(self)
         last = b""
-        for last in self.process.stdout:  # Python's start-up files may print.
+        for last in self.process.stdout or ():  # Python's start-up files may print.
             if last.endswith(_READY):
                 return
         reason = last.decode(errors="replace").strip()

@@ -4,7 +4,7 @@ import argparse
 import re
 from collections import Counter
 
-from tests.conformance.known_failures import expected_status
+from tests.conformance.known_failures import is_expected
 from tests.conformance.suite import judge, load_cases
 from tests.support.routes import ROUTES
 
@@ -22,7 +22,7 @@ def main():
         for case in cases:
             outcome = judge(case, route)
             counts[outcome.status] += 1
-            surprised |= outcome.status not in ("skipped", expected_status(case.name, route))
+            surprised |= not is_expected(outcome.status, case.name, route)
             if outcome.fallbacks:
                 counts["passed with NumPy"] += 1
                 print(f"{route} fallback {case.name}: {', '.join(outcome.fallbacks[:3])}")

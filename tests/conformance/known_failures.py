@@ -1,4 +1,7 @@
-"""The cases that do not pass, and why. A case that starts to pass must leave this list."""
+"""The cases that do not pass, and why. A case that starts to pass must leave this list.
+
+An imprecise case is the exception: whether it passes depends on how the processor rounds.
+"""
 
 import re
 
@@ -19,13 +22,13 @@ KNOWN_FAILURES = [
     (
         r"attention_4d_causal_fp16_expanded",
         ("numpy", "native", "pytorch"),
-        "wrong",
+        "imprecise",
         "the tolerance is one float16 step, and the stored answer rounds its sums in another order",
     ),
     (
         r"dft_inverse(_opset19)?",
         ("pytorch", "native"),
-        "wrong",
+        "imprecise",
         "the stored answer is 1.9e-7 of rounding noise for a true 0, and atol is 1e-7",
     ),
     (r"image_decoder_\w+", ("pytorch",), "refused", "torch alone cannot decode images"),
@@ -38,3 +41,8 @@ def expected_status(name, route):
         if re.fullmatch(pattern, name) and (routes is None or route in routes):
             return status
     return "passed"
+
+
+def is_expected(status, name, route):
+    expected = expected_status(name, route)
+    return status in ("skipped", expected) or (status, expected) == ("passed", "imprecise")

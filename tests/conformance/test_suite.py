@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.conformance.known_failures import KNOWN_FAILURES, expected_status
+from tests.conformance.known_failures import KNOWN_FAILURES, expected_status, is_expected
 from tests.conformance.suite import judge, load_cases
 
 SAMPLE_SIZES = {"numpy": None, "pytorch": 400, "onnx": 400, "native": 40}
@@ -19,7 +19,7 @@ def test_every_outcome_is_the_expected_one(route):
     surprises = {}
     for name in sorted(names):
         outcome = judge(cases[name], route)
-        if outcome.status not in ("skipped", expected_status(name, route)):
+        if not is_expected(outcome.status, name, route):
             surprises[name] = f"{outcome.status} {outcome.detail[-300:]}"
     assert not surprises
 

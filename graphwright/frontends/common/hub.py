@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from http.client import responses
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from graphwright.errors import ModelError
 from graphwright.runtime.extras import require
@@ -15,18 +18,27 @@ PREFIX = "hf://"
 
 FORM = f"{PREFIX}OWNER/REPO[@REVISION]/PATH"
 _MOST_LISTED = 20
+_URL = re.compile(
+    r"hf://(?:(model|dataset|space|kernel|bucket)s/)?([^/@]+/[^/@]+)"
+    r"(?:@(refs/pr/\d+|refs/convert/[^/]+|[^/]+))?((?:/[^/]+)*)/?"
+)
+
+
+class _Place(NamedTuple):
+    """The parts of a URL. huggingface_hub has a parser, but not in the releases that many pin."""
+
+    type: str
+    id: str
+    revision: str | None
+    path_in_repo: str
 
 
 def download(url: str, suffixes: tuple[str, ...], companions: Callable[[Path], list[str]]) -> Path:
     """The model that ``url`` names, on this machine, with the files that it names beside it."""
-    hub = require("huggingface_hub")
-    try:
-        place = hub.parse_hf_uri(url)
-    except ValueError as error:
-        raise ModelError(f"{error}\nA source on the Hub has the form {FORM}") from None
-    if not place.is_repo:
+    if not (found := _URL.fullmatch(url)) or found[1] == "bucket":
         raise ModelError(f"{url} is not in a repository. A source on the Hub has the form {FORM}")
-    name = place.path_in_repo
+    name = found[4].removeprefix("/")
+    place = _Place(found[1] or "model", found[2], found[3] and unquote(found[3]), name)
     if ".py:" in name or name.endswith(".py"):
         raise ModelError(
             f"{url} is Python, and graphwright runs no code that it downloads. "
@@ -49,18 +61,19 @@ def download(url: str, suffixes: tuple[str, ...], companions: Callable[[Path], l
     return path
 
 
-def _fetch(place: Any, name: str, revision: str | None) -> Path | None:
+def _fetch(place: _Place, name: str, revision: str | None) -> Path | None:
     hub = require("huggingface_hub")
     try:
         path = Path(hub.hf_hub_download(place.id, name, repo_type=place.type, revision=revision))
-    except hub.errors.RemoteEntryNotFoundError:
-        return None
     except Exception as error:  # The client passes on the errors of its transports.
+        is_local = isinstance(error, hub.errors.LocalEntryNotFoundError)
+        if isinstance(error, hub.errors.EntryNotFoundError) and not is_local:
+            return None
         raise ModelError(f"cannot download {name}: {_explain(error, place)}") from error
     return path if path.is_file() else None
 
 
-def _explain(error: Exception, place: Any) -> str:
+def _explain(error: Exception, place: _Place) -> str:
     hub = require("huggingface_hub")
     log_in = "log in with `hf auth login`, or set HF_TOKEN"
     match error:
@@ -70,19 +83,19 @@ def _explain(error: Exception, place: Any) -> str:
             return f"there is no repository {place.id}. If it is private, {log_in}"
         case hub.errors.RevisionNotFoundError():
             return f"{place.id} has no revision {place.revision}"
-        case hub.errors.LocalEntryNotFoundError() if hub.is_offline_mode():
+        case hub.errors.LocalEntryNotFoundError() if hub.constants.HF_HUB_OFFLINE:
             return "it is not in the cache, and HF_HUB_OFFLINE is set"
         case hub.errors.LocalEntryNotFoundError(__cause__=hub.errors.HfHubHTTPError() as answer):
             return _explain(answer, place)
         case hub.errors.LocalEntryNotFoundError():
             return f"it is not in the cache, and the Hub cannot be reached ({error.__cause__})"
         case hub.errors.HfHubHTTPError():
-            status = f"{error.response.status_code} {error.response.reason_phrase}"
-            return f"the Hub answers {status} for {place.id}"
+            code = error.response.status_code
+            return f"the Hub answers {code} {responses.get(code, 'Error')} for {place.id}"
     return str(error).strip()
 
 
-def _choices(place: Any, suffixes: tuple[str, ...]) -> str:
+def _choices(place: _Place, suffixes: tuple[str, ...]) -> str:
     """The end of a message: the repository's models, if they can be listed."""
     hub = require("huggingface_hub")
     with suppress(Exception):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -14,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import constants, hf_api
+from huggingface_hub import constants, file_download, hf_api
 
 import graphwright as gw
 
@@ -81,7 +82,9 @@ def hub(tmp_path, monkeypatch):
     # The client reads its environment once, as it is imported.
     template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
     monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+    assert file_download.hf_hub_url("acme/net", "model.onnx").startswith(endpoint)
     monkeypatch.setattr(hf_api.api, "endpoint", endpoint)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -170,11 +173,22 @@ def test_missing_external_data(cli, hub):
     assert "no file onnx/parts/w.bin, the model's external data" in cli(f"ops {URL}", status=2)
 
 
-def test_offline_only_the_cache_serves(cli, monkeypatch):
+def test_offline_only_the_cache_serves(hub):
     gw.load(URL)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert result(URL) == 64
-    assert "HF_HUB_OFFLINE is set" in cli("ops hf://acme/net/onnx/other.onnx", status=2)
+    hub.asked.clear()
+    settings = {
+        "HF_HUB_OFFLINE": "1",  # Older clients read it once, so this takes a new process.
+        "HF_HUB_CACHE": constants.HF_HUB_CACHE,
+        "HF_ENDPOINT": constants.ENDPOINT,
+    }
+
+    def ops(url):
+        command = [sys.executable, "-m", "graphwright", "ops", url]
+        return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+
+    assert ops(URL).returncode == 0
+    assert "HF_HUB_OFFLINE is set" in ops("hf://acme/net/onnx/other.onnx").stderr
+    assert not hub.asked
 
 
 def test_a_hub_that_does_not_answer(cli, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import jinja2
@@ -10,13 +11,20 @@ import jinja2
 
 @cache
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("graphwright"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.globals["has_pread"] = _has_pread
+    return environment
+
+
+def _has_pread() -> bool:
+    """Whether the installed safetensors, which will run the emitted code, can read unmapped."""
+    return tuple(map(int, version("safetensors").split(".")[:2])) >= (0, 8)
 
 
 def render(path: str, /, **context: Any) -> str:

@@ -25,6 +25,7 @@ from graphwright.cli import graphwright
 TESTS = Path(__file__).parent
 CASES = sorted(path.parent for path in TESTS.glob("data/cases/*/model.onnx"))
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>'
+needs_export = pytest.mark.skipif(torch.__version__ < "2.13", reason="torch.export is too old")
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +78,7 @@ def test_the_engines(cli, classifier, engine):
     np.testing.assert_allclose(np.load("out.npz")["probabilities"], classifier, atol=1e-6)
 
 
+@needs_export
 def test_a_module_of_real_torch():
     torch.manual_seed(0)
     module = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
@@ -85,12 +87,26 @@ def test_a_module_of_real_torch():
     assert_computes(graph, {"src": x.numpy()}, [module(x).detach()])
 
 
+@needs_export
 def test_an_exported_program():
     torch.manual_seed(0)
     module, x = torch.nn.Sequential(torch.nn.Conv1d(2, 3, 3), torch.nn.GELU()), torch.randn(1, 2, 6)
     torch.export.save(torch.export.export(module, (x,)), "net.pt2")
     assert gw.convert("net.pt2", "net.onnx").status == "verified"
     assert_computes("net.onnx", {"input": x.numpy()}, [module(x).detach()])
+
+
+def test_an_older_torch_export_is_refused_and_our_tracer_serves(cli, monkeypatch):
+    module, x = torch.nn.Linear(2, 3), torch.ones(1, 2)
+    torch.export.save(torch.export.export(module, (x,)), "net.pt2")
+    Path("net.py").write_text("from torch import nn\ndef make(): return nn.Linear(2, 3)")
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1"))
+    with pytest.raises(gw.GraphwrightError, match=r"needs torch 2\.13"):
+        gw.trace(module, (x,))
+    assert "needs torch 2.13" in cli("convert net.pt2 -o net.onnx", status=2)
+    line = "convert net.py:make --shape 1,2 -o net.onnx"
+    assert "needs torch 2.13" in cli(line, status=2)
+    assert "wrote net.onnx" in cli(f"{line} --tracer own")
 
 
 @pytest.mark.parametrize("name", ["sequential.k2.h5", "sequential.k3.keras"])

@@ -23,6 +23,7 @@ from graphwright.frontends.torch.aten.registry import EXPORT_CONTEXTS
 from graphwright.frontends.torch.export.conditions import watching_branches, watching_slices
 from graphwright.frontends.torch.export.program import Labels, convert, user_inputs
 from graphwright.frontends.torch.export.signature import argument_names, input_names
+from graphwright.frontends.torch.versions import require_export
 from graphwright.ir import Graph
 
 Symbols = dict[tuple[str, int], str]
@@ -43,6 +44,7 @@ def trace(
     container ``x`` are the inputs ``x_0``, ``x_1`` or ``x_key``. With ``gaps`` the graph is about
     to be cut, and an op that cannot be converted leaves a gap in it.
     """
+    require_export()
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"a torch.nn.Module is needed, not {type(module).__name__}")
     args, kwargs = tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs or {})

@@ -17,7 +17,7 @@ from graphwright.errors import GraphwrightError, ModelError
 from graphwright.files import Archive, check_file, guess_kind
 from graphwright.frontends.torch.pt2.screening import screen
 from graphwright.frontends.torch.pt2.sizes import build_sizes
-from graphwright.runtime.extras import require
+from graphwright.frontends.torch.versions import require_export
 
 
 def read_program(path: Path) -> tuple[Any, list[str]]:
@@ -31,7 +31,7 @@ def read_program(path: Path) -> tuple[Any, list[str]]:
         raise ModelError(f"{path} is truncated or damaged, or is not a .pt2 archive{guess}")
     try:
         with Archive(path) as file:
-            require("torch")
+            require_export()
             return _program(_Archive(file))
     except MemoryError:
         raise

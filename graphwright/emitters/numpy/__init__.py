@@ -11,8 +11,8 @@ from graphwright.emitters.numpy.kernels import unedited_copies
 from graphwright.emitters.numpy.lowering import prepare
 from graphwright.emitters.numpy.source import model_source
 from graphwright.emitters.numpy.spellings import Lowering
+from graphwright.emitters.program.classes import build_classes, tied_keys
 from graphwright.emitters.python_folder import PythonFolder, write
-from graphwright.emitters.pytorch.classes import build_classes, tied_keys
 from graphwright.emitters.structure import recover
 from graphwright.ir import Graph
 from graphwright.ir.registry import OPS

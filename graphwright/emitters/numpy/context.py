@@ -8,10 +8,10 @@ from typing import Any
 import numpy
 
 from graphwright.emitters.numpy.kernels import copied
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import nested_numbers
-from graphwright.emitters.pytorch.tree import Expr, torch
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import nested_numbers
+from graphwright.emitters.program.tree import Expr, torch
 from graphwright.ir import Role, TensorType, Value
 from graphwright.ir.types import BOOL, FLOAT32, INT64, DType
 

@@ -11,7 +11,7 @@ import numpy as np
 from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.copying import Copies
 from graphwright.emitters.numpy.digests import Definitions, definitions_in, digest
-from graphwright.emitters.pytorch.tree import Global
+from graphwright.emitters.program.tree import Global
 from graphwright.emitters.templates import render
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Node

@@ -10,8 +10,8 @@ from graphwright.emitters.names import Namespace
 from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.context import np
 from graphwright.emitters.numpy.copying import Copies
-from graphwright.emitters.pytorch import printer
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import printer
+from graphwright.emitters.program import tree as t
 from graphwright.emitters.pytorch.source import interface
 from graphwright.emitters.templates import render
 from graphwright.ir import Graph

@@ -11,12 +11,12 @@ from typing import Any
 from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.context import NumpyContext, np
 from graphwright.emitters.numpy.kernels import copied
-from graphwright.emitters.pytorch.literals import from_end, number, per_axis, unless
-from graphwright.emitters.pytorch.spellings.control import Control
+from graphwright.emitters.program.control import Control
+from graphwright.emitters.program.literals import from_end, number, per_axis, unless
+from graphwright.emitters.program.sizes import Sizes
+from graphwright.emitters.program.tree import Expr, Global, Literal, Unary, binary, nn
 from graphwright.emitters.pytorch.spellings.elementwise import OPERATORS, PREFIXES
 from graphwright.emitters.pytorch.spellings.shared import indexed, on_floats
-from graphwright.emitters.pytorch.spellings.sizes import Sizes
-from graphwright.emitters.pytorch.tree import Expr, Global, Literal, Unary, binary, nn
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.elementwise import UFUNCS
 from graphwright.ir.ops.slicing import ENDLESS

@@ -12,8 +12,8 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from graphwright.emitters.names import Namespace, identifier
 from graphwright.emitters.onnx.storage import MAX_FILE_BYTES
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.printer import wrapped
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.printer import wrapped
 from graphwright.emitters.templates import render
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import UnsupportedError

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from graphwright.emitters.pytorch import printer
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import printer
+from graphwright.emitters.program import tree as t
 from graphwright.emitters.pytorch.program import build_program
 from graphwright.emitters.pytorch.source import model_source
 from graphwright.ir import Graph, Node

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from graphwright.emitters.pytorch.classes import build_classes, tied_keys
+from graphwright.emitters.program.classes import build_classes, tied_keys
+from graphwright.emitters.program.tree import Class, Code, Store
 from graphwright.emitters.pytorch.lowering import prepare
-from graphwright.emitters.pytorch.tree import Class, Code, Store
 from graphwright.emitters.structure import recover
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import UnsupportedError

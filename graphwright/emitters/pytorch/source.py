@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphwright.emitters.pytorch import printer
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.naming import variable_name
+from graphwright.emitters.program import printer
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.naming import variable_name
 from graphwright.emitters.templates import render
 from graphwright.ir import Graph
 from graphwright.ir.mapped import is_large

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphwright.emitters import Lowered, WriteOptions
-from graphwright.emitters.pytorch.classes import build_classes
+from graphwright.emitters.program.classes import build_classes
 from graphwright.emitters.pytorch.lowering import prepare
 from graphwright.emitters.structure import recover
 from graphwright.emitters.templates import render

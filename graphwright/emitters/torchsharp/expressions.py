@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from graphwright.emitters.pytorch import printer
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import printer
+from graphwright.emitters.program import tree as t
 from graphwright.emitters.torchsharp import calls
 from graphwright.emitters.torchsharp.syntax import (
     ATOM,

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphwright.emitters.names import Namespace
-from graphwright.emitters.pytorch import printer
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.tree import nn
+from graphwright.emitters.program import printer
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.tree import nn
 from graphwright.emitters.torchsharp.expressions import Expressions
 from graphwright.emitters.torchsharp.syntax import GLOBALS, KEYWORDS, Piece, joined, refusal
 

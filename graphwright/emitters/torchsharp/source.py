@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from graphwright.emitters.names import Namespace
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import tree as t
 from graphwright.emitters.templates import list_templates, render
 from graphwright.emitters.torchsharp.calls import LAYERS
 from graphwright.emitters.torchsharp.expressions import Expressions, Interface

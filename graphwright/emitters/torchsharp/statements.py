@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphwright.emitters.names import Namespace
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import tree as t
 from graphwright.emitters.torchsharp.expressions import LSTM_RESULT, Expressions
 from graphwright.emitters.torchsharp.syntax import GLOBALS, KEYWORDS, Piece, refusal, tuple_type
 from graphwright.errors import UnsupportedError

@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto
 from onnx.helper import make_node
 
-from graphwright.emitters.pytorch import naming
+from graphwright.emitters.program import naming
 from graphwright.frontends.onnx import load
 from tests.support.files import emit
 from tests.support.models import make_model

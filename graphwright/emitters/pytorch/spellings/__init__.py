@@ -1,7 +1,8 @@
 """How torch says each op, in a module for each family. ``lowering`` describes their methods."""
 
+from graphwright.emitters.program.control import Control
+from graphwright.emitters.program.sizes import Sizes
 from graphwright.emitters.pytorch.spellings.activations import Activations
-from graphwright.emitters.pytorch.spellings.control import Control
 from graphwright.emitters.pytorch.spellings.elementwise import Elementwise
 from graphwright.emitters.pytorch.spellings.indexing import Indexing
 from graphwright.emitters.pytorch.spellings.layout import Layout
@@ -14,7 +15,6 @@ from graphwright.emitters.pytorch.spellings.reductions import Reductions
 from graphwright.emitters.pytorch.spellings.resizing import Resizing
 from graphwright.emitters.pytorch.spellings.sequences import Sequences
 from graphwright.emitters.pytorch.spellings.signal import Signal
-from graphwright.emitters.pytorch.spellings.sizes import Sizes
 from graphwright.emitters.pytorch.spellings.slicing import Slicing
 from graphwright.emitters.pytorch.spellings.vision import Vision
 from graphwright.emitters.pytorch.spellings.windows import Windows

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import from_end, number, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import from_end, number, unless
+from graphwright.emitters.program.tree import Expr, F, helpers, nn, torch
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
-from graphwright.emitters.pytorch.tree import Expr, F, helpers, nn, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.types import FLOAT32, HALVES
 

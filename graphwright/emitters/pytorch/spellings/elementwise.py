@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import torch_dtype
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import torch_dtype
+from graphwright.emitters.program.tree import Expr, F, Global, Literal, Unary, binary, torch
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
-from graphwright.emitters.pytorch.tree import Expr, F, Global, Literal, Unary, binary, torch
 from graphwright.ir import Node, Value, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, FLOAT64, DType, is_float

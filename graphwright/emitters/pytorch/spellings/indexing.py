@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import from_end, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import from_end, unless
+from graphwright.emitters.program.tree import Expr, Unpack, Variable, helpers, nn, torch
 from graphwright.emitters.pytorch.spellings.shared import indexed
-from graphwright.emitters.pytorch.tree import Expr, Unpack, Variable, helpers, nn, torch
 from graphwright.ir import Role, Value, dims
 from graphwright.ir.types import INT64
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import from_end, unless
-from graphwright.emitters.pytorch.tree import Expr, helpers, torch
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import from_end, unless
+from graphwright.emitters.program.tree import Expr, helpers, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.types import Ints
 

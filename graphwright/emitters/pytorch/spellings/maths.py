@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import from_end, number, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import from_end, number, unless
+from graphwright.emitters.program.tree import Expr, F, torch
 from graphwright.emitters.pytorch.spellings.shared import (
     in_full_precision,
     on_floats,
 )
-from graphwright.emitters.pytorch.tree import Expr, F, torch
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
 from graphwright.ir.ops.reductions import reduced_axes

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import number, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import number, unless
+from graphwright.emitters.program.tree import Expr, F, binary, helpers, nn
 from graphwright.emitters.pytorch.spellings.shared import on_floats
-from graphwright.emitters.pytorch.tree import Expr, F, binary, helpers, nn
 from graphwright.emitters.structure.weights import weight_path
 from graphwright.ir import Node, Role, Value, constant
 from graphwright.ir.types import FLOAT32, Array

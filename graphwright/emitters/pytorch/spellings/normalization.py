@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import number, unless
-from graphwright.emitters.pytorch.tree import Expr, F, Global, nn
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import number, unless
+from graphwright.emitters.program.tree import Expr, F, Global, nn
 from graphwright.ir import Node, Value, constant
 from graphwright.ir.dims import at_least, product
 

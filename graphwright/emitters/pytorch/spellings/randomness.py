@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import number, torch_dtype
-from graphwright.emitters.pytorch.tree import Expr, F, torch
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import number, torch_dtype
+from graphwright.emitters.program.tree import Expr, F, torch
 from graphwright.ir import Value
 from graphwright.ir.types import INT64, DType
 

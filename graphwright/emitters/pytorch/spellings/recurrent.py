@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import unless
-from graphwright.emitters.pytorch.tree import Expr, Global, Variable, helpers, torch
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import unless
+from graphwright.emitters.program.tree import Expr, Global, Variable, helpers, torch
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Value
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import from_end, torch_dtype, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import from_end, torch_dtype, unless
+from graphwright.emitters.program.tree import Expr, Global, builtins, helpers
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
-from graphwright.emitters.pytorch.tree import Expr, Global, builtins, helpers
 from graphwright.ir import Node, Value, op
 from graphwright.ir.ops.reductions import reduced_axes, value_range
 from graphwright.ir.types import BOOL, FLOAT64, INT32, INT64, is_float

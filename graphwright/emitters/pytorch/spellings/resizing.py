@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import number, per_axis, size_expression, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import number, per_axis, size_expression, unless
+from graphwright.emitters.program.tree import Expr, F, Literal, helpers
 from graphwright.emitters.pytorch.spellings.shared import on_floats
-from graphwright.emitters.pytorch.tree import Expr, F, Literal, helpers
 from graphwright.ir import Dim, Node, Value, dims
 from graphwright.ir.ops.resampling import Axis
 from graphwright.ir.ops.resizing import known_scales, named_axes, scaled_size

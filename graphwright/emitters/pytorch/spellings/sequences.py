@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.tree import Expr, binary, builtins, helpers, torch
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.tree import Expr, binary, builtins, helpers, torch
 from graphwright.ir import Value
 from graphwright.ir.types import BOOL
 

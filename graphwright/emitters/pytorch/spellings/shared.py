@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from graphwright.emitters.pytorch.tree import Expr
+from graphwright.emitters.program.tree import Expr
 from graphwright.ir import Node
 from graphwright.ir.ops.rules import cast, recomputed
 from graphwright.ir.types import FLOAT32, FLOAT64, DType, is_float

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import unless
+from graphwright.emitters.program.tree import Expr, F, torch
 from graphwright.emitters.pytorch.spellings.shared import in_full_precision
-from graphwright.emitters.pytorch.tree import Expr, F, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.ops.signal import signal_axis

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.tree import Expr, F, Literal, helpers, lift
 from graphwright.emitters.pytorch.spellings.shared import indexed
-from graphwright.emitters.pytorch.tree import Expr, F, Literal, helpers, lift
 from graphwright.ir import Dim, Node, Role, Value, dims, op
 from graphwright.ir.ops.slicing import ENDLESS, pad_amounts
 from graphwright.ir.types import is_float

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import number, per_axis, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import number, per_axis, unless
+from graphwright.emitters.program.tree import Expr, F, Global, Unpack, Variable, torch
 from graphwright.emitters.pytorch.spellings.shared import in_full_precision, on_floats
 from graphwright.emitters.pytorch.spellings.windows import is_symmetric, layer_can_pad
-from graphwright.emitters.pytorch.tree import Expr, F, Global, Unpack, Variable, torch
 from graphwright.ir import Node, Value, dims
 from graphwright.ir.types import FLOAT32, FLOAT64, INT64
 

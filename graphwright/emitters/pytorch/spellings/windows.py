@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import per_axis, size_expression, unless
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import per_axis, size_expression, unless
+from graphwright.emitters.program.tree import Expr, Global, Literal, torch
 from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
 from graphwright.emitters.pytorch.spellings.slicing import constant_pad
-from graphwright.emitters.pytorch.tree import Expr, Global, Literal, torch
 from graphwright.ir import Dim, Node, Value, dims, op
 from graphwright.ir.ops.rules import per_channel
 from graphwright.ir.ops.windows import window_counts, window_pads

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from graphwright.emitters.pytorch import printer
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.naming import name_variables
+from graphwright.emitters.program import printer
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.naming import name_variables
 
 _COMFORTABLE_WIDTH = 84
 """Inlining stops short of the line's end, since names may yet grow."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import tree as t
 from graphwright.ir import SequenceType, TensorType, Type
 
 WIDTH = 88

@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.emitters.names import identifier
-from graphwright.emitters.pytorch import naming
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.tree import Expr, nn
+from graphwright.emitters.program import naming
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.tree import Expr, nn
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.weights import Path, weight_path
 from graphwright.ir import Node, Value

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from graphwright.emitters.pytorch import hints
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.literals import nested_numbers, number, torch_dtype
-from graphwright.emitters.pytorch.members import would_rename
-from graphwright.emitters.pytorch.tree import Expr, Variable, nn, torch
+from graphwright.emitters.program import hints
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.literals import nested_numbers, number, torch_dtype
+from graphwright.emitters.program.members import would_rename
+from graphwright.emitters.program.tree import Expr, Variable, nn, torch
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Dim, Node, Role, Sym, TensorType, UnknownRank, Value, dims
 from graphwright.ir.types import BOOL, FLOAT32, INT64, DType, is_float

@@ -5,9 +5,9 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.tree import Expr, Variable, binary, builtins, torch
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.tree import Expr, Variable, binary, builtins, torch
 from graphwright.ir import Graph, Value
 from graphwright.ir.ops.control import is_counted
 from graphwright.ir.types import BOOL, INT64, Ints

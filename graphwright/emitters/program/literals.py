@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.pytorch.tree import Expr, Global, Literal, builtins, helpers
+from graphwright.emitters.program.tree import Expr, Global, Literal, builtins, helpers
 from graphwright.ir import Dim, Value
 from graphwright.ir.types import FLOAT32, FLOAT64, Array, DType, is_float
 

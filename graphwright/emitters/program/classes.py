@@ -8,12 +8,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from graphwright.emitters.names import Namespace
-from graphwright.emitters.pytorch import hints, members, naming, unify
-from graphwright.emitters.pytorch import tree as t
-from graphwright.emitters.pytorch.context import Context
+from graphwright.emitters.program import hints, members, naming, unify
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.tidy import prune, tidy
+from graphwright.emitters.program.tree import nn
 from graphwright.emitters.pytorch.lowering import Lowering
-from graphwright.emitters.pytorch.tidy import prune, tidy
-from graphwright.emitters.pytorch.tree import nn
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.blocks import reads
 from graphwright.emitters.structure.weights import is_learned

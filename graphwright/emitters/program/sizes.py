@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.pytorch.context import Context
-from graphwright.emitters.pytorch.literals import number, size_expression
-from graphwright.emitters.pytorch.tree import Expr, Items, Literal, builtins, math, torch
+from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.literals import number, size_expression
+from graphwright.emitters.program.tree import Expr, Items, Literal, builtins, math, torch
 from graphwright.ir import Dim, Value, dims
 from graphwright.ir.types import INT64, Ints, is_float
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from graphwright.emitters.names import Namespace
-from graphwright.emitters.pytorch import naming
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import naming
+from graphwright.emitters.program import tree as t
 
 Column = tuple[t.Expr, ...]
 """What each instance has in one hole: a place for a number, in which instances may differ."""

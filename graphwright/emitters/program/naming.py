@@ -9,7 +9,7 @@ from collections import defaultdict
 from functools import cache
 
 from graphwright.emitters.names import Namespace, identifier
-from graphwright.emitters.pytorch import tree as t
+from graphwright.emitters.program import tree as t
 from graphwright.emitters.templates import list_templates
 from graphwright.ir import Node, Value
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from graphwright.emitters.names import identifier
-from graphwright.emitters.pytorch.naming import is_anonymous, reserved_locals, variable_name
+from graphwright.emitters.program.naming import is_anonymous, reserved_locals, variable_name
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Node, Sym, Value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -33,6 +34,6 @@ def render(path: str, /, **context: Any) -> str:
 
 
 def list_templates(folder: str) -> list[str]:
-    """The names of the files in one folder of templates."""
+    """The names of the files in the folders of templates that match a glob pattern."""
     paths = (path.rpartition("/") for path in _environment().list_templates())
-    return [name for parent, _, name in paths if parent == folder]
+    return [name for parent, _, name in paths if fnmatchcase(parent, folder)]

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
+from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.kernels import copied
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.context import MOST_WRITTEN_OUT, Context
 from graphwright.emitters.program.literals import nested_numbers
-from graphwright.emitters.program.tree import Expr, torch
+from graphwright.emitters.program.tree import Expr
 from graphwright.ir import Role, TensorType, Value
 from graphwright.ir.types import BOOL, FLOAT32, INT64, DType
 
-np = t.Library("np")
+np, nn = t.Library("np"), t.Library(layers.__name__)
 
-_MOST_WRITTEN_OUT = 8
-"""A literal vector of up to this many items stands in the code, and is no member."""
 _KEEP_DTYPE = """
     Conv ConvTranspose MaxPool AveragePool Sigmoid Div Mod BitShift ReduceMax ReduceMin TopK Unique
     GatherElements GatherND ScatterElements ScatterND NonZero Reshape Squeeze Unsqueeze Expand Tile
@@ -27,29 +25,24 @@ _KEEP_DTYPE = """
 
 
 class NumpyContext(Context):
-    """The PyTorch target's context, without devices and trainable parameters."""
+    dialect = t.Dialect("NumPy source", "np", nn, np.array, nn.ModuleDict)
 
     def dtype(self, dtype: DType) -> Expr:
         return t.Global("np", "bool_" if dtype == BOOL else dtype.name)
 
     def make(self, factory: Expr, *arguments: Any, dtype: DType) -> Expr:
-        """NumPy's form of a call of one of torch's factories, which shared spellings name."""
-        assert isinstance(factory, t.Global)
-        name = "array" if factory in (torch.tensor, torch.as_tensor) else factory.name
-        if name in ("zeros", "ones") and len(arguments) > 1:
+        if factory in (np.zeros, np.ones) and len(arguments) > 1:
             arguments = (arguments,)
-        is_implied = (
-            dtype == INT64 and factory in (torch.arange, torch.tensor) and arguments != ([],)
-        )
-        return t.Global("np", name)(*arguments, dtype=None if is_implied else self.dtype(dtype))
+        is_implied = dtype == INT64 and factory in (np.arange, np.array) and arguments != ([],)
+        return factory(*arguments, dtype=None if is_implied else self.dtype(dtype))
 
-    def define_placement(self, inputs: Sequence[Value]) -> None:
-        """Arrays have no device, and their dtypes are written out."""
+    def shape_tensor(self, shape: Expr) -> Expr:
+        return np.array(shape, dtype=np.int64)
 
     def tensor(self, value: Value) -> Expr:
         data = value.data if value.role is Role.LITERAL else None
-        if data is not None and data.ndim == 1 and data.size <= _MOST_WRITTEN_OUT:
-            return self.let(self.make(torch.tensor, nested_numbers(data), dtype=value.dtype))
+        if data is not None and data.ndim == 1 and data.size <= MOST_WRITTEN_OUT:
+            return self.let(self.from_numbers(nested_numbers(data), value.dtype))
         return super().tensor(value)
 
     def result(self, value: Value) -> Expr:
@@ -71,11 +64,9 @@ class NumpyContext(Context):
             return None
         return super().layer(constructor, parameters, buffers)
 
-    def _store(self, value: Value) -> Expr:
-        fallback = "weight" if value.role is Role.PARAMETER else "constant"
-        initial = np.zeros(tuple(value.shape), self.dtype(value.dtype))
-        self._tensors[value] = self._add_member("parameter", fallback, initial, {"": value})
-        return self._tensors[value]
+    def stored_form(self, value: Value) -> tuple[str, str, Expr]:
+        name = "weight" if value.role is Role.PARAMETER else "constant"
+        return "parameter", name, np.zeros(tuple(value.shape), self.dtype(value.dtype))
 
     def call_kernel(self, *_: Any, **__: Any) -> Expr | list[Expr]:
         """The current node as a call of its op's kernel."""

@@ -55,7 +55,7 @@ def unedited_copies(definitions: Definitions) -> dict[str, dict[str, str]]:
     functions = {kind: op.kernel for kind, op in OPS.items()}
     functions |= {name: getattr(layers, name) for name in LAYER_FUNCTIONS}
     originals = [
-        (BROADCAST_SIZE, BROADCAST_SIZE, render("pytorch/helpers/broadcast_size.py.jinja"))
+        (BROADCAST_SIZE, BROADCAST_SIZE, render("program/helpers/broadcast_size.py.jinja"))
     ]
     for meaning, function in functions.items():
         if (name := getattr(function, "__qualname__", "")) in definitions:

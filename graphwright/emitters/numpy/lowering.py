@@ -33,8 +33,7 @@ def _supports(node: Node) -> bool:
         return False
     if not hasattr(Lowering, f"emit_{node.kind}"):
         return has_kernel(node.op) and has_plain_attributes(node)
-    check = getattr(Lowering, f"supports_{node.kind}", None)
-    return check is None or check(node)
+    return Lowering.accepts(node)
 
 
 def _widen_halves(node: Node) -> Any:

@@ -1,7 +1,6 @@
 """How NumPy says the common ops. Any other primitive is a call of its kernel.
 
-The methods are named as in the PyTorch target. A Python number is written only beside an array of
-its own kind, whose dtype NumPy then keeps.
+A Python number is written only beside an array of its own kind, whose dtype NumPy then keeps.
 """
 
 from __future__ import annotations
@@ -9,14 +8,21 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.emitters.numpy import layers
-from graphwright.emitters.numpy.context import NumpyContext, np
+from graphwright.emitters.numpy.context import NumpyContext, nn, np
 from graphwright.emitters.numpy.kernels import copied
+from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.control import Control
-from graphwright.emitters.program.literals import from_end, number, per_axis, unless
+from graphwright.emitters.program.literals import (
+    OPERATORS,
+    PREFIXES,
+    from_end,
+    indexed,
+    number,
+    per_axis,
+    unless,
+)
 from graphwright.emitters.program.sizes import Sizes
-from graphwright.emitters.program.tree import Expr, Global, Literal, Unary, binary, nn
-from graphwright.emitters.pytorch.spellings.elementwise import OPERATORS, PREFIXES
-from graphwright.emitters.pytorch.spellings.shared import indexed, on_floats
+from graphwright.emitters.program.tree import Expr, Global, Literal, Unary, binary
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.elementwise import UFUNCS
 from graphwright.ir.ops.slicing import ENDLESS

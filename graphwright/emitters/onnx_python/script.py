@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -133,8 +132,6 @@ def _items(array: Array) -> Any:
 
 def _float(number: Any) -> t.Expr:
     """The shortest decimal that gives ``number`` again in its own dtype."""
-    if not math.isfinite(number):
-        return _call("float", str(float(number)))
     short = float(str(number))
     return t.lift(short if type(number)(short) == number else float(number))
 

@@ -1,4 +1,4 @@
-"""From the tree of blocks to classes that call each other."""
+"""From a graph to classes that call each other."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from graphwright.emitters.half import stored
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import hints, members, naming, unify
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.tidy import prune, tidy
-from graphwright.emitters.program.tree import nn
-from graphwright.emitters.pytorch.lowering import Lowering
-from graphwright.emitters.structure import Block
+from graphwright.emitters.structure import Block, recover
 from graphwright.emitters.structure.blocks import reads
 from graphwright.emitters.structure.weights import is_learned
-from graphwright.ir import Node, Value
-from graphwright.ir.types import is_float
+from graphwright.ir import Graph, Node, Value
+from graphwright.ir.types import Array, is_float
 
 _FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "INPUTS", "OUTPUTS")
 
@@ -32,10 +32,29 @@ class Instance:
     weights: dict[str, Value]
 
 
-def build_classes(
-    root: Block, spellings: type[Context] = Lowering
-) -> tuple[list[t.Class], dict[str, Value]]:
-    """The classes, each after those that it uses, and the model's weights by key."""
+class Program(NamedTuple):
+    """A graph's classes, each after those that it uses, and its weights by key."""
+
+    graph: Graph
+    classes: list[t.Class]
+    weights: dict[str, Value]
+    ties: dict[str, str]
+    """For each weight that is tied to a table, its key and that of the table."""
+
+    def state(self, half: bool) -> dict[str, Array]:
+        """The arrays to store, in which a tied table stands once."""
+        return {key: stored(x, half) for key, x in self.weights.items() if key not in self.ties}
+
+
+def build_program(graph: Graph, spellings: type[Context], *, flat: bool = False) -> Program:
+    """``spellings`` must take every node of ``graph``. The last class is the model itself."""
+    root = recover(graph, flat=flat)
+
+    def in_dialect(expr: t.Expr) -> t.Expr:
+        return (
+            t.Literal(expr.value, spellings.dialect.arrays) if isinstance(expr, t.Literal) else expr
+        )
+
     by_height: dict[int, list[Block]] = defaultdict(list)
     for block in root.walk():
         by_height[block.height].append(block)
@@ -58,17 +77,15 @@ def build_classes(
                 for statement, twin in zip(t.walk(shared.body), t.walk(module.body)):
                     statement.covers += twin.nodes
             arguments = unify.generalize(shared, [numbers for _, _, numbers in group])
+            shared.substitute(in_dialect)
             tidy(shared)
             for (block, module, _), given in zip(group, arguments):
                 instances[block] = Instance(shared, t.ClassName(shared)(*given), _state(module))
     classes = {id(instances[block].module): instances[block].module for block in root.walk()}
-    return list(classes.values()), instances[root].weights
-
-
-def tied_keys(root: Block, weights: dict[str, Value]) -> dict[str, str]:
-    """For each weight that is tied to a table, its key and that of the table."""
+    weights = instances[root].weights
     keys = {value: key for key, value in weights.items()}
-    return {keys[twin]: keys[table] for twin, table in root.ties}
+    ties = {keys[twin]: keys[table] for twin, table in root.ties}
+    return Program(graph, list(classes.values()), weights, ties)
 
 
 def _state(module: t.Class) -> dict[str, Value]:
@@ -112,7 +129,7 @@ class _BlockLowering:
         lowering.define_placement(block.inputs)
         module = lowering.module
         module.results = [value.type for value in block.outputs]
-        module.setup = members.construction(module)
+        module.setup = members.construction(module, lowering.dialect)
         prune(module)
         return module
 
@@ -176,10 +193,11 @@ class _BlockLowering:
         }
         arguments = self._arguments(blocks[0])
         carried = [self.lowering.variable(value) for value in blocks[-1].outputs]
-        container = nn.Sequential if len(arguments) == 1 == len(carried) else nn.ModuleList
-        initial = members.listed(container, [instance.constructor for instance in instances])
+        sequential = len(arguments) == 1 == len(carried)
+        constructors = [instance.constructor for instance in instances]
+        initial = members.listed(constructors, self.lowering.dialect, sequential=sequential)
         member = self._member(name, initial, weights)
-        if container == nn.Sequential:
+        if sequential:
             return self._bind(member(*arguments), carried)
         for variable, first in zip(carried, arguments):
             self._bind(first, [variable])

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from graphwright.emitters.program import hints
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.literals import nested_numbers, number, torch_dtype
+from graphwright.emitters.program.literals import number
 from graphwright.emitters.program.members import would_rename
-from graphwright.emitters.program.tree import Expr, Variable, nn, torch
+from graphwright.emitters.program.tree import Expr, Variable
 from graphwright.errors import UnsupportedError
-from graphwright.ir import Dim, Node, Role, Sym, TensorType, UnknownRank, Value, dims
-from graphwright.ir.types import BOOL, FLOAT32, INT64, DType, is_float
+from graphwright.ir import Dim, Node, Role, Sym, UnknownRank, Value, dims
+from graphwright.ir.types import FLOAT32, DType, is_float
 
-_MOST_WRITTEN_OUT = 8
-"""A buffer with more items than this gets its values only from the weights file."""
+MOST_WRITTEN_OUT = 8
+"""A constant with more items than this gets its values only from the weights file."""
 
 
-class Context:
-    """The state of lowering one list of nodes to one class."""
+def on_floats(node: Node) -> bool:
+    return is_float(node.operands[0].dtype)
+
+
+class Context(ABC):
+    """The state of lowering one list of nodes to one class. A target adds its spellings.
+
+    ``emit_<Op>`` is called like the op, on values. It returns an expression, a list with one for
+    each output, or None if it has defined the outputs itself. ``supports_<Op>`` is static and
+    optional, and says whether ``emit_<Op>`` takes this node.
+    """
+
+    dialect: ClassVar[t.Dialect]
 
     def __init__(self, member_key: Callable[[Node | None, list[Value], str, str], str]) -> None:
         self.module = t.Class()
@@ -32,8 +44,13 @@ class Context:
         self._sizes: ChainMap[Dim, Expr] = ChainMap()
         self._layers: dict[tuple[Any, ...], t.Member] = {}
         self._member_key = member_key
-        self._device = Variable("device")
-        self._float_dtypes: dict[DType, Variable] = {}
+        self.arrays = t.Library(self.dialect.arrays)
+
+    @classmethod
+    def accepts(cls, node: Node) -> bool:
+        """Whether ``node`` has an ``emit_<Op>`` method that takes it."""
+        check = getattr(cls, f"supports_{node.kind}", None)
+        return hasattr(cls, f"emit_{node.kind}") and (check is None or check(node))
 
     @property
     def node(self) -> Node:
@@ -85,7 +102,7 @@ class Context:
             try:
                 result = getattr(self, f"emit_{node.kind}")(*node.inputs, **node.attrs)
             except UnknownRank:
-                message = f"PyTorch source for {node.label} needs the ranks of its operands"
+                message = f"{self.dialect.name} for {node.label} needs the ranks of its operands"
                 raise UnsupportedError(message) from None
             if isinstance(result, list):
                 for value, item in zip(node.outputs, result, strict=True):
@@ -103,17 +120,16 @@ class Context:
             return self._tensors[value]
         if value in self._integers:
             items = self._integers[value]
-            made = self.make(torch.tensor, items if value.rank else items[0], dtype=value.dtype)
+            made = self.from_numbers(items if value.rank else items[0], value.dtype)
             return self.let(made.method("reshape", *value.shape) if value.rank > 1 else made)
         if value.role is Role.LITERAL and value.rank == 0:
-            return self.let(self.make(torch.tensor, self.number(value), dtype=value.dtype))
-        return self._store(value)
+            return self.let(self.from_numbers(self.number(value), value.dtype))
+        self._tensors[value] = self._add_member(*self.stored_form(value), {"": value})
+        return self._tensors[value]
 
+    @abstractmethod
     def result(self, value: Value) -> Expr:
         """``value`` as a tensor to hand out, which is never a member itself."""
-        tensor = self.tensor(value)
-        is_member = value.data is not None and not isinstance(tensor, Variable)
-        return tensor.method("clone") if is_member else tensor
 
     def optional(self, value: Value | None) -> Expr | None:
         return None if value is None else self.tensor(value)
@@ -202,33 +218,22 @@ class Context:
 
     # New tensors
 
-    def dtype(self, dtype: DType) -> Expr:
-        """A float dtype follows the model's own tensors, so that ``.double()`` reaches it."""
-        if not is_float(dtype):
-            return torch_dtype(dtype)
-        return self._float_dtypes.setdefault(dtype, Variable("dtype"))
+    @abstractmethod
+    def dtype(self, dtype: DType) -> Expr: ...
 
+    @abstractmethod
     def make(self, factory: Expr, *arguments: Any, dtype: DType) -> Expr:
-        """A call of a tensor factory, on the model's device."""
-        is_implied = dtype == INT64 and factory in (torch.arange, torch.tensor, torch.full)
-        spelled = None if is_implied else self.dtype(dtype)
-        return factory(*arguments, dtype=spelled, device=self._device)
+        """A call of a factory. ``zeros`` and ``ones`` are given each size as an argument."""
 
-    def define_placement(self, inputs: Sequence[Value]) -> None:
-        """Start ``forward`` by reading the device and the float dtypes that it needs."""
-        stored = [value for value in self._tensors if value.data is not None]
-        given = [value for value in inputs if isinstance(value.type, TensorType)]
-        anchors = [(value.dtype, self._tensors[value]) for value in given + stored]
-        weights = (value for member in self.module.members for value in member.weights.values())
-        trained = {value.dtype for value in weights if value.role is Role.PARAMETER}
-        if len(trained) == 1:
-            anchors.append((trained.pop(), t.builtins.next(t.Code("self").method("parameters"))))
-        device = anchors[0][1].attribute("device") if anchors else t.Literal("cpu")
-        prelude = [t.Assign(device, None, (self._device,))]
-        for dtype, variable in self._float_dtypes.items():
-            found = (tensor.attribute("dtype") for own, tensor in anchors if own == dtype)
-            prelude.append(t.Assign(next(found, torch_dtype(dtype)), None, (variable,)))
-        self.module.body[:0] = prelude
+    @abstractmethod
+    def shape_tensor(self, shape: Expr) -> Expr:
+        """A tensor's ``shape``, or a slice of it, as an int64 tensor."""
+
+    def from_numbers(self, numbers: Any, dtype: DType) -> Expr:
+        return self.make(self.dialect.from_numbers, numbers, dtype=dtype)
+
+    def define_placement(self, inputs: Sequence[Value]) -> None:  # noqa: B027
+        """Start ``forward`` with whatever ``dtype`` and ``make`` have referred to."""
 
     # Members
 
@@ -252,38 +257,24 @@ class Context:
             return None
         if any(value.role is not Role.PARAMETER for value in trained.values()):
             return None
-        if len(set(values)) < len(values) or would_rename(constructor, weights):
-            return None
-        if values and values[0].dtype != FLOAT32:
-            dtype = t.Keyword("dtype", torch_dtype(values[0].dtype))
-            constructor = t.Call(constructor.function, (*constructor.arguments, dtype))
         assert isinstance(constructor.function, t.Global)
+        if len(set(values)) < len(values) or would_rename(constructor.function.name, weights):
+            return None
         fallback = hints.layer_name(constructor.function.name, self.node)
+        if values and values[0].dtype != FLOAT32:
+            dtype = t.Keyword("dtype", t.Global(self.dialect.arrays, values[0].dtype.name))
+            constructor = t.Call(constructor.function, (*constructor.arguments, dtype))
         member = self._layers[key] = self._add_member("layer", fallback, constructor, weights)
         self._tensors.update({value: member.attribute(slot) for slot, value in weights.items()})
         return member
 
-    def _store(self, value: Value) -> Expr:
-        assert value.data is not None
-        shape, dtype = value.shape or [()], torch_dtype(value.dtype)
-        spelled = None if value.dtype == FLOAT32 else dtype
-        if value.role is Role.PARAMETER and is_float(value.dtype):
-            fresh = torch.randn(*shape, dtype=spelled) * 0.02
-            kind, fallback, initial = "parameter", "weight", nn.Parameter(fresh)
-        elif 0 < value.data.size <= _MOST_WRITTEN_OUT:
-            spelled = None if value.dtype in (INT64, BOOL) else spelled
-            initial = torch.tensor(nested_numbers(value.data), dtype=spelled)
-            kind, fallback = "buffer", "constant"
-        else:
-            kind, fallback, initial = "buffer", "table", torch.zeros(*shape, dtype=spelled)
-        self._tensors[value] = self._add_member(kind, fallback, initial, {"": value})
-        return self._tensors[value]
+    @abstractmethod
+    def stored_form(self, value: Value) -> tuple[str, str, Expr]:
+        """For a constant that no layer owns: its kind of member, a name, and its initial value."""
 
     def _add_member(
         self, kind: str, fallback: str, initial: Expr, weights: dict[str, Value]
     ) -> t.Member:
-        node = self._node
-        key = self._member_key(node, list(weights.values()), fallback, kind)
-        member = t.Member(key, kind, initial, weights, node)
-        self.module.members.append(member)
+        key = self._member_key(self._node, list(weights.values()), fallback, kind)
+        self.module.members.append(member := t.Member(key, kind, initial, weights, self._node))
         return member

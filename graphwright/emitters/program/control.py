@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.tree import Expr, Variable, binary, builtins, torch
+from graphwright.emitters.program.tree import Expr, Variable, binary, builtins
 from graphwright.ir import Graph, Value
 from graphwright.ir.ops.control import is_counted
 from graphwright.ir.types import BOOL, INT64, Ints
@@ -55,7 +55,7 @@ class Control(Context):
             self.alias(inner, state)
             self.alias(outer, state)
         stacks = [self._state(t.lift([]), "steps") for _ in results[len(initial) :]]
-        start = self.make(torch.tensor, True, dtype=BOOL) if going is None else self.tensor(going)
+        start = self.from_numbers(True, BOOL) if going is None else self.tensor(going)
         if going is not None and not (going.has_rank and going.rank == 0):
             start = start.method("reshape", ())
         running = self._state(start, "running", condition)
@@ -65,7 +65,7 @@ class Control(Context):
         step = Variable("step") if counted else self._state(t.Literal(0), "step")
 
         with self.nested() as block:
-            self.add(t.Assign, self.make(torch.tensor, step, dtype=INT64), self.variable(index))
+            self.add(t.Assign, self.from_numbers(step, INT64), self.variable(index))
             self.lower_nodes(body.nodes)
             for stack, value in zip(stacks, body.outputs[1 + len(initial) :]):
                 self.add(t.Evaluate, stack.method("append", self.tensor(value)))
@@ -91,9 +91,9 @@ class Control(Context):
 
     def _stack(self, steps: Variable, value: Value, empty_shape: Ints) -> None:
         target = (self.variable(value),)
-        stacked = t.Assign(torch.stack(steps), self.node, target)
+        stacked = t.Assign(self.arrays.stack(steps), self.node, target)
         if value.has_rank and isinstance(value.shape[0], int) and value.shape[0]:
             self.block.append(stacked)
             return
-        nothing = self.make(torch.zeros, 0, *empty_shape, dtype=value.dtype)
+        nothing = self.make(self.arrays.zeros, 0, *empty_shape, dtype=value.dtype)
         self.add(t.If, steps, blocks=([stacked], [t.Assign(nothing, self.node, target)]))

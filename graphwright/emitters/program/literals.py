@@ -1,4 +1,4 @@
-"""Numbers, dtypes and sizes as expressions."""
+"""Numbers, sizes, subscripts and operators, in Python's own syntax."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.program.tree import Expr, Global, Literal, builtins, helpers
+from graphwright.emitters.program.tree import Expr, Literal, builtins, helpers
 from graphwright.ir import Dim, Value
 from graphwright.ir.types import FLOAT32, FLOAT64, Array, DType, is_float
 
@@ -19,10 +19,14 @@ _FUNCTIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "max": builtins.max,
     "broadcast": helpers.broadcast_size,
 }
+PREFIXES = {"Neg": "-", "Not": "~", "BitwiseNot": "~"}
+OPERATORS = {"Add": "+", "Sub": "-", "Mul": "*", "And": "&", "Or": "|", "Xor": "^", "Equal": "=="}
+OPERATORS |= {"Less": "<", "LessOrEqual": "<=", "Greater": ">", "GreaterOrEqual": ">="}
+OPERATORS |= {f"Bitwise{kind}": OPERATORS[kind] for kind in ("And", "Or", "Xor")}
 
 
 def number(item: Any, dtype: DType = FLOAT32) -> Any:
-    """The shortest Python number that is ``item`` once torch has rounded it to ``dtype``."""
+    """The shortest Python number that is ``item`` once it is rounded to ``dtype``."""
     if not is_float(dtype):
         return item
     if dtype == FLOAT64 or not abs(item) < float(np.finfo(np.float32).max):
@@ -33,10 +37,6 @@ def number(item: Any, dtype: DType = FLOAT32) -> Any:
 def nested_numbers(array: Array) -> Any:
     """An array as nested lists of numbers."""
     return [nested_numbers(x) for x in array] if array.ndim else number(array.item(), array.dtype)
-
-
-def torch_dtype(dtype: DType) -> Expr:
-    return Global("torch", dtype.name)
 
 
 def unless(default: Any, value: Any) -> Any:
@@ -75,3 +75,15 @@ def size_expression(dim: Dim, read: Callable[[str], Expr]) -> Expr:
         total = term if total is None else total + term if coefficient > 0 else total - term
     assert total is not None
     return total
+
+
+def indexed(x: Expr, picks: dict[int, Any], rank: int | None) -> Expr:
+    """``x`` with an index or a slice on some axes. Without a rank, all count from one end."""
+    whole = slice(None)
+    if not picks:
+        return x
+    if rank is not None and min(picks) > 1 and max(picks) == rank - 1:
+        picks = {axis - rank: pick for axis, pick in picks.items()}
+    if min(picks) < 0:
+        return x[(..., *(picks.get(axis, whole) for axis in range(min(picks), 0)))]
+    return x[tuple(picks.get(axis, whole) for axis in range(max(picks) + 1))]

@@ -15,7 +15,7 @@ from typing import Any
 from graphwright.emitters.names import identifier
 from graphwright.emitters.program import naming
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.tree import Expr, nn
+from graphwright.emitters.program.tree import Dialect, Expr
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.weights import Path, weight_path
 from graphwright.ir import Node, Value
@@ -25,9 +25,9 @@ _USUAL_SLOTS = ("weight", "weights", "bias", "w", "b", "kernel")
 _DICT_ATTRIBUTES = ("clear", "items", "keys", "pop", "update", "values")
 
 
-def would_rename(constructor: t.Call, weights: dict[str, Value]) -> bool:
+def would_rename(layer: str, weights: dict[str, Value]) -> bool:
     """Whether a norm or a Linear would lose a weight's own key, such as ``norm.gamma``."""
-    if constructor.function not in (nn.LayerNorm, nn.RMSNorm, nn.Linear):
+    if layer not in ("LayerNorm", "RMSNorm", "Linear"):
         return False
     slots = (weight_path(value)[-1:] for value in weights.values())
     return any(slot and slot[0].lower() not in _USUAL_SLOTS for slot in slots)
@@ -101,17 +101,20 @@ class Keys:
         return key[:1] in self._containers or key[0] not in self._names
 
 
-def listed(constructor: Expr, items: Sequence[Expr]) -> Expr:
-    """A ModuleList or a Sequential, with each run of equal items written once."""
+def listed(items: Sequence[Expr], dialect: Dialect, *, sequential: bool = False) -> Expr:
+    """A list of modules or a Sequential, with each run of equal items written once."""
     runs = [(item, len(list(run))) for item, run in itertools.groupby(items)]
     parts = [item if count == 1 else t.Repeat(item, t.Literal(count)) for item, count in runs]
-    if constructor == nn.ModuleList and len(parts) == 1 and isinstance(parts[0], t.Repeat):
-        return constructor(parts[0])
     spread = [t.Starred(part) if isinstance(part, t.Repeat) else part for part in parts]
-    return constructor(spread) if constructor == nn.ModuleList else constructor(*spread)
+    if sequential:
+        return dialect.layers.Sequential(*spread)
+    is_one_run = len(parts) == 1 and isinstance(parts[0], t.Repeat)
+    if dialect.module_list is None:
+        return t.lift(parts if is_one_run else spread)
+    return dialect.module_list(parts[0] if is_one_run else spread)
 
 
-def construction(module: t.Class) -> list[t.Statement]:
+def construction(module: t.Class, dialect: Dialect) -> list[t.Statement]:
     """The statements of ``__init__``. Also tells each member how ``forward`` reaches it."""
     tree: dict[str, Any] = {}
     for member in module.members:
@@ -120,33 +123,32 @@ def construction(module: t.Class) -> list[t.Statement]:
         for name in levels:
             level = level.setdefault(name, {})
         level[last] = member
-    return _assignments(tree, "self")
+    return _assignments(tree, "self", dialect)
 
 
-def _assignments(level: dict[str, Any], owner: str) -> list[t.Statement]:
+def _assignments(level: dict[str, Any], owner: str, dialect: Dialect) -> list[t.Statement]:
     statements: list[t.Statement] = []
     for name, entry in level.items():
-        place = f"{owner}.{name}" if not name.isdecimal() else f'{owner}["{name}"]'
-        if isinstance(entry, t.Member) and entry.kind == "buffer":
+        place = _place(owner, name)
+        if isinstance(entry, t.Member) and entry.kind == "buffer" and dialect.add_buffer:
             entry.access = place
-            statements.append(
-                t.Evaluate(t.Code(owner).method("register_buffer", name, entry.initial))
-            )
+            call = t.Code(owner).method(dialect.add_buffer, name, entry.initial)
+            statements.append(t.Evaluate(call))
         elif isinstance(entry, t.Member) or _holds_only_modules(entry):
-            statements.append(t.Store(_built(entry, place), place=place))
+            statements.append(t.Store(_built(entry, place, dialect), place=place))
         else:
-            statements.append(t.Store(_container(entry)(), place=place))
-            statements += _assignments(entry, place)
+            statements.append(t.Store(_container(entry, dialect)(), place=place))
+            statements += _assignments(entry, place, dialect)
     return statements
 
 
-def _container(level: dict[str, Any]) -> Expr:
+def _container(level: dict[str, Any], dialect: Dialect) -> Expr:
     """The class for a level that is filled by assignments. Numbers need subscripts."""
     numbered = [entry for name, entry in level.items() if name.isdecimal()]
     if not numbered:
-        return nn.Module
+        return dialect.layers.Module
     is_parameter = isinstance(numbered[0], t.Member) and numbered[0].kind == "parameter"
-    return nn.ParameterDict if is_parameter else nn.ModuleDict
+    return dialect.parameter_dict if is_parameter else dialect.layers.ModuleDict
 
 
 def _holds_only_modules(entry: Any) -> bool:
@@ -155,15 +157,16 @@ def _holds_only_modules(entry: Any) -> bool:
     return all(map(_holds_only_modules, entry.values()))
 
 
-def _built(entry: Any, place: str) -> Expr:
+def _built(entry: Any, place: str, dialect: Dialect) -> Expr:
     if isinstance(entry, t.Member):
         entry.access = place
         return entry.initial
     indices = [str(index) for index in range(len(entry))]
     if set(entry) == set(indices):
-        return listed(nn.ModuleList, [_built(entry[i], f"{place}[{i}]") for i in indices])
-    pairs = (
-        t.Pair(name, _built(inner, f'{place}["{name}"]' if name.isdecimal() else f"{place}.{name}"))
-        for name, inner in entry.items()
-    )
-    return nn.ModuleDict(t.Dict(tuple(pairs)))
+        return listed([_built(entry[i], f"{place}[{i}]", dialect) for i in indices], dialect)
+    pairs = (t.Pair(name, _built(x, _place(place, name), dialect)) for name, x in entry.items())
+    return dialect.layers.ModuleDict(t.Dict(tuple(pairs)))
+
+
+def _place(owner: str, name: str) -> str:
+    return f'{owner}["{name}"]' if name.isdecimal() else f"{owner}.{name}"

@@ -1,4 +1,4 @@
-"""Names for members and variables."""
+"""Names for members and variables. Targets share the reserved ones, so that their keys agree."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _LONG_LIFE = 12
 
 @cache
 def reserved_locals() -> frozenset[str]:
-    helpers = (name.partition(".")[0] for name in list_templates("pytorch/helpers"))
+    helpers = (name.partition(".")[0] for name in list_templates("*/helpers") if ".py" in name)
     file_level = ["self", "torch", "nn", "math", "load", "load_file", "model"]
     ambiguous = ["l", "I", "O"]
     interactive = ["exit", "quit", "help", "copyright", "credits", "license"]

@@ -32,13 +32,13 @@ _LEVELS = {
 }
 
 
-def _literal(value: object) -> str:
+def _literal(value: object, library: str = "") -> str:
     if isinstance(value, str):
         quote = "'" if value.count('"') > value.count("'") else '"'
         escaped = value.encode("unicode_escape").decode()
         return quote + escaped.replace(quote, "\\" + quote) + quote
     if isinstance(value, float) and not math.isfinite(value):
-        return repr(value).replace("inf", "torch.inf").replace("nan", "torch.nan")
+        return f"{'-' * (value < 0)}{library}.{abs(value)}" if library else f'float("{value}")'
     return "..." if value is ... else repr(value).replace("e+", "e")
 
 
@@ -89,8 +89,8 @@ def text(expr: t.Expr) -> str:
             return f"{_literal(key)}: {text(value)}"
         case t.Dict(pairs):
             return f"{{{_joined(pairs)}}}"
-        case t.Literal(value):
-            return _literal(value)
+        case t.Literal(value, library):
+            return _literal(value, library)
         case t.Global(module, name):
             return name if module in ("builtins", "helpers") else f"{module}.{name}"
         case t.Attribute(owner, name):
@@ -244,7 +244,7 @@ def _definition(name: str, parameters: list[str], returned: str) -> list[str]:
     return [f"{INDENT}def {name}(", *inner, f"{INDENT}) -> {returned}:"]
 
 
-def class_source(module: t.Class, base: str = "nn.Module", tensor: str = "Tensor") -> str:
+def class_source(module: t.Class, base: str, tensor: str) -> str:
     lines = [f"class {module.name}({base}):"]
     if module.setup:
         arguments = [f"{x.name}: {kind}" for x, kind in zip(module.arguments, module.annotations)]

@@ -8,9 +8,9 @@ import numpy as np
 
 from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.literals import number, size_expression
-from graphwright.emitters.program.tree import Expr, Items, Literal, builtins, math, torch
+from graphwright.emitters.program.tree import Expr, Items, Literal, builtins, math
 from graphwright.ir import Dim, Value, dims
-from graphwright.ir.types import INT64, Ints, is_float
+from graphwright.ir.types import Ints, is_float
 
 
 class Sizes(Context):
@@ -26,16 +26,16 @@ class Sizes(Context):
             return None
         shape = self.tensor(x).attribute("shape")
         shape = shape if (start, end) == (0, None) else shape[start or None : end]
-        return self.make(torch.as_tensor, shape, dtype=INT64)
+        return self.shape_tensor(shape)
 
     def emit_ConstantOfShape(self, shape: Value, *, value: np.generic) -> Expr:
         fill = number(value.item(), value.dtype)
         if fill in (0, 1):
-            factory = torch.ones if fill else torch.zeros
+            factory = self.arrays.ones if fill else self.arrays.zeros
             return self.make(factory, *self.spread(shape), dtype=value.dtype)
         sizes = self.integer_list(shape)
         sizes = Items(sizes.items, is_list=False) if isinstance(sizes, Items) else sizes
-        return self.make(torch.full, sizes, fill, dtype=value.dtype)
+        return self.make(self.arrays.full, sizes, fill, dtype=value.dtype)
 
     def _bound(self, value: Value) -> Expr:
         """With all its digits, since the count of a range is worked out in double precision."""
@@ -48,13 +48,13 @@ class Sizes(Context):
             first, last, stride = map(self._bound, (start, limit, delta))
             span = last - first
             count = math.ceil(span / stride) if is_float(dtype) else -((first - last) // stride)
-            counter = self.make(torch.arange, builtins.max(count, 0), dtype=dtype)
+            counter = self.make(self.arrays.arange, builtins.max(count, 0), dtype=dtype)
             return self.let(counter) * stride + first
         low, high = (start.dims, limit.dims) if step > 0 else (limit.dims, start.dims)
         bounds = [self.item(start), self.item(limit), Literal(step)]
         if not (low and high and dims.at_least(high[0], low[0])):
-            # torch refuses a range that runs the wrong way, where ONNX's is empty.
+            # A range that runs the wrong way is empty, though not every library takes one.
             bounds[1] = (builtins.max if step > 0 else builtins.min)(bounds[0], bounds[1])
         if step == 1:
             bounds = bounds[1:2] if start.scalar == 0 else bounds[:2]
-        return self.make(torch.arange, *bounds, dtype=dtype)
+        return self.make(self.arrays.arange, *bounds, dtype=dtype)

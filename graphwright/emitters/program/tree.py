@@ -1,8 +1,8 @@
-"""The tree of classes, statements and torch calls that a graph is lowered to.
+"""The tree of classes, statements and calls that a graph is lowered to.
 
 Expressions are immutable and compare by structure, with every number a ``Literal`` of its own.
 Python's operators build them, so a spelling reads like the code that it stands for:
-``torch.cat([a, b], dim=1)``, ``x.method("flip", 0)[1:]``.
+``builtins.max(size, 0)``, ``x.method("flip", 0)[1:]``.
 """
 
 from __future__ import annotations
@@ -80,6 +80,8 @@ class Variable(Expr):
 class Literal(Expr):
     value: Any
     """A number, a bool, a string, None or the ellipsis."""
+    library: str = ""
+    """The module whose ``inf`` or ``nan`` it is written as, if it is one of those."""
 
     def __neg__(self) -> Expr:
         return Literal(-self.value)
@@ -94,7 +96,7 @@ class Literal(Expr):
 
 @dataclass(frozen=True)
 class Global(Expr):
-    """A name in ``module``: torch, nn, F, math, builtins, or helpers for the file's own."""
+    """A name in ``module``, which is ``helpers`` for the file's own."""
 
     module: str
     name: str
@@ -239,9 +241,7 @@ class Library:
         return Global(self._name, name)
 
 
-torch, nn, F, math, builtins, helpers = map(
-    Library, ("torch", "nn", "F", "math", "builtins", "helpers")
-)
+math, builtins, helpers = map(Library, ("math", "builtins", "helpers"))
 
 
 @dataclass(eq=False)
@@ -323,5 +323,36 @@ class Class:
     body: list[Statement] = field(default_factory=list)
     results: list[Type] = field(default_factory=list)
 
+    @property
+    def globals(self) -> list[Global]:
+        parts = (part for s in walk(self.setup + self.body) for part in s.value.walk())
+        return [part for part in parts if isinstance(part, Global)]
+
+    def substitute(self, function: Callable[[Expr], Expr]) -> None:
+        """Apply ``function`` to every expression, innermost first."""
+
+        def visit(expr: Expr) -> Expr:
+            return function(expr.map(visit))
+
+        for statement in walk(self.setup + self.body):
+            statement.value = visit(statement.value)
+
     def __repr__(self) -> str:
         return f"<class {self.name}>"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A target's names for what every program is made of."""
+
+    name: str
+    arrays: str
+    """The module that has ``zeros``, ``ones``, ``full``, ``arange``, ``stack`` and ``inf``."""
+    layers: Library
+    """It has ``Module``, ``ModuleDict`` and ``Sequential``."""
+    from_numbers: Expr
+    parameter_dict: Expr
+    module_list: Expr | None = None
+    """None where Python's own list serves."""
+    add_buffer: str = ""
+    """The method that adds a buffer to a module, if an assignment does not."""

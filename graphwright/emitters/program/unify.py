@@ -34,13 +34,12 @@ def _signature(call: t.Call) -> tuple[tuple[str, ...], dict[str, Any]]:
     function = call.function
     if isinstance(function, t.ClassName):
         return tuple(argument.name for argument in function.module.arguments), {}
-    if isinstance(function, t.Global) and function.module in ("nn", "helpers"):
+    if isinstance(function, t.Global):
         return _SIGNATURES.get(re.sub("[123]d$", "", function.name), ((), {}))
     return (), {}
 
 
 def _with_defaults(expr: t.Expr) -> t.Expr:
-    expr = expr.map(_with_defaults)
     if not isinstance(expr, t.Call) or not (defaults := _signature(expr)[1]):
         return expr
     given = {item.name: item.value for item in expr.arguments if isinstance(item, t.Keyword)}
@@ -49,7 +48,6 @@ def _with_defaults(expr: t.Expr) -> t.Expr:
 
 
 def _without_defaults(expr: t.Expr) -> t.Expr:
-    expr = expr.map(_without_defaults)
     if not isinstance(expr, t.Call):
         return expr
     usual = [t.Keyword(name, t.Literal(value)) for name, value in _signature(expr)[1].items()]
@@ -80,7 +78,7 @@ def _fill(module: t.Class, fill: Callable[[t.Expr, str, bool], t.Expr]) -> None:
         return expr.map(lambda child: visit(child, meaning, in_constructor))
 
     for statement in module.setup:
-        statement.value = visit(_with_defaults(statement.value), "size", True)
+        statement.value = visit(statement.value, "size", True)
     for statement in t.walk(module.body):
         statement.value = visit(statement.value, "size", False)
 
@@ -112,6 +110,7 @@ def outline(module: t.Class) -> tuple[Any, list[t.Expr]]:
             blocks = tuple(tuple(keys(inner, False)) for inner in s.blocks)
             yield type(s), s.place, key(s.value, in_constructor), targets, blocks
 
+    module.substitute(_with_defaults)
     _fill(module, note)
     kinds = tuple(type(parameter.type) for parameter in module.parameters)
     return (kinds, tuple(keys(module.setup, True)), tuple(keys(module.body, False))), numbers
@@ -146,8 +145,7 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
         return formula(kept[base])
 
     _fill(module, fill)
-    for statement in module.setup:
-        statement.value = _without_defaults(statement.value)
+    module.substitute(_without_defaults)
     module.setup[:0] = [t.Store(arguments[base], place=kept[base].text) for base in kept]
     module.arguments = list(arguments.values())
     module.annotations = [_annotation(column) for column in arguments]

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from graphwright.emitters.program import printer
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.pytorch.program import build_program
-from graphwright.emitters.pytorch.source import model_source
+from graphwright.emitters.pytorch.source import model_source, torch_program
 from graphwright.ir import Graph, Node
 
 
@@ -33,8 +32,8 @@ def listing(graph: Graph) -> Listing:
     for node in marked.walk():
         node.origin = replace(node.origin)
     originals = {id(twin.origin): node for twin, node in zip(marked.walk(), graph.walk())}
-    program = build_program(marked)
-    lines = model_source(program.graph, program.classes, program.ties, {}).split("\n")
+    program = torch_program(marked)
+    lines = model_source(program, {}).split("\n")
 
     found: dict[Node, list[Place]] = defaultdict(list)
     for module in program.classes:

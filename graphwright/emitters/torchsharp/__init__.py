@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphwright.emitters import Lowered, WriteOptions
-from graphwright.emitters.program.classes import build_classes
+from graphwright.emitters.program.classes import build_program
 from graphwright.emitters.pytorch.lowering import prepare
-from graphwright.emitters.structure import recover
+from graphwright.emitters.pytorch.spellings import Lowering
 from graphwright.emitters.templates import render
+from graphwright.emitters.torchsharp.lowering import decomposed
 from graphwright.emitters.torchsharp.source import model_source
 from graphwright.emitters.torchsharp.syntax import refusal
 from graphwright.emitters.torchsharp.weights import DTYPES, write_tensors
+from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, TensorType
 from graphwright.ir.types import Array
 
@@ -26,8 +28,14 @@ class CSharpFolder(Lowered):
 
 
 def lower(graph: Graph, options: WriteOptions) -> CSharpFolder:
-    graph = prepare(graph, quantized_layers=False)
-    classes, weights = build_classes(recover(graph, flat=options.flat))
+    try:
+        return _printed(prepare(graph, quantized_layers=False), options)
+    except UnsupportedError:
+        return _printed(decomposed(prepare(graph, quantized_layers=False)), options)
+
+
+def _printed(graph: Graph, options: WriteOptions) -> CSharpFolder:
+    _, classes, weights, _ = build_program(graph, Lowering, flat=options.flat)
     for value in (*graph.inputs, *graph.outputs, *weights.values()):
         if not isinstance(value.type, TensorType) or value.dtype.name not in DTYPES:
             raise refusal(f"{value.name!r}, a {value.type}")

@@ -13,7 +13,7 @@ from typing import Any
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import printer
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.tree import nn
+from graphwright.emitters.pytorch.context import nn
 from graphwright.emitters.torchsharp.expressions import Expressions
 from graphwright.emitters.torchsharp.syntax import GLOBALS, KEYWORDS, Piece, joined, refusal
 

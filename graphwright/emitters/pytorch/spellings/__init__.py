@@ -1,4 +1,4 @@
-"""How torch says each op, in a module for each family. ``lowering`` describes their methods."""
+"""How torch says each op, in a module for each family."""
 
 from graphwright.emitters.program.control import Control
 from graphwright.emitters.program.sizes import Sizes
@@ -6,7 +6,7 @@ from graphwright.emitters.pytorch.spellings.activations import Activations
 from graphwright.emitters.pytorch.spellings.elementwise import Elementwise
 from graphwright.emitters.pytorch.spellings.indexing import Indexing
 from graphwright.emitters.pytorch.spellings.layout import Layout
-from graphwright.emitters.pytorch.spellings.maths import Exponentials, Matrices, Statistics
+from graphwright.emitters.pytorch.spellings.maths import Matrices, Statistics
 from graphwright.emitters.pytorch.spellings.matmul import Products
 from graphwright.emitters.pytorch.spellings.normalization import Normalization
 from graphwright.emitters.pytorch.spellings.randomness import Randomness
@@ -19,11 +19,11 @@ from graphwright.emitters.pytorch.spellings.slicing import Slicing
 from graphwright.emitters.pytorch.spellings.vision import Vision
 from graphwright.emitters.pytorch.spellings.windows import Windows
 
-FAMILIES = (
+
+class Lowering(
     Activations,
     Control,
     Elementwise,
-    Exponentials,
     Indexing,
     Layout,
     Matrices,
@@ -40,4 +40,5 @@ FAMILIES = (
     Statistics,
     Vision,
     Windows,
-)
+):
+    """Every family of spellings, over one context."""

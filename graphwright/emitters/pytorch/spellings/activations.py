@@ -4,19 +4,35 @@ from __future__ import annotations
 
 import math
 
-from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import from_end, number, unless
-from graphwright.emitters.program.tree import Expr, F, helpers, nn, torch
-from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
+from graphwright.emitters.program.tree import Expr, Global, helpers
+from graphwright.emitters.pytorch.context import F, TorchContext, nn, torch
+from graphwright.emitters.pytorch.spellings.shared import computed_in
 from graphwright.ir import Node, Value
-from graphwright.ir.types import FLOAT32, HALVES
+from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
+from graphwright.ir.types import FLOAT32, FLOAT64, HALVES
 
 
-class Activations(Context):
+class Activations(TorchContext):
     supports_LeakyRelu = supports_HardSwish = staticmethod(on_floats)
 
-    def emit_Relu(self, x: Value) -> Expr:
-        return F.relu(self.tensor(x))
+    def _activation(self, x: Value, **_: float) -> Expr:
+        name = "silu" if self.node.kind == "Swish" else self.node.kind.lower()
+        return Global("F", name)(self.tensor(x))
+
+    emit_Relu = emit_HardSwish = emit_Swish = emit_Softsign = emit_Mish = emit_Selu = _activation
+
+    def emit_Elu(self, x: Value, *, alpha: float) -> Expr:
+        function = Global("F", self.node.kind.lower())
+        return function(self.tensor(x), alpha=unless(1, number(alpha, x.dtype)))
+
+    emit_Celu = emit_Elu
+
+    @staticmethod
+    def supports_Selu(node: Node) -> bool:
+        pairs = (node.attrs["alpha"], SELU_ALPHA), (node.attrs["gamma"], SELU_GAMMA)
+        return all(math.isclose(*pair, rel_tol=1e-7) for pair in pairs)
 
     def emit_LeakyRelu(self, x: Value, *, alpha: float) -> Expr:
         return F.leaky_relu(self.tensor(x), negative_slope=unless(0.01, number(alpha, x.dtype)))
@@ -38,21 +54,12 @@ class Activations(Context):
             return F.hardsigmoid(self.tensor(x))
         return torch.clamp(self.tensor(x) * number(alpha, x.dtype) + number(beta, x.dtype), 0, 1)
 
-    def emit_HardSwish(self, x: Value) -> Expr:
-        return F.hardswish(self.tensor(x))
-
     @staticmethod
     def supports_Swish(node: Node) -> bool:
         return node.attrs["alpha"] == 1
 
-    def emit_Swish(self, x: Value, *, alpha: float) -> Expr:
-        return F.silu(self.tensor(x))
-
     def emit_Gelu(self, x: Value, *, approximate: str) -> Expr:
         return F.gelu(self.tensor(x), approximate=unless("none", approximate))
-
-    def emit_Softsign(self, x: Value) -> Expr:
-        return F.softsign(self.tensor(x))
 
     def emit_ThresholdedRelu(self, x: Value, *, alpha: float) -> Expr:
         return F.threshold(self.tensor(x), number(alpha, x.dtype), 0.0)
@@ -64,6 +71,10 @@ class Activations(Context):
 
     def emit_Shrink(self, x: Value, *, bias: float, lambd: float) -> Expr:
         return (F.softshrink if bias else F.hardshrink)(self.tensor(x), number(lambd))
+
+    def emit_Softplus(self, x: Value) -> Expr:
+        """Past the threshold torch returns ``x``, and float64 can tell at the default of 20."""
+        return F.softplus(self.tensor(x), threshold=40 if x.dtype == FLOAT64 else None)
 
     def emit_Dropout(self, x: Value, *, ratio: float) -> Expr:
         layer = self.layer(nn.Dropout(number(ratio)), {})

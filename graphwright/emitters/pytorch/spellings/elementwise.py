@@ -8,42 +8,26 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.literals import torch_dtype
-from graphwright.emitters.program.tree import Expr, F, Global, Literal, Unary, binary, torch
-from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
+from graphwright.emitters.program.context import on_floats
+from graphwright.emitters.program.literals import OPERATORS, PREFIXES
+from graphwright.emitters.program.tree import Expr, Global, Literal, Unary, binary
+from graphwright.emitters.pytorch.context import F, TorchContext, torch, torch_dtype
+from graphwright.emitters.pytorch.spellings.shared import computed_in
 from graphwright.ir import Node, Value, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, FLOAT64, DType, is_float
 
-FUNCTIONS = ("Abs", "Floor", "Ceil", "Round", "IsNaN", "IsInf")
+FUNCTIONS = ("Abs", "Floor", "Ceil", "Round", "IsNaN", "IsInf", "Log1p", "Expm1")
 FLOAT_FUNCTIONS = (
     *("Sqrt", "Reciprocal", "Exp", "Log", "Erf", "Sigmoid"),
     *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan"),
     *("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh"),
 )
-PREFIXES = {"Neg": "-", "Not": "~", "BitwiseNot": "~"}
-OPERATORS = {
-    "Add": "+",
-    "Sub": "-",
-    "Mul": "*",
-    "And": "&",
-    "Or": "|",
-    "Xor": "^",
-    "BitwiseAnd": "&",
-    "BitwiseOr": "|",
-    "BitwiseXor": "^",
-    "Equal": "==",
-    "Less": "<",
-    "LessOrEqual": "<=",
-    "Greater": ">",
-    "GreaterOrEqual": ">=",
-}
 _COMPARISON_METHODS = {"==": "eq", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _CAST_METHODS = {"bool": "bool", "int32": "int", "int64": "long"}
 
 
-class Elementwise(Context):
+class Elementwise(TorchContext):
     def _function(self, x: Value) -> Expr:
         return Global("torch", self.node.kind.lower())(self.tensor(x))
 

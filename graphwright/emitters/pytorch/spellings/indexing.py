@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.literals import from_end, unless
-from graphwright.emitters.program.tree import Expr, Unpack, Variable, helpers, nn, torch
-from graphwright.emitters.pytorch.spellings.shared import indexed
+from graphwright.emitters.program.literals import from_end, indexed, unless
+from graphwright.emitters.program.tree import Expr, Unpack, Variable, helpers
+from graphwright.emitters.pytorch.context import TorchContext, nn, torch
 from graphwright.ir import Role, Value, dims
 from graphwright.ir.types import INT64
 
@@ -25,7 +24,7 @@ def _is_never_negative(indices: Value) -> bool:
     return node is not None and node.kind in ("ArgMax", "ArgMin", "NonZero")
 
 
-class Indexing(Context):
+class Indexing(TorchContext):
     def _index(self, indices: Value) -> Expr:
         index = self.tensor(indices)
         return index if indices.dtype == INT64 else self.let(index.method("long"), "index")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.literals import from_end, unless
-from graphwright.emitters.program.tree import Expr, helpers, torch
+from graphwright.emitters.program.tree import Expr, helpers
+from graphwright.emitters.pytorch.context import TorchContext, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.types import Ints
 
 
-class Layout(Context):
+class Layout(TorchContext):
     def emit_Reshape(self, x: Value, shape: Value, *, allowzero: bool) -> Expr:
         if not allowzero:
             return helpers.reshape_keeping(self.tensor(x), self.integer_list(shape))

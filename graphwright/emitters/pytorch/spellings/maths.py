@@ -1,4 +1,4 @@
-"""Functions of exp and log, norms, losses and matrices."""
+"""Cumulative sums of exponentials, norms, losses and matrices."""
 
 from __future__ import annotations
 
@@ -6,18 +6,15 @@ import math
 
 import numpy as np
 
-from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.literals import from_end, number, unless
-from graphwright.emitters.program.tree import Expr, F, torch
-from graphwright.emitters.pytorch.spellings.shared import (
-    in_full_precision,
-    on_floats,
-)
+from graphwright.emitters.program.context import on_floats
+from graphwright.emitters.program.literals import from_end, unless
+from graphwright.emitters.program.tree import Expr
+from graphwright.emitters.pytorch.context import F, TorchContext, torch
+from graphwright.emitters.pytorch.spellings.shared import in_full_precision
 from graphwright.ir import Node, Role, Value
-from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.rules import widen_halves
-from graphwright.ir.types import FLOAT64, INT64
+from graphwright.ir.types import INT64
 
 _IGNORED = -100
 """The target that torch's losses skip unless they are told another."""
@@ -27,41 +24,12 @@ def _has_fixed_axes(node: Node) -> bool:
     return in_full_precision(node) and bool(reduced_axes(*node.inputs))
 
 
-class Exponentials(Context):
-    def emit_Log1p(self, x: Value) -> Expr:
-        return torch.log1p(self.tensor(x))
-
-    def emit_Expm1(self, x: Value) -> Expr:
-        return torch.expm1(self.tensor(x))
-
-    def emit_Softplus(self, x: Value) -> Expr:
-        """Past the threshold torch returns ``x``, and float64 can tell at the default of 20."""
-        return F.softplus(self.tensor(x), threshold=40 if x.dtype == FLOAT64 else None)
-
-    def emit_Mish(self, x: Value) -> Expr:
-        return F.mish(self.tensor(x))
-
-    def emit_Elu(self, x: Value, *, alpha: float) -> Expr:
-        return F.elu(self.tensor(x), alpha=unless(1, number(alpha, x.dtype)))
-
-    def emit_Celu(self, x: Value, *, alpha: float) -> Expr:
-        return F.celu(self.tensor(x), alpha=unless(1, number(alpha, x.dtype)))
-
-    @staticmethod
-    def supports_Selu(node: Node) -> bool:
-        pairs = (node.attrs["alpha"], SELU_ALPHA), (node.attrs["gamma"], SELU_GAMMA)
-        return all(math.isclose(*pair, rel_tol=1e-7) for pair in pairs)
-
-    def emit_Selu(self, x: Value, **_: float) -> Expr:
-        return F.selu(self.tensor(x))
-
+class Statistics(TorchContext):
     supports_LogCumSumExp = staticmethod(in_full_precision)
 
     def emit_LogCumSumExp(self, x: Value, *, axis: int) -> Expr:
         return self.tensor(x).method("logcumsumexp", from_end(axis, x))
 
-
-class Statistics(Context):
     supports_ReduceL1 = supports_ReduceL2 = supports_ReduceLogSumExp = staticmethod(_has_fixed_axes)
     supports_LpNormalization = staticmethod(in_full_precision)
     supports_NegativeLogLikelihoodLoss = staticmethod(in_full_precision)
@@ -105,7 +73,7 @@ class Statistics(Context):
         )
 
 
-class Matrices(Context):
+class Matrices(TorchContext):
     supports_Einsum = staticmethod(on_floats)
     supports_Det = staticmethod(in_full_precision)
     lower_Det = staticmethod(widen_halves)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import number, unless
-from graphwright.emitters.program.tree import Expr, F, binary, helpers, nn
-from graphwright.emitters.pytorch.spellings.shared import on_floats
+from graphwright.emitters.program.tree import Expr, binary, helpers
+from graphwright.emitters.pytorch.context import F, TorchContext, nn
 from graphwright.emitters.structure.weights import weight_path
 from graphwright.ir import Node, Role, Value, constant
 from graphwright.ir.types import FLOAT32, Array
@@ -31,7 +31,7 @@ def _signed(codes: Array) -> Array:
     return codes if codes.dtype == np.int8 else (codes ^ 0x80).view(np.int8)
 
 
-class Products(Context):
+class Products(TorchContext):
     supports_Linear = staticmethod(on_floats)
 
     def emit_MatMul(self, a: Value, b: Value) -> Expr:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.literals import number, unless
-from graphwright.emitters.program.tree import Expr, F, Global, nn
+from graphwright.emitters.program.tree import Expr, Global
+from graphwright.emitters.pytorch.context import F, TorchContext, nn
 from graphwright.ir import Node, Value, constant
 from graphwright.ir.dims import at_least, product
 
@@ -26,7 +26,7 @@ def _eps(epsilon: float) -> float | None:
     return unless(1e-5, number(epsilon))
 
 
-class Normalization(Context):
+class Normalization(TorchContext):
     supports_LayerNormalization = supports_RMSNormalization = staticmethod(_spans_trailing_axes)
     supports_BatchNormalization = supports_GroupNormalization = staticmethod(_one_dtype)
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.literals import number, torch_dtype
-from graphwright.emitters.program.tree import Expr, F, torch
+from graphwright.emitters.program.literals import number
+from graphwright.emitters.program.tree import Expr
+from graphwright.emitters.pytorch.context import F, TorchContext, torch, torch_dtype
 from graphwright.ir import Value
 from graphwright.ir.types import INT64, DType
 
 
-class Randomness(Context):
+class Randomness(TorchContext):
     def _draw(self, factory: Expr, shape: Value, scale: float, offset: float) -> Expr:
         dtype = self.node.output.dtype
         y = self.make(factory, *self.spread(shape), dtype=dtype)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.literals import unless
-from graphwright.emitters.program.tree import Expr, Global, Variable, helpers, torch
+from graphwright.emitters.program.tree import Expr, Global, Variable, helpers
+from graphwright.emitters.pytorch.context import TorchContext, torch
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Value
 
 _SLOTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
-class Recurrent(Context):
+class Recurrent(TorchContext):
     def emit_TorchRecurrent(
         self,
         x: Value,

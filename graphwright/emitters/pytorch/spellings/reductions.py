@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.literals import from_end, torch_dtype, unless
+from graphwright.emitters.program.context import on_floats
+from graphwright.emitters.program.literals import from_end, unless
 from graphwright.emitters.program.tree import Expr, Global, builtins, helpers
-from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
+from graphwright.emitters.pytorch.context import TorchContext, torch_dtype
+from graphwright.emitters.pytorch.spellings.shared import computed_in
 from graphwright.ir import Node, Value, op
 from graphwright.ir.ops.reductions import reduced_axes, value_range
 from graphwright.ir.types import BOOL, FLOAT64, INT32, INT64, is_float
@@ -43,7 +44,7 @@ def _is_ordered(node: Node) -> bool:
     return node.inputs[0].dtype != BOOL
 
 
-class Reductions(Context):
+class Reductions(TorchContext):
     supports_ReduceMean = staticmethod(on_floats)
     lower_ReduceMean = staticmethod(computed_in(FLOAT64))
     supports_ReduceMax = supports_ReduceMin = staticmethod(_has_items)

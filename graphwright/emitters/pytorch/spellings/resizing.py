@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import number, per_axis, size_expression, unless
-from graphwright.emitters.program.tree import Expr, F, Literal, helpers
-from graphwright.emitters.pytorch.spellings.shared import on_floats
+from graphwright.emitters.program.tree import Expr, Literal, helpers
+from graphwright.emitters.pytorch.context import F, TorchContext
 from graphwright.ir import Dim, Node, Value, dims
 from graphwright.ir.ops.resampling import Axis
 from graphwright.ir.ops.resizing import known_scales, named_axes, scaled_size
@@ -139,7 +139,7 @@ def _interpolation_mode(node: Node) -> str | None:
     return _nearest_mode(node) if node.attrs["mode"] == "nearest" else _blending_mode(node)
 
 
-class Resizing(Context):
+class Resizing(TorchContext):
     @staticmethod
     def supports_Resize(node: Node) -> bool:
         return _interpolation_mode(node) is not None or _is_floored_to_size(node)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.tree import Expr, binary, builtins, helpers, torch
+from graphwright.emitters.program.tree import Expr, binary, builtins, helpers
+from graphwright.emitters.pytorch.context import TorchContext, torch
 from graphwright.ir import Value
 from graphwright.ir.types import BOOL
 
 
-class Sequences(Context):
+class Sequences(TorchContext):
     def emit_SequenceEmpty(self, **_: Any) -> Expr:
         return t.lift([])
 

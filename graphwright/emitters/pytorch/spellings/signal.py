@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.literals import unless
-from graphwright.emitters.program.tree import Expr, F, torch
+from graphwright.emitters.program.tree import Expr
+from graphwright.emitters.pytorch.context import F, TorchContext, torch
 from graphwright.emitters.pytorch.spellings.shared import in_full_precision
 from graphwright.ir import Node, Value
 from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.ops.signal import signal_axis
 
 
-class Signal(Context):
+class Signal(TorchContext):
     lower_DFT = staticmethod(widen_halves)
 
     @staticmethod

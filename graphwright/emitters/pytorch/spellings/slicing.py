@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.tree import Expr, F, Literal, helpers, lift
-from graphwright.emitters.pytorch.spellings.shared import indexed
+from graphwright.emitters.program.literals import indexed
+from graphwright.emitters.program.tree import Expr, Literal, helpers, lift
+from graphwright.emitters.pytorch.context import F, TorchContext
 from graphwright.ir import Dim, Node, Role, Value, dims, op
 from graphwright.ir.ops.slicing import ENDLESS, pad_amounts
 from graphwright.ir.types import is_float
@@ -69,7 +69,7 @@ def _mirrored(position: Expr) -> Expr:
     return Literal(-1 - position.value) if isinstance(position, Literal) else -1 - position
 
 
-class Slicing(Context):
+class Slicing(TorchContext):
     def _lists(self, *values: Value | None) -> list[Expr | None]:
         return [None if value is None else self.integer_list(value) for value in values]
 

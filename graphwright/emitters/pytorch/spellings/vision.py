@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import number, per_axis, unless
-from graphwright.emitters.program.tree import Expr, F, Global, Unpack, Variable, torch
-from graphwright.emitters.pytorch.spellings.shared import in_full_precision, on_floats
+from graphwright.emitters.program.tree import Expr, Global, Unpack, Variable
+from graphwright.emitters.pytorch.context import F, TorchContext, torch
+from graphwright.emitters.pytorch.spellings.shared import in_full_precision
 from graphwright.emitters.pytorch.spellings.windows import is_symmetric, layer_can_pad
 from graphwright.ir import Node, Value, dims
 from graphwright.ir.types import FLOAT32, FLOAT64, INT64
@@ -15,7 +16,7 @@ from graphwright.ir.types import FLOAT32, FLOAT64, INT64
 _SAMPLING_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 
 
-class Vision(Context):
+class Vision(TorchContext):
     @staticmethod
     def supports_MaxPoolWithIndices(node: Node) -> bool:
         attrs = node.attrs

@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import per_axis, size_expression, unless
-from graphwright.emitters.program.tree import Expr, Global, Literal, torch
-from graphwright.emitters.pytorch.spellings.shared import computed_in, on_floats
+from graphwright.emitters.program.tree import Expr, Global, Literal
+from graphwright.emitters.pytorch.context import TorchContext, torch
+from graphwright.emitters.pytorch.spellings.shared import computed_in
 from graphwright.emitters.pytorch.spellings.slicing import constant_pad
 from graphwright.ir import Dim, Node, Value, dims, op
 from graphwright.ir.ops.rules import per_channel
@@ -45,7 +46,7 @@ def _less(a: Expr, b: Expr) -> Expr:
     return a if b == Literal(0) else a - b
 
 
-class Windows(Context):
+class Windows(TorchContext):
     supports_Conv = supports_MaxPool = staticmethod(_torch_has_window)
     lower_MaxPool = staticmethod(computed_in(FLOAT64))
 

@@ -1,0 +1,48 @@
+"""What the top of a Python file says about the model's inputs and outputs."""
+
+from __future__ import annotations
+
+from graphwright.emitters.program import printer
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.classes import Program
+from graphwright.emitters.program.naming import variable_name
+from graphwright.ir.mapped import is_large
+from graphwright.ir.ports import Port, PortRecord
+
+
+def _record(name: str, ports: list[PortRecord]) -> str:
+    return "\n".join(printer.wrapped(f"{name} = ", t.lift(ports), "", 0))
+
+
+def _described(name: str, port: PortRecord) -> str:
+    """A line of the docstring, in which only identifiers stand for the model's own text."""
+    _, kind, sizes = port
+    words = (variable_name(n, "?") if isinstance(n, str) else n for n in sizes or ())
+    shape = "..." if sizes is None else ", ".join("?" if n is None else str(n) for n in words)
+    return f"{name}: {kind}[{shape}]"
+
+
+def _usage(inputs: list[str], outputs: list[str]) -> str:
+    left, right = ", ".join(outputs), ", ".join(inputs)
+    line = f"{left} = model({right})"
+    return line if len(line) <= 80 else "outputs = model(*inputs)"
+
+
+def template_variables(program: Program) -> dict[str, object]:
+    """What the template of every target's ``model.py`` is given."""
+    graph, model = program.graph, program.classes[-1]
+    inputs = [Port(value.name, value.type).record() for value in graph.inputs]
+    outputs = [
+        Port(name, value.type).record(graph.output_dims.get(name))
+        for name, value in zip(graph.output_names, graph.outputs)
+    ]
+    parameters = [parameter.name for parameter in model.parameters]
+    results = [variable_name(name, "output") for name in graph.output_names]
+    return {
+        "described_inputs": map(_described, parameters, inputs),
+        "described_outputs": map(_described, results, outputs),
+        "usage": _usage(parameters, results),
+        "records": [_record("INPUTS", inputs), _record("OUTPUTS", outputs)],
+        "ties": program.ties,
+        "is_large": is_large(value.data for value in graph.constants),
+    }

@@ -1,0 +1,78 @@
+"""Tensors and members as torch makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.context import MOST_WRITTEN_OUT, Context
+from graphwright.emitters.program.literals import nested_numbers
+from graphwright.emitters.program.tree import Expr, Variable
+from graphwright.ir import Role, TensorType, Value
+from graphwright.ir.types import BOOL, FLOAT32, INT64, DType, is_float
+
+torch, nn, F = map(t.Library, ("torch", "nn", "F"))
+DIALECT = t.Dialect(
+    "PyTorch source", "torch", nn, torch.tensor, nn.ParameterDict, nn.ModuleList, "register_buffer"
+)
+
+
+def torch_dtype(dtype: DType) -> Expr:
+    return t.Global("torch", dtype.name)
+
+
+class TorchContext(Context):
+    dialect = DIALECT
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._device = Variable("device")
+        self._float_dtypes: dict[DType, Variable] = {}
+
+    def result(self, value: Value) -> Expr:
+        tensor = self.tensor(value)
+        is_member = value.data is not None and not isinstance(tensor, Variable)
+        return tensor.method("clone") if is_member else tensor
+
+    def shape_tensor(self, shape: Expr) -> Expr:
+        return self.make(torch.as_tensor, shape, dtype=INT64)
+
+    def dtype(self, dtype: DType) -> Expr:
+        """A float dtype follows the model's own tensors, so that ``.double()`` reaches it."""
+        if not is_float(dtype):
+            return torch_dtype(dtype)
+        return self._float_dtypes.setdefault(dtype, Variable("dtype"))
+
+    def make(self, factory: Expr, *arguments: Any, dtype: DType) -> Expr:
+        """A call of a tensor factory, on the model's device."""
+        is_implied = dtype == INT64 and factory in (torch.arange, torch.tensor, torch.full)
+        spelled = None if is_implied else self.dtype(dtype)
+        return factory(*arguments, dtype=spelled, device=self._device)
+
+    def define_placement(self, inputs: Sequence[Value]) -> None:
+        """Start ``forward`` by reading the device and the float dtypes that it needs."""
+        stored = [value for value in self._tensors if value.data is not None]
+        given = [value for value in inputs if isinstance(value.type, TensorType)]
+        anchors = [(value.dtype, self._tensors[value]) for value in given + stored]
+        weights = (value for member in self.module.members for value in member.weights.values())
+        trained = {value.dtype for value in weights if value.role is Role.PARAMETER}
+        if len(trained) == 1:
+            anchors.append((trained.pop(), t.builtins.next(t.Code("self").method("parameters"))))
+        device = anchors[0][1].attribute("device") if anchors else t.Literal("cpu")
+        prelude = [t.Assign(device, None, (self._device,))]
+        for dtype, variable in self._float_dtypes.items():
+            found = (tensor.attribute("dtype") for own, tensor in anchors if own == dtype)
+            prelude.append(t.Assign(next(found, torch_dtype(dtype)), None, (variable,)))
+        self.module.body[:0] = prelude
+
+    def stored_form(self, value: Value) -> tuple[str, str, Expr]:
+        assert value.data is not None
+        shape = value.shape or [()]
+        dtype = None if value.dtype == FLOAT32 else torch_dtype(value.dtype)
+        if value.role is Role.PARAMETER and is_float(value.dtype):
+            return "parameter", "weight", nn.Parameter(torch.randn(*shape, dtype=dtype) * 0.02)
+        if 0 < value.data.size <= MOST_WRITTEN_OUT:
+            dtype = None if value.dtype in (INT64, BOOL) else dtype
+            return "buffer", "constant", torch.tensor(nested_numbers(value.data), dtype=dtype)
+        return "buffer", "table", torch.zeros(*shape, dtype=dtype)

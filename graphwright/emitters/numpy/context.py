@@ -25,7 +25,7 @@ _KEEP_DTYPE = """
 
 
 class NumpyContext(Context):
-    dialect = t.Dialect("NumPy source", "np", nn, np.array, nn.ModuleDict)
+    dialect = t.Dialect("NumPy", "np", nn, np.array, "copy", nn.ModuleDict)
 
     def dtype(self, dtype: DType) -> Expr:
         return t.Global("np", "bool_" if dtype == BOOL else dtype.name)
@@ -47,11 +47,9 @@ class NumpyContext(Context):
 
     def result(self, value: Value) -> Expr:
         """``value`` to hand out: never a member itself, nor one of NumPy's scalars."""
-        array = self.tensor(value)
-        if value.data is not None:
-            return array if isinstance(array, t.Variable) else array.method("copy")
+        array = super().result(value)
         may_be_scalar = isinstance(value.type, TensorType) and not value.type.shape
-        return np.asarray(array) if may_be_scalar else array
+        return np.asarray(array) if may_be_scalar and value.data is None else array
 
     def layer(
         self,

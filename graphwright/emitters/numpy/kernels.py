@@ -14,7 +14,6 @@ from graphwright.emitters.numpy.digests import Definitions, definitions_in, dige
 from graphwright.emitters.program.tree import Global
 from graphwright.emitters.templates import render
 from graphwright.errors import UnsupportedError
-from graphwright.ir import Node
 from graphwright.ir.registry import OPS, Op
 
 LAYER_FUNCTIONS = ("linear", "layer_norm", "rms_norm", "batch_norm", "gelu", "softmax", "attend")
@@ -39,15 +38,11 @@ def has_kernel(op: Op) -> bool:
     return True
 
 
-def _is_plain(item: Any) -> bool:
+def is_plain(item: Any) -> bool:
+    """Whether an attribute can be written as a Python literal or a dtype."""
     if isinstance(item, tuple):
-        return all(map(_is_plain, item))
+        return all(map(is_plain, item))
     return item is None or type(item) in (bool, int, float, str) or isinstance(item, np.dtype)
-
-
-def has_plain_attributes(node: Node) -> bool:
-    """Whether every attribute can be written as a Python literal or a dtype."""
-    return all(map(_is_plain, node.attrs.values()))
 
 
 def unedited_copies(definitions: Definitions) -> dict[str, dict[str, str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.emitters.numpy.kernels import has_kernel, has_plain_attributes
+from graphwright.emitters.numpy.kernels import has_kernel, is_plain
 from graphwright.emitters.numpy.spellings import Lowering
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import UnsupportedError
@@ -32,7 +32,7 @@ def _supports(node: Node) -> bool:
     if _needs_widening(node):
         return False
     if not hasattr(Lowering, f"emit_{node.kind}"):
-        return has_kernel(node.op) and has_plain_attributes(node)
+        return has_kernel(node.op) and all(map(is_plain, node.attrs.values()))
     return Lowering.accepts(node)
 
 

@@ -168,9 +168,6 @@ class Layers(NumpyContext):
     def _eps(self, epsilon: float) -> float | None:
         return unless(1e-5, number(epsilon, self.node.output.dtype))
 
-    def emit_MatMul(self, a: Value, b: Value) -> Expr:
-        return binary(self.tensor(a), "@", self.tensor(b))
-
     def emit_Linear(self, x: Value, weight: Value, bias: Value | None) -> Expr:
         layer = None
         if weight.data is not None and (
@@ -196,17 +193,13 @@ class Layers(NumpyContext):
         layer = self.layer(constructor, {"weight": weight, "bias": bias})
         return layer(self.tensor(x)) if layer else self.call_kernel()
 
-    def emit_LayerNormalization(
-        self, x: Value, scale: Value, bias: Value, *, epsilon: float, **_: Any
-    ) -> Expr:
-        eps = self._eps(epsilon)
-        layer = self.layer(nn.LayerNorm(x.shape[-1], eps=eps), {"weight": scale, "bias": bias})
-        return self._layer_or(layers.layer_norm, layer, eps=eps)
+    def _norm(self, x: Value, *affine: Value, epsilon: float, **_: Any) -> Expr:
+        eps, is_rms = self._eps(epsilon), self.node.kind == "RMSNormalization"
+        constructor = (nn.RMSNorm if is_rms else nn.LayerNorm)(x.shape[-1], eps=eps)
+        layer = self.layer(constructor, dict(zip(("weight", "bias"), affine)))
+        return self._layer_or(layers.rms_norm if is_rms else layers.layer_norm, layer, eps=eps)
 
-    def emit_RMSNormalization(self, x: Value, scale: Value, *, epsilon: float, **_: Any) -> Expr:
-        eps = self._eps(epsilon)
-        layer = self.layer(nn.RMSNorm(x.shape[-1], eps=eps), {"weight": scale})
-        return self._layer_or(layers.rms_norm, layer, eps=eps)
+    emit_LayerNormalization = emit_RMSNormalization = _norm
 
     def emit_BatchNormalization(self, x: Value, *vectors: Value, epsilon: float, **_: Any) -> Expr:
         (scale, bias, mean, variance), eps = vectors, self._eps(epsilon)

@@ -12,7 +12,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from graphwright.emitters.names import Namespace, identifier
 from graphwright.emitters.onnx.storage import MAX_FILE_BYTES
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.printer import wrapped
+from graphwright.emitters.program.printer import source
 from graphwright.emitters.templates import render
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import UnsupportedError
@@ -49,11 +49,11 @@ def script_source(
     return render(
         "onnx_python/model.py.jinja",
         uses_numpy=script.uses_numpy,
-        constants=inline and _statement("CONSTANTS = ", constants, 0),
-        views=views and _statement("VIEWS = ", _dict(views), 0),
+        constants=inline and source("CONSTANTS = ", constants, 0),
+        views=views and source("VIEWS = ", _dict(views), 0),
         functions=script.functions,
-        build=_statement("model = ", build),
-        metadata=metadata and _statement("", props),
+        build=source("model = ", build),
+        metadata=metadata and source("", props),
         is_large=size > MAX_FILE_BYTES,
     )
 
@@ -77,8 +77,8 @@ class _Script:
         made = _call(
             "helper.make_graph", t.Code("nodes"), graph.name, t.Code("inputs"), t.Code("outputs")
         )
-        body = [_statement(f"{part} = ", t.lift(items)) for part, items in parts.items()]
-        lines = [f"def {name}() -> onnx.GraphProto:", *body, _statement("return ", made)]
+        body = [source(f"{part} = ", items) for part, items in parts.items()]
+        lines = [f"def {name}() -> onnx.GraphProto:", *body, source("return ", made)]
         self.functions.append("\n".join(lines))
         return _call(name)
 
@@ -112,9 +112,8 @@ class _Script:
 
     def array(self, array: Array) -> t.Expr:
         self.uses_numpy = True
-        dtype: t.Expr
         if array.dtype == STRING:
-            dtype = t.Code("object")
+            dtype: t.Expr = t.Code("object")
         elif is_numpy_dtype(array.dtype):
             dtype = t.Code(f"np.{array.dtype.type.__name__}".replace("np.bool", "np.bool_"))
         else:
@@ -171,7 +170,3 @@ def _call(function: str, /, *arguments: Any, **keywords: Any) -> t.Expr:
 
 def _dict(items: Mapping[str, Any]) -> t.Expr:
     return t.Dict(tuple(t.Pair(key, t.lift(value)) for key, value in items.items()))
-
-
-def _statement(prefix: str, expr: t.Expr, depth: int = 1) -> str:
-    return "\n".join(wrapped(prefix, expr, "", depth))

@@ -139,7 +139,7 @@ class _BlockLowering:
         def list_of(item: Node | Block) -> Hashable:
             if isinstance(item, Node):
                 return item
-            return self.keys.of_child(item).rpartition(".")[0] or item
+            return self.keys.of_children[item].rpartition(".")[0] or item
 
         for name, group in itertools.groupby(self.block.items, list_of):
             items = list(group)
@@ -150,7 +150,7 @@ class _BlockLowering:
                 yield from (item if isinstance(item, Node) else [item] for item in items)
 
     def _is_chain(self, name: str, blocks: list[Block]) -> bool:
-        keys = [self.keys.of_child(block) for block in blocks]
+        keys = [self.keys.of_children[block] for block in blocks]
         if keys != [f"{name}.{index}" for index in range(len(blocks))]:
             return False
         prefix = blocks[0].path[:-1]
@@ -179,7 +179,9 @@ class _BlockLowering:
 
     def _call(self, child: Block) -> None:
         instance = self.instances[child]
-        member = self._member(self.keys.of_child(child), instance.constructor, instance.weights)
+        member = self.lowering.add_member(
+            self.keys.of_children[child], "layer", instance.constructor, instance.weights
+        )
         call = member(*self._arguments(child))
         self._bind(call, [self.lowering.variable(value) for value in child.outputs])
 
@@ -196,7 +198,7 @@ class _BlockLowering:
         sequential = len(arguments) == 1 == len(carried)
         constructors = [instance.constructor for instance in instances]
         initial = members.listed(constructors, self.lowering.dialect, sequential=sequential)
-        member = self._member(name, initial, weights)
+        member = self.lowering.add_member(name, "layer", initial, weights)
         if sequential:
             return self._bind(member(*arguments), carried)
         for variable, first in zip(carried, arguments):
@@ -205,8 +207,3 @@ class _BlockLowering:
         with self.lowering.nested() as body:
             self._bind(layer(*carried, *arguments[len(carried) :]), carried)
         self.lowering.add(t.For, member, layer, blocks=(body,))
-
-    def _member(self, name: str, initial: t.Expr, weights: dict[str, Value]) -> t.Member:
-        member = t.Member(name, "layer", initial, weights, None)
-        self.lowering.module.members.append(member)
-        return member

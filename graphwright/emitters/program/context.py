@@ -102,7 +102,9 @@ class Context(ABC):
             try:
                 result = getattr(self, f"emit_{node.kind}")(*node.inputs, **node.attrs)
             except UnknownRank:
-                message = f"{self.dialect.name} for {node.label} needs the ranks of its operands"
+                message = (
+                    f"{self.dialect.name} source for {node.label} needs the ranks of its operands"
+                )
                 raise UnsupportedError(message) from None
             if isinstance(result, list):
                 for value, item in zip(node.outputs, result, strict=True):
@@ -111,6 +113,9 @@ class Context(ABC):
                 kind = t.Assign if node.op.outputs == 1 else t.Unpack
                 self.add(kind, result, *map(self.variable, node.outputs))
         self._node = outer
+
+    def emit_MatMul(self, a: Value, b: Value) -> Expr:
+        return t.binary(self.tensor(a), "@", self.tensor(b))
 
     # Operands
 
@@ -124,12 +129,16 @@ class Context(ABC):
             return self.let(made.method("reshape", *value.shape) if value.rank > 1 else made)
         if value.role is Role.LITERAL and value.rank == 0:
             return self.let(self.from_numbers(self.number(value), value.dtype))
-        self._tensors[value] = self._add_member(*self.stored_form(value), {"": value})
+        kind, fallback, initial = self.stored_form(value)
+        key = self._member_key(self._node, [value], fallback, kind)
+        self._tensors[value] = self.add_member(key, kind, initial, {"": value})
         return self._tensors[value]
 
-    @abstractmethod
     def result(self, value: Value) -> Expr:
         """``value`` as a tensor to hand out, which is never a member itself."""
+        tensor = self.tensor(value)
+        is_member = value.data is not None and not isinstance(tensor, Variable)
+        return tensor.method(self.dialect.copy) if is_member else tensor
 
     def optional(self, value: Value | None) -> Expr | None:
         return None if value is None else self.tensor(value)
@@ -264,7 +273,8 @@ class Context(ABC):
         if values and values[0].dtype != FLOAT32:
             dtype = t.Keyword("dtype", t.Global(self.dialect.arrays, values[0].dtype.name))
             constructor = t.Call(constructor.function, (*constructor.arguments, dtype))
-        member = self._layers[key] = self._add_member("layer", fallback, constructor, weights)
+        name = self._member_key(self._node, values, fallback, "layer")
+        member = self._layers[key] = self.add_member(name, "layer", constructor, weights)
         self._tensors.update({value: member.attribute(slot) for slot, value in weights.items()})
         return member
 
@@ -272,9 +282,6 @@ class Context(ABC):
     def stored_form(self, value: Value) -> tuple[str, str, Expr]:
         """For a constant that no layer owns: its kind of member, a name, and its initial value."""
 
-    def _add_member(
-        self, kind: str, fallback: str, initial: Expr, weights: dict[str, Value]
-    ) -> t.Member:
-        key = self._member_key(self._node, list(weights.values()), fallback, kind)
-        self.module.members.append(member := t.Member(key, kind, initial, weights, self._node))
+    def add_member(self, key: str, kind: str, initial: Expr, weights: dict[str, Value]) -> t.Member:
+        self.module.members.append(member := t.Member(key, kind, initial, weights))
         return member

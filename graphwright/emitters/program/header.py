@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.program import printer
-from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.classes import Program
 from graphwright.emitters.program.naming import variable_name
+from graphwright.emitters.program.printer import source
 from graphwright.ir.mapped import is_large
 from graphwright.ir.ports import Port, PortRecord
-
-
-def _record(name: str, ports: list[PortRecord]) -> str:
-    return "\n".join(printer.wrapped(f"{name} = ", t.lift(ports), "", 0))
 
 
 def _described(name: str, port: PortRecord) -> str:
@@ -42,7 +37,7 @@ def template_variables(program: Program) -> dict[str, object]:
         "described_inputs": map(_described, parameters, inputs),
         "described_outputs": map(_described, results, outputs),
         "usage": _usage(parameters, results),
-        "records": [_record("INPUTS", inputs), _record("OUTPUTS", outputs)],
+        "records": [source("INPUTS = ", inputs, 0), source("OUTPUTS = ", outputs, 0)],
         "ties": program.ties,
         "is_large": is_large(value.data for value in graph.constants),
     }

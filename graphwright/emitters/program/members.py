@@ -42,17 +42,14 @@ class Keys:
         self._leaves: set[Path] = set()
         self._containers: set[Path] = set()
         self._parameter_lists: set[Path] = set()
-        self._of_children = {
+        self.of_children = {
             child: self._claim(child.path, "_".join(child.path[len(block.path) :]), "block")
             for child in block.children
         }
 
-    def of_child(self, child: Block) -> str:
-        return self._of_children[child]
-
     def merge(self, children: list[Block]) -> str:
         """The key of the list that ``children`` make up, which becomes one member."""
-        key = self._of_children[children[0]].rpartition(".")[0]
+        key = self.of_children[children[0]].rpartition(".")[0]
         self._leaves.add(tuple(key.split(".")))
         return key
 

@@ -6,6 +6,7 @@ import builtins
 import keyword
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 
 from graphwright.emitters.names import Namespace, identifier
@@ -75,29 +76,29 @@ def variable_name(text: str, fallback: str) -> str:
     return identifier(re.sub(r"^serving_default_|:0$", "", text), fallback, _VARIABLE_LIMIT)
 
 
+def _steps(block: list[t.Statement]) -> Iterator[t.Statement]:
+    """Each statement in order, and a loop once more after its block."""
+    for statement in block:
+        yield statement
+        for inner in statement.blocks:
+            yield from _steps(inner)
+        if isinstance(statement, t.For | t.While):
+            yield statement
+
+
 def _lifetimes(body: list[t.Statement]) -> dict[t.Variable, int]:
-    """The position of the last statement that needs each variable."""
-    first: dict[t.Variable, int] = {}
+    """The position of the last step that needs each variable."""
+    first: dict[t.Variable | t.Statement, int] = {}
     last: dict[t.Variable, int] = {}
-    position = 0
-
-    def visit(block: list[t.Statement]) -> None:
-        nonlocal position
-        for statement in block:
-            start = position = position + 1
-            last.update(dict.fromkeys([*statement.reads, *statement.targets], position))
-            for target in statement.targets:
-                first.setdefault(target, position)
-            for inner in statement.blocks:
-                visit(inner)
-            if isinstance(statement, t.For | t.While):
-                # The next turn needs whatever came from outside the loop.
-                position += 1
-                for part in t.walk([statement]):
-                    outer = (v for v in (*part.reads, *part.targets) if first.get(v, 0) <= start)
-                    last.update(dict.fromkeys(outer, position))
-
-    visit(body)
+    for position, statement in enumerate(_steps(body), 1):
+        start = first.setdefault(statement, position)
+        needed = [*statement.reads, *statement.targets]
+        if start < position:  # The next turn needs whatever came from outside the loop.
+            used = (v for part in t.walk([statement]) for v in (*part.reads, *part.targets))
+            needed = [variable for variable in used if first.get(variable, 0) <= start]
+        last.update(dict.fromkeys(needed, position))
+        for target in statement.targets:
+            first.setdefault(target, position)
     return last
 
 
@@ -108,11 +109,10 @@ def name_variables(module: t.Class, hints: dict[t.Variable, str]) -> None:
     """
     last = _lifetimes(module.body)
     read = {variable for statement in t.walk(module.body) for variable in statement.reads}
-    names, named = Namespace(reserved_locals()), set()
+    names, named = Namespace(reserved_locals()), set[t.Variable]()
     endings: dict[int, list[t.Variable]] = defaultdict(list)
-    position = 0
 
-    def give(variable: t.Variable) -> None:
+    def give(variable: t.Variable, position: int) -> None:
         hint, end = hints.setdefault(variable, variable.name), last.get(variable, 0)
         if not variable.telling and end - position <= _LONG_LIFE and "x" not in names:
             hint = "x"
@@ -120,25 +120,13 @@ def name_variables(module: t.Class, hints: dict[t.Variable, str]) -> None:
         named.add(variable)
         endings[end].append(variable)
 
-    def advance() -> None:
-        nonlocal position
-        position += 1
+    for parameter in module.parameters:
+        give(parameter, 0)
+    for position, statement in enumerate(_steps(module.body), 1):
         for variable in endings.pop(position, []):
             names.release(variable.name)
-
-    def visit(block: list[t.Statement]) -> None:
-        for statement in block:
-            advance()
-            for target in statement.targets:
-                if target not in read:
-                    target.name = "_"
-                elif target not in named:
-                    give(target)
-            for inner in statement.blocks:
-                visit(inner)
-            if isinstance(statement, t.For | t.While):
-                advance()
-
-    for parameter in module.parameters:
-        give(parameter)
-    visit(module.body)
+        for target in statement.targets:
+            if target not in read:
+                target.name = "_"
+            elif target not in named:
+                give(target, position)

@@ -73,14 +73,8 @@ def _joined(items: Sequence[t.Expr]) -> str:
 def text(expr: t.Expr) -> str:
     """An expression on one line."""
     match expr:
-        case t.Variable(name):
+        case t.Variable(name) | t.Member(access=name) | t.Code(name) | t.ClassName(t.Class(name)):
             return name
-        case t.Member():
-            return expr.access
-        case t.Code(code):
-            return code
-        case t.ClassName(module):
-            return module.name
         case t.Repeat(item, count):
             return f"{text(item)} for _ in range({text(count)})"
         case t.Starred(items):
@@ -155,6 +149,11 @@ def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
                 opening, closing = "[]" if is_list else "()"
                 return _broken(prefix + opening, items, closing + suffix, depth)
     return [line]
+
+
+def source(prefix: str, value: object, depth: int = 1) -> str:
+    """A statement that ends in ``value``, which is an expression or plain data."""
+    return "\n".join(wrapped(prefix, t.lift(value), "", depth))
 
 
 def _generator(repeat: t.Repeat, depth: int) -> list[str]:

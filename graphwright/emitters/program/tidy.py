@@ -28,7 +28,13 @@ def tidy(module: t.Class) -> None:
     name_variables(module, hints)
     while _shorten(module.body, printer.BODY_DEPTH):
         name_variables(module, hints)
-    _drop_self_assignments(module.body)
+    for block in [module.body, *(inner for s in t.walk(module.body) for inner in s.blocks)]:
+        block[:] = [statement for statement in block if not _assigns_itself(statement)]
+
+
+def _assigns_itself(statement: t.Statement) -> bool:
+    is_copy = isinstance(statement, t.Assign) and isinstance(statement.value, t.Variable)
+    return is_copy and printer.text(statement.value) == statement.targets[0].name
 
 
 def _read_counts(body: list[t.Statement]) -> Counter[t.Variable]:
@@ -136,15 +142,3 @@ def _shorten(block: list[t.Statement], depth: int) -> bool:
         result.append(statement)
     block[:] = result
     return changed
-
-
-def _drop_self_assignments(block: list[t.Statement]) -> None:
-    def is_idle(statement: t.Statement) -> bool:
-        value = statement.value
-        is_copy = isinstance(statement, t.Assign) and isinstance(value, t.Variable)
-        return is_copy and printer.text(value) == statement.targets[0].name
-
-    block[:] = [statement for statement in block if not is_idle(statement)]
-    for statement in block:
-        for inner in statement.blocks:
-            _drop_self_assignments(inner)

@@ -114,7 +114,6 @@ class Member(Expr):
     kind: str
     initial: Expr
     weights: dict[str, Value]
-    node: Node | None
     access: str = ""
     """How methods reach it, such as ``self.layers[0].norm``."""
 
@@ -302,12 +301,16 @@ class Return(Statement):
     """Returns the value."""
 
 
-def walk(block: list[Statement]) -> Iterator[Statement]:
-    """Every statement, each before those of its blocks."""
+def with_depths(block: list[Statement], depth: int) -> Iterator[tuple[Statement, int]]:
+    """Every statement, each before those of its blocks, which lie one level deeper."""
     for statement in block:
-        yield statement
+        yield statement, depth
         for inner in statement.blocks:
-            yield from walk(inner)
+            yield from with_depths(inner, depth + 1)
+
+
+def walk(block: list[Statement]) -> Iterator[Statement]:
+    return (statement for statement, _ in with_depths(block, 0))
 
 
 @dataclass(eq=False)
@@ -351,6 +354,7 @@ class Dialect:
     layers: Library
     """It has ``Module``, ``ModuleDict`` and ``Sequential``."""
     from_numbers: Expr
+    copy: str
     parameter_dict: Expr
     module_list: Expr | None = None
     """None where Python's own list serves."""

@@ -160,14 +160,10 @@ def _integers(column: Column) -> list[int] | None:
 def _formulas(columns: list[Column]) -> dict[Column, tuple[Column, Callable[[t.Expr], t.Expr]]]:
     """Each column as a formula of one that becomes an argument: itself, a multiple or a part."""
     formulas: dict[Column, tuple[Column, Callable[[t.Expr], t.Expr]]] = {}
-    bases: list[Column] = []
     for column in columns:
+        bases = (base for base, (own, _) in formulas.items() if own is base)
         found = ((base, _formula(_integers(base), _integers(column))) for base in bases)
-        if known := next(((base, formula) for base, formula in found if formula), None):
-            formulas[column] = known
-        else:
-            bases.append(column)
-            formulas[column] = column, lambda x: x
+        formulas[column] = next((pair for pair in found if pair[1]), (column, lambda x: x))
     return formulas
 
 

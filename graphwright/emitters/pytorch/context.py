@@ -1,25 +1,48 @@
-"""Tensors and members as torch makes them."""
+"""What every family of spellings builds on: tensors, dtypes and members as torch has them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import MOST_WRITTEN_OUT, Context
 from graphwright.emitters.program.literals import nested_numbers
 from graphwright.emitters.program.tree import Expr, Variable
-from graphwright.ir import Role, TensorType, Value
-from graphwright.ir.types import BOOL, FLOAT32, INT64, DType, is_float
+from graphwright.ir import Node, Role, TensorType, Value
+from graphwright.ir.ops.rules import cast, recomputed
+from graphwright.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float
 
 torch, nn, F = map(t.Library, ("torch", "nn", "F"))
 DIALECT = t.Dialect(
-    "PyTorch source", "torch", nn, torch.tensor, nn.ParameterDict, nn.ModuleList, "register_buffer"
+    "PyTorch",
+    "torch",
+    nn,
+    torch.tensor,
+    "clone",
+    nn.ParameterDict,
+    nn.ModuleList,
+    "register_buffer",
 )
 
 
 def torch_dtype(dtype: DType) -> Expr:
     return t.Global("torch", dtype.name)
+
+
+def in_full_precision(node: Node) -> bool:
+    """In half precision, torch lacks some functions on the CPU and rounds others too often."""
+    return node.operands[0].dtype in (FLOAT32, FLOAT64)
+
+
+def computed_in(dtype: DType) -> Callable[[Node], Any]:
+    """A lowering that runs the op with its first operand in ``dtype``, and casts the result."""
+
+    def lower(node: Node) -> Any:
+        x, *others = node.inputs
+        return None if x.dtype == dtype else recomputed(node, [cast(x, dtype), *others])
+
+    return lower
 
 
 class TorchContext(Context):
@@ -29,11 +52,6 @@ class TorchContext(Context):
         super().__init__(*arguments)
         self._device = Variable("device")
         self._float_dtypes: dict[DType, Variable] = {}
-
-    def result(self, value: Value) -> Expr:
-        tensor = self.tensor(value)
-        is_member = value.data is not None and not isinstance(tensor, Variable)
-        return tensor.method("clone") if is_member else tensor
 
     def shape_tensor(self, shape: Expr) -> Expr:
         return self.make(torch.as_tensor, shape, dtype=INT64)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,16 +56,9 @@ def _spans(module: t.Class, lines: list[str]) -> dict[t.Statement, range]:
     """Where each statement of ``module`` was printed, without its blocks."""
     spans = {}
     end = lines.index(f"class {module.name}(nn.Module):")
-    for statement, depth in _with_depths(module.setup + module.body, printer.BODY_DEPTH):
+    for statement, depth in t.with_depths(module.setup + module.body, printer.BODY_DEPTH):
         head = printer.head(statement, depth)
         start = lines.index(head[0], end)
         end = start + len(head)
         spans[statement] = range(start, end)
     return spans
-
-
-def _with_depths(block: list[t.Statement], depth: int) -> Iterator[tuple[t.Statement, int]]:
-    for statement in block:
-        yield statement, depth
-        for inner in statement.blocks:
-            yield from _with_depths(inner, depth + 1)

@@ -36,6 +36,6 @@ def model_source(program: Program, widened: dict[str, bool]) -> str:
         modules={name.module for name in used},
         helpers=sorted(name.name for name in used if name.module == "helpers"),
         widens=any(widened.values()),
-        kept=kept and "\n".join(printer.wrapped("kept = ", t.lift(kept), "", 1)),
+        kept=kept and printer.source("kept = ", kept),
         classes=[printer.class_source(module, "nn.Module", "Tensor") for module in program.classes],
     )

@@ -59,9 +59,9 @@ def test_snapshot_and_keys(name, tmp_path):
     np.testing.assert_equal(read_tensors(tmp_path / "model.dat"), model.weights)
 
 
-def test_a_call_without_a_spelling_is_refused_by_name(tmp_path):
-    graph = onnx_frontend.load(parsed("y = Softsign(x)"))
-    with pytest.raises(UnsupportedError, match=r"no C# spelling for F\.softsign"):
+def test_a_primitive_without_a_spelling_is_refused_by_name(tmp_path):
+    graph = onnx_frontend.load(parsed("y = Mod<fmod = 1>(x, x)"))
+    with pytest.raises(UnsupportedError, match=r"no C# spelling for torch\.fmod"):
         emit("torchsharp", graph, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

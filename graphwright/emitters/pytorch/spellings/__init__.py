@@ -6,7 +6,7 @@ from graphwright.emitters.pytorch.spellings.activations import Activations
 from graphwright.emitters.pytorch.spellings.elementwise import Elementwise
 from graphwright.emitters.pytorch.spellings.indexing import Indexing
 from graphwright.emitters.pytorch.spellings.layout import Layout
-from graphwright.emitters.pytorch.spellings.maths import Matrices, Statistics
+from graphwright.emitters.pytorch.spellings.maths import Maths
 from graphwright.emitters.pytorch.spellings.matmul import Products
 from graphwright.emitters.pytorch.spellings.normalization import Normalization
 from graphwright.emitters.pytorch.spellings.randomness import Randomness
@@ -26,7 +26,7 @@ class Lowering(
     Elementwise,
     Indexing,
     Layout,
-    Matrices,
+    Maths,
     Normalization,
     Products,
     Randomness,
@@ -37,7 +37,6 @@ class Lowering(
     Signal,
     Sizes,
     Slicing,
-    Statistics,
     Vision,
     Windows,
 ):

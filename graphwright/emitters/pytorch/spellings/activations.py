@@ -7,8 +7,7 @@ import math
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import from_end, number, unless
 from graphwright.emitters.program.tree import Expr, Global, helpers
-from graphwright.emitters.pytorch.context import F, TorchContext, nn, torch
-from graphwright.emitters.pytorch.spellings.shared import computed_in
+from graphwright.emitters.pytorch.context import F, TorchContext, computed_in, nn, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
 from graphwright.ir.types import FLOAT32, FLOAT64, HALVES

@@ -11,8 +11,7 @@ from typing import Any
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import OPERATORS, PREFIXES
 from graphwright.emitters.program.tree import Expr, Global, Literal, Unary, binary
-from graphwright.emitters.pytorch.context import F, TorchContext, torch, torch_dtype
-from graphwright.emitters.pytorch.spellings.shared import computed_in
+from graphwright.emitters.pytorch.context import F, TorchContext, computed_in, torch, torch_dtype
 from graphwright.ir import Node, Value, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, FLOAT64, DType, is_float
@@ -31,10 +30,9 @@ class Elementwise(TorchContext):
     def _function(self, x: Value) -> Expr:
         return Global("torch", self.node.kind.lower())(self.tensor(x))
 
-    def _prefix(self, x: Value) -> Expr:
-        return Unary(PREFIXES[self.node.kind], self.tensor(x))
-
-    def _operator(self, a: Value, b: Value) -> Expr:
+    def _operator(self, a: Value, b: Value | None = None) -> Expr:
+        if b is None:
+            return Unary(PREFIXES[self.node.kind], self.tensor(a))
         symbol = OPERATORS[self.node.kind]
         if a.dtype == BOOL or a is b:
             left, right = self.tensor(a), self.tensor(b)
@@ -129,13 +127,10 @@ class Elementwise(TorchContext):
         return self.tensor(x).method("to", self.dtype(to))
 
 
-for _kinds, _spelling in (
-    (FUNCTIONS + FLOAT_FUNCTIONS, Elementwise._function),
-    (PREFIXES, Elementwise._prefix),
-    (OPERATORS, Elementwise._operator),
-):
-    for _kind in _kinds:
-        setattr(Elementwise, f"emit_{_kind}", _spelling)
+for _kind in FUNCTIONS + FLOAT_FUNCTIONS:
+    setattr(Elementwise, f"emit_{_kind}", Elementwise._function)
+for _kind in PREFIXES | OPERATORS:
+    setattr(Elementwise, f"emit_{_kind}", Elementwise._operator)
 for _kind in FLOAT_FUNCTIONS:
     setattr(Elementwise, f"supports_{_kind}", staticmethod(on_floats))
     setattr(Elementwise, f"lower_{_kind}", staticmethod(computed_in(FLOAT64)))

@@ -9,8 +9,7 @@ import numpy as np
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import from_end, unless
 from graphwright.emitters.program.tree import Expr
-from graphwright.emitters.pytorch.context import F, TorchContext, torch
-from graphwright.emitters.pytorch.spellings.shared import in_full_precision
+from graphwright.emitters.pytorch.context import F, TorchContext, in_full_precision, torch
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.rules import widen_halves
@@ -24,7 +23,7 @@ def _has_fixed_axes(node: Node) -> bool:
     return in_full_precision(node) and bool(reduced_axes(*node.inputs))
 
 
-class Statistics(TorchContext):
+class Maths(TorchContext):
     supports_LogCumSumExp = staticmethod(in_full_precision)
 
     def emit_LogCumSumExp(self, x: Value, *, axis: int) -> Expr:
@@ -72,8 +71,6 @@ class Statistics(TorchContext):
             reduction=unless("mean", reduction),
         )
 
-
-class Matrices(TorchContext):
     supports_Einsum = staticmethod(on_floats)
     supports_Det = staticmethod(in_full_precision)
     lower_Det = staticmethod(widen_halves)

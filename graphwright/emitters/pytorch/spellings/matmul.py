@@ -34,9 +34,6 @@ def _signed(codes: Array) -> Array:
 class Products(TorchContext):
     supports_Linear = staticmethod(on_floats)
 
-    def emit_MatMul(self, a: Value, b: Value) -> Expr:
-        return binary(self.tensor(a), "@", self.tensor(b))
-
     def emit_Linear(self, x: Value, weight: Value, bias: Value | None) -> Expr:
         if (stored := _as_stored(weight)) is not None:
             if bias is not None and stored.name.endswith(".weight") and stored.dtype == FLOAT32:

@@ -9,19 +9,10 @@ import numpy as np
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import from_end, unless
 from graphwright.emitters.program.tree import Expr, Global, builtins, helpers
-from graphwright.emitters.pytorch.context import TorchContext, torch_dtype
-from graphwright.emitters.pytorch.spellings.shared import computed_in
+from graphwright.emitters.pytorch.context import TorchContext, computed_in, torch_dtype
 from graphwright.ir import Node, Value, op
 from graphwright.ir.ops.reductions import reduced_axes, value_range
 from graphwright.ir.types import BOOL, FLOAT64, INT32, INT64, is_float
-
-METHODS = {
-    "ReduceSum": "sum",
-    "ReduceMean": "mean",
-    "ReduceProd": "prod",
-    "ReduceMax": "amax",
-    "ReduceMin": "amin",
-}
 
 
 def _own_dtype(x: Value) -> Expr | None:
@@ -53,7 +44,9 @@ class Reductions(TorchContext):
     lower_ArgMax = lower_ArgMin = staticmethod(computed_in(INT32))
 
     def _reduce(self, x: Value, axes: Value | None, *, keepdims: bool) -> Expr:
-        y, name, keepdim = self.tensor(x), METHODS[self.node.kind], unless(False, bool(keepdims))
+        y, keepdim = self.tensor(x), unless(False, bool(keepdims))
+        name = self.node.kind.removeprefix("Reduce").lower()
+        name = f"a{name}" if name in ("max", "min") else name
         dtype = _own_dtype(x) if name in ("sum", "prod") else None
         if axes is None and not keepdims:
             return y.method(name, dtype=dtype)

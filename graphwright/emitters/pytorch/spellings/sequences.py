@@ -12,11 +12,10 @@ from graphwright.ir.types import BOOL
 
 
 class Sequences(TorchContext):
-    def emit_SequenceEmpty(self, **_: Any) -> Expr:
-        return t.lift([])
-
-    def emit_SequenceConstruct(self, *items: Value) -> Expr:
+    def emit_SequenceConstruct(self, *items: Value, **_: Any) -> Expr:
         return t.lift([self.result(item) for item in items])
+
+    emit_SequenceEmpty = emit_SequenceConstruct
 
     def emit_SequenceInsert(self, items: Value, x: Value, position: Value | None) -> Expr:
         if position is None:

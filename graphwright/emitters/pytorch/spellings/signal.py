@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from graphwright.emitters.program.literals import unless
 from graphwright.emitters.program.tree import Expr
-from graphwright.emitters.pytorch.context import F, TorchContext, torch
-from graphwright.emitters.pytorch.spellings.shared import in_full_precision
+from graphwright.emitters.pytorch.context import F, TorchContext, in_full_precision, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.ops.signal import signal_axis

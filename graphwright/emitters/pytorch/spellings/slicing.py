@@ -88,9 +88,8 @@ class Slicing(TorchContext):
                 for axis, first, step in zip(named, firsts, strides)
             ):
                 return self._subscript(x, starts, ends, named, strides)
-        first_list, end_list, axis_list, step_list = self._lists(starts, ends, axes, steps)
-        y = self.tensor(x)
-        return helpers.slice_axes(y, first_list, end_list, dims=axis_list, steps=step_list)
+        *bounds, axis_list, step_list = self._lists(starts, ends, axes, steps)
+        return helpers.slice_axes(self.tensor(x), *bounds, dims=axis_list, steps=step_list)
 
     @staticmethod
     def _is_inside(x: Value, axis: int, start: Dim) -> bool:

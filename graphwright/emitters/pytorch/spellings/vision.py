@@ -6,41 +6,16 @@ from typing import Any
 
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import number, per_axis, unless
-from graphwright.emitters.program.tree import Expr, Global, Unpack, Variable
-from graphwright.emitters.pytorch.context import F, TorchContext, torch
-from graphwright.emitters.pytorch.spellings.shared import in_full_precision
-from graphwright.emitters.pytorch.spellings.windows import is_symmetric, layer_can_pad
+from graphwright.emitters.program.tree import Expr
+from graphwright.emitters.pytorch.context import F, TorchContext, in_full_precision
+from graphwright.emitters.pytorch.spellings.windows import is_symmetric
 from graphwright.ir import Node, Value, dims
-from graphwright.ir.types import FLOAT32, FLOAT64, INT64
+from graphwright.ir.types import FLOAT32
 
 _SAMPLING_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 
 
 class Vision(TorchContext):
-    @staticmethod
-    def supports_MaxPoolWithIndices(node: Node) -> bool:
-        attrs = node.attrs
-        is_usual = len(attrs["strides"]) <= 3 and not attrs["storage_order"]
-        return on_floats(node) and is_usual and layer_can_pad(attrs)
-
-    def emit_MaxPoolWithIndices(self, x: Value, **attrs: Any) -> list[Expr]:
-        """torch counts within each channel, and ONNX through the whole tensor."""
-        count, kernel = len(attrs["strides"]), per_axis(attrs["kernel_shape"])
-        pooled = Global("F", f"max_pool{count}d")(
-            self.tensor(x),
-            kernel,
-            stride=unless(kernel, per_axis(attrs["strides"])),
-            padding=unless(0, per_axis(attrs["pads"][:count])),
-            dilation=unless(1, per_axis(attrs["dilations"])),
-            ceil_mode=unless(False, bool(attrs["ceil_mode"])),
-            return_indices=True,
-        )
-        y, indices = Variable("maxima"), Variable("indices")
-        self.add(Unpack, pooled, y, indices)
-        every = self.make(torch.arange, self.tensor(x).method("numel"), dtype=INT64)
-        corner = (..., *[slice(None, 1)] * count)
-        return [y, indices + self.let(every.method("view_as", self.tensor(x))[corner], "starts")]
-
     @staticmethod
     def supports_LRN(node: Node) -> bool:
         """torch centres an even window differently."""
@@ -70,7 +45,7 @@ class Vision(TorchContext):
     def supports_GridSample(node: Node) -> bool:
         """torch reflects before it rounds, which sends ties the other way about an edge."""
         (x, grid), attrs = node.inputs, node.attrs
-        if x.dtype != grid.dtype or x.dtype not in (FLOAT32, FLOAT64):
+        if x.dtype != grid.dtype or not in_full_precision(node):
             return False
         if (attrs["mode"], attrs["padding_mode"]) == ("nearest", "reflection"):
             return x.rank in (4, 5) and bool(attrs["align_corners"])

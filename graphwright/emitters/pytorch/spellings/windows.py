@@ -8,14 +8,13 @@ from typing import Any
 
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import per_axis, size_expression, unless
-from graphwright.emitters.program.tree import Expr, Global, Literal
-from graphwright.emitters.pytorch.context import TorchContext, torch
-from graphwright.emitters.pytorch.spellings.shared import computed_in
+from graphwright.emitters.program.tree import Expr, Global, Literal, Unpack, Variable
+from graphwright.emitters.pytorch.context import TorchContext, computed_in, torch
 from graphwright.emitters.pytorch.spellings.slicing import constant_pad
 from graphwright.ir import Dim, Node, Value, dims, op
 from graphwright.ir.ops.rules import per_channel
 from graphwright.ir.ops.windows import window_counts, window_pads
-from graphwright.ir.types import FLOAT64
+from graphwright.ir.types import FLOAT64, INT64
 
 _MOST_AXES = 3
 
@@ -157,7 +156,22 @@ class Windows(TorchContext):
             padding=padding,
             dilation=unless(1, per_axis(attrs["dilations"])),
             ceil_mode=unless(False, bool(attrs["ceil_mode"]) and layer_can_pad(attrs)),
+            return_indices=unless(False, self.node.kind == "MaxPoolWithIndices"),
         )
+
+    @staticmethod
+    def supports_MaxPoolWithIndices(node: Node) -> bool:
+        attrs = node.attrs
+        is_usual = len(attrs["strides"]) <= _MOST_AXES and not attrs["storage_order"]
+        return on_floats(node) and is_usual and layer_can_pad(attrs)
+
+    def emit_MaxPoolWithIndices(self, x: Value, **attrs: Any) -> list[Expr]:
+        """torch counts within each channel, and ONNX through the whole tensor."""
+        y, indices = Variable("maxima"), Variable("indices")
+        self.add(Unpack, self.emit_MaxPool(x, **attrs), y, indices)
+        every = self.make(torch.arange, self.tensor(x).method("numel"), dtype=INT64)
+        corner = (..., *[slice(None, 1)] * len(attrs["strides"]))
+        return [y, indices + self.let(every.method("view_as", self.tensor(x))[corner], "starts")]
 
     def _window_means(self, x: Expr, attrs: dict[str, Any]) -> Expr:
         """The mean of each whole window. torch's own pools have no dilation."""
@@ -202,12 +216,9 @@ class Windows(TorchContext):
 
     supports_AdaptiveMaxPool = supports_AdaptiveAveragePool
 
-    def _adaptive_pool(self, name: str, x: Value, sizes: Value) -> Expr:
+    def emit_AdaptiveAveragePool(self, x: Value, sizes: Value) -> Expr:
+        name = "max" if self.node.kind == "AdaptiveMaxPool" else "avg"
         size = tuple(self.integers(sizes)) if sizes.ints is None else per_axis(sizes.ints)
         return Global("F", f"adaptive_{name}_pool{x.rank - 2}d")(self.tensor(x), size)
 
-    def emit_AdaptiveAveragePool(self, x: Value, sizes: Value) -> Expr:
-        return self._adaptive_pool("avg", x, sizes)
-
-    def emit_AdaptiveMaxPool(self, x: Value, sizes: Value) -> Expr:
-        return self._adaptive_pool("max", x, sizes)
+    emit_AdaptiveMaxPool = emit_AdaptiveAveragePool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.naming import name_variables
 from graphwright.emitters.pytorch.lowering import legalize_for_torch
@@ -16,7 +17,8 @@ from graphwright.ir.passes.legalize import decompose_unsupported
 
 def _unspelled(graph: Graph) -> set[Node]:
     """The nodes that C# refuses. Nothing is inlined here, so each statement has one node."""
-    lowering, expressions = Lowering(lambda *_: f"member{len(module.members)}"), Expressions({})
+    names = Namespace()
+    lowering, expressions = Lowering(lambda *_: names.claim("member")), Expressions({})
     module, body, refused = lowering.module, Body(expressions), set()
     module.parameters = [lowering.variable(value) for value in graph.inputs]
     lowering.lower_nodes(graph.nodes)

@@ -34,7 +34,7 @@ def _unspelled(graph: Graph) -> set[Node]:
             body.lines([statement])
         except UnsupportedError:
             refused.add(statement.node)
-            for target in statement.targets:
+            for target in (x for part in t.walk([statement]) for x in part.targets):
                 body.bind(target, "Tensor" if target.type else "long")
     return {node for node in graph.nodes if node in refused}
 

@@ -8,6 +8,7 @@ import graphwright as gw
 from graphwright.emitters import WriteOptions, torchsharp
 from graphwright.emitters.pytorch.lowering import prepare
 from graphwright.emitters.torchsharp.lowering import decomposed
+from graphwright.errors import UnsupportedError
 from tests.support.models import assert_matches, make_model, parse, run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
@@ -50,3 +51,11 @@ def test_the_neighbours_of_a_decomposed_op_keep_their_spellings():
     body = "a = Relu(x) b = Softsign(a) y = HardSwish(b)"
     code, _ = lowered(parse(f"g (float[3] x) => (float[3] y) {{ {body} }}"))
     assert "F.relu(" in code and "F.hardswish(" in code and "softsign" not in code
+
+
+def test_the_refusal_names_what_has_no_decomposition():
+    branches = "then_branch = t () => (float[3] p) { p = Neg(a) }, "
+    branches += "else_branch = e () => (float[3] q) { q = Abs(a) }"
+    body = f"a = Elu(x) b = If<{branches}>(c) y = Relu(b)"
+    with pytest.raises(UnsupportedError, match="if statement"):
+        lowered(parse(f"g (float[3] x, bool c) => (float[3] y) {{ {body} }}"))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphwright.emitters.onnx import adapters, dtypes, schemas
+from graphwright.emitters.onnx import dtypes, schemas
+from graphwright.emitters.onnx.adapters.control import make_conditions_scalar
 from graphwright.emitters.onnx.calls import ADAPTERS, NO_KERNEL, Call, Rebuild, require
 from graphwright.errors import InputError, UnsupportedError
 from graphwright.ir import Graph, Node, TensorType, Value, bind
@@ -38,7 +39,7 @@ class OpsetGraph:
         self._expanded: dict[Any, OpsetGraph] = {}
         self._obstacles: dict[Node, Rebuild | UnsupportedError] = {}
         remove_dead_code(graph)
-        adapters.control.make_conditions_scalar(graph)
+        make_conditions_scalar(graph)
         legalize(graph, self._supports, f"ONNX opset {opset}", [self._replace])
 
     def _supports(self, node: Node) -> bool:

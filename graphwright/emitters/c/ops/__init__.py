@@ -1,23 +1,7 @@
 """The spellings of the primitive ops, by family. Importing them registers them."""
 
-from graphwright.emitters.c.ops import (
-    control,
-    elementwise,
-    indexing,
-    layout,
-    randomness,
-    reductions,
-    signal,
-    sizes,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "control",
-    "elementwise",
-    "indexing",
-    "layout",
-    "randomness",
-    "reductions",
-    "signal",
-    "sizes",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

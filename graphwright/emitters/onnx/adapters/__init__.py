@@ -1,27 +1,7 @@
 """Where the IR and an ONNX opset differ, a family to a module. Importing this registers them."""
 
-from graphwright.emitters.onnx.adapters import (
-    control,
-    elementwise,
-    layers,
-    layout,
-    maths,
-    quantization,
-    reductions,
-    resizing,
-    vision,
-    windows,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "control",
-    "elementwise",
-    "layers",
-    "layout",
-    "maths",
-    "quantization",
-    "reductions",
-    "resizing",
-    "vision",
-    "windows",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

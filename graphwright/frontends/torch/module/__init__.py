@@ -25,8 +25,6 @@ from graphwright.ir import Graph
 from graphwright.runtime.extras import is_installed, require
 from graphwright.runtime.frameworks.torch import TorchRunner, to_torch
 from graphwright.runtime.importing import imported
-from graphwright.runtime.runner import FunctionRunner as FunctionRunner
-from graphwright.runtime.runner import Inputs as Inputs
 from graphwright.runtime.runner import Runner, RunOptions
 
 

@@ -1,5 +1,6 @@
 """What rewritten code calls. On plain Python values, each does what the syntax did."""
 
+# ruff: noqa: F401
 from sys import exception
 
 from graphwright.frontends.torch.tracer.branches import (
@@ -20,26 +21,3 @@ from graphwright.frontends.torch.tracer.branches import (
 from graphwright.frontends.torch.tracer.calls import aware, item
 from graphwright.frontends.torch.tracer.lists import closed
 from graphwright.frontends.torch.tracer.loops import collect, for_, while_
-
-__all__ = [
-    "BREAK",
-    "CONTINUE",
-    "after",
-    "and_",
-    "aware",
-    "both",
-    "choose",
-    "closed",
-    "collect",
-    "either",
-    "exception",
-    "for_",
-    "if_",
-    "item",
-    "keep_refusal",
-    "not_",
-    "or_",
-    "raised",
-    "returning",
-    "while_",
-]

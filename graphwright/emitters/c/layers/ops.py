@@ -7,6 +7,7 @@ Images are channels-last, while convolution weights keep their usual layout.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from graphwright.ir import guards
@@ -66,8 +67,8 @@ def _finish(y: Value, residual: Value | None, activation: Activation | None) -> 
     return y if activation is None else ACTIVATIONS[activation.name](y, *activation[1:])
 
 
-@composite("c.Conv")
-def conv(
+def _convolution(
+    kind: str,
     x: Value,
     weight: Value,
     bias: Value | None = None,
@@ -77,30 +78,17 @@ def conv(
     activation: Activation | None = None,
 ) -> Value:
     """``window`` holds the attributes of the ordinary op, here and below."""
-    return _finish(_on_image("Conv", x, weight, bias, **window), residual, activation)
+    return _finish(_on_image(kind, x, weight, bias, **window), residual, activation)
 
 
-@composite("c.ConvTranspose")
-def conv_transpose(
-    x: Value,
-    weight: Value,
-    bias: Value | None = None,
-    residual: Value | None = None,
-    *,
-    window: dict[str, Any],
-    activation: Activation | None = None,
-) -> Value:
-    return _finish(_on_image("ConvTranspose", x, weight, bias, **window), residual, activation)
+def _pool(kind: str, x: Value, *, window: dict[str, Any]) -> Value:
+    return _on_image(kind, x, **window)
 
 
-@composite("c.MaxPool")
-def max_pool(x: Value, *, window: dict[str, Any]) -> Value:
-    return _on_image("MaxPool", x, **window)
-
-
-@composite("c.AveragePool")
-def average_pool(x: Value, *, window: dict[str, Any]) -> Value:
-    return _on_image("AveragePool", x, **window)
+composite("c.Conv")(partial(_convolution, "Conv"))
+composite("c.ConvTranspose")(partial(_convolution, "ConvTranspose"))
+composite("c.MaxPool")(partial(_pool, "MaxPool"))
+composite("c.AveragePool")(partial(_pool, "AveragePool"))
 
 
 @composite("c.GlobalAveragePool")

@@ -101,8 +101,8 @@ def squeeze(node: Node, call: Call, opset: int) -> Rebuild | None:
     return with_vectors(node, 1)
 
 
-@adapter("Expand", "Tile", "ConstantOfShape")
-def repeat(node: Node, call: Call, opset: int) -> Rebuild | None:
+@adapter("Expand", "Tile", "ConstantOfShape", "TopK")
+def ending_in_sizes(node: Node, call: Call, opset: int) -> Rebuild | None:
     return with_vectors(node, len(node.inputs) - 1)
 
 

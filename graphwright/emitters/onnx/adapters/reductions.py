@@ -31,11 +31,6 @@ def reduce(node: Node, call: Call, opset: int) -> Rebuild | None:
     return None
 
 
-@adapter("TopK")
-def top_k(node: Node, call: Call, opset: int) -> Rebuild | None:
-    return with_vectors(node, 1)
-
-
 @adapter("Softmax", "LogSoftmax", "Hardmax")
 def softmax(node: Node, call: Call, opset: int) -> Rebuild | None:
     """Before opset 13, these work on all the axes from ``axis`` on, taken together."""

@@ -45,21 +45,11 @@ def _state_kernel(call: Call, weight: Value) -> None:
         call.attrs["kernel_shape"] = weight.shape[2:]
 
 
-@adapter("Conv")
+@adapter("Conv", "ConvInteger", "QLinearConv")
 def conv(node: Node, call: Call, opset: int) -> Rebuild | None:
-    (x, weight, bias), attrs = node.inputs, node.attrs
-    if weight.has_rank and _needs_explicit_same(weight.shape[2:], attrs):
-        pads = window_pads(x.shape[2:], weight.shape[2:], attrs)
-        return lambda: op.Conv(_padded(x, pads), weight, bias, **_unpadded(attrs))
-    _drop_neutral(call)
-    _state_kernel(call, weight)
-    return None
-
-
-@adapter("ConvInteger", "QLinearConv")
-def integer_conv(node: Node, call: Call, opset: int) -> Rebuild | None:
     (x, *others), attrs = node.inputs, node.attrs
-    weight, zero_point = others[0 if node.kind == "ConvInteger" else 2], others[1]
+    weight = others[2 if node.kind == "QLinearConv" else 0]
+    zero_point = None if node.kind == "Conv" else others[1]
     if weight.has_rank and _needs_explicit_same(weight.shape[2:], attrs):
         pads = window_pads(x.shape[2:], weight.shape[2:], attrs)
 

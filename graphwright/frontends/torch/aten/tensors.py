@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.aten.registry import copied, current_node, lowers
+from graphwright.frontends.torch.aten.registry import Lowering, copied, current_node, lowers
 from graphwright.ir import op
 from graphwright.runtime import torch as api
 from graphwright.runtime.tensors.core.layout import Layout
@@ -102,17 +102,12 @@ def _as_strided(x: Tensor, size: Any, stride: Any, storage_offset: Any = None) -
     return x.as_strided(size, stride, storage_offset)
 
 
-@lowers("to.dtype")
+@lowers("to.dtype", "to.dtype_layout")
 def _to_dtype(
-    x: Tensor, dtype: Any, non_blocking: bool = False, copy: bool = False, memory_format: Any = None
+    x: Tensor, dtype: Any = None, non_blocking: bool = False, copy: bool = False, *_: Any
 ) -> Tensor:
     result = _contiguous(x) if dtype in (None, x.dtype) else x.to(dtype)
     return copied(result) if copy else result
-
-
-@lowers("to.dtype_layout")
-def _to_dtype_layout(x: Tensor, dtype: Any = None, copy: bool = False) -> Tensor:
-    return _to_dtype(x, dtype, copy=copy)
 
 
 @lowers("to.device")
@@ -165,25 +160,18 @@ def _slice(x: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any =
     return x[_along(x, dim, slice(start, end, step))]
 
 
-@lowers("slice_scatter")
-def _slice_scatter(x: Tensor, source: Tensor, *where: Any, **keywords: Any) -> Tensor:
-    result = copied(x)
-    _slice(result, *where, **keywords).write(source.to(x.dtype))
-    return result
+def _scatter_into(view: Lowering) -> Lowering:
+    def lowering(x: Tensor, source: Tensor, *where: Any, **keywords: Any) -> Tensor:
+        result = copied(x)
+        view(result, *where, **keywords).write(source.to(x.dtype))
+        return result
+
+    return lowering
 
 
-@lowers("select_scatter")
-def _select_scatter(x: Tensor, source: Tensor, dim: int, index: Any) -> Tensor:
-    result = copied(x)
-    result.select(dim, index).write(source.to(x.dtype))
-    return result
-
-
-@lowers("diagonal_scatter")
-def _diagonal_scatter(x: Tensor, source: Tensor, *where: int) -> Tensor:
-    result = copied(x)
-    result.diagonal(*where).write(source.to(x.dtype))
-    return result
+lowers("slice_scatter")(_scatter_into(_slice))
+lowers("select_scatter")(_scatter_into(api.select))
+lowers("diagonal_scatter")(_scatter_into(api.diagonal))
 
 
 def _subscript(indices: Sequence[Tensor | None]) -> tuple[Any, ...]:

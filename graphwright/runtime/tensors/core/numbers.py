@@ -20,6 +20,18 @@ from graphwright.ir.types import BOOL, FLOAT64, INT64, DType, is_float
 from graphwright.runtime.tensors.core.errors import unsupported
 
 
+def _operator(on_dims: Any, on_values: Any, reflected: bool = False) -> Callable[..., Any]:
+    return lambda *pair: _arithmetic(on_dims, on_values, *(pair[::-1] if reflected else pair))
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    return op.Floor(a / b) if is_float(a.dtype) else (a - a % b) / b
+
+
+def _modulo(a: Value, b: Value) -> Value:
+    return a - op.Floor(a / b) * b if is_float(a.dtype) else a % b
+
+
 class Symbolic:
     """An int, float or bool that only a run decides.
 
@@ -51,31 +63,20 @@ class Symbolic:
             return as_value(self.ratio[0], FLOAT64) / as_value(self.ratio[1], FLOAT64)
         return as_value(self.dim)
 
-    def __add__(self, other: Any) -> Any:
-        return _arithmetic(operator.add, operator.add, self, other)
-
-    def __sub__(self, other: Any) -> Any:
-        return _arithmetic(operator.sub, operator.sub, self, other)
+    __add__ = __radd__ = _operator(operator.add, operator.add)
+    __mul__ = __rmul__ = _operator(operator.mul, operator.mul)
+    __sub__ = _operator(operator.sub, operator.sub)
+    __floordiv__ = _operator(dims.floordiv, _floor_divide)
+    __rfloordiv__ = _operator(dims.floordiv, _floor_divide, reflected=True)
+    __mod__ = _operator(dims.mod, _modulo)
+    __rmod__ = _operator(dims.mod, _modulo, reflected=True)
+    __eq__ = _operator(None, op.Equal)
+    __ne__ = _operator(None, lambda a, b: ~op.Equal(a, b))
+    __lt__, __le__ = _operator(None, op.Less), _operator(None, op.LessOrEqual)
+    __gt__, __ge__ = _operator(None, op.Greater), _operator(None, op.GreaterOrEqual)
 
     def __rsub__(self, other: Any) -> Any:
         return -self + other
-
-    def __mul__(self, other: Any) -> Any:
-        return _arithmetic(operator.mul, operator.mul, self, other)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __floordiv__(self, other: Any) -> Any:
-        return _arithmetic(dims.floordiv, _floor_divide, self, other)
-
-    def __rfloordiv__(self, other: Any) -> Any:
-        return _arithmetic(dims.floordiv, _floor_divide, other, self)
-
-    def __mod__(self, other: Any) -> Any:
-        return _arithmetic(dims.mod, _modulo, self, other)
-
-    def __rmod__(self, other: Any) -> Any:
-        return _arithmetic(dims.mod, _modulo, other, self)
 
     def __truediv__(self, other: Any) -> Any:
         return _divide(self, other)
@@ -104,24 +105,6 @@ class Symbolic:
 
     def __abs__(self) -> Any:
         return maximum(self, -self)
-
-    def __eq__(self, other: object) -> Any:
-        return _arithmetic(None, op.Equal, self, other)
-
-    def __ne__(self, other: object) -> Any:
-        return _arithmetic(None, lambda a, b: ~op.Equal(a, b), self, other)
-
-    def __lt__(self, other: Any) -> Any:
-        return _arithmetic(None, op.Less, self, other)
-
-    def __le__(self, other: Any) -> Any:
-        return _arithmetic(None, op.LessOrEqual, self, other)
-
-    def __gt__(self, other: Any) -> Any:
-        return _arithmetic(None, op.Greater, self, other)
-
-    def __ge__(self, other: Any) -> Any:
-        return _arithmetic(None, op.GreaterOrEqual, self, other)
 
     def __floor__(self) -> Any:
         if self.ratio is not None:
@@ -243,11 +226,3 @@ def _divide(a: Any, b: Any) -> Any:
     if top is not None and bottom is not None:
         return Symbolic(ratio=(top, bottom))
     return _arithmetic(None, lambda x, y: cast(x, FLOAT64) / cast(y, FLOAT64), a, b)
-
-
-def _floor_divide(a: Value, b: Value) -> Value:
-    return op.Floor(a / b) if is_float(a.dtype) else (a - a % b) / b
-
-
-def _modulo(a: Value, b: Value) -> Value:
-    return a - op.Floor(a / b) * b if is_float(a.dtype) else a % b

@@ -359,3 +359,8 @@ class Module:
         children = (f"({name}): {child!r}" for name, child in self._modules.items())
         body = "\n".join(itertools.chain(self.extra_repr().splitlines(), children))
         return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+def variant(base: type[Module], name: str, **members: Any) -> Any:
+    """A subclass that differs from ``base`` only in these class attributes."""
+    return type(name, (base,), {"__module__": base.__module__, **members})

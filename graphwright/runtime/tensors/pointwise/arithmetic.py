@@ -14,8 +14,10 @@ from graphwright.runtime.tensors.core.lowering import promote, result_type
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.pointwise.support import (
     arithmetic,
+    by_dtype,
     is_number,
     pointwise,
+    promoting,
     refuse_bool,
     require_float,
 )
@@ -27,12 +29,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _plus(a: Value, b: Value) -> Value:
-    return op.Or(a, b) if a.dtype == BOOL else a + b
-
-
-def _times(a: Value, b: Value) -> Value:
-    return op.And(a, b) if a.dtype == BOOL else a * b
+_plus, _times = by_dtype(op.Or, op.Add), by_dtype(op.And, op.Mul)
+_larger, _smaller = by_dtype(op.Or, op.Max), by_dtype(op.And, op.Min)
 
 
 def scaled(x: Value, factor: Any) -> Value:
@@ -141,38 +139,16 @@ def neg(input: Value) -> Value:
     return op.Neg(refuse_bool(input, "neg"))
 
 
-def _larger(a: Value, b: Value) -> Value:
-    return op.Or(a, b) if a.dtype == BOOL else op.Max(a, b)
-
-
-def _smaller(a: Value, b: Value) -> Value:
-    return op.And(a, b) if a.dtype == BOOL else op.Min(a, b)
-
-
-@pointwise()
-def maximum(input: Value, other: Value) -> Value:
-    return _larger(*promote(input, other))
-
-
-@pointwise()
-def minimum(input: Value, other: Value) -> Value:
-    return _smaller(*promote(input, other))
-
-
 def _without_nans(a: Value, b: Value) -> tuple[Value, Value]:
     if not is_float(a.dtype):
         return a, b
     return op.Where(op.IsNaN(a), b, a), op.Where(op.IsNaN(b), a, b)
 
 
-@pointwise()
-def fmax(input: Value, other: Value) -> Value:
-    return _larger(*_without_nans(*promote(input, other)))
-
-
-@pointwise()
-def fmin(input: Value, other: Value) -> Value:
-    return _smaller(*_without_nans(*promote(input, other)))
+maximum = promoting(_larger, "maximum")
+minimum = promoting(_smaller, "minimum")
+fmax = promoting(lambda a, b: _larger(*_without_nans(a, b)), "fmax")
+fmin = promoting(lambda a, b: _smaller(*_without_nans(a, b)), "fmin")
 
 
 @pointwise("clamp", "clip")

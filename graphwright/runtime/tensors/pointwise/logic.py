@@ -16,11 +16,14 @@ from graphwright.runtime.tensors.core.lowering import lowered, promote
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.tensor import Tensor, method
 from graphwright.runtime.tensors.pointwise.support import (
+    Binary,
     Function,
+    by_dtype,
     elementwise,
     in_place,
     numeric,
     pointwise,
+    promoting,
     real,
     refuse_bool,
     truth,
@@ -34,15 +37,9 @@ __all__ = [
     "ne", "not_equal", "where",
 ]  # fmt: skip
 
-Binary = Callable[[Value, Value], Value]
-
-
-def _promoting(function: Binary, *names: str) -> Function:
-    return pointwise(*names)(lambda input, other: function(*promote(input, other)))
-
 
 def _ordering(function: Binary, *names: str) -> Function:
-    return _promoting(lambda a, b: function(numeric(a), numeric(b)), *names)
+    return promoting(lambda a, b: function(numeric(a), numeric(b)), *names)
 
 
 def _logical(function: Binary, name: str) -> Function:
@@ -56,19 +53,17 @@ def _bits(x: Value) -> Value:
 
 
 def _bitwise(on_bools: Binary, on_integers: Binary, name: str) -> Function:
-    return _promoting(
-        lambda a, b: (on_bools if a.dtype == BOOL else on_integers)(_bits(a), b), name
-    )
+    return promoting(by_dtype(on_bools, lambda a, b: on_integers(_bits(a), b)), name)
 
 
 def _shift(direction: str, name: str) -> Function:
-    return _promoting(
+    return promoting(
         lambda a, b: op.BitShift(_bits(refuse_bool(a, name)), b, direction=direction), name
     )
 
 
-eq = _promoting(op.Equal, "eq")
-ne = not_equal = _promoting(lambda a, b: op.Not(op.Equal(a, b)), "ne", "not_equal")
+eq = promoting(op.Equal, "eq")
+ne = not_equal = promoting(lambda a, b: op.Not(op.Equal(a, b)), "ne", "not_equal")
 lt = less = _ordering(op.Less, "lt", "less")
 le = less_equal = _ordering(op.LessOrEqual, "le", "less_equal")
 gt = greater = _ordering(op.Greater, "gt", "greater")

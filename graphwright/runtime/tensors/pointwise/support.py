@@ -19,6 +19,7 @@ from graphwright.runtime.tensors.core.tensor import Tensor, method
 from graphwright.runtime.tensors.core.tracing import TracedStorage
 
 Function = Callable[..., Any]
+Binary = Callable[[Value, Value], Value]
 
 
 def ordered_like(result: Tensor, operands: Sequence[Any]) -> Tensor:
@@ -89,6 +90,16 @@ def pointwise(*names: str) -> Callable[[Function], Function]:
         return result
 
     return define
+
+
+def promoting(function: Binary, *names: str) -> Function:
+    """A ``pointwise`` function of two operands, which ``function`` gets in one dtype."""
+    return pointwise(*names)(lambda input, other: function(*promote(input, other)))
+
+
+def by_dtype(on_bools: Binary, on_numbers: Binary) -> Binary:
+    """One of two ops, since the IR has ops of its own for bools."""
+    return lambda a, b: (on_bools if a.dtype == BOOL else on_numbers)(a, b)
 
 
 def arithmetic(formula: Callable[..., Value], *operands: Any, floating: bool = False) -> Value:

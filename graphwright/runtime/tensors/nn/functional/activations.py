@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from graphwright.runtime.tensors.core.errors import unsupported
 from graphwright.runtime.tensors.core.lowering import axis_of, lowered
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.tensor import Tensor
-from graphwright.runtime.tensors.nn.functional.arguments import choice, floating, writable
+from graphwright.runtime.tensors.nn.functional.arguments import Function, choice, floating, writable
 
 __all__ = [
     "celu", "elu", "elu_", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
@@ -82,10 +83,24 @@ def celu(input: Value, alpha: float = 1.0) -> Value:
     return op.Celu(floating(input), alpha=float(alpha))
 
 
-@writable
-@lowered
-def selu(input: Value) -> Value:
-    return op.Selu(floating(input))
+def _of_floats(formula: Callable[[Value], Value], name: str) -> Function:
+    """An activation that has no settings."""
+
+    def activation(input: Value) -> Value:
+        return formula(floating(input))
+
+    activation.__name__ = name
+    return lowered(activation)
+
+
+selu = writable(_of_floats(op.Selu, "selu"))
+silu = writable(_of_floats(op.Swish, "silu"))
+mish = writable(_of_floats(op.Mish, "mish"))
+hardsigmoid = writable(_of_floats(partial(op.HardSigmoid, alpha=1 / 6, beta=0.5), "hardsigmoid"))
+hardswish = writable(_of_floats(op.HardSwish, "hardswish"))
+logsigmoid = _of_floats(lambda x: -op.Softplus(-x), "logsigmoid")
+softsign = _of_floats(op.Softsign, "softsign")
+tanhshrink = _of_floats(lambda x: x - op.Tanh(x), "tanhshrink")
 
 
 @lowered
@@ -95,30 +110,6 @@ def gelu(input: Value, approximate: str = "none") -> Value:
     )
 
 
-@writable
-@lowered
-def silu(input: Value) -> Value:
-    return op.Swish(floating(input))
-
-
-@writable
-@lowered
-def mish(input: Value) -> Value:
-    return op.Mish(floating(input))
-
-
-@writable
-@lowered
-def hardsigmoid(input: Value) -> Value:
-    return op.HardSigmoid(floating(input), alpha=1 / 6, beta=0.5)
-
-
-@writable
-@lowered
-def hardswish(input: Value) -> Value:
-    return op.HardSwish(floating(input))
-
-
 @lowered
 def softplus(input: Value, beta: float = 1.0, threshold: float = _SOFTPLUS_THRESHOLD) -> Value:
     scaled = floating(input) if beta == 1 else floating(input) * beta
@@ -126,21 +117,6 @@ def softplus(input: Value, beta: float = 1.0, threshold: float = _SOFTPLUS_THRES
     if threshold >= _SOFTPLUS_THRESHOLD and input.dtype != FLOAT64:
         return y
     return op.Where(scaled > threshold, input, y)
-
-
-@lowered
-def logsigmoid(input: Value) -> Value:
-    return -op.Softplus(-floating(input))
-
-
-@lowered
-def softsign(input: Value) -> Value:
-    return op.Softsign(floating(input))
-
-
-@lowered
-def tanhshrink(input: Value) -> Value:
-    return input - op.Tanh(floating(input))
 
 
 @lowered

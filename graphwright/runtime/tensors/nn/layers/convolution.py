@@ -11,6 +11,7 @@ from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.nn import functional as F
 from graphwright.runtime.tensors.nn.functional.arguments import choice, fixed
 from graphwright.runtime.tensors.nn.layers.dense import Weighted
+from graphwright.runtime.tensors.nn.module import variant
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 
@@ -112,25 +113,9 @@ class _ConvTranspose(_Conv):
         return getattr(F, f"conv_transpose{self._count}d")(input, self.weight, self.bias, *options)
 
 
-class Conv1d(_Conv):
-    _count = 1
-
-
-class Conv2d(_Conv):
-    _count = 2
-
-
-class Conv3d(_Conv):
-    _count = 3
-
-
-class ConvTranspose1d(_ConvTranspose):
-    _count = 1
-
-
-class ConvTranspose2d(_ConvTranspose):
-    _count = 2
-
-
-class ConvTranspose3d(_ConvTranspose):
-    _count = 3
+Conv1d = variant(_Conv, "Conv1d", _count=1)
+Conv2d = variant(_Conv, "Conv2d", _count=2)
+Conv3d = variant(_Conv, "Conv3d", _count=3)
+ConvTranspose1d = variant(_ConvTranspose, "ConvTranspose1d", _count=1)
+ConvTranspose2d = variant(_ConvTranspose, "ConvTranspose2d", _count=2)
+ConvTranspose3d = variant(_ConvTranspose, "ConvTranspose3d", _count=3)

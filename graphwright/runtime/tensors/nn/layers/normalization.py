@@ -10,7 +10,7 @@ from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.nn import functional as F
 from graphwright.runtime.tensors.nn import init
-from graphwright.runtime.tensors.nn.module import Module
+from graphwright.runtime.tensors.nn.module import Module, variant
 from graphwright.runtime.tensors.nn.parameter import Parameter, blank
 
 __all__ = [
@@ -106,32 +106,13 @@ class _InstanceNorm(_Tracking):
         return y.squeeze(0) if is_lone else y
 
 
-class BatchNorm1d(_BatchNorm):
-    _ranks = (2, 3)
-
-
-class BatchNorm2d(_BatchNorm):
-    _ranks = (4,)
-
-
-class BatchNorm3d(_BatchNorm):
-    _ranks = (5,)
-
-
-class SyncBatchNorm(_BatchNorm):
-    _ranks = (2, 3, 4, 5)
-
-
-class InstanceNorm1d(_InstanceNorm):
-    _ranks = (2, 3)
-
-
-class InstanceNorm2d(_InstanceNorm):
-    _ranks = (3, 4)
-
-
-class InstanceNorm3d(_InstanceNorm):
-    _ranks = (4, 5)
+BatchNorm1d = variant(_BatchNorm, "BatchNorm1d", _ranks=(2, 3))
+BatchNorm2d = variant(_BatchNorm, "BatchNorm2d", _ranks=(4,))
+BatchNorm3d = variant(_BatchNorm, "BatchNorm3d", _ranks=(5,))
+SyncBatchNorm = variant(_BatchNorm, "SyncBatchNorm", _ranks=(2, 3, 4, 5))
+InstanceNorm1d = variant(_InstanceNorm, "InstanceNorm1d", _ranks=(2, 3))
+InstanceNorm2d = variant(_InstanceNorm, "InstanceNorm2d", _ranks=(3, 4))
+InstanceNorm3d = variant(_InstanceNorm, "InstanceNorm3d", _ranks=(4, 5))
 
 
 def _as_shape(given: int | Sequence[int]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.nn import functional as F
 from graphwright.runtime.tensors.nn.functional.arguments import Function
-from graphwright.runtime.tensors.nn.module import Module
+from graphwright.runtime.tensors.nn.module import Module, variant
 
 __all__ = [
     "CELU", "ELU", "GELU", "GLU", "SELU", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d",
@@ -57,13 +57,13 @@ def _layer(name: str, function: Function, inputs: int = 1, order: str = "") -> A
     parameters = inspect.signature(function).parameters
     names = order.split() or [key for key in list(parameters)[inputs:] if key != "training"]
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    members = {
-        "__module__": __name__,
-        "_function": staticmethod(function),
-        "_settings": inspect.Signature([parameters[key].replace(kind=kind) for key in names]),
-        "_has_modes": "training" in parameters,
-    }
-    return type(name, (_Stateless,), members)
+    return variant(
+        _Stateless,
+        name,
+        _function=staticmethod(function),
+        _settings=inspect.Signature([parameters[key].replace(kind=kind) for key in names]),
+        _has_modes="training" in parameters,
+    )
 
 
 def _layers(name: str, stem: str, **options: Any) -> list[Any]:
@@ -189,8 +189,7 @@ class _Pad(Module):
 
 
 def _pads(name: str, mode: str) -> list[Any]:
-    members = {"__module__": __name__, "_mode": mode}
-    return [type(f"{name}Pad{n}d", (_Pad,), members | {"_count": n}) for n in (1, 2, 3)]
+    return [variant(_Pad, f"{name}Pad{n}d", _mode=mode, _count=n) for n in (1, 2, 3)]
 
 
 ConstantPad1d, ConstantPad2d, ConstantPad3d = _pads("Constant", "constant")

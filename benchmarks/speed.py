@@ -25,7 +25,7 @@ from graphwright import frontends
 from graphwright.api.benchmarking import Timer, Timings
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.source import ReadOptions
-from graphwright.ir.tally import multiply_adds_on
+from graphwright.ir.tally import tally_on
 from graphwright.runtime.frameworks import PEERS, load_peer
 from graphwright.runtime.model import CompiledModel
 from graphwright.runtime.toolchain import usable_cores
@@ -57,7 +57,8 @@ class Benchmark:
         source = frontends.open(path, ReadOptions())
         timer = Timer(source, inputs, folder)
         if self._parts & {"speed", "peak"}:
-            work = multiply_adds_on(source.graph, [*timer.inputs.values()]) if self._peaks else 0
+            inputs = list(timer.inputs.values())
+            work = tally_on(source.graph, inputs).multiply_adds.total() if self._peaks else 0
             against = self._options.against if "speed" in self._parts else []
             for threads in counts:
                 if threads != model.threads:

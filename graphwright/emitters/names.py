@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 
@@ -20,25 +21,30 @@ def identifier(text: str, fallback: str, limit: int = 46) -> str:
 
 
 class Namespace:
-    """Hands out identifiers that differ from each other and from the reserved ones."""
+    """Hands out names that differ from each other and from the reserved ones.
 
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._taken = set(reserved)
-        self._suffixes: dict[str, int] = {}
+    Numbered names keep clear of the ``expected`` ones, which may yet be asked for.
+    """
+
+    def __init__(self, reserved: Iterable[str] = (), expected: Iterable[str] = ()) -> None:
+        self.taken, self._expected = set(reserved), set(expected)
+        self._suffixes: Counter[str] = Counter()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._taken
+        return name in self.taken
 
-    def claim(self, wanted: str) -> str:
-        """``wanted`` if it is free, and else with a number after it."""
-        name = wanted
-        while name in self._taken:
-            self._suffixes[wanted] = self._suffixes.get(wanted, 0) + 1
-            name = f"{wanted}_{self._suffixes[wanted]}"
-        self._taken.add(name)
+    def claim(self, wanted: str, stem: str = "") -> str:
+        """``wanted`` if it is free, and else with a number. An empty one is a numbered ``stem``."""
+        name, stem = wanted, wanted or stem
+        is_free = name == stem and name not in self.taken
+        while not is_free:
+            self._suffixes[stem] += 1
+            name = f"{stem}_{self._suffixes[stem]}"
+            is_free = name not in self.taken and name not in self._expected
+        self.taken.add(name)
         return name
 
     def release(self, name: str) -> None:
         """Let ``name`` be claimed again."""
-        self._taken.discard(name)
+        self.taken.discard(name)
         self._suffixes.pop(name.rpartition("_")[0], None)

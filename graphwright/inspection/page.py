@@ -18,7 +18,7 @@ from graphwright.inspection import report, wording
 from graphwright.inspection.boxes import Box, box_tree
 from graphwright.inspection.modules import is_shown, taken_by
 from graphwright.inspection.survey import Survey
-from graphwright.ir import Graph, Node, Value
+from graphwright.ir import Graph, Node, Value, dims
 from graphwright.outputs.seals import BLANK_SEAL
 from graphwright.outputs.staging import Destination, staged
 from graphwright.text import one_line
@@ -130,7 +130,7 @@ class _Describer:
         elif value.data is not None:
             note = "constant"
         elif value.producer is not None and not is_shown(value.producer):
-            sizes = (wording.plain_size(survey.tally.size(dim)) for dim in value.dims or ())
+            sizes = (dims.label(survey.tally.size(dim)) for dim in value.dims or ())
             note = f"= [{', '.join('?' if size is None else str(size) for size in sizes)}]"
         return {
             "name": one_line(survey.names.get(value, value.name)),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphwright.ir import Dim, TensorType, Type, dims
+from graphwright.ir import TensorType, Type, dims
 from graphwright.ir.types import STRING
 
 
@@ -22,17 +22,10 @@ def _scaled(count: int, units: tuple[str, ...]) -> str:
     return f"{number:.{decimals}f} {units[power]}".strip()
 
 
-def plain_size(dim: Dim) -> int | str | None:
-    """A size as a number or a formula, or None if it depends on data."""
-    if isinstance(dim, int):
-        return dim
-    return None if dims.depends_on_data(dim) else str(dim)
-
-
 def plain_shape(type_: Type) -> list[int | str | None] | None:
     if not isinstance(type_, TensorType) or type_.shape is None:
         return None
-    return [plain_size(dim) for dim in type_.shape]
+    return [dims.label(dim) for dim in type_.shape]
 
 
 def shape_text(type_: Type) -> str:

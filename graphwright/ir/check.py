@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.infer import infer
-from graphwright.ir.types import tensor_of
+from graphwright.ir.types import fixed_sizes
 
 
 class BrokenGraph(AssertionError):
@@ -73,6 +73,4 @@ def _check_types(graph: Graph, again: Graph) -> None:
 
 def _outline(value: Value) -> object:
     """A type without its symbols, whose fresh ones differ from one inference to the next."""
-    shape = tensor_of(value.type).shape
-    fixed = None if shape is None else [size if isinstance(size, int) else None for size in shape]
-    return type(value.type), value.dtype, fixed
+    return type(value.type), value.dtype, fixed_sizes(value.type)

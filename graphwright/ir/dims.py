@@ -127,6 +127,13 @@ def depends_on_data(dim: Dim) -> bool:
     return any(map(is_fresh, symbols(dim)))
 
 
+def label(dim: Dim) -> int | str | None:
+    """A size as a number or a formula, or None if it depends on data."""
+    if isinstance(dim, int):
+        return dim
+    return None if depends_on_data(dim) else str(dim)
+
+
 def is_unwieldy(dim: Dim) -> bool:
     """Whether ``dim`` is so deep or so long that a fresh symbol had better stand for it."""
     if isinstance(dim, int):
@@ -182,10 +189,7 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
 
 def product(dims: Iterable[Dim]) -> Dim:
     """The product of ``dims``; 1 for none."""
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    return math.prod(dims)
 
 
 def floordiv(a: Dim, b: Dim) -> Dim:

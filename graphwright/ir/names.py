@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from graphwright.errors import InputError
 from graphwright.ir.graph import Graph, Scope, Value
@@ -14,6 +15,14 @@ from graphwright.ir.graph import Graph, Scope, Value
 def module_path(scope: Sequence[Scope]) -> str:
     """The dotted path of a module, as in ``encoder.layer.0``."""
     return ".".join(level.name for level in scope)
+
+
+def scope_along(
+    parts: Sequence[str], classes: Mapping[str, str], calls: Mapping[str, int]
+) -> tuple[Scope, ...]:
+    """A level for each part of a module's path. ``classes`` and ``calls`` go by dotted paths."""
+    paths = zip(parts, accumulate(parts, "{}.{}".format))
+    return tuple(Scope(part, classes.get(path, ""), calls.get(path, 0)) for part, path in paths)
 
 
 def value_names(graph: Graph) -> dict[Value, str]:
@@ -52,7 +61,12 @@ def value_names(graph: Graph) -> dict[Value, str]:
 
 def size_name(value: str, axis: int, taken: set[str]) -> str:
     """A new symbol for an axis of an input that has none. It is added to ``taken``."""
-    name = f"{re.sub(r'[^0-9A-Za-z]+', '_', value).strip('_') or 'input'}_dim{axis}"
+    stem = re.sub(r"[^0-9A-Za-z]+", "_", value).strip("_") or "input"
+    return unused_name(f"{stem}_dim{axis}", taken)
+
+
+def unused_name(name: str, taken: set[str]) -> str:
+    """``name``, with underscores after it until it is new. It is added to ``taken``."""
     while name in taken:
         name += "_"
     taken.add(name)

@@ -34,7 +34,7 @@ class Port(NamedTuple):
         """The plain form, with the ``declared`` sizes if there are any."""
         shape = tensor_of(self.type).shape
         if declared is None and shape is not None:
-            declared = [_label(size) for size in shape]
+            declared = [dims.label(size) for size in shape]
         return self.name, _kind(self.type), None if declared is None else list(declared)
 
 
@@ -84,12 +84,6 @@ def parse_type(kind: str, sizes: Labels, name: str) -> Type:
     labels = (f"{name}_{axis}" if size is None else size for axis, size in enumerate(sizes))
     shape = tuple(size if isinstance(size, int) else dims.symbol(size) for size in labels)
     return TensorType(np.dtype(kind), shape)
-
-
-def _label(size: dims.Dim) -> int | str | None:
-    if isinstance(size, int):
-        return size
-    return None if any(map(dims.is_fresh, dims.symbols(size))) else str(size)
 
 
 def _kind(type_: Type) -> str:

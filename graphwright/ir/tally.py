@@ -169,8 +169,3 @@ def tally_on(graph: Graph, inputs: Sequence[Any]) -> Tally:
     tensors = (v for node in estimate.runs for v in node.outputs if isinstance(v.type, TensorType))
     is_open = estimate.unknown or estimate.guessed or None in map(estimate.bytes_of, tensors)
     return Observation(graph, inputs) if is_open else estimate
-
-
-def multiply_adds_on(graph: Graph, inputs: Sequence[Any]) -> int:
-    """The multiply-adds of one run on these inputs."""
-    return tally_on(graph, inputs).multiply_adds.total()

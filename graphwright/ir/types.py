@@ -86,6 +86,12 @@ def tensor_of(type_: Type) -> TensorType:
     return type_ if isinstance(type_, TensorType) else tensor_of(type_.element)
 
 
+def fixed_sizes(type_: Type) -> list[int | None] | None:
+    """The shape without its symbols."""
+    shape = tensor_of(type_).shape
+    return None if shape is None else [size if isinstance(size, int) else None for size in shape]
+
+
 def map_dims(type_: Type, function: Callable[[Dim], Dim]) -> Type:
     """``type_`` with ``function`` applied to each of its sizes."""
     if not isinstance(type_, TensorType):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from graphwright.frontends.onnx import load
-from graphwright.ir.tally import multiply_adds_on
+from graphwright.ir.tally import tally_on
 from tests.support.models import parse
 
 
 def count(signature, body, *inputs):
     text = f"net ({signature}) => (y) {{ {body} }}"
-    return multiply_adds_on(load(parse(text)), inputs)
+    return tally_on(load(parse(text)), inputs).multiply_adds.total()
 
 
 @pytest.mark.parametrize(

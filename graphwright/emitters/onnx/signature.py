@@ -14,34 +14,21 @@ Label = int | str | None
 
 
 def declare(name: str, type_: Type, labels: Sequence[Label] | None) -> onnx.ValueInfoProto:
-    return helper.make_value_info(name, _type_proto(type_, labels))
+    return helper.make_value_info(name, type_proto(type_, labels))
 
 
-def _type_proto(type_: Type, labels: Sequence[Label] | None) -> onnx.TypeProto:
+def type_proto(type_: Type, labels: Sequence[Label] | None) -> onnx.TypeProto:
     if isinstance(type_, TensorType):
         return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(type_.dtype), labels)
     if isinstance(type_, SequenceType):
-        return helper.make_sequence_type_proto(_type_proto(type_.element, labels))
-    return helper.make_optional_type_proto(_type_proto(type_.element, labels))
-
-
-def fixed_sizes(type_: Type) -> list[Label] | None:
-    """The shape without its symbols, as a subgraph declares it."""
-    shape = tensor_of(type_).shape
-    return None if shape is None else [size if isinstance(size, int) else None for size in shape]
-
-
-def _label(size: Dim) -> Label:
-    """Fresh symbols stay unnamed, since their numbers differ from run to run."""
-    if isinstance(size, int):
-        return size
-    return None if any(map(dims.is_fresh, dims.symbols(size))) else dims.render(size)
+        return helper.make_sequence_type_proto(type_proto(type_.element, labels))
+    return helper.make_optional_type_proto(type_proto(type_.element, labels))
 
 
 def model_inputs(graph: Graph) -> list[onnx.ValueInfoProto]:
     shapes = (tensor_of(value.type).shape for value in graph.inputs)
     return [
-        declare(value.name, value.type, None if shape is None else list(map(_label, shape)))
+        declare(value.name, value.type, None if shape is None else list(map(dims.label, shape)))
         for value, shape in zip(graph.inputs, shapes)
     ]
 
@@ -57,8 +44,10 @@ def model_outputs(graph: Graph) -> list[onnx.ValueInfoProto]:
 
     def label(size: Dim, declared: Label) -> Label:
         if isinstance(size, int) or not isinstance(declared, str):
-            return _label(size)
-        return declared if _may_equal(size, meanings.setdefault(declared, size)) else _label(size)
+            return dims.label(size)
+        return (
+            declared if _may_equal(size, meanings.setdefault(declared, size)) else dims.label(size)
+        )
 
     infos = []
     for name, value in zip(graph.output_names, graph.outputs):
@@ -67,7 +56,7 @@ def model_outputs(graph: Graph) -> list[onnx.ValueInfoProto]:
         if shape is None:
             labels = None if declared is None else [_if_name(size) for size in declared]
         elif declared is None or len(declared) != len(shape) or value in graph.inputs:
-            labels = list(map(_label, shape))
+            labels = list(map(dims.label, shape))
         else:
             labels = list(map(label, shape, declared))
         infos.append(declare(name, value.type, labels))

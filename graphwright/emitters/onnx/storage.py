@@ -87,10 +87,10 @@ def _encode(
 
 def _field(number: int, pieces: list[bytes | Array]) -> list[bytes | Array]:
     """``pieces`` as a length-delimited field."""
-    return [_varint(number << 3 | 2) + _varint(sum(map(_size, pieces))), *pieces]
+    return [varint(number << 3 | 2) + varint(sum(map(_size, pieces))), *pieces]
 
 
-def _varint(number: int) -> bytes:
+def varint(number: int) -> bytes:
     encoded = bytearray()
     while number > 0x7F:
         encoded.append(number & 0x7F | 0x80)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter
-from collections.abc import Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from graphwright.emitters.half import stored
+from graphwright.emitters.names import Namespace
 from graphwright.emitters.onnx import signature
 from graphwright.emitters.onnx.calls import Call
 from graphwright.emitters.onnx.lowering import OpsetGraph
@@ -19,7 +20,7 @@ from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, Node, Role, Scope, Value, constant
 from graphwright.ir.infer import SMALL
 from graphwright.ir.names import module_path
-from graphwright.ir.types import STRING, Array
+from graphwright.ir.types import STRING, Array, fixed_sizes
 
 _OLDEST_IR = 4
 """Before this IR version, every initializer had to be an input too."""
@@ -59,25 +60,6 @@ def write_model(
     return model, writer.arrays
 
 
-class _Names:
-    """Hands out each name once. Made-up names keep clear of those that will be asked for."""
-
-    def __init__(self, expected: Iterable[str]) -> None:
-        self.expected = set(expected)
-        self.taken: set[str] = set()
-        self._counts: Counter[str] = Counter()
-
-    def claim(self, name: str, stem: str = "value") -> str:
-        """``name`` if it is free, or else one like it, or like ``stem`` if it is empty."""
-        if not name or name in self.taken:
-            stem = name or stem
-            while not name or name in self.taken or name in self.expected:
-                self._counts[stem] += 1
-                name = f"{stem}_{self._counts[stem]}"
-        self.taken.add(name)
-        return name
-
-
 class _Writer:
     """All constants are initializers of the main graph, which subgraphs can read."""
 
@@ -86,10 +68,11 @@ class _Writer:
         self.widened: dict[str, str] = {}
         self.arrays: dict[str, Array] = {}
         nodes = list(lowered.graph.walk())
-        self.value_names = _Names(v.name for node in nodes for v in node.operands + node.outputs)
+        values = (value for node in nodes for value in node.operands + node.outputs)
+        self.value_names = Namespace(expected=(value.name for value in values))
         # Of the nodes that one source node became, the last keeps its name.
         self.namesakes = {node.origin.name: node for node in nodes}
-        self.node_names = _Names(self.namesakes)
+        self.node_names = Namespace(expected=self.namesakes)
         self.names: dict[Value, str] = {}
         self.literals: dict[Any, str] = {}
         self.size_arithmetic: ChainMap[Any, str] = ChainMap()
@@ -236,7 +219,7 @@ def _record_scope(node: onnx.NodeProto, scope: Sequence[Scope]) -> None:
 
 
 def _declare(name: str, value: Value) -> onnx.ValueInfoProto:
-    return signature.declare(name, value.type, signature.fixed_sizes(value.type))
+    return signature.declare(name, value.type, fixed_sizes(value.type))
 
 
 def _attribute(key: str, attr: Any, type_: int) -> AttributeProto:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.emitters.names import Namespace
 from graphwright.errors import InputError, ModelError, UnsupportedError
 from graphwright.frontends.keras.registry import Masked
 from graphwright.frontends.keras.specs import Layer, policy_of
@@ -118,11 +119,4 @@ def calls_of(wiring: Wiring, layer: str) -> list[Ref]:
 
 def unique(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
     """``names``, numbered where they repeat."""
-    used = list(taken)
-    for name in names:
-        candidate, number = name, 0
-        while candidate in used or (number and candidate in names):
-            number += 1
-            candidate = f"{name}_{number}"
-        used.append(candidate)
-    return used[len(taken) :]
+    return list(map(Namespace(taken, expected=names).claim, names))

@@ -153,11 +153,7 @@ def _packed(like: Any, arrays: Any) -> Any:
 def _predict(model: Any, fed: Any) -> list[Any]:
     """Keras's warnings, as on dropped masks, are for the model's author."""
     with warnings.catch_warnings(action="ignore"):
-        return find(_listed(model.predict_on_batch(fed)), np.ndarray)
-
-
-def _listed(result: Any) -> Any:
-    return [_listed(item) for item in result] if isinstance(result, list | tuple) else result
+        return find(model.predict_on_batch(fed), np.ndarray)
 
 
 def open(spec: str, options: ReadOptions) -> Source:

@@ -90,7 +90,7 @@ def find(nest: Any, kind: type) -> list[Any]:
     """The items of a class in nested lists and dicts, in the order in which Keras flattens them."""
     if isinstance(nest, dict):
         nest = [nest[key] for key in sorted(nest)]
-    if isinstance(nest, list):
+    if isinstance(nest, list | tuple):
         return [found for item in nest for found in find(item, kind)]
     return [nest] if isinstance(nest, kind) else []
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnx import TensorShapeProto, TypeProto, ValueInfoProto, helper
+from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.blocks import check_text
@@ -73,15 +73,3 @@ def input_types(inputs: Sequence[ValueInfoProto]) -> list[Type]:
             type_ = TensorType(type_.dtype, tuple(size(info, *pair) for pair in enumerate(labels)))
         types.append(type_)
     return types
-
-
-def type_proto(type_: Type) -> TypeProto:
-    """``type_`` as ONNX writes it, with its symbolic sizes left unknown."""
-    if isinstance(type_, SequenceType):
-        return helper.make_sequence_type_proto(type_proto(type_.element))
-    if isinstance(type_, OptionalType):
-        return helper.make_optional_type_proto(type_proto(type_.element))
-    shape = (
-        None if type_.shape is None else [n if isinstance(n, int) else None for n in type_.shape]
-    )
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(type_.dtype), shape)

@@ -10,11 +10,12 @@ from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, T
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError
 
+from graphwright.emitters.onnx.signature import type_proto
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.attributes import Schema
 from graphwright.frontends.onnx.blocks import Block, Step, domain_name, function_block
-from graphwright.frontends.onnx.declarations import type_proto
 from graphwright.ir.graph import Value
+from graphwright.ir.types import fixed_sizes
 
 Opsets = dict[str, int]
 
@@ -88,7 +89,7 @@ def standard_function(
         node = NodeProto(op_type=step.op_type, domain=step.domain, attribute=attributes)
         node.input.extend(step.inputs)
         node.output.extend(step.outputs)
-        types = [TypeProto() if value is None else type_proto(value.type) for value in inputs]
+        types = [type_proto(x.type, fixed_sizes(x.type)) if x else TypeProto() for x in inputs]
         try:
             body = definition.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
                 min(_tailored_versions(schema)),

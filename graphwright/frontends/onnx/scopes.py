@@ -10,6 +10,7 @@ from collections import defaultdict
 
 from graphwright.frontends.onnx.blocks import Block, Step
 from graphwright.ir.graph import Scope
+from graphwright.ir.names import scope_along
 
 _PATHS_KEY = "pkg.torch.onnx.name_scopes"
 _CLASSES_KEY = "pkg.torch.onnx.class_hierarchy"
@@ -88,8 +89,4 @@ def _from_metadata(step: Step, metadata: dict[str, str]) -> tuple[Scope, ...]:
         path = weight.removesuffix(".weight") if weight.endswith(".weight") else path
     parts = path.split(".")[:_MAX_LEVELS] if path else []
     calls = dict(zip(paths[1:], map(int, re.findall("[0-9]{1,9}", metadata.get(_CALLS_KEY, "")))))
-    prefixes = [".".join(parts[: index + 1]) for index in range(len(parts))]
-    return tuple(
-        Scope(part, classes.get(prefix, ""), calls.get(prefix, 0))
-        for part, prefix in zip(parts, prefixes)
-    )
+    return scope_along(parts, classes, calls)

@@ -21,6 +21,7 @@ from onnx import (
 from graphwright.errors import InputError
 from graphwright.frontends.onnx.declarations import declared_dims
 from graphwright.frontends.onnx.tensors import element_type
+from graphwright.ir.names import unused_name
 from graphwright.ir.types import Array, DType
 
 Description: TypeAlias = "tuple[Sequence[int | str | None] | None, DType | None]"
@@ -81,7 +82,7 @@ def cut(model: ModelProto, inputs: Mapping[str, Description], outputs: Sequence[
         if index not in kept:
             del graph.node[index]
     for node in graph.node:
-        node.output[:] = [_unused(n, taken) if n in inputs else n for n in node.output]
+        node.output[:] = [unused_name(n, taken) if n in inputs else n for n in node.output]
     wanted = needed - inputs.keys()
     _keep(graph.initializer, lambda tensor: tensor.name in wanted)
     _keep(graph.sparse_initializer, lambda tensor: tensor.values.name in wanted)
@@ -154,7 +155,7 @@ def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Arr
     """Return the named values, and let their users read new inputs; give the arrays for those."""
     graph = model.graph
     taken = _names(graph)
-    fed = {name: _unused(name, taken) for name in arrays}
+    fed = {name: unused_name(name, taken) for name in arrays}
     for node in (node for inner in _graphs(graph) for node in inner.node):
         node.input[:] = [fed.get(name, name) for name in node.input]
     graph.input.extend(_value_info(fed[name], x.shape, x.dtype) for name, x in arrays.items())
@@ -171,7 +172,7 @@ def spell_out_sigmoids(model: ModelProto) -> bool:
             if node.op_type == "Sigmoid" and node.domain in ("", "ai.onnx"):
                 found, last = True, node.input[0]
                 for place, op in enumerate(("Neg", "Softplus", "Neg"), index):
-                    name = _unused(f"{node.output[0]}/{op}", taken)
+                    name = unused_name(f"{node.output[0]}/{op}", taken)
                     graph.node.insert(place, helper.make_node(op, [last], [name]))
                     last = name
                 node.op_type, node.input[0] = "Exp", last
@@ -188,7 +189,9 @@ def unshare_codes(model: ModelProto) -> bool:
             if name in codes and name in used:
                 copy = graph.initializer.add()
                 copy.CopyFrom(codes[name])
-                copy.name = node.input[index] = _unused(f"{name}_{len(graph.initializer)}", taken)
+                copy.name = node.input[index] = unused_name(
+                    f"{name}_{len(graph.initializer)}", taken
+                )
             used.add(name)
     return len(graph.initializer) > count
 
@@ -248,13 +251,6 @@ def _reads(node: NodeProto) -> set[str]:
         inner = {info.name for info in graph.output}.union(*map(_reads, graph.node))
         names |= inner - defined(graph)
     return names
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    taken.add(name)
-    return name
 
 
 def _keep(items: Any, wanted: Callable[[Any], bool]) -> None:

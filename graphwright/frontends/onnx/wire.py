@@ -12,6 +12,8 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
+from graphwright.emitters.onnx.storage import varint
+
 SPAN = "graphwright.span"
 LARGE = 1 << 14
 """The fewest bytes that are worth leaving in the file."""
@@ -59,7 +61,7 @@ def _strip(data: memoryview, start: int, end: int, message: type, depth: int) ->
     for field in _fields(data, start, end):
         if field.end - field.payload >= LARGE and field.number in children:
             inner = _strip(data, field.payload, field.end, children[field.number], depth + 1)
-            parts += [data[start : field.length_at], _varint_bytes(len(inner)), inner]
+            parts += [data[start : field.length_at], varint(len(inner)), inner]
             start = field.end
     return b"".join([*parts, data[start:end]])
 
@@ -100,8 +102,3 @@ def _read_varint(data: memoryview, start: int, end: int) -> tuple[int, int]:
         if byte < 0x80:
             return number, position + 1
     raise DecodeError("a number runs past the end")
-
-
-def _varint_bytes(number: int) -> bytes:
-    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
-    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])

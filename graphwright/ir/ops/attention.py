@@ -46,11 +46,12 @@ def merge_heads(x: Value) -> Value:
 
 def repeat_heads(x: Value, heads: Dim) -> Value:
     """Give each of ``heads`` query heads the key or value head that its group shares."""
-    batch, groups, *rest = x.shape
+    *batch, groups, length, features = x.shape
     if groups == heads:
         return x
-    copies = op.Expand(op.Unsqueeze(x, [2]), [batch, groups, heads // groups, *rest])
-    return op.Reshape(copies, [batch, heads, *rest])
+    shape = [*batch, groups, heads // groups, length, features]
+    copies = op.Expand(op.Unsqueeze(x, [x.rank - 2]), shape)
+    return op.Reshape(copies, [*batch, heads, length, features])
 
 
 def extend_cache(past: Value | None, new: Value) -> Value:

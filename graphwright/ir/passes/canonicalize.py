@@ -78,14 +78,9 @@ def _and(node: Node, a: Value, b: Value) -> Value | None:
     return next(neutral, None)
 
 
-def _by_decomposition(node: Node, *operands: Value) -> Any:
-    assert node.op.decompose is not None
-    return node.op.decompose(*operands, **node.attrs)
-
-
 _RULES: dict[str, Callable[..., Any]] = {
-    "Identity": _by_decomposition,
-    "Size": _by_decomposition,
+    "Identity": lambda _, x: x,
+    "Size": lambda node, x: node.op.decompose(x),
     "And": _and,
     "Cast": lambda node, x: x if node.output.dtype == x.dtype else None,
     "Check": lambda _, condition: [] if condition.scalar else None,

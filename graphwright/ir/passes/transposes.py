@@ -15,6 +15,7 @@ import numpy as np
 from graphwright.ir import dims
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.ops.axes import inverse_perm, transposed
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.rules import first_order, with_rank
 from graphwright.ir.rewrite import rewrite
@@ -55,22 +56,17 @@ def _perm(x: Value) -> Ints | None:
     return turn.attrs["perm"] if turn is not None and turn.inputs[0].has_rank else None
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
-    """The perm that sorts ``order``, which need not hold every number."""
-    return np.argsort(order).tolist()
-
-
 def _turned(x: Value, perm: Sequence[int]) -> Value:
     """``x`` transposed, with one node at most between it and its source."""
     if (inner := _perm(x)) is not None:
         assert x.producer is not None
         x, perm = x.producer.inputs[0], [inner[axis] for axis in perm]
-    return x if list(perm) == sorted(perm) else op.Transpose(x, perm=list(perm))
+    return transposed(x, perm)
 
 
 def _restored(y: Value, source_axes: Sequence[int]) -> Value:
     """Transpose ``y``, whose axes are sorted, so that they come as ``source_axes`` lists them."""
-    return _turned(y, _inverse(_inverse(source_axes)))
+    return _turned(y, inverse_perm(inverse_perm(source_axes)))
 
 
 def _through_all_operands(node: Node) -> Value | None:
@@ -87,7 +83,7 @@ def _through_all_operands(node: Node) -> Value | None:
     if votes.count(perm) + (perm == first_order(len(perm))) <= votes.count(None):
         return None
     operands = [
-        x if x is None or x.rank == 0 else _turned(with_rank(x, len(perm)), _inverse(perm))
+        x if x is None or x.rank == 0 else _turned(with_rank(x, len(perm)), inverse_perm(perm))
         for x in node.inputs
     ]
     attrs = node.attrs | ({"axis": perm[node.attrs["axis"]]} if joined else {})
@@ -182,7 +178,7 @@ def _reshape(node: Node, x: Value, perm: Ints) -> Value | None:
     for axis in (axis for axis, size in enumerate(after) if size == 1):
         follows = 0 if axis == 2 else axis - 1
         order.insert(order.index(follows) + 1 if axis else 0, axis)
-    return _turned(op.Reshape(x, [after[axis] for axis in order]), _inverse(order))
+    return _turned(op.Reshape(x, [after[axis] for axis in order]), inverse_perm(order))
 
 
 _RULES: dict[str, Callable[[Node, Value, Ints], Any]] = {

@@ -24,7 +24,7 @@ from numpy.lib.array_utils import byte_bounds
 from graphwright.ir.mapped import aligned_pieces, bytes_of, map_bytes, padded
 from graphwright.ir.types import Array, is_numpy_dtype
 from graphwright.runtime.store import keys
-from graphwright.runtime.store.libraries import cache_folder
+from graphwright.runtime.store.libraries import cache_folder, trim
 
 MAX_BYTES = 1 << 30
 MAX_ENTRIES = 1000
@@ -115,7 +115,7 @@ def write(key: str, content: Any, arrays: Sequence[Array], owners: Sequence[Arra
             os.replace(draft, path)
         finally:
             Path(draft).unlink(missing_ok=True)
-        _trim(path.parent)
+        trim(path.parent.iterdir(), MAX_BYTES, MAX_ENTRIES)  # In time, killed writers' drafts too.
 
 
 def _path(key: str) -> Path:
@@ -151,18 +151,3 @@ def dtype_text(array: Array) -> str:
     """The dtype as ``np.dtype`` reads it, byte order included."""
     dtype = array.dtype
     return str(dtype.str if is_numpy_dtype(dtype) else dtype.name)
-
-
-def _trim(place: Path) -> None:
-    """Remove the oldest files past the limits, among them in time those of killed writers."""
-    files = []
-    for path in place.iterdir():
-        with suppress(OSError):  # Another process may be trimming too.
-            status = path.stat()
-            files.append((status.st_mtime_ns, status.st_size, path))
-    total = 0
-    for count, (_, size, path) in enumerate(sorted(files, reverse=True), 1):
-        total += size
-        if total > MAX_BYTES or count > MAX_ENTRIES:
-            with suppress(OSError):
-                path.unlink()

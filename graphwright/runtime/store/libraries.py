@@ -7,12 +7,13 @@ killed compile leaves no entry, and the checksum shows any later damage before t
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -98,24 +99,31 @@ def _add(folder: Path, key: str, source: str, toolchain: Toolchain) -> Path:
             text.write_text(source, encoding="utf-8")
             toolchain.compile(text, library)
             entry = library.replace(folder / _entry_name(key, library))
-    _trim(folder, keep=entry)
+    _remove_abandoned(folder)
+    trim(folder.glob("*.so"), MAX_BYTES, keep=entry)
     return entry
 
 
-def _trim(folder: Path, keep: Path) -> None:
-    """Remove what killed compiles left behind, and the entries that exceed ``MAX_BYTES``."""
-    entries = []
-    abandoned_before = time.time() - _ABANDONED_SECONDS
-    for path in folder.iterdir():
+def _remove_abandoned(folder: Path) -> None:
+    """Remove what killed compiles left behind."""
+    for path in folder.glob(f"{_WORK_PREFIX}*"):
+        with suppress(OSError):  # Another process may be removing it too.
+            if path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                shutil.rmtree(path)
+
+
+def trim(
+    paths: Iterable[Path], max_bytes: int, max_count: float = math.inf, keep: Path | None = None
+) -> None:
+    """Remove the files that were used longest ago, but never ``keep``, until the rest fit."""
+    files = []
+    for path in paths:
         with suppress(OSError):  # Another process may be trimming too.
             status = path.stat()
-            if path.suffix == ".so":
-                entries.append((path == keep, status.st_mtime, status.st_size, path))
-            elif path.name.startswith(_WORK_PREFIX) and status.st_mtime < abandoned_before:
-                shutil.rmtree(path)
+            files.append((path == keep, status.st_mtime_ns, status.st_size, path))
     total = 0
-    for kept, _, size, path in sorted(entries, reverse=True):
+    for count, (is_kept, _, size, path) in enumerate(sorted(files, reverse=True), 1):
         total += size
-        if total > MAX_BYTES and not kept:
+        if (total > max_bytes or count > max_count) and not is_kept:
             with suppress(OSError):
                 path.unlink()

@@ -9,6 +9,7 @@ from graphwright.emitters.onnx import signature
 from graphwright.emitters.onnx.adapters.layout import as_scalar
 from graphwright.emitters.onnx.calls import Call, adapter
 from graphwright.ir import Graph, Node, building, constant
+from graphwright.ir.types import fixed_sizes
 
 
 def make_conditions_scalar(graph: Graph) -> None:
@@ -46,4 +47,4 @@ def check(node: Node, call: Call, opset: int) -> None:
 @adapter("Optional")
 def optional(node: Node, call: Call, opset: int) -> None:
     if (type_ := call.attrs["type"]) is not None:
-        call.attrs["type"] = signature.declare("", type_, signature.fixed_sizes(type_)).type
+        call.attrs["type"] = signature.type_proto(type_, fixed_sizes(type_))

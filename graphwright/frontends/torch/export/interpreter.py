@@ -16,6 +16,7 @@ from graphwright.frontends.torch.export.tensors import numpy_dtype
 from graphwright.ir import Dim, Origin, Scope, TensorType, dims
 from graphwright.ir.builder import current
 from graphwright.ir.marks import gap
+from graphwright.ir.names import scope_along
 from graphwright.runtime.tensors.core.dtypes import DTYPES
 from graphwright.runtime.torch import Tensor
 
@@ -105,12 +106,7 @@ def scope_of(node: Any, classes: dict[str, str]) -> tuple[Scope, ...]:
     for key, (path, kind) in (node.meta.get("nn_module_stack") or {}).items():
         calls[path] = int(key.rpartition("@")[2]) if re.search(r"@\d+$", key) else 0
         classes.setdefault(path, str(kind).rpartition(".")[2])
-    parts = path.split(".") if path else []
-    prefixes = (".".join(parts[: index + 1]) for index in range(len(parts)))
-    return tuple(
-        Scope(part, classes.get(prefix, ""), calls.get(prefix, 0))
-        for part, prefix in zip(parts, prefixes)
-    )
+    return scope_along(path.split(".") if path else [], classes, calls)
 
 
 def refusal(missing: dict[Any, Any]) -> UnsupportedError:

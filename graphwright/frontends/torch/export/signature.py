@@ -8,6 +8,8 @@ from typing import Any
 
 from torch.utils import _pytree as pytree
 
+from graphwright.ir.names import unused_name
+
 
 def _words(path: Sequence[Any]) -> list[str]:
     """Each step of a path is an index, a dict's key or a field."""
@@ -16,12 +18,8 @@ def _words(path: Sequence[Any]) -> list[str]:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    taken: dict[str, None] = {}
-    for name in names:
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)
+    taken: set[str] = set()
+    return [unused_name(name, taken) for name in names]
 
 
 def argument_names(forward: Any, count: int) -> list[str]:

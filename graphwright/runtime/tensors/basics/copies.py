@@ -55,12 +55,12 @@ def _copy(x: Tensor, dtype: DType, format: Any) -> Tensor:
     if tracing.active() is not None:
         return Tensor.on(tracing.TracedStorage(cast(x.value, dtype), order=order), layout)
     count: Any = dims.product(layout.shape)
-    source = x if dtype == x.numpy_dtype else _fitted(x, x.dims, dtype)
+    source = x if dtype == x.numpy_dtype else fitted(x, x.dims, dtype)
     return Tensor.on(np.empty(count, dtype), layout).write(source)
 
 
 @lowered
-def _fitted(source: Any, shape: Shape, dtype: DType) -> Value:
+def fitted(source: Any, shape: Shape, dtype: DType) -> Value:
     return fit(source, shape, dtype)
 
 
@@ -176,7 +176,7 @@ def copy_(self: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
             return self
         if other.dims == self.dims:
             return self.write(other)
-    return self.write(_fitted(other, self.dims, self.numpy_dtype))
+    return self.write(fitted(other, self.dims, self.numpy_dtype))
 
 
 @method()

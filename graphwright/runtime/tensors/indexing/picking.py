@@ -10,6 +10,7 @@ import numpy as np
 from graphwright.errors import GraphwrightError, ShapeError
 from graphwright.ir import Value, guards, op
 from graphwright.ir.dims import Dim
+from graphwright.ir.ops.axes import inverse_perm, transposed
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, INT64, Shape
 from graphwright.runtime.tensors.basics.copies import fit
@@ -77,14 +78,6 @@ def _check_mask(mask: Value, shape: Shape) -> None:
         raise TorchIndexError(f"a mask of shape {list(mask.shape)} does not fit {list(shape)}")
 
 
-def _permuted(x: Value, perm: Sequence[int]) -> Value:
-    return x if list(perm) == sorted(perm) else op.Transpose(x, perm=list(perm))
-
-
-def _inverse(perm: Sequence[int]) -> list[int]:
-    return sorted(range(len(perm)), key=perm.__getitem__)
-
-
 def _plan(x: Value, found: dict[int, Value]) -> tuple[list[int], Value, list[int]]:
     """How GatherND and ScatterND do the indexing.
 
@@ -112,7 +105,7 @@ def index(x: Value, indices: Sequence[Value | None]) -> Value:
         [(axis, places)] = found.items()
         return op.Gather(x, places, axis=axis)
     front, stacked, order = _plan(x, found)
-    return _permuted(op.GatherND(_permuted(x, front), stacked), order)
+    return transposed(op.GatherND(transposed(x, front), stacked), order)
 
 
 def _without_leading_ones(values: Value, rank: int) -> Value:
@@ -137,13 +130,15 @@ def index_put(
             return op.Where(mask, _without_leading_ones(values, 0), input)
     found = _by_axis(input, indices)
     front, stacked, order = _plan(input, found)
-    target = _permuted(input, front)
+    target = transposed(input, front)
     gathered = (*stacked.shape[:-1], *target.shape[len(found) :])
     shape = tuple(gathered[axis] for axis in order)
     updates = fit(_without_leading_ones(values, len(shape)), shape, input.dtype)
     reduction = "add" if accumulate else "none"
-    result = op.ScatterND(target, stacked, _permuted(updates, _inverse(order)), reduction=reduction)
-    return _permuted(result, _inverse(front))
+    result = op.ScatterND(
+        target, stacked, transposed(updates, inverse_perm(order)), reduction=reduction
+    )
+    return transposed(result, inverse_perm(front))
 
 
 index_put_ = vars(Tensor)["index_put_"]

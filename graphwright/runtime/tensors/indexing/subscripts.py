@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir import Value, op
-from graphwright.ir.types import BOOL, INT64, DType, is_float
-from graphwright.runtime.tensors.basics.copies import copy_, detach, fit, to
+from graphwright.ir.types import BOOL, INT64, is_float
+from graphwright.runtime.tensors.basics.copies import copy_, detach, fit, fitted, to
 from graphwright.runtime.tensors.core.errors import TorchIndexError, TorchTypeError
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.numbers import Symbolic
@@ -109,18 +109,13 @@ def _get(self: Tensor, key: Any) -> Tensor:
     return index(view, indices) if indices else view
 
 
-@lowered
-def _number(value: Any, dtype: DType) -> Value:
-    return fit(value, (), dtype)
-
-
 @method("__setitem__")
 def _set(self: Tensor, key: Any, value: Any) -> None:
     if not isinstance(value, Tensor | int | float | np.generic | Symbolic):
         raise TorchTypeError(f"a {type(value).__name__} cannot be assigned to a tensor")
     view, indices = _resolve(self, key)
     if indices:
-        new = to(value, self) if isinstance(value, Tensor) else _number(value, self.numpy_dtype)
+        new = to(value, self) if isinstance(value, Tensor) else fitted(value, (), self.numpy_dtype)
         index_put_(view, indices, new)
     elif isinstance(value, Tensor) and value.ndim:
         copy_(view, squeeze(value, range(max(value.ndim - view.ndim, 0))))

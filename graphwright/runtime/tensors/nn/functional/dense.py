@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir import Value, guards, op
-from graphwright.ir.ops.attention import combine_masks, window_mask
+from graphwright.ir.ops.attention import combine_masks, repeat_heads, window_mask
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, INT32, INT64
 from graphwright.runtime.tensors.core import tracing
@@ -71,14 +71,6 @@ def one_hot(tensor: Value, num_classes: Any = -1) -> Value:
     return op.OneHot(tensor, depth, [0, 1])
 
 
-def _shared_heads(x: Value, heads: Any) -> Value:
-    *outer, groups, length, features = x.shape
-    if groups == heads:
-        return x
-    copies = op.Expand(op.Unsqueeze(x, [-3]), [*outer, groups, heads // groups, length, features])
-    return op.Reshape(copies, [*outer, heads, length, features])
-
-
 @lowered
 def scaled_dot_product_attention(
     query: Value,
@@ -94,7 +86,7 @@ def scaled_dot_product_attention(
     if dropout_p != 0:
         raise unsupported("graphwright's runtime has no dropout inside attention: pass dropout_p=0")
     if enable_gqa:
-        key, value = (_shared_heads(x, query.shape[-3]) for x in (key, value))
+        key, value = (repeat_heads(x, query.shape[-3]) for x in (key, value))
     if scale is not None and not isinstance(scale, int | float):
         query, scale = query * scalar(scale, query.dtype), 1.0
     mask = attn_mask

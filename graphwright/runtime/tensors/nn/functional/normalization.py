@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir import Value, guards, op
+from graphwright.ir.ops.axes import flipped
 from graphwright.ir.ops.rules import widened
-from graphwright.ir.ops.slicing import ENDLESS
 from graphwright.ir.types import FLOAT32, FLOAT64
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
@@ -153,11 +153,7 @@ def local_response_norm(
     if size % 2:
         return op.LRN(input, **attrs)
     # An even window reaches further back in torch, and further ahead in the IR.
-    return _channels_reversed(op.LRN(_channels_reversed(input), **attrs))
-
-
-def _channels_reversed(x: Value) -> Value:
-    return op.Slice(x, [-1], [-ENDLESS], [1], [-1])
+    return flipped(op.LRN(flipped(input, 1), **attrs), 1)
 
 
 def _unit(x: Value, p: float, dim: Any, eps: float) -> Value:

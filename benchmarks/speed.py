@@ -57,8 +57,8 @@ class Benchmark:
         source = frontends.open(path, ReadOptions())
         timer = Timer(source, inputs, folder)
         if self._parts & {"speed", "peak"}:
-            inputs = list(timer.inputs.values())
-            work = tally_on(source.graph, inputs).multiply_adds.total() if self._peaks else 0
+            arrays = list(timer.inputs.values())
+            work = tally_on(source.graph, arrays).multiply_adds.total() if self._peaks else 0
             against = self._options.against if "speed" in self._parts else []
             for threads in counts:
                 if threads != model.threads:

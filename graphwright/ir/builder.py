@@ -96,6 +96,17 @@ def building(
         _current.reset(token)
 
 
+@contextmanager
+def credited_to(origin: Origin) -> Iterator[None]:
+    """Give the nodes that are made inside the block this origin."""
+    builder = current()
+    outer, builder.origin = builder.origin, origin
+    try:
+        yield
+    finally:
+        builder.origin = outer
+
+
 def add_node(kind: str, operands: Sequence[Any], attrs: dict[str, Any]) -> Node:
     """Append a node to the current graph, and infer its outputs."""
     from graphwright.ir.infer import infer_node

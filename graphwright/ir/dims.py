@@ -122,9 +122,12 @@ def is_fresh(name: str, since: int = 0) -> bool:
     return name.startswith(_FRESH_PREFIX) and name[1:].isdecimal() and int(name[1:]) > since
 
 
-def depends_on_data(dim: Dim) -> bool:
-    """Whether ``dim`` has a fresh symbol, and so is not settled by the sizes of the inputs."""
-    return any(map(is_fresh, symbols(dim)))
+def depends_on_data(dim: Dim, since: int = 0) -> bool:
+    """Whether ``dim`` has a fresh symbol, and so is not settled by the sizes of the inputs.
+
+    Only symbols made after the watermark ``since`` count.
+    """
+    return any(is_fresh(name, since) for name in symbols(dim))
 
 
 def label(dim: Dim) -> int | str | None:

@@ -102,8 +102,7 @@ def _traced_types(node: Node) -> list[Type]:
     inputs = [None if value is None else value.twin() for value in node.inputs]
     graph = trace_decomposition(node.op, inputs, node.attrs)
     for guard in (guard for inner in graph.nodes for guard in inner.guards):
-        names = dims.symbols(guard.left) | dims.symbols(guard.right)
-        if not any(dims.is_fresh(name, since) for name in names):
+        if not any(dims.depends_on_data(side, since) for side in (guard.left, guard.right)):
             guards.require(guard)
     return hide_inner_sizes([value.type for value in graph.outputs], since)
 

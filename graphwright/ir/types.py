@@ -127,7 +127,7 @@ def hide_inner_sizes(types: list[Type], since: int) -> list[Type]:
     renamed: dict[Dim, Dim] = {}
 
     def hide(dim: Dim) -> Dim:
-        if not any(dims.is_fresh(name, since) for name in dims.symbols(dim)):
+        if not dims.depends_on_data(dim, since):
             return dim
         if dim not in renamed:
             renamed[dim] = dims.fresh()

@@ -15,7 +15,7 @@ from graphwright.frontends.keras.registry import Call, Masked, Spec
 from graphwright.frontends.keras.specs import Layer, class_of, kind_of, policy_of
 from graphwright.frontends.keras.wiring import Ref, Wiring, find, substitute, wire
 from graphwright.ir import Origin, Scope, Value, op
-from graphwright.ir.builder import current
+from graphwright.ir.builder import credited_to, current
 from graphwright.ir.marks import mark
 from graphwright.ir.names import module_path
 from graphwright.ir.types import FLOAT32, DType, is_float
@@ -77,7 +77,7 @@ class Importer:
     ) -> list[Masked]:
         """Call a layer inside its scope, and mark its results if they are wanted."""
         path = module_path([*current().origin.scope, Scope(name.replace(".", "_"))])
-        with self._scope(layer, name):
+        with credited_to(self._origin(layer, name)):
             results = self._call(layer, args, kwargs)
         if path not in self._marked:
             return results
@@ -87,21 +87,14 @@ class Importer:
         self._unmasked |= {m.value for m, y in zip(marked, results) if y.value in self._unmasked}
         return marked
 
-    @contextmanager
-    def _scope(self, layer: Layer, name: str) -> Iterator[None]:
-        """Credit new nodes to ``layer``. A bare operation is no module, so it opens no scope."""
-        builder = current()
-        outer = builder.origin
-        scope, name = outer.scope, name.replace(".", "_")
-        if not layer.kind.startswith(("ops.", "tf.")):
-            class_name = "" if layer.is_model else class_of(layer.spec)
-            scope += (Scope(name, class_name, self._calls[scope, name]),)
-            self._calls[outer.scope, name] += 1
-        builder.origin = Origin(layer.path, scope)
-        try:
-            yield
-        finally:
-            builder.origin = outer
+    def _origin(self, layer: Layer, name: str) -> Origin:
+        """That of one more call of ``layer``. A bare operation is no module, so it has no scope."""
+        scope, name = current().origin.scope, name.replace(".", "_")
+        if layer.kind.startswith(("ops.", "tf.")):
+            return Origin(layer.path, scope)
+        own = Scope(name, "" if layer.is_model else class_of(layer.spec), self._calls[scope, name])
+        self._calls[scope, name] += 1
+        return Origin(layer.path, (*scope, own))
 
     def _call(self, layer: Layer, args: list[Any], kwargs: dict[str, Any]) -> list[Masked]:
         if not layer.is_model:
@@ -143,8 +136,12 @@ class Importer:
                 masks[value] = item.mask
             return value
 
-        def delegate(
-            spec: Spec, name: str, inputs: Sequence[Masked], part: slice, kwargs: dict[str, Any]
+        def sublayer(
+            spec: Spec,
+            name: str,
+            inputs: Sequence[Masked],
+            part: slice = slice(None),
+            **kwargs: Any,
         ) -> list[Masked]:
             kind, path = kind_of(spec, self._version), f"{layer.path}.{name}"
             inner = Layer(spec, kind, path, layer.arrays[part], stored=layer.stored)
@@ -159,7 +156,7 @@ class Importer:
         stored = layer.stored.setdefault(layer.path, {})
         call = Call(
             *(layer.kind, layer.path, layer.config, self._release, dtype, args, kwargs),
-            *(inputs, layer.arrays, masks, delegate, stored),
+            *(inputs, layer.arrays, masks, sublayer, stored),
         )
         returned = converter.function(call)
         mask = call.masks[0] if converter.keeps_mask and inputs else None

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -31,12 +31,6 @@ class Masked:
 
     value: Value
     mask: Value | None = None
-
-
-class Delegate(Protocol):
-    def __call__(
-        self, spec: Spec, name: str, inputs: Sequence[Masked], part: slice, kwargs: dict[str, Any]
-    ) -> list[Masked]: ...
 
 
 @dataclass
@@ -60,7 +54,11 @@ class Call:
     inputs: list[Value]
     arrays: Sequence[Array]
     known_masks: dict[Value, Value]
-    delegate: Delegate
+    sublayer: Callable[..., list[Masked]]
+    """``(spec, name, inputs, part, **kwargs)`` calls a wrapped layer or model.
+
+    That stands in the scope ``name``, and owns ``arrays[part]``, or by default all of them.
+    """
     stored: dict[str, Value] = field(default_factory=dict)
     """The constants that all calls of a shared layer have in common."""
 
@@ -106,17 +104,6 @@ class Call:
             data = np.asarray(array, dtype, order="C")
             self.stored[name] = constant(data, role, f"{self.path}.{name}")
         return self.stored[name]
-
-    def sublayer(
-        self,
-        spec: Spec,
-        name: str,
-        inputs: Sequence[Masked],
-        part: slice = slice(None),
-        **kwargs: Any,
-    ) -> list[Masked]:
-        """Call a wrapped layer or model, which owns ``arrays[part]``, in the scope ``name``."""
-        return self.delegate(spec, name, inputs, part, kwargs)
 
     def refuse(self, what: str) -> NoReturn:
         """Refuse a setting. The message gains the layer's name."""

@@ -25,7 +25,7 @@ from graphwright.frontends.onnx.plugins.tracing import Use, expand
 from graphwright.frontends.onnx.registry import Body, Call, find_converter
 from graphwright.frontends.onnx.scopes import Scopes
 from graphwright.frontends.onnx.tensors import Storage
-from graphwright.ir.builder import as_value, current
+from graphwright.ir.builder import as_value, credited_to, current
 from graphwright.ir.graph import Origin, Role, UnknownRank, Value, constant
 from graphwright.ir.types import STRING
 
@@ -68,14 +68,9 @@ class Importer:
         for name, tensor in block.initializers.items():
             local[name] = constant(self.storage.array(tensor), Role.BUFFER, name)
         frame = replace(outer, values=outer.values.new_child(local), depth=outer.depth + 1)
-        builder = current()
-        origin = builder.origin
-        try:
-            for step in block.steps:
-                builder.origin = frame.caller or Origin(step.name, self.scopes.of(step))
+        for step in block.steps:
+            with credited_to(frame.caller or Origin(step.name, self.scopes.of(step))):
                 local.update(self._outputs(step, frame, block.read))
-        finally:
-            builder.origin = origin
         return [frame.values[name] for name in block.outputs]
 
     def _outputs(self, step: Step, frame: Frame, read: set[str]) -> dict[str, Value | None]:

@@ -17,7 +17,14 @@ from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.positions import counting
-from graphwright.ir.ops.rules import cast, check_choice, positive_axis, widened, with_size
+from graphwright.ir.ops.rules import (
+    cast,
+    check_choice,
+    positive_axis,
+    widened,
+    with_rank,
+    with_size,
+)
 from graphwright.ir.registry import composite
 from graphwright.ir.types import BOOL, INT64, DType, Shape
 
@@ -144,8 +151,7 @@ class Scoring:
         if mask is None:
             return None
         guards.broadcasts_to(mask.shape, (*query.shape[:3], key.shape[2]), "the mask")
-        if mask.rank < 2:
-            mask = op.Unsqueeze(mask, list(range(2 - mask.rank)))
+        mask = with_rank(mask, 2)
         return mask if mask.dtype == BOOL else cast(mask, query.dtype)
 
     def _weights(self, scores: Value) -> Value:

@@ -87,14 +87,10 @@ def _widen(carried: list[Type], body: Graph, since: int) -> list[Type] | None:
         raise ShapeError("the body does not return every carried value")
 
     def outline(type_: Type) -> Type:
-        return map_dims(type_, lambda d: -1 if _is_inner(d, since) else d)
+        return map_dims(type_, lambda d: -1 if dims.depends_on_data(d, since) else d)
 
     wider = [join(old, new.type) for old, new in zip(carried, body.outputs[1:])]
     return None if list(map(outline, wider)) == list(map(outline, carried)) else wider
-
-
-def _is_inner(dim: dims.Dim, since: int) -> bool:
-    return any(dims.is_fresh(name, since) for name in dims.symbols(dim))
 
 
 def _loop_types(

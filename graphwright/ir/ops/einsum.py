@@ -12,6 +12,7 @@ from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.axes import transposed
 from graphwright.ir.ops.rules import ShapeOf, cast, widened
 from graphwright.ir.registry import EVERY_OPERAND, composite
 from graphwright.ir.types import TensorType
@@ -32,8 +33,7 @@ class Factor(NamedTuple):
         return [self.x.shape[self.labels.index(label)] for label in labels]
 
     def ordered(self, labels: Sequence[Label]) -> Value:
-        perm = [self.labels.index(label) for label in labels]
-        return self.x if perm == sorted(perm) else op.Transpose(self.x, perm=perm)
+        return transposed(self.x, [self.labels.index(label) for label in labels])
 
 
 def _explicit_equation(*operands: Value, equation: str) -> dict[str, str]:

@@ -15,11 +15,11 @@ from graphwright.ir import guards
 from graphwright.ir.builder import as_value, op
 from graphwright.ir.dims import Dim, product
 from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.axes import flipped
 from graphwright.ir.ops.cells import GATES, USUAL_ACTIVATIONS, Cell, equal_parts, read_activations
 from graphwright.ir.ops.control import loop
 from graphwright.ir.ops.positions import zeros
 from graphwright.ir.ops.rules import ShapeOf, cast, check_choice, fresh_shape, widened
-from graphwright.ir.ops.slicing import ENDLESS
 from graphwright.ir.registry import composite
 from graphwright.ir.types import INT32, INT64, Shape
 
@@ -87,7 +87,7 @@ def _checked_lengths(lengths: Value, steps: Dim, batch: Dim) -> Value:
 
 
 def flip_time(x: Value) -> Value:
-    return op.Slice(x, [-1], [-ENDLESS], [0], [-1])
+    return flipped(x, 0)
 
 
 def _sweep(

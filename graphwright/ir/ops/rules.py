@@ -168,4 +168,4 @@ def first_order(rank: int) -> Ints:
 
 def with_rank(x: Value, rank: int) -> Value:
     """``x`` with the leading axes that broadcasting would give it."""
-    return x if x.rank == rank else op.Unsqueeze(x, list(range(rank - x.rank)))
+    return x if x.rank >= rank else op.Unsqueeze(x, list(range(rank - x.rank)))

@@ -32,12 +32,17 @@ def _clamp(position: Dim, size: Dim, low: Dim, high: Dim) -> Dim:
     """A slice bound counted from the front and clamped."""
     if isinstance(position, int) and not isinstance(size, int) and abs(position) >= ENDLESS:
         return high if position > 0 else low
+    return dims.minimum(dims.maximum(from_front(position, size), low), high)
+
+
+def from_front(position: Dim, size: Dim) -> Dim:
+    """Where ``position`` lies on an axis of ``size``, of which a negative one counts back."""
     if dims.at_least(-1, position):
-        position = position + size
-    elif not dims.at_least(position, 0):
-        # -1 where the position is negative and 0 elsewhere, without a branch.
-        position = position - size * dims.maximum(dims.minimum(position, 0), -1)
-    return dims.minimum(dims.maximum(position, low), high)
+        return position + size
+    if dims.at_least(position, 0):
+        return position
+    # -1 where the position is negative and 0 elsewhere, without a branch.
+    return position - size * dims.maximum(dims.minimum(position, 0), -1)
 
 
 def _span(size: Dim, start: Dim | None, end: Dim | None, step: Dim | None) -> Span | None:

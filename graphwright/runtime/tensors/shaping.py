@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.ir import Value, op
-from graphwright.ir.ops.rules import cast, with_size
+from graphwright.ir.ops.rules import cast, with_rank, with_size
 from graphwright.ir.types import BOOL, INT64
 from graphwright.runtime.tensors.core.dtypes import promote_pair
 from graphwright.runtime.tensors.core.errors import TorchError
@@ -98,9 +98,7 @@ def dstack(tensors: Sequence[Tensor]) -> Any:
 def _tiled(x: Value, counts: list[Any]) -> Value:
     if any(isinstance(count, int) and count < 0 for count in counts):
         raise TorchError(f"a tensor cannot be repeated {counts} times")
-    if len(counts) > x.rank:
-        x = op.Unsqueeze(x, list(range(len(counts) - x.rank)))
-    return op.Tile(x, integers(counts)) if counts else x
+    return op.Tile(with_rank(x, len(counts)), integers(counts)) if counts else x
 
 
 @method()

@@ -13,6 +13,7 @@ from graphwright.ir import dims
 from graphwright.ir.builder import bind, canonical_attrs, op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.axes import inverse_perm
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.rules import cast, widen_halves, with_rank
 from graphwright.ir.types import BOOL, FLOAT32, HALVES
@@ -95,7 +96,7 @@ def _softmax(_: Node, x: Value, *, axis: int) -> Value | None:
         return None
     order = [*range(axis), *range(axis + 1, x.rank), axis]
     y = bind("c.Softmax", op.Transpose(x, perm=order))
-    return op.Transpose(y, perm=np.argsort(order).tolist())
+    return op.Transpose(y, perm=inverse_perm(order))
 
 
 def _norm(node: Node, x: Value, *affine: Value | None, axis: int, epsilon: float) -> Value | None:

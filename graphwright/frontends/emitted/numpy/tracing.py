@@ -16,7 +16,7 @@ from graphwright.frontends.emitted.numpy.known import RequireInPlaceOfRaise, sta
 from graphwright.frontends.torch.tracer.reporting import reporting
 from graphwright.frontends.torch.tracer.signature import declared_inputs, restore_outputs
 from graphwright.ir import Graph, Role, Scope, building
-from graphwright.ir.builder import current
+from graphwright.ir.builder import credited_to, current
 from graphwright.ir.graph import constant
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import is_float
@@ -78,19 +78,16 @@ def _credit_modules(model: Any, base: Any) -> None:
     call = base.__call__
 
     def credited(module: Any, *args: Any, **kwargs: Any) -> Any:
-        builder, path = current(), paths.get(id(module))
-        outer = builder.origin
-        if path is not None:
-            entered = {
-                tuple(s.name for s in outer.scope[: i + 1]): s for i, s in enumerate(outer.scope)
-            }
-            parents = (entered.get(path[: i + 1], Scope(name)) for i, name in enumerate(path[:-1]))
-            own = Scope(path[-1], type(module).__name__, calls[id(module)])
-            builder.origin = replace(outer, scope=(*parents, own))
-            calls[id(module)] += 1
-        try:
+        outer, path = current().origin, paths.get(id(module))
+        if path is None:
             return call(module, *args, **kwargs)
-        finally:
-            builder.origin = outer
+        entered = {
+            tuple(s.name for s in outer.scope[: i + 1]): s for i, s in enumerate(outer.scope)
+        }
+        parents = (entered.get(path[: i + 1], Scope(name)) for i, name in enumerate(path[:-1]))
+        own = Scope(path[-1], type(module).__name__, calls[id(module)])
+        calls[id(module)] += 1
+        with credited_to(replace(outer, scope=(*parents, own))):
+            return call(module, *args, **kwargs)
 
     base.__call__ = credited

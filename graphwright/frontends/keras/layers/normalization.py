@@ -10,7 +10,7 @@ import numpy as np
 from graphwright.frontends.keras.layers.support import as_list, layer, unit_length
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Role, Value, bind, guards, op
-from graphwright.ir.ops.axes import move_axis, transposed
+from graphwright.ir.ops.axes import inverse_perm, move_axis, transposed
 from graphwright.ir.ops.rules import cast
 
 _LEAST_DEVIATION = 1e-7
@@ -69,7 +69,7 @@ def _over_axes(call: Call, kind: str, *affine: Value | None) -> Value:
         call.refuse(f"the order of the axes {call.config['axis']}")
     perm = [axis for axis in range(call.input.rank) if axis not in axes] + axes
     y = bind(kind, transposed(call.input, perm), *affine, axis=-len(axes), epsilon=_epsilon(call))
-    return transposed(y, np.argsort(perm).tolist())
+    return transposed(y, inverse_perm(perm))
 
 
 @layer("LayerNormalization", reads="axis epsilon center scale", keeps_mask=True)

@@ -17,9 +17,8 @@ from graphwright.runtime.torch import Tensor
 
 _OPERATORS = "add sub mul truediv floordiv mod pow neg abs and_ or_ eq ne lt le gt ge getitem"
 
-for _function in (*(getattr(operator, name) for name in _OPERATORS.split()), round):
-    lowers(_function)(_function)
-for _function in (math.floor, math.ceil, math.trunc):
+_ROUNDINGS = round, math.floor, math.ceil, math.trunc
+for _function in (*(getattr(operator, name) for name in _OPERATORS.split()), *_ROUNDINGS):
     lowers(_function)(_function)
 lowers(operator.pos)(lambda x: x)
 lowers(torch.sym_int)(math.trunc)

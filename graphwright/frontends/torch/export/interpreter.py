@@ -14,7 +14,7 @@ from graphwright.errors import GraphwrightError, UnsupportedError
 from graphwright.frontends.torch.aten.registry import current_node, find, op_name
 from graphwright.frontends.torch.export.tensors import numpy_dtype
 from graphwright.ir import Dim, Origin, Scope, TensorType, dims
-from graphwright.ir.builder import current
+from graphwright.ir.builder import credited_to, current
 from graphwright.ir.marks import gap
 from graphwright.ir.names import scope_along
 from graphwright.runtime.tensors.core.dtypes import DTYPES
@@ -55,13 +55,14 @@ class Interpreter:
         return ours(module.graph.output_node().args[0])
 
     def _call(self, node: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        lowering, builder = find(node.target), current()
+        lowering = find(node.target)
         if lowering is None:
             raise refusal({node.target: node})
-        outer, token = builder.origin, current_node.set(node)
-        builder.origin = Origin(node.name, scope_of(node, self._classes) or outer.scope)
+        scope = scope_of(node, self._classes) or current().origin.scope
+        token = current_node.set(node)
         try:
-            result = lowering(*arguments, **keywords)
+            with credited_to(Origin(node.name, scope)):
+                result = lowering(*arguments, **keywords)
             if result is None and node.users:
                 raise UnsupportedError("this result, which serves training, is not computed")
             _compare(result, node.meta.get("val"))
@@ -70,7 +71,6 @@ class Interpreter:
             message = f"cannot convert {op_name(node.target)}: {cause}{source_line(node)}"
             raise UnsupportedError(message) from error
         finally:
-            builder.origin = outer
             current_node.reset(token)
         return result
 

@@ -24,6 +24,7 @@ from graphwright.ir import Graph, Sym, Value, building, constant, dims, op
 from graphwright.ir.evaluate import evaluate
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, FLOAT32, INT64, Array, DType, is_float
+from graphwright.runtime.containers import leaves
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.dtypes import category, promote_pair
 from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError, unsupported
@@ -78,9 +79,7 @@ def _compute(apply: Callable[..., Any]) -> Any:
     graph = Graph()
     with building(graph):
         returned = apply(lambda x: constant(x.array) if isinstance(x, Tensor) else x)
-    values: list[Value] = []
-    map_nested(lambda x: values.append(x) if isinstance(x, Value) else None, returned)
-    graph.set_outputs(values)
+    graph.set_outputs(x for x in leaves(returned) if isinstance(x, Value))
     taken = [value.data for value in graph.constants if value.data is not None]
     results = iter(evaluate(graph, []))
     return map_nested(lambda x: _own(next(results), taken) if isinstance(x, Value) else x, returned)

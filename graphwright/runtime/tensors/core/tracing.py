@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphwright.ir import Graph, Origin, Role, Scope, Value, building, dims
-from graphwright.ir.builder import current
+from graphwright.ir.builder import credited_to, current
 from graphwright.runtime.tensors.core.errors import unsupported
 
 KEEPS_NO_STATE = "this changes the model's own state, which a graph cannot keep"
@@ -96,8 +96,7 @@ def module_scope(module: object) -> Iterator[None]:
     if trace is None or not (path := trace.module_paths.get(id(module))):
         yield
         return
-    builder = current()
-    outer = builder.origin
+    outer = current().origin
     shared = 0
     while shared < min(len(outer.scope), len(path) - 1):
         if outer.scope[shared].name != path[shared].name:
@@ -105,8 +104,5 @@ def module_scope(module: object) -> Iterator[None]:
         shared += 1
     own = Scope(path[-1].name, path[-1].class_name, trace.calls[id(module)])
     trace.calls[id(module)] += 1
-    builder.origin = Origin(scope=(*outer.scope[:shared], *path[shared:-1], own))
-    try:
+    with credited_to(Origin(scope=(*outer.scope[:shared], *path[shared:-1], own))):
         yield
-    finally:
-        builder.origin = outer

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphwright.ir import Value, op
 from graphwright.ir.types import BOOL, INT64, is_float
+from graphwright.runtime.containers import leaves
 from graphwright.runtime.tensors.basics.copies import copy_, detach, fit, fitted, to
 from graphwright.runtime.tensors.core.errors import TorchIndexError, TorchTypeError
 from graphwright.runtime.tensors.core.lowering import lowered
@@ -43,14 +44,8 @@ def _entry(entry: Any) -> Any:
     raise TorchIndexError(f"a tensor cannot be indexed by {type(entry).__name__} {entry!r}")
 
 
-def _is_plain(items: Any) -> bool:
-    if isinstance(items, Sequence):
-        return all(map(_is_plain, items))
-    return not isinstance(items, Tensor | Symbolic)
-
-
 def _list_index(items: Sequence[Any]) -> Tensor:
-    if not _is_plain(items):
+    if any(isinstance(item, Tensor | Symbolic) for item in leaves(list(items))):
         return _stacked(items)
     array = np.array(items)
     return Tensor.from_array(array if array.dtype == BOOL else array.astype(INT64))

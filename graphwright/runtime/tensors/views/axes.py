@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from graphwright.ir import Value, op
 from graphwright.ir.dims import Dim, at_least
+from graphwright.ir.ops.axes import inverse_perm
 from graphwright.runtime.tensors.basics.copies import detach
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.layout import Layout
@@ -45,7 +44,7 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
         return detach(input)
     step = Step(
         lambda x: op.Transpose(x, perm=perm),
-        lambda _, view: op.Transpose(view, perm=np.argsort(perm).tolist()),
+        lambda _, view: op.Transpose(view, perm=inverse_perm(perm)),
     )
     return make_view(input, _with_axes(input.layout_, perm), step)
 

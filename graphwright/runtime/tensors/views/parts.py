@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import Any
 
 from graphwright.ir import Value, dims, op
-from graphwright.ir.dims import Dim
 from graphwright.ir.ops.rules import with_size
+from graphwright.ir.ops.slicing import from_front
 from graphwright.ir.types import INT64
 from graphwright.runtime.tensors.basics.conversions import whole
 from graphwright.runtime.tensors.basics.queries import existing_axis
@@ -28,14 +28,6 @@ from graphwright.runtime.tensors.views.making import layout_dim, listed, make_vi
 __all__ = ["chunk", "narrow", "select", "split", "split_with_sizes", "tensor_split", "unbind"]
 
 _END = 2**63 - 1
-
-
-def _from_front(position: Any, size: Dim) -> Dim:
-    """Where ``position`` lies on an axis of ``size``, of which a negative one counts back."""
-    dim = layout_dim(position)
-    if dims.at_least(-1, dim):
-        return dim + size
-    return dim if dims.at_least(dim, 0) else dim - size * dims.maximum(dims.minimum(dim, 0), -1)
 
 
 def _spliced(base: Value, part: Value, axis: int, start: int) -> Value:
@@ -59,7 +51,7 @@ def sliced(x: Tensor, axis: int, start: Any, stop: Any, step: Any = None) -> Ten
     if isinstance(step, int) and step <= 0:
         raise TorchValueError("the step of a slice must be greater than zero: use flip")
     old, size = x.layout_, x.dims[axis]
-    first = dims.minimum(dims.maximum(_from_front(start, size), 0), size)
+    first = dims.minimum(dims.maximum(from_front(layout_dim(start), size), 0), size)
     is_known = all(isinstance(each, int) for each in (start, stop, step, size))
     length = len(range(size)[start:stop:step]) if is_known and isinstance(size, int) else size
 
@@ -89,7 +81,7 @@ def select(input: Tensor, dim: int, index: Any) -> Tensor:
     is_known = isinstance(index, int) and isinstance(size, int)
     if is_known and not -size <= index < size:
         raise TorchIndexError(f"index {index} is out of range for axis {axis} of size {size}")
-    place = _from_front(index, size)
+    place = from_front(layout_dim(index), size)
 
     def restore(base: Value, row: Value) -> Value:
         part = op.Unsqueeze(row, [axis])
@@ -120,7 +112,7 @@ def narrow(input: Tensor, dim: int, start: Any, length: Any) -> Tensor:
     if as_dim(start) is None:
         start = start + size * (start < 0)
     else:
-        start = number(_from_front(start, input.dims[axis]))
+        start = number(from_front(layout_dim(start), input.dims[axis]))
     if dims.at_least(layout_dim(start) + layout_dim(length), input.dims[axis] + 1):
         raise TorchError(f"{length} items from {start} on do not fit an axis of size {size}")
     return _of_length(sliced(input, axis, start, start + length), axis, length)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphwright.ir import Value, dims, op
+from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.rules import with_size
 from graphwright.ir.types import INT64
 from graphwright.runtime.tensors.basics.conversions import whole
@@ -44,8 +45,7 @@ def unfold(self: Tensor, dimension: int, size: Any, step: Any) -> Tensor:
     def replay(x: Value) -> Value:
         count = (number(x.shape[axis]) - size) // step + 1
         windows = op.Gather(x, _places([count, size], [step, 1], 0), axis=axis)
-        perm = [a for a in range(windows.rank) if a != axis + 1] + [axis + 1]
-        return windows if perm == sorted(perm) else op.Transpose(windows, perm=perm)
+        return move_axis(windows, axis + 1, -1)
 
     shape = (*with_size(old.shape, axis, (length - width) // hop + 1), width)
     strides = (*with_size(old.strides, axis, old.strides[axis] * hop), old.strides[axis])

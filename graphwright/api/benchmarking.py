@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from graphwright import frontends
+from graphwright.api.compilation import compile
 from graphwright.api.running import explaining_drawn_inputs
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.emitters import TARGETS
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.source import Source
-from graphwright.runtime import compile_graph
 from graphwright.runtime.data import read_data
 from graphwright.runtime.engines.native.profiling import NodeTime, profile_nodes
 from graphwright.runtime.frameworks import PEERS, load_peer
@@ -125,7 +125,7 @@ def bench(
     graph, arrays = opened.graph, opened.relevant(given.arrays if data else None)
     with tempfile.TemporaryDirectory() as folder, explaining_drawn_inputs(arrays is None):
         timer = Timer(opened, draw_inputs(graph) if arrays is None else arrays, Path(folder))
-        model = compile_graph(graph, "native", threads, progress)
+        model = compile(graph, "native", threads, progress=progress)
         timings = timer.time(model, against, progress=progress)
     timings.notes += opened.notes
     if arrays is None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from graphwright.api.sources import SourceLike, load
 from graphwright.ir import Graph
-from graphwright.runtime import compile_graph
 from graphwright.runtime.model import CompiledModel
+from graphwright.runtime.store.libraries import reporting
 
 
 def compile(
@@ -25,4 +25,5 @@ def compile(
     told when the C compiler starts.
     """
     loaded = graph if isinstance(graph, Graph) else load(graph)
-    return compile_graph(loaded, engine, threads, progress, device)
+    with reporting(progress):
+        return CompiledModel(loaded, engine, threads, device)

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from graphwright import frontends
+from graphwright.api.compilation import compile
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.errors import InputError
 from graphwright.inspection.layer_log import log_layers
 from graphwright.outputs.staging import Destination
-from graphwright.runtime import compile_graph
 from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.rows import SplitInputs
 from graphwright.runtime.data import read_data, streaming, write_arrays
@@ -74,7 +74,7 @@ def run(
     if trace is not None:
         with explaining_drawn_inputs(relevant is None):
             log_layers(graph, arrays, trace)
-    model = compile_graph(graph, engine, threads, progress, device)
+    model = compile(graph, engine, threads, device=device, progress=progress)
     destination = Destination(path, False, force, [*graph.files, *given.files])
 
     progress("Running")

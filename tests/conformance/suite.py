@@ -16,7 +16,7 @@ from graphwright.errors import GraphwrightError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.ir import check
 from graphwright.ir.types import is_float
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 from tests.conformance.rounding import ExactKernels, within_rounding
 from tests.support.models import run_onnxruntime
 from tests.support.routes import prepare
@@ -143,7 +143,7 @@ def judge(case, route):
         check(graph)
         inputs = {value.name: case.inputs[value.name] for value in graph.inputs}
         if route in ("numpy", "native"):
-            compiled = compile_graph(graph, engine=route, threads=1)
+            compiled = CompiledModel(graph, engine=route, threads=1)
             actual, fallbacks = list(compiled.run(inputs).values()), tuple(compiled.fallbacks)
         else:
             with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,7 @@ import pytest
 
 from graphwright.errors import InputError
 from graphwright.ir import op
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 from tests.ir.graphs import parameter, trace
 
 X = np.arange(-3, 3, dtype=np.float32).reshape(3, 2)
@@ -20,7 +20,7 @@ def test_a_model_runs_by_name_by_position_from_a_pickle_and_from_threads(engine)
     weight = parameter(2, 4)
     graph = trace(lambda x: op.Relu(op.MatMul(x, weight)), ("n", 2))
     before = str(graph)
-    model = compile_graph(graph, engine, threads=2)
+    model = CompiledModel(graph, engine, threads=2)
     assert (str(graph), model.engine, model.fallbacks) == (before, engine, [])
     batches = [np.tile(X, (count, 1)) * count for count in range(40)]
     with ThreadPoolExecutor(4) as pool:
@@ -33,7 +33,7 @@ def test_a_model_runs_by_name_by_position_from_a_pickle_and_from_threads(engine)
 @on_both_engines
 def test_outputs_belong_to_the_caller(engine):
     weight = parameter(3, 2)
-    model = compile_graph(trace(lambda x: [x, x, weight, op.Reshape(x, [6])], (3, 2)), engine)
+    model = CompiledModel(trace(lambda x: [x, x, weight, op.Reshape(x, [6])], (3, 2)), engine)
     outputs = model(X)
     for index, y in enumerate(outputs):
         assert y.flags.writeable
@@ -42,7 +42,7 @@ def test_outputs_belong_to_the_caller(engine):
 
 @on_both_engines
 def test_sizes_that_break_a_guard_are_refused(engine):
-    model = compile_graph(trace(lambda a, b: a + b, ("n", 2), ("m", 2)), engine)
+    model = CompiledModel(trace(lambda a, b: a + b, ("n", 2), ("m", 2)), engine)
     np.testing.assert_array_equal(model(X, X[:1]), X + X[:1])
     with pytest.raises(InputError, match=r"Add node.*'x1' \[2, 2\].*to broadcast, axis -2"):
         model(X, X[:2])
@@ -50,10 +50,10 @@ def test_sizes_that_break_a_guard_are_refused(engine):
 
 def test_the_default_engine_is_numpy_without_a_compiler(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    assert compile_graph(trace(op.Relu, (2,))).engine == "numpy"
+    assert CompiledModel(trace(op.Relu, (2,))).engine == "numpy"
 
 
 @pytest.mark.parametrize("options", [{"engine": "fast"}, {"threads": 0}, {"threads": 1.5}])
 def test_wrong_options_are_refused(options):
     with pytest.raises(InputError):
-        compile_graph(trace(op.Relu, (2,)), **options)
+        CompiledModel(trace(op.Relu, (2,)), **options)

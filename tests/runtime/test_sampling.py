@@ -6,7 +6,7 @@ import pytest
 import graphwright as gw
 from graphwright.errors import InputError
 from graphwright.ir import op
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
 from tests.ir.graphs import parameter, trace
 from tests.support.models import parse
@@ -31,7 +31,7 @@ def test_free_sizes_are_small_distinct_and_differ_between_draws():
 )
 def test_drawn_sizes_run(function, shapes):
     graph = trace(function, *shapes)
-    model = compile_graph(graph, "numpy")
+    model = CompiledModel(graph, "numpy")
     for sizes in draw_sizes(graph, count=2):
         assert model.run(draw_inputs(graph, sizes=sizes))["output"].size > 1
 

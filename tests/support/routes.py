@@ -70,9 +70,9 @@ def prepare(graph, route, folder):
         emit("numpy", graph, folder)
         runner = NumpyRunner(folder / "model.py", Ports.of(graph))
         return lambda inputs: runner.run([inputs[x.name] for x in graph.inputs])
-    from graphwright.runtime import compile_graph
+    from graphwright.runtime.model import CompiledModel
 
-    compiled = compile_graph(graph, engine=route, threads=1)
+    compiled = CompiledModel(graph, engine=route, threads=1)
     return lambda inputs: list(compiled.run(inputs).values())
 
 

@@ -13,7 +13,7 @@ from graphwright.ir import check
 from graphwright.ir.evaluate import evaluate
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 from tests.emitters.c.building import SIZES, Net
 from tests.support.models import assert_matches, run_onnxruntime
 
@@ -205,7 +205,7 @@ def kinds_in(network):
 
 
 def compile_wholly(model):
-    compiled = compile_graph(onnx_frontend.load(model), engine="native", threads=2)
+    compiled = CompiledModel(onnx_frontend.load(model), engine="native", threads=2)
     assert not compiled.fallbacks
     return lambda inputs: list(compiled.run(inputs).values())
 

@@ -6,7 +6,7 @@ from onnx import helper
 
 from graphwright.errors import GraphwrightError
 from graphwright.frontends import onnx as onnx_frontend
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 from tests.support.arrays import floats_from
 from tests.support.files import emit
 from tests.support.models import assert_matches, make_model, run_onnxruntime
@@ -128,7 +128,7 @@ def test_form_with_fixed_sizes(name):
 @pytest.mark.parametrize("name", ["align", "boxes", "det", "dft_real", "stft", "unique_axis"])
 def test_form_runs_wholly_in_c(name):
     model, inputs = FORMS[name](True)
-    compiled = compile_graph(onnx_frontend.load(model), engine="native", threads=1)
+    compiled = CompiledModel(onnx_frontend.load(model), engine="native", threads=1)
     assert not compiled.fallbacks
     assert_matches(list(compiled.run(inputs).values()), run_onnxruntime(model, inputs))
 

@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 from graphwright.errors import GraphwrightError, InputError, UnsupportedError
 from graphwright.frontends.torch.export import from_exported, trace
 from graphwright.ir import Role, Scope, check
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 
 ROWS = {"x": {0: "rows"}}
 
@@ -32,7 +32,7 @@ def noise(*shape):
 
 def run(graph, *tensors):
     inputs = {value.name: x.numpy() for value, x in zip(graph.inputs, tensors, strict=True)}
-    return list(compile_graph(graph, "numpy").run(inputs).values())
+    return list(CompiledModel(graph, "numpy").run(inputs).values())
 
 
 def assert_agrees(graph, module, *args):

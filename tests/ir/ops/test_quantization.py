@@ -10,7 +10,7 @@ from graphwright.emitters.onnx import to_model
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.onnx import load
 from graphwright.ir.ops.packed_blocks import FORMATS
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import ROUTES, run_route
 
@@ -73,7 +73,7 @@ class Cases:
             else:
                 assert_matches([got], [wanted], tolerance)
         if route == "native":
-            assert not compile_graph(load(model), engine=route, threads=1).fallbacks
+            assert not CompiledModel(load(model), engine=route, threads=1).fallbacks
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from graphwright.errors import InputError
 from graphwright.frontends.onnx import load
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 from graphwright.runtime.toolchain import Toolchain
 from tests.emitters.c.building import Net, model_of
 from tests.support.arrays import floats_from, ints
@@ -38,7 +38,7 @@ def layers(net):
 def network():
     net = Net()
     model = net.model(layers(net))
-    return net, model, compile_graph(load(model), engine="native", threads=2)
+    return net, model, CompiledModel(load(model), engine="native", threads=2)
 
 
 def outputs(compiled, inputs):
@@ -66,7 +66,7 @@ def test_nan_and_infinity_pass_through_fused_layers(network, special):
     inputs["x0"][0, 1, 4, 5] = inputs["x1"][0, 2, 3] = special
     actual = outputs(compiled, inputs)
     # The oracle is the unfused graph in NumPy: ONNX Runtime's activations may drop a NaN.
-    assert_matches(actual, outputs(compile_graph(load(model), engine="numpy"), inputs))
+    assert_matches(actual, outputs(CompiledModel(load(model), engine="numpy"), inputs))
     assert not np.isfinite(actual[2][0]).all()
     assert all(np.isfinite(y[1]).all() for y in actual)
 
@@ -122,7 +122,7 @@ def sized_by_inputs():
         y7 = Range(zero, limit, one)  y8, y9 = TopK(x, k)
     """
     model = model_of(text, GOOD, {"zero": np.array(0), "one": np.array(1)}, ["x", "other"])
-    return model, compile_graph(load(model), engine="native", threads=2)
+    return model, CompiledModel(load(model), engine="native", threads=2)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from onnx import numpy_helper, parser
 from graphwright.emitters.c import generate
 from graphwright.frontends.onnx import load
 from graphwright.ir.mapped import MappedFile, file_of
-from graphwright.runtime import compile_graph
+from graphwright.runtime.model import CompiledModel
 
 MODEL = """
 <ir_version: 9, opset_import: ["" : 17]>
@@ -48,7 +48,7 @@ def test_weights_at_any_offset_give_the_right_result(tmp_path, shift):
     [expected] = onnxruntime.InferenceSession(path).run(None, INPUTS)
     graph = load(path)
     for _ in range(2):  # The first compilation must leave the graph's weights as they were.
-        result = compile_graph(graph, engine="native").run(INPUTS)["y"]
+        result = CompiledModel(graph, engine="native").run(INPUTS)["y"]
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
 
 
@@ -57,7 +57,7 @@ def test_weights_at_any_offset_give_the_right_result(tmp_path, shift):
 def test_the_file_is_not_resident_after_compiling(tmp_path, shift):
     path = save(tmp_path / "model.onnx", shift)
     graph = load(path)
-    model = compile_graph(graph, engine="native")
+    model = CompiledModel(graph, engine="native")
     assert model.engine == "native"
     assert resident_kilobytes(path) == 0
 

@@ -9,8 +9,8 @@ import pytest
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.torch.tracer import load_module, trace_module
 from graphwright.ir import Role, TensorType, check, dims
-from graphwright.runtime import compile_graph
 from graphwright.runtime import torch as ours
+from graphwright.runtime.model import CompiledModel
 from tests.support.models import assert_matches
 from tests.support.routes import ROUND_TRIP, import_file, prepare
 
@@ -79,7 +79,7 @@ def test_assert_and_raise_are_checked_by_each_run(tmp_path):
     body = (
         "assert len(x) < 3, 'too long'\nif (x < 0).any():\n  raise ValueError('negative')\nreturn x"
     )
-    run = compile_graph(traced(tmp_path, body), engine="numpy").run
+    run = CompiledModel(traced(tmp_path, body), engine="numpy").run
     ones = np.ones((3, 3), np.float32)
     assert_matches(list(run({"x": ones[:2]}).values()), [ones[:2]])
     for x, message in ((ones, "too long"), (-ones[:2], "negative")):
@@ -90,7 +90,7 @@ def test_assert_and_raise_are_checked_by_each_run(tmp_path):
 def test_a_power_that_python_would_make_a_float_stops_the_run(tmp_path):
     graph = traced(tmp_path, "for i in range(len(x)):\n  x = x + 2**-i\nreturn x")
     with pytest.raises(GraphwrightError, match="negative power"):
-        compile_graph(graph, engine="numpy")(np.ones((2, 3), np.float32))
+        CompiledModel(graph, engine="numpy")(np.ones((2, 3), np.float32))
 
 
 def test_new_data_for_a_weight_is_refused_and_the_module_left_alone():

@@ -17,18 +17,6 @@ if TYPE_CHECKING:
     from graphwright.frontends.common.plugins import custom_op
     from graphwright.frontends.torch.live import trace
 
-__all__ = [
-    "GraphwrightError",
-    "MismatchError",
-    "compile",
-    "convert",
-    "custom_op",
-    "emit",
-    "load",
-    "trace",
-    "verify",
-]
-
 _IMPORTED_NS = time.time_ns()
 """Source files that are newer than this may not be the code that runs."""
 
@@ -41,6 +29,7 @@ _HOMES = {
     "trace": "frontends.torch.live",
     "verify": "api.verifying",
 }
+__all__ = ["GraphwrightError", "MismatchError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

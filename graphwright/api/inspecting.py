@@ -5,24 +5,16 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from graphwright import frontends
+from graphwright.api.report import Report
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.inspection import report
 from graphwright.inspection.survey import Survey
 from graphwright.outputs.staging import Destination
 from graphwright.runtime.data import read_data
-
-
-@dataclass(frozen=True)
-class Inspection:
-    """The report, and what its user should know of how the model was read."""
-
-    text: str
-    notes: Sequence[str]
 
 
 def inspect(
@@ -36,7 +28,7 @@ def inspect(
     force: bool = False,
     progress: Callable[[str], None] = lambda step: None,
     **reading: Any,
-) -> Inspection:
+) -> Report:
     """Describe ``source`` at the sizes of the files in ``data``, and write the page ``html``.
 
     ``width`` is that of the terminal, if there is one. ``reading`` holds the keywords of ``load``.
@@ -53,5 +45,5 @@ def inspect(
         sources = [*opened.graph.files, *given.files]
         write_page(survey, Destination(Path(os.path.expanduser(html)), False, force, sources))
     if as_json:
-        return Inspection(json.dumps(report.as_json(survey, depth), indent=2), opened.notes)
-    return Inspection(report.as_text(survey, depth, width), opened.notes)
+        return Report(json.dumps(report.as_json(survey, depth), indent=2), opened.notes)
+    return Report(report.as_text(survey, depth, width), opened.notes)

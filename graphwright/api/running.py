@@ -6,12 +6,13 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from graphwright import frontends
 from graphwright.api.compilation import compile
+from graphwright.api.report import Report
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.errors import InputError
 from graphwright.inspection.layer_log import log_layers
@@ -23,14 +24,6 @@ from graphwright.runtime.data.summary import summarise
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.sampling import draw_inputs
 from graphwright.text import one_line
-
-
-@dataclass(frozen=True)
-class Run:
-    """What to tell the user of a run. ``summary`` has a line for each tensor that was not saved."""
-
-    summary: list[str]
-    notes: list[str]
 
 
 def run(
@@ -49,8 +42,8 @@ def run(
     tell: Callable[[str], None] = lambda note: None,
     trace: Callable[[str], None] | None = None,
     **reading: Any,
-) -> Run:
-    """Run ``source`` on the files in ``data`` or on drawn inputs, and write ``dest``.
+) -> Report:
+    """Run ``source`` on the files in ``data`` or on drawn inputs, and write ``dest`` or a summary.
 
     With ``batch_size`` or ``memory`` it runs in batches: ``tell`` gets what the user should know
     before they start, and ``advance`` the rows done. ``trace`` gets a line for each layer, from a
@@ -104,7 +97,7 @@ def run(
     notes.append(f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}")
     notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
     lines = [one_line(f"{name!r} {summary}") for name, summary in summaries.items()]
-    return Run(lines, [*opened.notes, *notes])
+    return Report("\n".join(lines), [*opened.notes, *notes])
 
 
 @contextmanager

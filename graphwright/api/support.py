@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 from graphwright import frontends
+from graphwright.api.report import Report
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.api.targets import check_options
 from graphwright.emitters import TARGETS, WriteOptions
@@ -21,14 +21,6 @@ direct      it has a form of its own there, at least for the usual attributes an
 decomposed  it is rewritten as other operators, which must be taken in their turn
 on NumPy    the native engine leaves it to NumPy
 Give a SOURCE to learn for certain whether a model is taken."""
-
-
-@dataclass(frozen=True)
-class Report:
-    """``lacking`` says that some target that was asked about cannot take the model."""
-
-    text: str
-    lacking: bool = False
 
 
 def _modules(to: str | None, options: WriteOptions) -> dict[str, Any]:
@@ -83,4 +75,4 @@ def of_model(
         except UnsupportedError as error:
             lines.append(f"{name}: {error}")
             lacking = True
-    return Report("\n".join(lines), lacking)
+    return Report("\n".join(lines), lacking=lacking)

@@ -57,4 +57,4 @@ def run(source: str, dest: str | None, trace: bool, **options: Any) -> None:
         )
     for note in result.notes:
         say(note, err=True)
-    say("\n".join(result.summary) if dest is None else f"wrote {dest}")
+    say(result.text if dest is None else f"wrote {dest}")

@@ -129,11 +129,10 @@ def open(source: Any, options: ReadOptions) -> Source:
 
     def open_anew() -> Source:
         try:
-            opened: Source = format_.load().open(spec, options)
+            return format_.load().open(spec, options)
         except ModelError as error:
             error.args = (f"{error}{_other_format(spec, format_)}",)
             raise
-        return opened
 
     if format_.runs_code or not isinstance(spec, str):
         opened = open_anew()

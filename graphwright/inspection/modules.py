@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -34,18 +34,7 @@ class Module:
     @cached_property
     def nodes(self) -> list[Node]:
         """All the nodes inside it."""
-        return [node for item in self.items for node in nodes_of(item)]
-
-    def walk(self) -> Iterator[Module]:
-        """Every module inside it, each before its own."""
-        for item in self.items:
-            if isinstance(item, Module):
-                yield item
-                yield from item.walk()
-
-
-def nodes_of(item: Node | Module) -> list[Node]:
-    return item.nodes if isinstance(item, Module) else [item]
+        return [n for x in self.items for n in (x.nodes if isinstance(x, Module) else [x])]
 
 
 def taken_by(node: Node) -> list[Value]:

@@ -63,7 +63,7 @@ def _layer_row(survey: Survey, nodes: list[Node]) -> Row:
 
 def _module_row(survey: Survey, module: Module) -> Row:
     """A module that holds no other is one row, whatever arithmetic it is spelled with."""
-    nodes, is_leaf = module.nodes, not any(module.walk())
+    nodes, is_leaf = module.nodes, all(isinstance(item, Node) for item in module.items)
     children = rows_of(survey, module)
     if is_leaf and sum(row.figures.macs > 0 for row in children) < 2:
         children = []

@@ -54,14 +54,9 @@ class Survey:
 
     def _first_users(self) -> Counter[Node]:
         """A tied weight counts once, for the first node that reads it."""
-        owners: dict[Value, Node] = {}
-        for node in self.graph.walk():
-            for value in taken_by(node) if is_shown(node) else ():
-                owners.setdefault(value, node)
-        owned: Counter[Node] = Counter()
-        for value, count in self.parameters.items():
-            if value in owners:
-                owned[owners[value]] += count
+        owned, uncounted = Counter[Node](), dict(self.parameters)
+        for node in filter(is_shown, self.graph.walk()):
+            owned[node] = sum(uncounted.pop(value, 0) for value in taken_by(node))
         return owned
 
     def _find_activations(self) -> set[Value]:

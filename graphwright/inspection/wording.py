@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from graphwright.ir import TensorType, Type, dims
-from graphwright.ir.types import STRING
 
 
 def short(count: int) -> str:
@@ -37,9 +36,7 @@ def shape_text(type_: Type) -> str:
 
 
 def dtype_text(type_: Type) -> str:
-    if isinstance(type_, TensorType):
-        return "string" if type_.dtype == STRING else type_.dtype.name
-    return type_text(type_)
+    return str(type_).partition("[")[0] if isinstance(type_, TensorType) else type_text(type_)
 
 
 def type_text(type_: Type) -> str:

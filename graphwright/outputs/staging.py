@@ -30,13 +30,6 @@ class Destination:
     force: bool = False
     sources: Sequence[Path] = ()
 
-    def check_kind(self) -> None:
-        """Refuse a file where a folder is to be, and the reverse."""
-        fits = self.path.is_dir() if self.is_folder else self.path.is_file()
-        if self.path.exists() and not fits:
-            kind = "a folder" if self.is_folder else "a plain file"
-            raise OutputError(f"cannot write {self.path}: it exists and is not {kind}")
-
 
 class Stage:
     """A hidden place beside the destination. Write ``path``, then ``finish`` and ``commit``."""
@@ -123,8 +116,11 @@ def _companions(output: Path) -> list[Path]:
 @contextmanager
 def staged(destination: Destination) -> Iterator[Stage]:
     """A stage that is cleared away afterwards, with whatever a killed run left in it."""
-    destination.check_kind()
-    final = _final(destination.path)
+    path, is_folder = destination.path, destination.is_folder
+    if path.exists() and not (path.is_dir() if is_folder else path.is_file()):
+        kind = "a folder" if is_folder else "a plain file"
+        raise OutputError(f"cannot write {path}: it exists and is not {kind}")
+    final = _final(path)
     beside = final.parent / (_WORK + hashlib.sha256(os.fsencode(final.name)).hexdigest()[:8])
     try:
         work = final / _WORK if final.is_dir() else beside
@@ -134,9 +130,9 @@ def staged(destination: Destination) -> Iterator[Stage]:
         with _held(work):
             yield Stage(destination, final, work)
     except filelock.Timeout:
-        raise OutputError(f"another process is writing {destination.path}") from None
+        raise OutputError(f"another process is writing {path}") from None
     except OSError as error:
-        raise OutputError(f"cannot write {destination.path}: {error.strerror or error}") from error
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def _final(path: Path) -> Path:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, ModelError
-from graphwright.files import Archive, check_file
+from graphwright.files import Archive, check_file, first_bytes
 from graphwright.frontends.common.safetensors import read_safetensors
 from graphwright.ir.types import Array, DType, Ints
 from graphwright.runtime.extras import require
@@ -41,8 +41,7 @@ _OLD_FORMAT = b"\x80\x02\x8a\x0a"
 def read_weights(path: Path) -> dict[str, Array]:
     """The arrays of a safetensors file, a state dict, or a checkpoint that holds one."""
     check_file(path)
-    with path.open("rb") as file:
-        start = file.read(len(_OLD_FORMAT))
+    start = first_bytes(path)[: len(_OLD_FORMAT)]
     if start not in (_ZIP, _OLD_FORMAT):
         return read_safetensors(path)
     try:

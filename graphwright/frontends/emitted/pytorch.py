@@ -18,14 +18,10 @@ from graphwright.runtime.runner import Runner, RunOptions
 
 
 class TorchSource(PythonSource):
-    def __init__(self, spec: str, options: ReadOptions) -> None:
-        super().__init__(spec, options)
-        self._options = options
-
     def read(self) -> Graph:
         from graphwright.frontends.torch.tracer import load_folder  # It is slow to import.
 
-        return load_folder(self.file, partial(trace_marked, visit=mark_own, options=self._options))
+        return load_folder(self.file, partial(trace_marked, visit=mark_own, options=self.options))
 
     def declared_ports(self) -> Ports:
         """Without torch nothing can run the folder, and the tracer's error is the one to give."""

@@ -56,7 +56,7 @@ class PythonSource(EmittedSource):
 
     def __init__(self, spec: str, options: ReadOptions) -> None:
         super().__init__(spec, "model.py")
-        self.files = python_files(self.file, options)
+        self.files, self.options = python_files(self.file, options), options
         if b"INPUTS" not in self.file.read_bytes():
             raise ModelError(
                 f"{self.file} has no INPUTS, as emitted source does. "

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphwright.errors import InputError
-from graphwright.files import check_file
+from graphwright.files import check_file, first_bytes
 from graphwright.ir.types import STRING, Array, DType, is_float, is_numpy_dtype
 from graphwright.outputs.seals import BLANK_SEAL
 from graphwright.outputs.staging import Destination, staged
@@ -28,17 +28,16 @@ _DAMAGE = (
 )
 
 
-@dataclass
-class Data:
+class Data(NamedTuple):
     """Arrays by name, and the files that they came from."""
 
-    arrays: dict[str, Array] = field(default_factory=dict)
-    files: list[Path] = field(default_factory=list)
+    arrays: dict[str, Array]
+    files: list[Path]
 
 
 def read_data(specs: Sequence[str]) -> Data:
     """Read each ``FILE.npz``, ``FILE.npy`` and ``NAME=FILE.npy``. Large arrays are mapped."""
-    data = Data()
+    data = Data({}, [])
     for spec in specs:
         name, path = _split(spec)
         for key, array in _read(name, path).items():
@@ -63,9 +62,8 @@ def _split(spec: str) -> tuple[str | None, Path]:
 
 def _read(name: str | None, path: Path) -> dict[str, Array]:
     check_file(path)
-    with path.open("rb") as file:
-        start = file.read(len(np.lib.format.MAGIC_PREFIX))
-    is_single = start == np.lib.format.MAGIC_PREFIX
+    start = first_bytes(path)
+    is_single = start.startswith(np.lib.format.MAGIC_PREFIX)
     if not is_single and not start.startswith(b"PK"):
         raise InputError(f"{path} is not a .npz or .npy file. Write it with numpy.savez")
     if not is_single and name is not None:

@@ -50,7 +50,6 @@ def start(folder: Path) -> Runner:
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            check=False,
         )
         if done.returncode:
             raise GraphwrightError((done.stdout + done.stderr).strip()[:_LONGEST_MESSAGE])

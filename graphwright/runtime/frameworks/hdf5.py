@@ -40,12 +40,9 @@ def read(path: Path, member: str = "", skipped: Collection[str] = ()) -> Group |
     size = path.stat().st_size
     seconds, arguments = READING_SECONDS + size / 1e6, (path.absolute(), member, skipped)
     try:
-        root: Group | None = call_isolated(
-            "the HDF5 library", _read, *arguments, seconds=seconds, size=size
-        )
+        return call_isolated("the HDF5 library", _read, *arguments, seconds=seconds, size=size)
     except CrashError as error:
         raise ModelError(f"{path.name} is damaged: {error} while reading it") from None
-    return root
 
 
 def _read(path: Path, member: str, skipped: Collection[str]) -> Group | None:
@@ -59,8 +56,7 @@ def _read(path: Path, member: str, skipped: Collection[str]) -> Group | None:
         return None
     with source, h5py.File(source, "r") as file:
         _check(file, path.name, path.stat().st_size)
-        root: Group = _copy(file, skipped)
-        return root
+        return _copy(file, skipped)
 
 
 def _copy(item: Any, skipped: Collection[str] = ()) -> Any:

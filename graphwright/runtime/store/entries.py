@@ -15,6 +15,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -107,7 +108,8 @@ def write(key: str, content: Any, arrays: Sequence[Array], owners: Sequence[Arra
             with open(handle, "wb") as file:
                 file.seek(_CHECKSUM)
                 checksum = hashlib.sha256()
-                for piece in _pieces(text, stored):
+                head = len(text).to_bytes(_HEADER - _CHECKSUM, "little") + text
+                for piece in chain([head], aligned_pieces(stored)):
                     checksum.update(piece)
                     file.write(piece)
                 file.seek(0)
@@ -120,11 +122,6 @@ def write(key: str, content: Any, arrays: Sequence[Array], owners: Sequence[Arra
 
 def _path(key: str) -> Path:
     return folder() / keys.digest(keys.running_code(), key)
-
-
-def _pieces(text: bytes, stored: Sequence[Array]) -> Iterator[bytes | memoryview]:
-    yield len(text).to_bytes(_HEADER - _CHECKSUM, "little") + text
-    yield from aligned_pieces(stored)
 
 
 def _place(arrays: Sequence[Array], owners: Sequence[Array]) -> tuple[list[Any], list[Array]]:

@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -45,8 +44,10 @@ def scan_code() -> str | None:
     may then not be that of the files, and a second change might leave the same time stamp.
     """
     origins = [spec.origin for spec in map(find_spec, _LIBRARIES) if spec and spec.origin]
+    tree = (x for x in os.walk(_PACKAGE, followlinks=True) if not x[0].endswith("__pycache__"))
+    own = sorted(os.path.join(folder, name) for folder, _, names in tree for name in names)
     try:
-        files = [(path, os.stat(path)) for path in (*sorted(_files(_PACKAGE)), *origins)]
+        files = [(path, os.stat(path)) for path in (*own, *origins)]
     except OSError:
         return None
     changed = max(status.st_ctime_ns for _, status in files)
@@ -59,12 +60,3 @@ def scan_code() -> str | None:
 def running_code() -> str | None:
     """``scan_code`` as it first was. That is enough to read entries, but not to write them."""
     return scan_code()
-
-
-def _files(folder: str) -> Iterator[str]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir():
-                yield entry.path
-            elif entry.name != "__pycache__":
-                yield from _files(entry.path)

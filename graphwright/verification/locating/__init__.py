@@ -10,10 +10,7 @@ from graphwright.errors import GraphwrightError
 from graphwright.ir import Graph, Node, Role
 from graphwright.ir.names import value_names
 from graphwright.ir.passes.raising import raise_layers
-from graphwright.runtime.runner import FunctionRunner as FunctionRunner
 from graphwright.runtime.runner import Inputs
-from graphwright.runtime.runner import Runner as Runner
-from graphwright.runtime.runner import RunOptions as RunOptions
 from graphwright.verification.comparison import compare
 from graphwright.verification.locating.alignment import Span, first_difference
 from graphwright.verification.locating.frameworks import first_stray, watch

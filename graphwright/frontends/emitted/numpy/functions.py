@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -62,27 +62,19 @@ def _axes(axis: Any) -> list[int]:
     return list(axis) if isinstance(axis, list | tuple) else [axis]
 
 
-def _traces(function: Callable[..., Any]) -> None:
-    FUNCTIONS[function.__name__] = function
-
-
-@_traces
 def array(x: Any, dtype: Any = None) -> Traced:
     return _new(value_of(x, None if dtype is None else np.dtype(dtype)))
 
 
-@_traces
 def asarray(x: Any, dtype: Any = None) -> Traced:
     is_same = isinstance(x, Traced) and (dtype is None or x.dtype == dtype)
-    return x if is_same else FUNCTIONS["array"](x, dtype)
+    return x if is_same else array(x, dtype)
 
 
-@_traces
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Traced:
-    return _new(op.Expand(value_of(FUNCTIONS["array"](fill_value, dtype)), size_list(shape)))
+    return _new(op.Expand(value_of(array(fill_value, dtype)), size_list(shape)))
 
 
-@_traces
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Traced:
     bounds = _alike(*map(plain, (0, start, step) if stop is None else (start, stop, step)))
     if is_float(bounds[0].dtype):
@@ -90,45 +82,37 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tr
     return _new(cast(op.Range(*bounds), INT64 if dtype is None else np.dtype(dtype)))
 
 
-@_traces
 def where(condition: Any, a: Any, b: Any) -> Traced:
     return _new(op.Where(value_of(condition, BOOL), *_alike(a, b)))
 
 
-@_traces
 def clip(x: Any, min: Any = None, max: Any = None) -> Traced:
-    y = FUNCTIONS["array"](x) if min is None else apply_ufunc(np.maximum, x, min)
+    y = array(x) if min is None else apply_ufunc(np.maximum, x, min)
     return y if max is None else apply_ufunc(np.minimum, y, max)
 
 
-@_traces
 def concatenate(parts: Sequence[Any], axis: int = 0) -> Traced:
     return _new(op.Concat(*_alike(*parts), axis=int(axis)))
 
 
-@_traces
 def stack(parts: Sequence[Any], axis: int = 0) -> Traced:
     return _new(op.Concat(*(op.Unsqueeze(x, [axis]) for x in _alike(*parts)), axis=axis))
 
 
-@_traces
 def expand_dims(x: Any, axis: Any) -> Traced:
     return Traced(op.Unsqueeze(_viewed(x), _axes(axis)))
 
 
-@_traces
 def squeeze(x: Any, axis: Any = None) -> Traced:
     return Traced(op.Squeeze(_viewed(x), None if axis is None else _axes(axis)))
 
 
-@_traces
 def swapaxes(x: Traced, first: int, second: int) -> Traced:
     perm = list(range(x.ndim))
     perm[first], perm[second] = perm[second], perm[first]
     return x.transpose(perm)
 
 
-@_traces
 def take(x: Any, indices: Any, axis: int | None = None) -> Traced:
     table = op.Reshape(value_of(x), [-1]) if axis is None else value_of(x)
     return _new(op.Gather(table, value_of(indices, INT64), axis=axis or 0))
@@ -152,6 +136,8 @@ def _filled(fill: int, shape: Any, dtype: Any = np.float64) -> Traced:
     return _new(op.ConstantOfShape(size_list(shape), value=np.dtype(dtype).type(fill)))
 
 
+FUNCTIONS |= {f.__name__: f for f in (array, asarray, full, arange, where, clip, take)}
+FUNCTIONS |= {f.__name__: f for f in (concatenate, stack, expand_dims, squeeze, swapaxes)}
 FUNCTIONS |= {name: partial(_reduced, name) for name in ("sum", "mean", "max", "min", "prod")}
 FUNCTIONS |= {
     "argmax": partial(_place, "ArgMax"),
@@ -160,6 +146,6 @@ FUNCTIONS |= {
     "ones": partial(_filled, 1),
     "zeros_like": lambda x: _filled(0, x.shape, x.dtype),
     "ones_like": lambda x: _filled(1, x.shape, x.dtype),
-    "reshape": lambda x, shape: FUNCTIONS["asarray"](x).reshape(shape),
+    "reshape": lambda x, shape: asarray(x).reshape(shape),
     "transpose": lambda x, axes=(): x.transpose(axes),
 }

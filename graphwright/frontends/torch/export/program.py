@@ -10,7 +10,6 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
 from graphwright.errors import ModelError, UnsupportedError
-from graphwright.frontends.torch import aten as aten
 from graphwright.frontends.torch.aten.registry import value_of
 from graphwright.frontends.torch.export.conditions import (
     Condition,

@@ -40,6 +40,14 @@ class Lowered:
 
 
 @dataclass(frozen=True)
+class SourceFolder(Lowered):
+    """The text of a model's source, and its weights by key."""
+
+    code: str
+    weights: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class Target:
     """A kind of output: a folder, or with a ``suffix`` one file."""
 

@@ -42,3 +42,9 @@ def write_safetensors(arrays: Mapping[str, Array], path: Path) -> None:
         file.write(len(header).to_bytes(8, "little") + header)
         for _, array in ordered:
             file.writelines(dense_bytes(array))
+
+
+def varint(number: int) -> bytes:
+    """``number`` at seven bits to a byte, as protocol buffers and TorchSharp store it."""
+    low, rest = number & 0x7F, number >> 7
+    return bytes([low | 0x80]) + varint(rest) if rest else bytes([low])

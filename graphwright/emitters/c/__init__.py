@@ -20,6 +20,6 @@ def generate(graph: Graph, **options: Any) -> Program:
 
 def spells(kind: str) -> bool:
     """Whether C has a spelling or a kernel for some nodes of this op."""
-    from graphwright.emitters.c import program
+    from graphwright.emitters.c import layers, ops, spelling  # noqa: F401 (they fill the tables)
 
-    return program.spells(kind)
+    return kind in spelling.SPELLINGS or kind in layers.select.RULES

@@ -91,7 +91,9 @@ class Code:
 
     def function(self, stem: str, text: str) -> str:
         """Define a function, called ``$name`` in ``text``, and return its name. Twins are one."""
-        return self.unit.function(stem, text)
+        if text not in self.unit.functions:
+            self.unit.functions[text] = self.unit.names.claim("", stem)
+        return self.unit.functions[text]
 
     def instantiate(self, template: str, **fields: object) -> str:
         """As ``function``, from a file in ``templates/c/typed`` with its ``$fields`` filled."""
@@ -102,8 +104,15 @@ class Code:
         """An untyped pointer to the dense items of ``array``, which also serves in ``state``.
 
         With ``bytewise`` it may be unaligned, which lets a large table stay in its file.
+        That holds only if every use of the array says so.
         """
-        return f"w[{self.unit.weight(array, bytewise=bytewise)}]"
+        index = self.unit.weight_indices.setdefault(id(array), len(self.unit.weights))
+        if index == len(self.unit.weights):
+            self.unit.weights.append(array)
+            self.unit.bytewise.add(index)
+        if not bytewise:
+            self.unit.bytewise.discard(index)
+        return f"w[{index}]"
 
     def state(self, ctype: str, create: str, destroy: str) -> str:
         """The address of a zeroed ``ctype`` that lives as long as the model.
@@ -113,7 +122,7 @@ class Code:
         """
         state = State(ctype, create, destroy)
         if state not in self.unit.states:
-            self.unit.states[state] = self.unit.name("prepared")
+            self.unit.states[state] = self.unit.names.claim("", "prepared")
         return f"&m->{self.unit.states[state]}"
 
     # Sizes

@@ -10,10 +10,9 @@ from textwrap import indent
 from graphwright.emitters.c import layers, ops  # noqa: F401 (importing them registers spellings)
 from graphwright.emitters.c.host import receive, send
 from graphwright.emitters.c.interface import Program
-from graphwright.emitters.c.layers.select import RULES
 from graphwright.emitters.c.lowerings import expand_power, widen_spelled_halves
 from graphwright.emitters.c.scalars import is_native
-from graphwright.emitters.c.spelling import SPELLINGS, find_spelling
+from graphwright.emitters.c.spelling import find_spelling
 from graphwright.emitters.c.steps import running
 from graphwright.emitters.c.unit import Unit, read_template
 from graphwright.emitters.c.writer import Writer
@@ -26,11 +25,6 @@ from graphwright.ir.passes.widen_narrow import widen_narrow
 from graphwright.ir.rewrite import rewrite
 
 _WEIGHT = re.compile(r"\bw\[(\d+)\]")
-
-
-def spells(kind: str) -> bool:
-    """Whether C has a spelling or a kernel for some nodes of this op."""
-    return kind in SPELLINGS or kind in RULES
 
 
 def generate(graph: Graph, *, timed: bool = False, include: Sequence[str] = ()) -> Program:
@@ -84,6 +78,7 @@ def _lower(original: Graph) -> Graph:
 
 def _source(unit: Unit, forward: list[str]) -> str:
     base, *files = unit.files.values()
+    functions = [Template(text).substitute(name=name) for text, name in unit.functions.items()]
     members, prepare, destroy = "", "", ""
     for step, (state, name) in enumerate(unit.states.items()):
         members += f"    {state.ctype} {name};\n"
@@ -95,7 +90,7 @@ def _source(unit: Unit, forward: list[str]) -> str:
         slot_count=unit.slot_count or 1,
         weight_count=len(unit.weights),
         members=members,
-        functions="\n".join(unit.function_texts() + unit.steps),
+        functions="\n".join(functions + unit.steps),
         forward=indent("\n".join(forward), "    "),
         prepare=prepare,
         destroy=destroy,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from graphwright.emitters.c.scalars import is_native
@@ -15,20 +14,14 @@ if TYPE_CHECKING:
     from graphwright.emitters.c.writer import Writer
 
 Emit = Callable[["Writer", Node], None]
+Supports = Callable[[Node], bool]
 
-
-@dataclass(frozen=True)
-class Spelling:
-    emit: Emit
-    supports: Callable[[Node], bool] | None
-    halves: bool
-
-
-SPELLINGS: dict[str, list[Spelling]] = defaultdict(list)
+SPELLINGS: dict[str, list[tuple[Emit, Supports | None, bool]]] = defaultdict(list)
+"""For each op, the function and the options of each use of ``spelling``."""
 
 
 def spelling(
-    *kinds: str, supports: Callable[[Node], bool] | None = None, halves: bool = False
+    *kinds: str, supports: Supports | None = None, halves: bool = False
 ) -> Callable[[Emit], Emit]:
     """Register ``emit(c, node)`` for some ops. The first spelling that supports a node gets it.
 
@@ -38,7 +31,7 @@ def spelling(
 
     def register(emit: Emit) -> Emit:
         for kind in kinds:
-            SPELLINGS[kind].append(Spelling(emit, supports, halves))
+            SPELLINGS[kind].append((emit, supports, halves))
         return emit
 
     return register
@@ -50,7 +43,7 @@ def find_spelling(node: Node) -> Emit | None:
     if not all(map(is_native, values)):
         return None
     half = any(value.dtype in HALVES for value in values)
-    for option in SPELLINGS.get(node.kind, ()):
-        if (option.halves or not half) and (option.supports is None or option.supports(node)):
-            return option.emit
+    for emit, supports, halves in SPELLINGS.get(node.kind, ()):
+        if (halves or not half) and (supports is None or supports(node)):
+            return emit
     return None

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from dataclasses import dataclass
 from functools import cache
 from importlib import resources
-from string import Template
+from typing import NamedTuple
 
+from graphwright.emitters.names import Namespace
 from graphwright.ir.graph import Node
 from graphwright.ir.types import Array
 
@@ -29,8 +28,7 @@ def _library_file(name: str) -> str:
         return read_template("kernels", name)
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     """A member of the model, and the code that fills and empties it. ``$`` is its address."""
 
     ctype: str
@@ -53,8 +51,8 @@ class Unit:
         """In a build for profiling, the nodes by the number of their timer."""
         self.size_count = 0
         self.slot_count = 0
-        self._weight_indices: dict[int, int] = {}
-        self._stems: Counter[str] = Counter()
+        self.weight_indices: dict[int, int] = {}
+        self.names = Namespace()
 
     def include(self, name: str) -> None:
         if name not in self.files:
@@ -62,27 +60,3 @@ class Unit:
             for needed in _LOCAL_INCLUDE.findall(text):
                 self.include(needed)
             self.files[name] = _LOCAL_INCLUDE.sub("", text)
-
-    def name(self, stem: str) -> str:
-        """An identifier that nothing else has."""
-        self._stems[stem] += 1
-        return f"{stem}_{self._stems[stem]}"
-
-    def function(self, stem: str, text: str) -> str:
-        if text not in self.functions:
-            self.functions[text] = self.name(stem)
-        return self.functions[text]
-
-    def weight(self, array: Array, *, bytewise: bool = False) -> int:
-        """The number of a weight, which stays ``bytewise`` until some use of it is not."""
-        if id(array) not in self._weight_indices:
-            self._weight_indices[id(array)] = len(self.weights)
-            self.bytewise.add(len(self.weights))
-            self.weights.append(array)
-        index = self._weight_indices[id(array)]
-        if not bytewise:
-            self.bytewise.discard(index)
-        return index
-
-    def function_texts(self) -> list[str]:
-        return [Template(text).substitute(name=name) for text, name in self.functions.items()]

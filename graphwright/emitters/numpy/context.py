@@ -13,7 +13,7 @@ from graphwright.emitters.program.context import MOST_WRITTEN_OUT, Context
 from graphwright.emitters.program.literals import nested_numbers
 from graphwright.emitters.program.tree import Expr
 from graphwright.ir import Role, TensorType, Value
-from graphwright.ir.types import BOOL, FLOAT32, INT64, DType
+from graphwright.ir.types import BOOL, INT64, DType
 
 np, nn = t.Library("np"), t.Library(layers.__name__)
 
@@ -26,6 +26,7 @@ _KEEP_DTYPE = """
 
 class NumpyContext(Context):
     dialect = t.Dialect("NumPy", "np", nn, np.array, "copy", nn.ModuleDict)
+    float32_layers = True
 
     def dtype(self, dtype: DType) -> Expr:
         return t.Global("np", "bool_" if dtype == BOOL else dtype.name)
@@ -50,17 +51,6 @@ class NumpyContext(Context):
         array = super().result(value)
         may_be_scalar = isinstance(value.type, TensorType) and not value.type.shape
         return np.asarray(array) if may_be_scalar and value.data is None else array
-
-    def layer(
-        self,
-        constructor: t.Call,
-        parameters: dict[str, Value | None],
-        buffers: dict[str, Value] | None = None,
-    ) -> Expr | None:
-        """The layer classes hold float32 alone."""
-        if any(value is not None and value.dtype != FLOAT32 for value in parameters.values()):
-            return None
-        return super().layer(constructor, parameters, buffers)
 
     def stored_form(self, value: Value) -> tuple[str, str, Expr]:
         name = "weight" if value.role is Role.PARAMETER else "constant"

@@ -77,11 +77,7 @@ def _top_level(module: str) -> dict[str, _Definition | _Import]:
 class Copies:
     """Definitions for one file, each after those that it uses, and the imports that they need."""
 
-    _items: dict[str, _Definition | _Import] = field(default_factory=dict)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._items)
+    items: dict[str, _Definition | _Import] = field(default_factory=dict)
 
     def add(self, module: str, name: str) -> None:
         """Take ``name`` from ``module``, or raise if it needs more than NumPy and Python."""
@@ -94,20 +90,20 @@ class Copies:
                 if package != "graphwright" or item.name != name:
                     raise UnsupportedError(f"{module} needs {item.module}")
                 return self.add(item.module, name)
-        if name in self._items:
-            if self._items[name] != item:
+        if name in self.items:
+            if self.items[name] != item:
                 raise UnsupportedError(f"two kernels mean different things by {name}")
             return None
-        self._items[name] = item
+        self.items[name] = item
         for used in item.uses if isinstance(item, _Definition) else ():
             if used in vars(import_module(module)):
                 self.add(module, used)
-        self._items[name] = self._items.pop(name)
+        self.items[name] = self.items.pop(name)
 
     def imports(self, *, standard: bool) -> list[str]:
         """The import lines of Python's own library, or else those of NumPy."""
         plain, taken = [], dict[str, list[str]]()
-        for item in self._items.values():
+        for item in self.items.values():
             if isinstance(item, _Import) and standard != item.module.startswith("numpy"):
                 alias = f" as {item.alias}" if item.alias else ""
                 if item.name is None:
@@ -119,7 +115,7 @@ class Copies:
 
     def source(self) -> str:
         text, after_block = "", False
-        for item in self._items.values():
+        for item in self.items.values():
             if isinstance(item, _Definition):
                 text += ("\n\n\n" if item.is_block or after_block else "\n") + item.text
                 after_block = item.is_block

@@ -36,7 +36,7 @@ def _copy_definitions(module: t.Class, copies: Copies) -> None:
     module.substitute(lambda expr: bare.get(expr, expr) if isinstance(expr, t.Global) else expr)
     targets = (target for statement in t.walk(module.body) for target in statement.targets)
     variables = dict.fromkeys([*module.arguments, *module.parameters, *targets])
-    _rename(variables, {name.name for name in module.globals} & {*copies.names} | {"np"})
+    _rename(variables, {name.name for name in module.globals} & {*copies.items} | {"np"})
 
 
 def model_source(program: Program) -> str:
@@ -47,7 +47,7 @@ def model_source(program: Program) -> str:
     copies.add(python_folder.__name__, "Path")
     for module in classes:
         _copy_definitions(module, copies)
-    _rename(classes[:-1], {*copies.names, "Model"})
+    _rename(classes[:-1], {*copies.items, "Model"})
     return render(
         "numpy/model.py.jinja",
         **template_variables(program),

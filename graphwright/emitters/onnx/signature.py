@@ -54,17 +54,14 @@ def model_outputs(graph: Graph) -> list[onnx.ValueInfoProto]:
         shape, declared = tensor_of(value.type).shape, graph.output_dims.get(name)
         labels: list[Label] | None
         if shape is None:
-            labels = None if declared is None else [_if_name(size) for size in declared]
+            names = [size if isinstance(size, str) else None for size in declared or ()]
+            labels = None if declared is None else list(names)
         elif declared is None or len(declared) != len(shape) or value in graph.inputs:
             labels = list(map(dims.label, shape))
         else:
             labels = list(map(label, shape, declared))
         infos.append(declare(name, value.type, labels))
     return infos
-
-
-def _if_name(label: Label) -> str | None:
-    return label if isinstance(label, str) else None
 
 
 def _may_equal(a: Dim, b: Dim) -> bool:

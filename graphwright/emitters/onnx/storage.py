@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from graphwright.emitters.weights import varint
 from graphwright.errors import UnsupportedError
 from graphwright.ir.mapped import dense_bytes
 from graphwright.ir.types import BFLOAT16, Array
@@ -88,14 +89,6 @@ def _encode(
 def _field(number: int, pieces: list[bytes | Array]) -> list[bytes | Array]:
     """``pieces`` as a length-delimited field."""
     return [varint(number << 3 | 2) + varint(sum(map(_size, pieces))), *pieces]
-
-
-def varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes(encoded) + bytes([number])
 
 
 def _size(piece: bytes | Array) -> int:

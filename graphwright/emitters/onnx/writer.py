@@ -224,15 +224,11 @@ def _declare(name: str, value: Value) -> onnx.ValueInfoProto:
 
 def _attribute(key: str, attr: Any, type_: int) -> AttributeProto:
     """The schema decides the type, whichever kind of number the IR holds."""
-    match type_:
-        case AttributeProto.INT:
-            attr = int(attr)
-        case AttributeProto.INTS:
-            attr = [int(item) for item in attr]
-        case AttributeProto.FLOAT:
-            attr = float(attr)
-        case AttributeProto.FLOATS:
-            attr = [float(item) for item in attr]
-        case AttributeProto.TENSOR:
-            attr = numpy_helper.from_array(np.atleast_1d(attr))
+    number = int if type_ in (AttributeProto.INT, AttributeProto.INTS) else float
+    if type_ in (AttributeProto.INT, AttributeProto.FLOAT):
+        attr = number(attr)
+    elif type_ in (AttributeProto.INTS, AttributeProto.FLOATS):
+        attr = list(map(number, attr))
+    elif type_ == AttributeProto.TENSOR:
+        attr = numpy_helper.from_array(np.atleast_1d(attr))
     return helper.make_attribute(key, attr)

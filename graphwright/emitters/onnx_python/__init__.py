@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from graphwright.emitters import WriteOptions
+from graphwright.emitters import SourceFolder, WriteOptions
 from graphwright.emitters.onnx import lowering, spells
 from graphwright.emitters.onnx.writer import write_model
 from graphwright.emitters.onnx_python.script import script_source, storage_dtype
-from graphwright.emitters.python_folder import PythonFolder, write
+from graphwright.emitters.python_folder import write
 from graphwright.ir import Graph, Role
 from graphwright.ir.types import STRING
 
@@ -17,7 +17,7 @@ _MOST_INLINE = 8
 _RESERVED_KEY = "__metadata__"
 
 
-def lower(graph: Graph, options: WriteOptions) -> PythonFolder:
+def lower(graph: Graph, options: WriteOptions) -> SourceFolder:
     lowered = lowering.lower(graph, options.opset)
     model, arrays = write_model(lowered, half=options.half)
     trained = {value.name for value in lowered.graph.constants if value.role is Role.PARAMETER}
@@ -31,4 +31,4 @@ def lower(graph: Graph, options: WriteOptions) -> PythonFolder:
     inline = {name: array for name, array in arrays.items() if name not in weights}
     storable = {name: array.view(storage_dtype(array.dtype)) for name, array in weights.items()}
     code = script_source(model, inline, weights)
-    return PythonFolder(code, storable, remark=f"at opset {lowered.opset}")
+    return SourceFolder(code, storable, remark=f"at opset {lowered.opset}")

@@ -41,10 +41,10 @@ def script_source(
     settings = {"ir_version": model.ir_version, "producer_name": model.producer_name}
     if model.doc_string:
         settings["doc_string"] = model.doc_string
-    opsets = [_call("helper.make_opsetid", x.domain, x.version) for x in model.opset_import]
-    build = _call("helper.make_model", _call("main_graph"), opset_imports=opsets, **settings)
+    opsets = [t.Code("helper.make_opsetid")(x.domain, x.version) for x in model.opset_import]
+    build = t.Code("helper.make_model")(t.Code("main_graph")(), opset_imports=opsets, **settings)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    props = _call("helper.set_model_props", t.Code("model"), _dict(metadata))
+    props = t.Code("helper.set_model_props")(t.Code("model"), _dict(metadata))
     size = model.ByteSize() + sum(x.nbytes + len(name) + 64 for name, x in weights.items())
     return render(
         "onnx_python/model.py.jinja",
@@ -74,18 +74,18 @@ class _Script:
             "outputs": [_port(port) for port in graph.output],
             "nodes": [self._node(node) for node in graph.node],
         }
-        made = _call(
-            "helper.make_graph", t.Code("nodes"), graph.name, t.Code("inputs"), t.Code("outputs")
+        made = t.Code("helper.make_graph")(
+            t.Code("nodes"), graph.name, t.Code("inputs"), t.Code("outputs")
         )
         body = [source(f"{part} = ", items) for part, items in parts.items()]
         lines = [f"def {name}() -> onnx.GraphProto:", *body, source("return ", made)]
         self.functions.append("\n".join(lines))
-        return _call(name)
+        return t.Code(name)()
 
     def _node(self, node: onnx.NodeProto) -> t.Expr:
         attrs = {attr.name: self._attribute(node, attr) for attr in node.attribute}
         ports = list(node.input), list(node.output)
-        return _call("helper.make_node", node.op_type, *ports, name=node.name, **attrs)
+        return t.Code("helper.make_node")(node.op_type, *ports, name=node.name, **attrs)
 
     def _attribute(self, node: onnx.NodeProto, attr: AttributeProto) -> Any:
         match attr.type:
@@ -103,7 +103,7 @@ class _Script:
             case AttributeProto.STRINGS:
                 return [item.decode() for item in attr.strings]
             case AttributeProto.TENSOR:
-                return _call("numpy_helper.from_array", self.array(numpy_helper.to_array(attr.t)))
+                return t.Code("numpy_helper.from_array")(self.array(numpy_helper.to_array(attr.t)))
             case AttributeProto.TYPE_PROTO:
                 return _type(attr.tp)
             case AttributeProto.GRAPH:
@@ -117,10 +117,10 @@ class _Script:
         elif is_numpy_dtype(array.dtype):
             dtype = t.Code(f"np.{array.dtype.type.__name__}".replace("np.bool", "np.bool_"))
         else:
-            dtype = _call("helper.tensor_dtype_to_np_dtype", _code_of(array.dtype))
+            dtype = t.Code("helper.tensor_dtype_to_np_dtype")(_code_of(array.dtype))
         if array.size == 0:
-            return _call("np.zeros", list(array.shape), dtype)
-        return _call("np.array", _items(array), dtype)
+            return t.Code("np.zeros")(list(array.shape), dtype)
+        return t.Code("np.array")(_items(array), dtype)
 
 
 def _items(array: Array) -> Any:
@@ -145,15 +145,15 @@ def _code_of(dtype: DType) -> t.Expr:
 
 def _port(port: onnx.ValueInfoProto) -> t.Expr:
     if port.type.HasField("tensor_type"):
-        return _call("helper.make_tensor_value_info", port.name, *_tensor(port.type.tensor_type))
-    return _call("helper.make_value_info", port.name, _type(port.type))
+        return t.Code("helper.make_tensor_value_info")(port.name, *_tensor(port.type.tensor_type))
+    return t.Code("helper.make_value_info")(port.name, _type(port.type))
 
 
 def _type(type_: onnx.TypeProto) -> t.Expr:
     kind = type_.WhichOneof("value")
     inner = getattr(type_, str(kind))
     arguments = _tensor(inner) if kind == "tensor_type" else [_type(inner.elem_type)]
-    return _call(f"helper.make_{kind}_proto", *arguments)
+    return t.Code(f"helper.make_{kind}_proto")(*arguments)
 
 
 def _tensor(type_: onnx.TypeProto.Tensor) -> Iterable[Any]:
@@ -161,11 +161,6 @@ def _tensor(type_: onnx.TypeProto.Tensor) -> Iterable[Any]:
         d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in type_.shape.dim
     ]
     return _code(type_.elem_type), sizes if type_.HasField("shape") else None
-
-
-def _call(function: str, /, *arguments: Any, **keywords: Any) -> t.Expr:
-    named = (t.Keyword(name, t.lift(value)) for name, value in keywords.items())
-    return t.Call(t.Code(function), (*map(t.lift, arguments), *named))
 
 
 def _dict(items: Mapping[str, Any]) -> t.Expr:

@@ -34,6 +34,8 @@ class Context(ABC):
     """
 
     dialect: ClassVar[t.Dialect]
+    float32_layers = False
+    """The target's layer classes hold float32 alone."""
 
     def __init__(self, member_key: Callable[[Node | None, list[Value], str, str], str]) -> None:
         self.module = t.Class()
@@ -260,6 +262,8 @@ class Context(ABC):
         weights = trained | (buffers or {})
         values = list(weights.values())
         key = (repr(constructor), tuple(values) or self.node)
+        if self.float32_layers and any(value.dtype != FLOAT32 for value in trained.values()):
+            return None
         if key in self._layers:
             return self._layers[key]
         if any(value.data is None or value in self._tensors for value in values):

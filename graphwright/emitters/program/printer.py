@@ -126,18 +126,14 @@ def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
                 return wrapped(f"{prefix}{name}=", value, suffix, depth)
             case t.Pair(key, value):
                 return wrapped(f"{prefix}{_literal(key)}: ", value, suffix, depth)
-            case t.Starred(t.Repeat() as repeat):
-                return [f"{margin}{prefix}*(", *_generator(repeat, depth + 1), f"{margin}){suffix}"]
-            case t.Call(function, (t.Repeat() as repeat,)):
-                opening = f"{margin}{prefix}{text(function)}("
-                return [opening, *_generator(repeat, depth + 1), f"{margin}){suffix}"]
-            case t.Call(function, (t.Dict() | t.Items(is_list=True) as only,)) if _is_path(
-                function
-            ):
-                opening = f"{margin}{prefix}{text(function)}("
-                return [opening, *wrapped("", only, "", depth + 1), f"{margin}){suffix}"]
-            case t.Items((t.Repeat() as repeat,), True):
-                return [f"{margin}{prefix}[", *_generator(repeat, depth + 1), f"{margin}]{suffix}"]
+            case t.Repeat(item, count):
+                return [*wrapped("", item, "", depth), f"{margin}for _ in range({text(count)})"]
+            case t.Starred(only):
+                return [f"{margin}{prefix}*(", *_inside(only, depth), f"{margin}){suffix}"]
+            case t.Call(f, (t.Repeat() | t.Dict() | t.Items(_, True) as only,)) if _is_path(f):
+                return [f"{margin}{prefix}{text(f)}(", *_inside(only, depth), f"{margin}){suffix}"]
+            case t.Items((t.Repeat() as only,), True):
+                return [f"{margin}{prefix}[", *_inside(only, depth), f"{margin}]{suffix}"]
             case t.Dict(pairs):
                 return _broken(prefix + "{", pairs, "}" + suffix, depth)
             case t.Call(function, items) if items and _is_path(function):
@@ -156,11 +152,8 @@ def source(prefix: str, value: object, depth: int = 1) -> str:
     return "\n".join(wrapped(prefix, t.lift(value), "", depth))
 
 
-def _generator(repeat: t.Repeat, depth: int) -> list[str]:
-    if len(line := INDENT * depth + text(repeat)) <= WIDTH:
-        return [line]
-    loop = f"{INDENT * depth}for _ in range({text(repeat.count)})"
-    return [*wrapped("", repeat.item, "", depth), loop]
+def _inside(expr: t.Expr, depth: int) -> list[str]:
+    return wrapped("", expr, "", depth + 1)
 
 
 def _broken(opening: str, items: Sequence[t.Expr], closing: str, depth: int) -> list[str]:
@@ -195,7 +188,7 @@ def head(statement: t.Statement, depth: int) -> list[str]:
         return opened + wrapped(") = ", value, "", depth)
     lines = wrapped(prefix, value, "", depth)
     if isinstance(statement, t.Store) and len(lines[0]) > WIDTH:
-        return [f"{margin}{prefix}(", *wrapped("", value, "", depth + 1), f"{margin})"]
+        return [f"{margin}{prefix}(", *_inside(value, depth), f"{margin})"]
     return lines
 
 

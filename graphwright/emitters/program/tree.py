@@ -30,7 +30,7 @@ class Expr:
     def __neg__(self) -> Expr:
         return Unary("-", self)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Call:
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Call:
         """A call, without the keywords that are None."""
         named = (Keyword(key, lift(x)) for key, x in keywords.items() if x is not None)
         return Call(self, (*map(lift, arguments), *named))
@@ -339,9 +339,6 @@ class Class:
 
         for statement in walk(self.setup + self.body):
             statement.value = visit(statement.value)
-
-    def __repr__(self) -> str:
-        return f"<class {self.name}>"
 
 
 @dataclass(frozen=True)

@@ -88,12 +88,9 @@ def outline(module: t.Class) -> tuple[Any, list[t.Expr]]:
     numbers: list[t.Expr] = []
     variables = {variable: index for index, variable in enumerate(module.parameters)}
 
-    def note(hole: t.Expr, _: str, __: bool) -> t.Expr:
-        numbers.append(hole)
-        return hole
-
     def key(expr: t.Expr, in_constructor: bool) -> Any:
         if _is_hole(expr, in_constructor):
+            numbers.append(expr)  # In the order in which ``_fill`` meets them.
             return float if isinstance(getattr(expr, "value", None), float) else int
         if isinstance(expr, t.Variable):
             return variables.setdefault(expr, len(variables))
@@ -106,12 +103,11 @@ def outline(module: t.Class) -> tuple[Any, list[t.Expr]]:
 
     def keys(block: list[t.Statement], in_constructor: bool) -> Iterator[Any]:
         for s in block:
-            targets = tuple(key(target, False) for target in s.targets)
+            value, targets = key(s.value, in_constructor), tuple(key(x, False) for x in s.targets)
             blocks = tuple(tuple(keys(inner, False)) for inner in s.blocks)
-            yield type(s), s.place, key(s.value, in_constructor), targets, blocks
+            yield type(s), s.place, value, targets, blocks
 
     module.substitute(_with_defaults)
-    _fill(module, note)
     kinds = tuple(type(parameter.type) for parameter in module.parameters)
     return (kinds, tuple(keys(module.setup, True)), tuple(keys(module.body, False))), numbers
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import os
 import re
 from collections.abc import Iterable
 
@@ -21,8 +21,7 @@ _QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 
 def common(paths: Iterable[Path]) -> Path:
     """The deepest module that holds all of ``paths``."""
-    levels = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths))
-    return tuple(names[0] for names in levels)
+    return tuple(os.path.commonprefix(list(paths)))
 
 
 def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:

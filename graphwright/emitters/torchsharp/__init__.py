@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphwright.emitters import Lowered, WriteOptions
+from graphwright.emitters import SourceFolder, WriteOptions
 from graphwright.emitters.program.classes import build_program
 from graphwright.emitters.pytorch.lowering import prepare
 from graphwright.emitters.pytorch.spellings import Lowering
@@ -19,31 +19,23 @@ from graphwright.ir import Graph, TensorType
 from graphwright.ir.types import Array
 
 
-@dataclass(frozen=True)
-class CSharpFolder(Lowered):
-    """The text of ``Model.cs``, and the weights by their ``state_dict`` keys."""
-
-    code: str
-    weights: dict[str, Array]
-
-
-def lower(graph: Graph, options: WriteOptions) -> CSharpFolder:
+def lower(graph: Graph, options: WriteOptions) -> SourceFolder:
     try:
         return _printed(prepare(graph, quantized_layers=False), options)
     except UnsupportedError:
         return _printed(decomposed(prepare(graph, quantized_layers=False)), options)
 
 
-def _printed(graph: Graph, options: WriteOptions) -> CSharpFolder:
+def _printed(graph: Graph, options: WriteOptions) -> SourceFolder:
     _, classes, weights, _ = build_program(graph, Lowering, flat=options.flat)
     for value in (*graph.inputs, *graph.outputs, *weights.values()):
         if not isinstance(value.type, TensorType) or value.dtype.name not in DTYPES:
             raise refusal(f"{value.name!r}, a {value.type}")
     state = {key: value.data for key, value in weights.items() if value.data is not None}
-    return CSharpFolder(model_source(classes), state)
+    return SourceFolder(model_source(classes), state)
 
 
-def write(lowered: CSharpFolder, folder: Path) -> None:
+def write(lowered: SourceFolder, folder: Path) -> None:
     (folder / "Model.cs").write_bytes(lowered.code.encode())
     (folder / "Model.csproj").write_bytes(render("torchsharp/Model.csproj").encode())
     write_tensors(lowered.weights, folder / "model.dat")

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from graphwright.emitters.weights import varint
 from graphwright.ir.mapped import dense_bytes
 from graphwright.ir.types import Array
 
@@ -29,23 +30,18 @@ DTYPES = {
 """The number and the name of each dtype in TorchSharp's ``ScalarType``."""
 
 
-def _leb128(number: int) -> bytes:
-    low, rest = number & 0x7F, number >> 7
-    return bytes([low | 0x80]) + _leb128(rest) if rest else bytes([low])
-
-
-def _read_leb128(file: BinaryIO) -> int:
+def _read_varint(file: BinaryIO) -> int:
     (byte,) = file.read(1)
-    return byte if byte < 0x80 else byte & 0x7F | _read_leb128(file) << 7
+    return byte if byte < 0x80 else byte & 0x7F | _read_varint(file) << 7
 
 
 def write_tensors(arrays: Mapping[str, Array], path: Path) -> None:
     """Write ``arrays`` under their names, one at a time."""
     with path.open("wb") as file:
-        file.write(_leb128(len(arrays)))
+        file.write(varint(len(arrays)))
         for name, array in arrays.items():
             key, header = name.encode(), (DTYPES[array.dtype.name][0], array.ndim, *array.shape)
-            file.write(_leb128(len(key)) + key + b"".join(map(_leb128, header)))
+            file.write(varint(len(key)) + key + b"".join(map(varint, header)))
             file.writelines(dense_bytes(array))
 
 
@@ -54,10 +50,10 @@ def read_tensors(path: Path) -> dict[str, Array]:
     dtypes = {code: np.dtype(name) for name, (code, _) in DTYPES.items()}
     arrays = {}
     with path.open("rb") as file:
-        for _ in range(_read_leb128(file)):
-            name = file.read(_read_leb128(file)).decode()
-            dtype = dtypes[_read_leb128(file)]
-            shape = [_read_leb128(file) for _ in range(_read_leb128(file))]
+        for _ in range(_read_varint(file)):
+            name = file.read(_read_varint(file)).decode()
+            dtype = dtypes[_read_varint(file)]
+            shape = [_read_varint(file) for _ in range(_read_varint(file))]
             data = file.read(math.prod(shape) * dtype.itemsize)
             arrays[name] = np.frombuffer(data, dtype).reshape(shape)
     return arrays

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
-from graphwright.emitters.onnx.storage import varint
+from graphwright.emitters.weights import varint
 
 SPAN = "graphwright.span"
 LARGE = 1 << 14

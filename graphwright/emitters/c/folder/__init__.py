@@ -19,15 +19,6 @@ _NPY_DTYPES = {dtype.name: (dtype.str[1:], dtype.itemsize) for dtype in C_TYPES}
 
 
 @dataclass(frozen=True)
-class _Port:
-    """An input or an output, as pieces of C."""
-
-    name: str
-    dtype: str
-    summary: str
-
-
-@dataclass(frozen=True)
 class CFolder(Lowered):
     program: Program
     half: bool
@@ -80,10 +71,11 @@ def write(lowered: CFolder, folder: Path) -> None:
         (folder / name).write_text(text, encoding="utf-8")
 
 
-def _port(index: int, name: str, value: Value) -> _Port:
+def _port(index: int, name: str, value: Value) -> dict[str, str]:
+    """An input or an output, as pieces of C."""
     sizes = ", ".join(map(_size, value.shape))
     summary = comment(f"  {index}  {name[:80]}: {value.dtype.name}[{sizes}]")
-    return _Port(string(name), f"MODEL_{value.dtype.name.upper()}", summary)
+    return {"name": string(name), "dtype": f"MODEL_{value.dtype.name.upper()}", "summary": summary}
 
 
 def _size(size: dims.Dim) -> str:

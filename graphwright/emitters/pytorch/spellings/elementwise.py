@@ -83,19 +83,16 @@ class Elementwise(TorchContext):
             return result.method("to", self.dtype(base.dtype))
         return result
 
-    def _extreme(self, a: Value, b: Value, function: Expr, bound: str) -> Expr:
+    def _extreme(self, a: Value, b: Value) -> Expr:
+        is_max = self.node.kind == "Max"
         if self.number(a) is not None:
             a, b = b, a
         other = self.tensor(b) if a.dtype == BOOL else self.operand(b, a)
         if other == self.number(b):
-            return self.tensor(a).method("clamp", **{bound: other})
-        return function(self.tensor(a), other)
+            return self.tensor(a).method("clamp", **{"min" if is_max else "max": other})
+        return (torch.maximum if is_max else torch.minimum)(self.tensor(a), other)
 
-    def emit_Max(self, a: Value, b: Value) -> Expr:
-        return self._extreme(a, b, torch.maximum, "min")
-
-    def emit_Min(self, a: Value, b: Value) -> Expr:
-        return self._extreme(a, b, torch.minimum, "max")
+    emit_Max = emit_Min = _extreme
 
     def emit_Clip(self, x: Value, *bounds: Value | None) -> Expr:
         y = self.tensor(x)

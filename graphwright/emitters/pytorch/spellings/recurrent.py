@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.literals import unless
-from graphwright.emitters.program.tree import Expr, Global, Variable, helpers
+from graphwright.emitters.program.tree import Global, Variable, helpers
 from graphwright.emitters.pytorch.context import TorchContext, torch
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Value
@@ -43,7 +43,16 @@ class Recurrent(TorchContext):
             layer = self.layer(constructor, dict(zip(names, weights)))
         start = [self.tensor(state) for state in (h, c) if state is not None]
         if layer is not None:
-            self._call_layer(layer, x, lengths, [tuple(start)] if len(start) == 2 else [*start])
+            state = [tuple(start)] if len(start) == 2 else start
+            if lengths is None:
+                result = layer(self.tensor(x), *state)
+            else:
+                result = helpers.run_packed(layer, self.tensor(x), self.tensor(lengths), *state)
+            y, *states = self._recurrent_results()
+            last = states[0] if len(states) == 1 else Variable("state")
+            self.add(t.Unpack, result, y, last)
+            if len(states) > 1:
+                self.add(t.Unpack, last, *states)
             return
         if lengths is not None:
             raise UnsupportedError(f"{self.node.label} needs weights of its own to pack sequences")
@@ -70,18 +79,3 @@ class Recurrent(TorchContext):
         for value, name in zip(self.node.outputs[1:], ("hidden", "cell")):
             self.suggest(value, name)
         return results
-
-    def _call_layer(
-        self, layer: Expr, x: Value, lengths: Value | None, start: list[object]
-    ) -> None:
-        if lengths is None:
-            result = layer(self.tensor(x), *start)
-        else:
-            result = helpers.run_packed(layer, self.tensor(x), self.tensor(lengths), *start)
-        y, *states = self._recurrent_results()
-        if len(states) == 1:
-            self.add(t.Unpack, result, y, *states)
-        else:
-            pair = Variable("state")
-            self.add(t.Unpack, result, y, pair)
-            self.add(t.Unpack, pair, *states)

@@ -31,16 +31,12 @@ def _extreme_of_nothing(node: Node) -> Value:
     return op.ConstantOfShape(shape, value=x.dtype.type(extreme))
 
 
-def _is_ordered(node: Node) -> bool:
-    return node.inputs[0].dtype != BOOL
-
-
 class Reductions(TorchContext):
     supports_ReduceMean = staticmethod(on_floats)
     lower_ReduceMean = staticmethod(computed_in(FLOAT64))
     supports_ReduceMax = supports_ReduceMin = staticmethod(_has_items)
     lower_ReduceMax = lower_ReduceMin = staticmethod(_extreme_of_nothing)
-    supports_ArgMax = supports_ArgMin = staticmethod(_is_ordered)
+    supports_ArgMax = supports_ArgMin = staticmethod(lambda node: node.inputs[0].dtype != BOOL)
     lower_ArgMax = lower_ArgMin = staticmethod(computed_in(INT32))
 
     def _reduce(self, x: Value, axes: Value | None, *, keepdims: bool) -> Expr:

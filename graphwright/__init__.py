@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from graphwright.errors import GraphwrightError, MismatchError
 
 if TYPE_CHECKING:
-    from graphwright.api.compilation import compile
-    from graphwright.api.conversion import convert, emit
-    from graphwright.api.sources import load
-    from graphwright.api.verifying import verify
-    from graphwright.frontends.common.plugins import custom_op
-    from graphwright.frontends.torch.live import trace
+    from graphwright.api.compilation import compile as compile
+    from graphwright.api.conversion import convert as convert
+    from graphwright.api.conversion import emit as emit
+    from graphwright.api.sources import load as load
+    from graphwright.api.verifying import verify as verify
+    from graphwright.frontends.common.plugins import custom_op as custom_op
+    from graphwright.frontends.torch.live import trace as trace
 
 _IMPORTED_NS = time.time_ns()
 """Source files that are newer than this may not be the code that runs."""

@@ -16,10 +16,10 @@ from graphwright.api.report import Report
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.errors import InputError
 from graphwright.inspection.layer_log import log_layers
-from graphwright.outputs.staging import Destination
+from graphwright.outputs.staging import Destination, staged
 from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.rows import SplitInputs
-from graphwright.runtime.data import read_data, streaming, write_arrays
+from graphwright.runtime.data import read_data, streaming, write_archive
 from graphwright.runtime.data.summary import summarise
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.sampling import draw_inputs
@@ -80,7 +80,9 @@ def run(
             if dest is None:
                 summaries = summarise(results)
             else:
-                notes += write_arrays(results, destination)
+                with staged(destination) as stage:
+                    notes += write_archive(results, stage)
+                    stage.commit()
         else:
             job = Job(model, inputs, batch_size, memory)
             tell(one_line(streaming.describe(job)))

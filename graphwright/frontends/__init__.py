@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from graphwright.errors import InputError, ModelError
 from graphwright.files import first_bytes, guess_kind
 from graphwright.frontends.common import cache, hub
 from graphwright.frontends.common.source import ReadOptions, Source
-from graphwright.frontends.emitted import written_by
+from graphwright.frontends.emitted import is_written_by
 from graphwright.ir import Graph
 from graphwright.ir.limits import check_limits
 from graphwright.ir.ports import Ports
@@ -50,7 +51,7 @@ class Format:
 
 def _emitted(name: str, module: str, main_file: str, *takes: str) -> Format:
     """The format of the folders that the target ``name`` writes."""
-    module, claims = f"{__name__}.emitted.{module}", written_by(name, main_file)
+    module, claims = f"{__name__}.emitted.{module}", partial(is_written_by, name, main_file)
     return Format(
         name, module, "a folder that it wrote", claims=claims, takes=takes, runs_code=True
     )

@@ -89,16 +89,11 @@ class Survey:
             value
             for node in sorted(nodes, key=self._order.__getitem__)
             for value in reversed(node.outputs)
-            if any(self._is_outside(user, inside) for user in value.uses)
+            if any(x not in inside and is_shown(x) for x in value.consumers)
+            or any(isinstance(x, Graph) and x.owner not in inside for x in value.uses)
         ]
         best = [value for value in leaving if value in self._activations] or leaving
         return best[-1] if best else None
-
-    @staticmethod
-    def _is_outside(user: Node | Graph, inside: set[Node]) -> bool:
-        if isinstance(user, Graph):
-            return user.owner not in inside
-        return user not in inside and is_shown(user)
 
     @property
     def weight_bytes(self) -> int:

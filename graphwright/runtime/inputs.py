@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graphwright.errors import InputError
@@ -32,7 +32,15 @@ class Signature:
 
     def by_name(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The inputs in the graph's order, cast and dense. An optional one may be left out."""
-        return self._prepare(map(self.named(inputs).get, self._types))
+        given = map(self.named(inputs).get, self._types)
+        values = [_convert(x, type_, label) for x, (label, type_) in zip(given, self._slots)]
+        shapes = tuple(map(_outline, values))
+        if shapes not in self._accepted:
+            self._check_sizes(values)
+            if len(self._accepted) >= _REMEMBERED_SHAPES:
+                self._accepted.clear()
+            self._accepted.add(shapes)
+        return values
 
     def named(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         """``inputs`` under the model's names. An array with no name is a model's only input."""
@@ -72,16 +80,6 @@ class Signature:
     def _usage(self) -> str:
         described = ", ".join(f"{name!r} {type_}" for name, type_ in self._types.items())
         return f"The model takes {described or 'no inputs'}."
-
-    def _prepare(self, given: Iterable[Any]) -> list[Any]:
-        values = [_convert(x, type_, label) for x, (label, type_) in zip(given, self._slots)]
-        shapes = tuple(map(_outline, values))
-        if shapes not in self._accepted:
-            self._check_sizes(values)
-            if len(self._accepted) >= _REMEMBERED_SHAPES:
-                self._accepted.clear()
-            self._accepted.add(shapes)
-        return values
 
     def _check_sizes(self, values: list[Any]) -> None:
         bound: Bound = {}

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from string import Template
 
-from graphwright.emitters.c.scalars import int_array, literal, string
+from graphwright.emitters.c.scalars import literal, string
 from graphwright.emitters.c.unit import State, Unit, read_template
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim, Sym
@@ -151,7 +151,7 @@ class Code:
 
     def dims(self, sizes: Iterable[Dim]) -> str:
         """An array of int64_t."""
-        return int_array(map(self.dim, sizes))
+        return f"(const int64_t[]){{{', '.join(map(self.dim, sizes)) or 0}}}"
 
     def knows(self, size: Dim) -> bool:
         """Whether ``size`` can be computed at this point."""

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from string import Template
 from textwrap import indent
 
-from graphwright.emitters.c import layers, ops  # noqa: F401 (importing them registers spellings)
+from graphwright.emitters.c import ops  # noqa: F401 (importing it registers spellings)
 from graphwright.emitters.c.host import receive, send
 from graphwright.emitters.c.interface import Program
+from graphwright.emitters.c.layers import lowering
 from graphwright.emitters.c.lowerings import expand_power, widen_spelled_halves
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.spelling import find_spelling
@@ -68,8 +69,8 @@ def _lower(original: Graph) -> Graph:
     graph = original.copy()
     simplify(graph, weights=True)
     raise_layers(graph)
-    layers.lower(graph)
-    lowerings = [widen_narrow, widen_spelled_halves, *layers.LOWERINGS]
+    lowering.lower(graph)
+    lowerings = [widen_narrow, widen_spelled_halves, *lowering.LOWERINGS]
     decompose_unsupported(graph, lambda node: find_spelling(node) is not None, lowerings)
     fold_constants(graph, weights=True)
     rewrite(graph, expand_power)

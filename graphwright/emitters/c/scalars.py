@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -41,11 +40,6 @@ def literal(number: Any, dtype: DType = FLOAT32) -> str:
     if math.isfinite(item):
         return str(item[()]) + "f" * (dtype == FLOAT32)
     return "NAN" if math.isnan(item) else "-" * bool(item < 0) + "INFINITY"
-
-
-def int_array(items: Iterable[object]) -> str:
-    """An array of int64_t, as an expression."""
-    return f"(const int64_t[]){{{', '.join(map(str, items)) or 0}}}"
 
 
 def string(text: str) -> str:

@@ -6,7 +6,7 @@ from graphwright.emitters.program.classes import Program
 from graphwright.emitters.program.naming import variable_name
 from graphwright.emitters.program.printer import source
 from graphwright.ir.mapped import is_large
-from graphwright.ir.ports import Port, PortRecord
+from graphwright.ir.ports import PortRecord, Ports
 
 
 def _described(name: str, port: PortRecord) -> str:
@@ -26,11 +26,9 @@ def _usage(inputs: list[str], outputs: list[str]) -> str:
 def template_variables(program: Program) -> dict[str, object]:
     """What the template of every target's ``model.py`` is given."""
     graph, model = program.graph, program.classes[-1]
-    inputs = [Port(value.name, value.type).record() for value in graph.inputs]
-    outputs = [
-        Port(name, value.type).record(graph.output_dims.get(name))
-        for name, value in zip(graph.output_names, graph.outputs)
-    ]
+    ports = Ports.of(graph)
+    inputs = [port.record() for port in ports.inputs]
+    outputs = [port.record(graph.output_dims.get(port.name)) for port in ports.outputs]
     parameters = [parameter.name for parameter in model.parameters]
     results = [variable_name(name, "output") for name in graph.output_names]
     return {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -21,7 +21,8 @@ _QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 
 def common(paths: Iterable[Path]) -> Path:
     """The deepest module that holds all of ``paths``."""
-    return tuple(os.path.commonprefix(list(paths)))
+    levels = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths))
+    return tuple(names[0] for names in levels)
 
 
 def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:

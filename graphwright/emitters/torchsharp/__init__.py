@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from graphwright.emitters import SourceFolder, WriteOptions
@@ -16,7 +15,6 @@ from graphwright.emitters.torchsharp.syntax import refusal
 from graphwright.emitters.torchsharp.weights import DTYPES, write_tensors
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, TensorType
-from graphwright.ir.types import Array
 
 
 def lower(graph: Graph, options: WriteOptions) -> SourceFolder:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from graphwright.outputs import manifest
@@ -17,20 +16,16 @@ def main_file(spec: str, name: str) -> Path:
     return Path(spec, name) if os.path.isdir(spec) else Path(spec)
 
 
-def written_by(target: str, name: str) -> Callable[[object], bool]:
-    """A test for the folders of ``target``, whose code is in the file ``name``."""
-
-    def claims(spec: object) -> bool:
-        if not isinstance(spec, str):
-            return False
-        file = main_file(spec, name)
-        is_there = file.name == name and os.path.isfile(file)
-        if target in _PYTHON_TARGETS:
-            is_named = spec.endswith(".py") and not os.path.isdir(spec)
-            return (is_there or is_named) and _python_target(file) == target
-        return is_there
-
-    return claims
+def is_written_by(target: str, name: str, spec: object) -> bool:
+    """Whether ``spec`` is a folder of ``target``, whose code is in the file ``name``."""
+    if not isinstance(spec, str):
+        return False
+    file = main_file(spec, name)
+    is_there = file.name == name and os.path.isfile(file)
+    if target in _PYTHON_TARGETS:
+        is_named = spec.endswith(".py") and not os.path.isdir(spec)
+        return (is_there or is_named) and _python_target(file) == target
+    return is_there
 
 
 def _python_target(file: Path) -> str:

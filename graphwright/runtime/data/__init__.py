@@ -6,7 +6,6 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from graphwright.errors import InputError
 from graphwright.files import check_file, first_bytes
 from graphwright.ir.types import STRING, Array, DType, is_float, is_numpy_dtype
 from graphwright.outputs.seals import BLANK_SEAL
-from graphwright.outputs.staging import Destination, staged
+from graphwright.outputs.staging import Stage
 from graphwright.runtime.data.keys import npz_keys
 from graphwright.runtime.data.npy import read_npy, read_npz, write_npy
 from graphwright.runtime.inputs import UNNAMED
@@ -74,17 +73,8 @@ def _read(name: str | None, path: Path) -> dict[str, Array]:
         raise InputError(f"{path} is damaged, or holds more than plain arrays: {error}") from None
 
 
-def write_arrays(outputs: Mapping[str, Any], destination: Destination) -> list[str]:
-    """As ``write_archive``, but atomically."""
-    with staged(destination) as stage:
-        notes = write_archive(outputs, stage.path)
-        stage.finish()
-        stage.commit()
-    return notes
-
-
-def write_archive(outputs: Mapping[str, Any], path: Path) -> list[str]:
-    """Write a ``.npz`` file in the given order, under any names: ``np.savez`` reserves some.
+def write_archive(outputs: Mapping[str, Any], stage: Stage) -> list[str]:
+    """Stage a ``.npz`` file in the given order, under any names: ``np.savez`` reserves some.
 
     The items of a sequence are stored as NAME/0, NAME/1 and so on; an empty optional is left out.
     Returns a note for each name that had to change.
@@ -92,11 +82,12 @@ def write_archive(outputs: Mapping[str, Any], path: Path) -> list[str]:
     arrays = [pair for name, value in outputs.items() for pair in flatten(name, value)]
     names = [name for name, _ in arrays]
     keys = npz_keys(names)
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(stage.path, "w") as archive:
         archive.comment = BLANK_SEAL
         for key, (_, array) in zip(keys, arrays):
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 write_npy(member, array, _storable(array))
+    stage.finish()
     return [f"the output {n!r} is stored as {key!r}" for n, key in zip(names, keys) if key != n]
 
 

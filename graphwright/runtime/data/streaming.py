@@ -23,14 +23,12 @@ Advance = Callable[[int, int], None]
 def write_batches(job: Job, destination: Destination, advance: Advance) -> list[str]:
     """Gather the outputs in files beside the destination, then ``write_archive`` them."""
     with staged(destination) as stage:
-        write_archive({}, stage.path)
-        stage.finish()  # A file that may not be replaced is refused before the work.
+        write_archive({}, stage)  # A file that may not be replaced is refused before the work.
         advance(0, job.rows)
         outputs = job.run_all(
             partial(spooled, stage.path.parent), lambda done: advance(done, job.rows)
         )
-        notes = write_archive(outputs, stage.path)
-        stage.finish()
+        notes = write_archive(outputs, stage)
         stage.commit()
     return notes
 

@@ -121,7 +121,7 @@ class _Worker:
             self.stop()
             return
         with suppress(CrashError):
-            self.call("", _drop_held, ())
+            self.call("", _hold, (None,))
             _idle.append(self)
 
 
@@ -179,16 +179,12 @@ def _send(pipe: Any, item: Any) -> None:
 _held: list[Callable[..., Any]] = []
 
 
-def _hold(make: Callable[..., Any], *arguments: Any) -> None:
-    _held.append(make(*arguments))
+def _hold(make: Callable[..., Any] | None, *arguments: Any) -> None:
+    _held[:] = [] if make is None else [make(*arguments)]
 
 
 def _call_held(*arguments: Any) -> Any:
     return _held[0](*arguments)
-
-
-def _drop_held() -> None:
-    _held.clear()
 
 
 def _serve() -> None:

@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto
 
 from graphwright.emitters.c import generate
-from graphwright.emitters.c.layers import lower
+from graphwright.emitters.c.layers.lowering import lower
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.ir import check
 from graphwright.ir.evaluate import evaluate

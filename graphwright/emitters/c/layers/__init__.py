@@ -1,12 +1,11 @@
 """Everything between the IR and the hand-written C kernels.
 
-``lower`` rewrites a graph into the ops of ``ops.py``, and importing this package registers how C
+``lowering`` rewrites a graph into the ops of ``ops.py``, and importing this package registers how C
 spells them.
 """
 
 # The first spelling that supports a node gets it, so the plain loops come last.
 from graphwright.emitters.c.layers import images, integers, products, rows  # isort: skip
 from graphwright.emitters.c.layers import plain  # isort: skip
-from graphwright.emitters.c.layers.lowering import LOWERINGS, lower
 
-__all__ = ["LOWERINGS", "images", "integers", "lower", "plain", "products", "rows"]
+__all__ = ["images", "integers", "plain", "products", "rows"]

@@ -30,11 +30,8 @@ class Normalization(TorchContext):
     supports_LayerNormalization = supports_RMSNormalization = staticmethod(_spans_trailing_axes)
     supports_BatchNormalization = supports_GroupNormalization = staticmethod(_one_dtype)
 
-    def _affine(self, scale: Value | None, bias: Value | None) -> dict[str, Any]:
+    def _affine(self, scale: Value | None, bias: Value | None = None) -> dict[str, Any]:
         return {"weight": self.optional(scale), "bias": self.optional(bias)}
-
-    def _trailing_sizes(self, x: Value, axis: int) -> list[Expr]:
-        return [self.size(x, index) for index in range(axis, x.rank)]
 
     def emit_BatchNormalization(
         self, x: Value, *vectors: Value, epsilon: float, momentum: float
@@ -53,29 +50,21 @@ class Normalization(TorchContext):
         affine = map(self.tensor, (scale, bias))
         return F.batch_norm(self.tensor(x), *fixed, *affine, eps=_eps(epsilon))
 
-    def emit_LayerNormalization(
-        self, x: Value, scale: Value | None, bias: Value | None, *, axis: int, epsilon: float
-    ) -> Expr:
-        sizes = self._trailing_sizes(x, axis)
-        if scale is not None:
-            constructor = nn.LayerNorm(
-                sizes if len(sizes) > 1 else sizes[0],
-                eps=_eps(epsilon),
-                bias=unless(True, bias is not None),
-            )
-            if layer := self.layer(constructor, {"weight": scale, "bias": bias}):
+    def _trailing_norm(self, x: Value, *affine: Value | None, axis: int, epsilon: float) -> Expr:
+        sizes = [self.size(x, index) for index in range(axis, x.rank)]
+        weights = dict(zip(("weight", "bias"), affine))
+        if self.node.kind == "RMSNormalization":
+            kind, function, eps, bias = nn.RMSNorm, F.rms_norm, number(epsilon), None
+        else:
+            kind, function, eps = nn.LayerNorm, F.layer_norm, _eps(epsilon)
+            bias = unless(True, weights["bias"] is not None)
+        if weights["weight"] is not None:
+            constructor = kind(sizes if len(sizes) > 1 else sizes[0], eps=eps, bias=bias)
+            if layer := self.layer(constructor, weights):
                 return layer(self.tensor(x))
-        return F.layer_norm(self.tensor(x), sizes, **self._affine(scale, bias), eps=_eps(epsilon))
+        return function(self.tensor(x), sizes, **self._affine(*affine), eps=eps)
 
-    def emit_RMSNormalization(
-        self, x: Value, scale: Value | None, *, axis: int, epsilon: float
-    ) -> Expr:
-        sizes, eps = self._trailing_sizes(x, axis), number(epsilon)
-        if scale is not None:
-            constructor = nn.RMSNorm(sizes if len(sizes) > 1 else sizes[0], eps=eps)
-            if layer := self.layer(constructor, {"weight": scale}):
-                return layer(self.tensor(x))
-        return F.rms_norm(self.tensor(x), sizes, weight=self.optional(scale), eps=eps)
+    emit_LayerNormalization = emit_RMSNormalization = _trailing_norm
 
     @staticmethod
     def supports_InstanceNormalization(node: Node) -> bool:

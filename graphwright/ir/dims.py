@@ -367,10 +367,8 @@ _SPELLINGS = {
 }
 
 
-def render(
-    dim: Dim, name: Callable[[str], str] = str, spellings: Mapping[str, str] = _SPELLINGS
-) -> str:
-    """Write ``dim`` as an expression, given a spelling for each symbol and each function.
+def render(dim: Dim) -> str:
+    """Write ``dim`` as an expression.
 
     A spelling that ends in a bracket is a call; any other is an infix operator that binds like
     ``*``.
@@ -378,9 +376,9 @@ def render(
 
     def factor(atom: Atom, alone: bool) -> str:
         if atom.kind == "symbol":
-            return name(atom.name)
-        spelling = spellings[atom.kind]
-        texts = [render(arg, name, spellings) for arg in atom.args]
+            return atom.name
+        spelling = _SPELLINGS[atom.kind]
+        texts = [render(arg) for arg in atom.args]
         if spelling.endswith(")"):
             return spelling.format(*texts)
         simple = [isinstance(arg, int) or arg.name is not None for arg in atom.args]

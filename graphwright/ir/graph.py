@@ -224,7 +224,8 @@ class Node:
     @property
     def reads(self) -> list[Value]:
         """The operands, and the outer values that subgraphs capture."""
-        return self.operands + [value for graph in self.subgraphs for value in graph.captures]
+        outer = (value for graph in self.subgraphs for value in graph._free_values())
+        return self.operands + [value for value in outer if value.data is None]
 
     @property
     def label(self) -> str:
@@ -312,11 +313,6 @@ class Graph:
             defined.update(node.outputs)
         read.update(dict.fromkeys(self.outputs))
         return [value for value in read if value not in defined]
-
-    @property
-    def captures(self) -> list[Value]:
-        """The outer values that this graph reads, constants aside."""
-        return [value for value in self._free_values() if value.data is None]
 
     @property
     def constants(self) -> list[Value]:

@@ -18,6 +18,7 @@ from graphwright.ir.marks import MARK
 from graphwright.ir.passes.cut import cut, free_sizes
 from graphwright.ir.passes.resize_inputs import resize_inputs
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.passes.sink_into_branches import lacks_rank
 from graphwright.ir.ports import Ports
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
@@ -57,7 +58,7 @@ class _CutSource(Source):
             free_sizes(graph)
         _resize(graph, {name: shape for name, shape in shapes.items() if name in self._fed})
         simplify(graph)
-        if unranked := [x.name for x in graph.inputs if x.name in self._fed and _lacks_rank(x)]:
+        if unranked := [x.name for x in graph.inputs if x.name in self._fed and lacks_rank(x)]:
             raise InputError(f"the shape of {unranked[0]!r} is not known. Give it with --shape")
         self.notes = [*whole.notes, *locator.notes, *_still_needed(graph, list(starts))]
         if self._fed:
@@ -141,10 +142,6 @@ def _solved(formula: dims.Dim, actual: int) -> dict[str, int]:
 
     least = bisect_left(range(_MOST_SOLVED), True, lo=min(actual, 1), key=reaches)
     return {name: least} if least < _MOST_SOLVED else {}
-
-
-def _lacks_rank(value: Value) -> bool:
-    return getattr(value.type, "shape", ()) is None
 
 
 def _check_starts(starts: Mapping[str, Value]) -> None:

@@ -46,7 +46,7 @@ def _visit(graph: Graph, depth: int) -> bool:
     return changed
 
 
-def _lacks_rank(value: Value) -> bool:
+def lacks_rank(value: Value) -> bool:
     return isinstance(value.type, TensorType) and not value.has_rank
 
 
@@ -64,7 +64,7 @@ def _region(first: Node, later: Sequence[Node]) -> list[Node]:
         if read := derived.intersection(node.reads):
             derived.update(node.outputs)
             users.append(node)
-            needed = len(users) if any(map(_lacks_rank, read)) else needed
+            needed = len(users) if any(map(lacks_rank, read)) else needed
     return users[:needed]
 
 

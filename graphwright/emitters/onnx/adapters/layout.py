@@ -58,7 +58,7 @@ def reshape(node: Node, call: Call, opset: int) -> Rebuild | None:
     wanted = shape.dims
     if not node.attrs["allowzero"]:
         return None
-    if wanted is not None and all(size == -1 or _is_positive(size) for size in wanted):
+    if wanted is not None and all(size == -1 or dims.at_least(size, 1) for size in wanted):
         call.attrs["allowzero"] = False
         return None
     if wanted is not None and x.has_rank:
@@ -70,10 +70,6 @@ def reshape(node: Node, call: Call, opset: int) -> Rebuild | None:
     if opset < 14 and 0 not in (wanted or ()):
         call.attrs["allowzero"] = False  # Differs only for empty tensors.
     return None
-
-
-def _is_positive(size: Dim) -> bool:
-    return dims.at_least(size, 1)
 
 
 def _constant_shape(have: list[Dim], result: list[Dim]) -> list[Dim] | None:

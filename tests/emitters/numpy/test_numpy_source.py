@@ -87,7 +87,7 @@ def test_all_kernels_and_layers_fit_in_one_file():
     for name in vars(layers):
         if not name.startswith("__"):
             copies.add(layers.__name__, name)
-    assert {"conv", "Conv", "sliding_windows", "top_k"} <= set(copies.names)
+    assert {"conv", "Conv", "sliding_windows", "top_k"} <= set(copies.items)
 
 
 def test_a_seeded_stream_goes_on_from_run_to_run(tmp_path):

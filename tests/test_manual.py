@@ -12,9 +12,8 @@ import onnx
 import onnxruntime
 import pytest
 
-from graphwright import GraphwrightError
+from graphwright import GraphwrightError, frontends
 from graphwright.cli import graphwright
-from graphwright.frontends.common import hub
 from graphwright.frontends.keras import specs
 from graphwright.frontends.onnx import blocks, tensors
 from graphwright.frontends.onnx.survey import MAX_NODES
@@ -55,7 +54,7 @@ def test_the_readmes_before_and_after(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     _, command, url, *arguments = re.search(r"^\$ (.*)", README, re.MULTILINE)[1].split()
     try:
-        nodes = onnx.load(hub.download(url)).graph.node
+        nodes = onnx.load(frontends.resolve(url)).graph.node
     except GraphwrightError as error:
         pytest.skip(str(error))
     shown = [n.op_type for n in nodes if n.name.startswith("/encoder/layer.0/attention/self/")]

@@ -1,12 +1,13 @@
 """The slips that people make get a message with the way out, and write nothing."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import graphwright as gw
-from graphwright.runtime import extras
 
 
 @pytest.mark.parametrize(
@@ -50,11 +51,11 @@ def test_an_empty_name_is_not_the_current_folder(cli, net):
 
 
 @pytest.mark.parametrize("error", [OSError("no libonnxruntime.so"), ImportError("old NumPy")])
-def test_a_broken_framework_is_neither_a_mismatch_nor_missing(cli, net, monkeypatch, error):
-    def fail(module):
-        raise error
-
-    monkeypatch.setattr(extras, "import_module", fail)
-    printed = cli("convert net.onnx -o out.onnx")
+def test_a_broken_framework_is_neither_a_mismatch_nor_missing(net, monkeypatch, error):
+    Path("broken").mkdir()
+    Path("broken/onnxruntime.py").write_text(f"raise {error!r}")
+    monkeypatch.setenv("PYTHONPATH", str(Path("broken").absolute()), prepend=os.pathsep)
+    command = [sys.executable, "-m", "graphwright", "convert", "net.onnx", "-o", "out.onnx"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "self-check passed" in printed
     assert f"onnxruntime is installed, but does not import: {error}" in printed

@@ -40,7 +40,7 @@ def _unmasked(scores: Value) -> tuple[Value, Value | None]:
         for bare, mask in (node.inputs, node.inputs[::-1]):
             if _product(bare) is not None:
                 return bare, mask
-    if node is not None and private(node) and node.kind == "Where":
+    if (node := scores.made_by("Where")) and private(node):
         condition, a, b = node.inputs
         if number(b) == -math.inf:
             return a, condition

@@ -154,7 +154,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
         parser.error("--threads and --rounds must be at least 1")
     try:
         for name in options.against if "speed" in options.parts else ():
-            PEERS[name].require()
+            load_peer(name).library()
     except GraphwrightError as error:
         parser.error(f"{error}, or leave it out with --against")
     return options

@@ -113,6 +113,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_stored(path, monkeypatch):
 
     def open_then_change(*arguments, **keywords):
         opened = real(*arguments, **keywords)
+        time.sleep(0.02)  # The fixture allows nothing for the ticks of the file system's clock.
         rewrite_unseen(path, model_of(factor=3.0).SerializeToString())
         return opened
 

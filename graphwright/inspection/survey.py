@@ -9,11 +9,11 @@ from typing import Any
 
 from graphwright.inspection.modules import is_shown, module_tree, taken_by
 from graphwright.inspection.parameters import parameter_counts
-from graphwright.inspection.sizes import typical_sizes
 from graphwright.ir import Graph, Node, TensorType, Value
 from graphwright.ir.names import value_names
 from graphwright.ir.tally import Estimate, Observation, tally_on
 from graphwright.runtime.inputs import Signature
+from graphwright.runtime.sampling.typical import typical_sizes
 from graphwright.runtime.sizes import input_symbols
 from graphwright.text import count_of, one_line
 

@@ -77,7 +77,7 @@ def test_given_sizes_are_kept_or_refused():
     graph = trace(lambda a, b: op.MatMul(a, b), (2, "k"), ("j", 2))
     assert draw_inputs(graph, sizes={"k": 9})["x1"].shape == (9, 2)
     with pytest.raises(InputError, match="MatMul"):
-        draw_inputs(graph, sizes={"k": 9, "j": 8})
+        draw_sizes(graph, fixed={"k": 9, "j": 8})
 
 
 def test_sizes_keep_to_a_floor():

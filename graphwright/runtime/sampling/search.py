@@ -31,16 +31,20 @@ def draw_sizes(
     count: int = 1,
     fixed: Mapping[str, int] | None = None,
     least: Mapping[str, int] | None = None,
+    branch: Graph | None = None,
 ) -> list[dict[str, int]]:
     """Up to ``count`` different assignments that satisfy the guards, the small ones first.
 
-    Symbols in ``fixed`` keep their sizes, and those in ``least`` are no smaller. Raises
-    ``InputError`` if no assignment is found.
+    Symbols in ``fixed`` keep their sizes, and those in ``least`` are no smaller. The guards of
+    ``branch`` must hold too. Raises ``InputError`` if no assignment is found.
     """
     symbols = dict.fromkeys(input_symbols(graph)).keys()
     given = {name: size for name, size in (fixed or {}).items() if name in symbols}
     free = [name for name in symbols if name not in given]
     required = decidable_guards(graph.nodes, symbols) | checked_guards(graph, symbols)
+    while branch is not None and branch.parent is not None:
+        required |= decidable_guards(branch.nodes, symbols) | checked_guards(branch, symbols)
+        branch = branch.parent
     for guard, node in required.items():
         if guard_symbols(guard) <= given.keys() and (complaint := Sizes(given).complaint(guard)):
             raise InputError(f"{node.label} cannot take the sizes {given}: {complaint}")

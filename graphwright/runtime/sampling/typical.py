@@ -10,8 +10,8 @@ from graphwright.errors import InputError
 from graphwright.ir import Graph, Sym, dims
 from graphwright.ir.guards import Guard
 from graphwright.ir.types import tensor_of
-from graphwright.runtime.sampling import draw_sizes
 from graphwright.runtime.sampling.positions import position_guards
+from graphwright.runtime.sampling.search import draw_sizes
 from graphwright.runtime.sizes import Sizes, decidable_guards
 
 _BATCH = re.compile("batch|^[nb]$", re.IGNORECASE)

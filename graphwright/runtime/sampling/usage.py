@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from graphwright.ir import Dim, Node, Value
 
 _KEEP_ANY_OPERAND = frozenset({"Clip", "Concat", "Max", "Min", "Where"})
+_HIDDEN_SCORE = -1e3
+_MOST_THRESHOLDS = 8
 _ORDERINGS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
 
 
@@ -19,10 +22,17 @@ class Usage:
     """The size of each axis that the items index, less whatever is first added to them."""
     lengths: list[Dim] = field(default_factory=list)
     """The size of each axis along which the items are lengths."""
-    compared: set[int] = field(default_factory=set)
-    """The constants that integer items are tested against for equality."""
+    compared: set[float] = field(default_factory=set)
+    """The constants that the items are tested against for equality."""
+    thresholds: set[float] = field(default_factory=set)
+    """Those that they are tested to be above or below."""
+    counts_trips: bool = False
+    hides: bool | None = None
+    """For a mask, whether a true item hides its place, if the graph shows that."""
+    is_added: bool = False
+    """For a mask, that it is added to scores as it is."""
     positive: bool = False
-    """The items go into a root, a logarithm or a power."""
+    """The items go into a root or a logarithm."""
 
 
 def usage_of(value: Value) -> Usage:
@@ -38,6 +48,7 @@ def usage_of(value: Value) -> Usage:
                     if result not in seen:
                         seen.add(result)
                         pending.append((result, shift + added))
+    usage.hides = _hides(value)
     return usage
 
 
@@ -48,7 +59,7 @@ def _slots(node: Node, value: Value) -> list[int]:
 
 
 def _keeps_first(node: Node) -> bool:
-    return node.op.selects or node.kind in ("Cast", "Pad")
+    return node.op.selects or node.kind in ("Cast", "Pad", "Not")
 
 
 def _carried(node: Node, slot: int) -> Iterator[tuple[Value, int]]:
@@ -60,6 +71,8 @@ def _carried(node: Node, slot: int) -> Iterator[tuple[Value, int]]:
         yield node.output, 0 if added is None else int(added.max(initial=0))
     elif node.kind == "Loop" and slot >= 2:
         yield node.attrs["body"].inputs[slot], 0
+    elif node.kind in ("ReduceMax", "ReduceMin") and slot == 0:
+        yield node.output, 0
 
 
 def _note(usage: Usage, node: Node, slot: int, shift: int) -> None:
@@ -69,13 +82,40 @@ def _note(usage: Usage, node: Node, slot: int, shift: int) -> None:
         usage.tables += [size - shift for size in _indexed_sizes(node)]
     elif operand == "sequence_lens" and first.has_rank:
         usage.lengths.append(first.shape[node.attrs.get("time_axis", node.attrs.get("layout", 0))])
-    elif node.kind in _ORDERINGS:
-        usage.lengths += _counted_sizes(node.inputs[1 - slot])
-    elif node.kind == "Equal" and first.dtype.kind in "iu" and not shift:
-        if (known := node.inputs[1 - slot].known) is not None:
-            usage.compared.update(known.ravel().tolist())
+    elif node.kind in ("Equal", *_ORDERINGS):
+        other = node.inputs[1 - slot]
+        usage.lengths += _counted_sizes(other) if node.kind != "Equal" else []
+        if other.known is not None and other.dtype.kind in "iuf":
+            constants = {x - shift for x in other.known.ravel().tolist() if math.isfinite(x)}
+            if node.kind == "Equal":
+                usage.compared |= constants
+            elif len(constants) <= _MOST_THRESHOLDS:
+                usage.thresholds |= constants
+    elif node.kind == "Cast" and node.output.dtype.kind == "b" and not shift:
+        usage.compared.add(0)
+    elif node.kind == "Loop" and slot == 0:
+        usage.counts_trips = True
+    elif node.kind == "Add" or operand in ("mask", "attn_mask"):
+        usage.is_added |= node.inputs[1 - slot if node.kind == "Add" else 0].known is None
     elif node.kind in ("Sqrt", "Log", "Pow") and slot == 0:
-        usage.positive = True
+        exponent = node.inputs[1].scalar if node.kind == "Pow" else None
+        usage.positive |= exponent is None or not float(exponent).is_integer()
+
+
+def _hides(mask: Value) -> bool | None:
+    """Follow a mask to a Where that puts a very low score on one of its sides."""
+    pending, seen = [(mask, True)], {mask}
+    while pending:
+        value, is_true = pending.pop()
+        for node in value.consumers:
+            if node.kind == "Where" and node.inputs[0] is value:
+                for side, filler in zip((is_true, not is_true), node.inputs[1:]):
+                    if node.output.dtype.kind == "f" and (filler.scalar or 0) <= _HIDDEN_SCORE:
+                        return side
+            elif node.inputs[0] is value and _keeps_first(node) and node.output not in seen:
+                seen.add(node.output)
+                pending.append((node.output, is_true != (node.kind == "Not")))
+    return None
 
 
 def _indexed_sizes(node: Node) -> list[Dim]:

@@ -18,7 +18,7 @@ from graphwright.runtime.runner import Inputs
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-SourceLike: TypeAlias = "str | os.PathLike[str] | ModelProto"
+SourceLike: TypeAlias = "str | os.PathLike[str] | ModelProto | Graph"
 Shapes: TypeAlias = Mapping[str, str | Sequence[int | str]]
 
 TRACERS = ("torch", "own")

@@ -92,7 +92,13 @@ FORMATS = {
             (".keras", ".h5", ".hdf5"),
             magic=rb"(?s)PK\x03\x04.{26}(metadata|config)\.json",
         ),
-        Format("gw", f"{__name__}.gw", "a saved graph", (".gw",)),
+        Format(
+            "gw",
+            f"{__name__}.gw",
+            "a saved graph",
+            (".gw",),
+            claims=lambda spec: isinstance(spec, Graph),
+        ),
     )
 }
 
@@ -170,8 +176,6 @@ def _unknown(spec: Any) -> ModelError:
     """The error for what no format claims, with the likeliest way out."""
     kinds = (f"{f.description} ({', '.join(f.suffixes)})" for f in FORMATS.values())
     known = "graphwright reads " + "; ".join(dict.fromkeys(x.removesuffix(" ()") for x in kinds))
-    if isinstance(spec, Graph):
-        return ModelError("this takes a source, not a graph. Write it with graphwright.emit")
     if hasattr(spec, "forward"):
         return ModelError("a live PyTorch module is read with graphwright.trace")
     if not isinstance(spec, str):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.ir import Graph, Role, Value
+from graphwright.ir import Role, Value
 from graphwright.ir.infer import SMALL
 from graphwright.ir.mapped import pieces
 from graphwright.ir.types import FLOAT16, FLOAT32, Array
@@ -36,11 +36,3 @@ def stored(value: Value, half: bool) -> Array:
         done += piece.size
     is_harmed = 0 < largest < _RANGE.smallest_normal or (is_whole and not is_exact)
     return data if is_harmed else items.reshape(laid.shape).transpose(np.argsort(axes))
-
-
-def rounded(graph: Graph) -> Graph:
-    """A copy of ``graph`` with the values that its weights have after storage in float16."""
-    graph = graph.copy()
-    for value in graph.constants:
-        value.data = stored(value, half=True).astype(value.dtype, copy=False)
-    return graph

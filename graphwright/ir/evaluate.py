@@ -18,6 +18,7 @@ from graphwright.ir.infer import trace_decomposition
 from graphwright.ir.types import HALVES, TensorType
 
 Observer = Callable[[Node, list[Any]], None]
+Kernel = Callable[[Node, list[Any], dict[str, Any]], list[Any]]
 Bindings = MutableMapping[Value, Any]
 
 
@@ -62,11 +63,16 @@ def _known_value(value: Value | None, x: Any) -> Value | None:
 
 
 class Interpreter:
-    """Runs one graph any number of times, dropping each array after its last use."""
+    """Runs one graph any number of times, dropping each array after its last use.
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self._inner = {sub: Interpreter(sub) for node in graph.nodes for sub in node.subgraphs}
+    ``kernel`` runs each node, in place of ``run_kernel``.
+    """
+
+    def __init__(self, graph: Graph, kernel: Kernel | None = None) -> None:
+        self.graph, self._kernel = graph, kernel
+        self._inner = {
+            sub: Interpreter(sub, kernel) for node in graph.nodes for sub in node.subgraphs
+        }
         last_use: dict[Value, Node] = {}
         for node in graph.nodes:
             last_use.update(dict.fromkeys(node.reads + node.outputs, node))
@@ -97,7 +103,7 @@ class Interpreter:
             operands = [read(value) for value in node.inputs]
             attrs = {k: enter(a) if isinstance(a, Graph) else a for k, a in node.attrs.items()}
             try:
-                results = run_kernel(node, operands, attrs)
+                results = (self._kernel or run_kernel)(node, operands, attrs)
             except (IndexError, ValueError, ZeroDivisionError, ShapeError) as error:
                 raise InputError(f"{node.label} cannot take these inputs: {error}") from None
             if observer is not None:

@@ -21,6 +21,10 @@ class RejectedError(UnavailableError):
     """A framework tried to load the model, and failed."""
 
 
+class UnsupportedError(RejectedError):
+    """The framework lacks something that the model needs, which is no fault of the model."""
+
+
 def require(module: str, extra: str = "") -> Any:
     """Import an optional dependency, or say which extra installs it."""
     try:

@@ -24,6 +24,8 @@ class RunOptions:
     """The framework may rewrite the model."""
     benchmark: bool = False
     """Set the framework up for speed: in this process, optimised, and sharing the arrays."""
+    fixed_noise: bool = False
+    """Random draws give the numbers of ``ir.passes.fix_noise``. See ``Runner.fixes_noise``."""
 
 
 class Runner(ABC):
@@ -33,12 +35,18 @@ class Runner(ABC):
     """For messages only."""
     ours = False
     """graphwright does the computing, so the results are no independent evidence."""
+    fixes_noise = False
+    """It was asked for ``fixed_noise``, and can give it."""
     fallbacks: Sequence[str] = ()
     """The nodes that the native engine leaves to NumPy."""
 
     @abstractmethod
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs in order, for inputs in order that have the declared dtypes."""
+
+    def wrapped(self, function: Callable[[Sequence[Any]], list[Any]]) -> Runner:
+        """A runner like this one, for a ``function`` that calls it."""
+        return FunctionRunner(function, self.name, self.ours, self.fixes_noise)
 
     def watch(self, see: Watcher) -> AbstractContextManager[None] | None:
         """A block inside which runs report each call of a module, if the framework has modules."""
@@ -52,6 +60,7 @@ class FunctionRunner(Runner):
     function: Callable[[Sequence[Any]], list[Any]]
     name: str = ""
     ours: bool = False
+    fixes_noise: bool = False
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         return self.function(inputs)

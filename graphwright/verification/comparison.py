@@ -1,4 +1,4 @@
-"""How far one set of outputs lies from another."""
+"""How far one result lies from another, as a whole. ``items`` judges them item by item."""
 
 from __future__ import annotations
 

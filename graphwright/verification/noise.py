@@ -1,129 +1,149 @@
-"""The default tolerance, and telling a model's own rounding noise from a fault beyond it."""
+"""Measuring rounding noise: running a graph again with the operands of each step perturbed.
+
+This is Monte Carlo arithmetic. An item that rounding can move, moves between such runs, and by
+about as much; one that it cannot, stays. Each dtype gets its own amplitude, so a value in half
+precision affects only what is computed from it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from graphwright.errors import GraphwrightError
-from graphwright.ir import Graph
-from graphwright.ir.types import HALVES, DType
-from graphwright.runtime.runner import Inputs, RunOptions
-from graphwright.runtime.tolerances import TOLERANCE
-from graphwright.verification import quantisers
-from graphwright.verification.comparison import Difference, compare
-from graphwright.verification.sides import Side
-from graphwright.verification.verdict import GIVE_DATA, Status, Verdict, on_largest
+from graphwright.emitters.half import stored
+from graphwright.ir import Graph, Node, Value
+from graphwright.ir.evaluate import Interpreter, run_kernel
+from graphwright.ir.mapped import drop_pages
+from graphwright.ir.passes.legalize import decompose_unsupported
+from graphwright.ir.types import FLOAT16, HALVES, Array, is_float
+from graphwright.verification.items import step_of
 
-NOISE_FACTOR = 10
-MOST_NOISE = 0.1
-_HALF_STEPS = 8
-
-Failed = dict[int, Difference]
-"""The outputs that lie past the tolerance, by position."""
+_WIDE_STEPS = 32
+"""The amplitude for float32, in rounding steps. It allows for long sums in another order."""
+_LARGEST_PERTURBED = 1 << 26
+"""For a weight with more items, perturbing what it is multiplied with has to do."""
+_TABLE = 1 << 16
 
 
-class Noise:
-    """What rounding may do to two sides. ``stored`` are further dtypes that their weights have."""
+class NoisyRuns:
+    """Runs of one graph on our runtime. With ``half``, its weights are stored as float16."""
 
-    def __init__(self, reference: Side, candidate: Side, stored: Iterable[DType] = ()) -> None:
-        self.reference, self.candidate = reference, candidate
-        dtypes = {*stored, *_dtypes(reference.outline), *_dtypes(candidate.outline)}
-        steps = [float(ml_dtypes.finfo(dtype).eps) for dtype in HALVES if dtype in dtypes]
-        self.tolerance = _HALF_STEPS * max(steps) if steps else TOLERANCE
+    def __init__(self, graph: Graph, *, half: bool = False) -> None:
+        self._graph = graph = graph.copy()
+        self._halved = {
+            value for value in graph.constants if stored(value, half).dtype != value.dtype
+        }
+        own = set(graph.walk())
+        decompose_unsupported(graph, lambda node: node.op.kernel is not None)
+        # The gates inside a framework's layer, such as an LSTM, are accurate only next to 1.
+        self._gates = {node for node in graph.walk() if node.kind == "Sigmoid"} - own
+        self._exact = _exact_values(graph)
+        self._random = np.random.default_rng(0)
+        self._rounded: dict[Node, list[list[Any]]] = {}
+        dtypes = {value.dtype for node in graph.walk() for value in node.outputs}
+        dtypes |= {FLOAT16} if half else set()
+        self.coarsest_step = max(map(step_of, dtypes & set(HALVES)), default=0.0)
 
-    def compare(self, actual: Sequence[Any], expected: Sequence[Any]) -> list[Difference]:
-        return list(map(compare, self.reference.ports.output_names, actual, expected))
+    def plain(self, inputs: Sequence[Any]) -> list[Any]:
+        """The run that the noisy ones are compared with."""
+        self._rounded = defaultdict(list)
 
-    def explain(self, inputs: Inputs, expected: list[Any], failed: Failed) -> Verdict | None:
-        """A verdict, if there is more to say than that the differences are too large."""
-        differences = list(failed.values())
-        if any(difference.fault for difference in differences):
-            return None
-        if verdict := self._without_approximations(inputs, expected, failed):
-            return verdict
-        sides = self.reference, self.candidate
-        noise = self._spread(expected, *self._reruns(inputs))
-        cause, agree = "rounding alone", None
-        if rounding := [side for side in sides if quantisers.rounds(side.outline)]:
-            agree = self._agree_in_step(inputs)
-            if agree is False and any(quantisers.quantises(side.outline) for side in sides):
-                return None
-            if agree is not False:
-                cause = "rounding the other way at close calls"
-                with suppress(GraphwrightError):
-                    tipped = self._spread(*quantisers.tipped_runs(rounding[0], inputs))
-                    noise = list(map(max, noise, tipped))
-        if any(d.relative > NOISE_FACTOR * noise[i] for i, d in failed.items()):
-            return None
-        most = max(noise[i] for i in failed)
-        note = f"{cause} moves the model's own results by {most:.1e}"
-        if NOISE_FACTOR * most <= MOST_NOISE:
-            note += "; the tolerance is ten times that"
-            return on_largest(Status.VERIFIED, differences, note)
-        note += ", which is too much to tell a fault from noise"
-        is_small = all(difference.relative <= MOST_NOISE for difference in differences)
-        if is_small and (agree if rounding else self._agree_in_step(inputs)):
-            remark = "but the two graphs agree on graphwright's runtime, where both round alike"
-            return on_largest(Status.SELF_CHECK, differences, note, remark)
-        return on_largest(Status.NOT_VERIFIED, differences, note, GIVE_DATA)
+        def observe(node: Node, results: list[Any]) -> None:
+            if node.kind == "Round":
+                self._rounded[node].append(results)
 
-    def _without_approximations(
-        self, inputs: Inputs, expected: list[Any], failed: Failed
-    ) -> Verdict | None:
-        """A verdict, if the two agree once each framework computes as precisely as it can."""
-        first, second = (side.run_precisely(inputs) for side in (self.reference, self.candidate))
-        if first is None and second is None:
-            return None
-        if second is None:
-            with self.candidate.running() as run:
-                second = run(inputs)
-        differences = self.compare(second, expected if first is None else first)
-        if not all(differences[index].within(self.tolerance) for index in failed):
-            return None
-        gap = max(difference.absolute for difference in failed.values())
-        note = (
-            "that is without ONNX Runtime's coarse Sigmoid or saturating 8-bit products, "
-            f"which make it {gap:.3g}"
-        )
-        return on_largest(Status.VERIFIED, [differences[index] for index in failed], note)
+        return self._finish(Interpreter(self._graph, run_kernel).run(inputs, observe))
 
-    def _agree_in_step(self, inputs: Inputs) -> bool | None:
-        """Whether the two graphs agree when they round alike; None if that cannot be tried."""
-        if self.reference.graph is None or self.candidate.graph is None:
-            return None
-        try:
-            expected, actual = quantisers.runs_in_step(self.reference, self.candidate, inputs)
-        except GraphwrightError:
-            return None
-        return all(d.within(self.tolerance) for d in self.compare(actual, expected))
+    def noisy(self, inputs: Sequence[Any], *, may_tip: bool, nan_is_noise: bool) -> list[Any]:
+        """One perturbed run. Unless it ``may_tip``, quantisers round as they did in ``plain``.
 
-    def _reruns(self, inputs: Inputs) -> Iterator[list[Any]]:
-        """The reference with its inputs nudged, and optimised. A run that fails shows no noise."""
-        side = self.reference
-        with suppress(Exception), side.running() as run:
-            yield run({name: _nudge(x) for name, x in inputs.items()})
-        with suppress(Exception):
-            yield side.run(side.source.runner(RunOptions(optimised=True)), inputs)
+        Frameworks differ in what they make of a NaN, so with ``nan_is_noise`` each is a number.
+        """
+        rounded = {node: iter(results) for node, results in self._rounded.items()}
 
-    def _spread(self, plain: list[Any], *runs: list[Any]) -> list[float]:
-        """How far each output lies from ``plain`` in any of ``runs``."""
-        gaps = zip(*(self.compare(run, plain) for run in (plain, *runs)))
-        return [max(d.relative for d in output if not d.fault) for output in gaps]
+        def kernel(node: Node, operands: list[Any], attrs: dict[str, Any]) -> list[Any]:
+            if node.kind == "Round" and not may_tip:
+                held = next(rounded.get(node, iter(())), None)
+                if held is not None and held[0].shape == operands[0].shape:
+                    return held
+            results = run_kernel(node, self._perturbed_operands(node, operands), attrs)
+            if node in self._gates:
+                ones = np.ones_like(results[0])
+                results = [
+                    results[0] + (perturb(ones, self._random, 2 * step_of(ones.dtype)) - ones)
+                ]
+            return [self._numbered(x) for x in results] if nan_is_noise else results
 
+        return self._finish(Interpreter(self._graph, kernel).run(inputs))
 
-def _dtypes(graph: Graph) -> set[DType]:
-    computed = [value for node in graph.walk() for value in node.outputs]
-    return {value.dtype for value in computed or graph.outputs}
+    def _finish(self, outputs: list[Any]) -> list[Any]:
+        for value in self._graph.constants:
+            assert value.data is not None
+            drop_pages(value.data)
+        return outputs
 
+    def _perturbed_operands(self, node: Node, operands: list[Any]) -> list[Any]:
+        floats = [x for x in operands if isinstance(x, np.ndarray) and is_float(x.dtype)]
+        is_halved = not self._halved.isdisjoint(node.operands)
+        if not is_halved and (node.op.moves_items or node.subgraphs or all(map(_is_whole, floats))):
+            return operands
+        # A decision on an input as it was given is the same in every framework.
+        decides = not all(is_float(value.dtype) for value in node.outputs)
+        decides |= node.kind in ("Floor", "Ceil", "Round", "Sign", "Cast")
 
-def _nudge(x: Any) -> Any:
-    """Move each float to a neighbour. Whole numbers stay, as they may be counts or indices."""
-    if not isinstance(x, np.ndarray) or x.dtype.kind != "f":
+        def perturbed(value: Value | None, x: Any) -> Any:
+            if value is None or not any(x is y for y in floats) or x.size > _LARGEST_PERTURBED:
+                return x
+            if value in self._halved or (is_halved and node.op.cost):
+                return perturb(x, self._random, step_of(FLOAT16))
+            if value.data is not None or value.contents is not None:
+                return x
+            return x if decides and value in self._exact else perturb(x, self._random)
+
+        return list(map(perturbed, node.inputs, operands))
+
+    def _numbered(self, x: Any) -> Any:
+        if isinstance(x, np.ndarray) and is_float(x.dtype) and (blank := np.isnan(x)).any():
+            return np.where(blank, self._random.standard_normal(x.shape), x).astype(x.dtype)
         return x
-    towards = np.random.default_rng(0).choice([-np.inf, np.inf], x.shape).astype(x.dtype)
-    return np.where(x == np.round(x), x, np.nextafter(x, towards))
+
+
+def perturb(x: Array, random: np.random.Generator, amplitude: float | None = None) -> Array:
+    """``x`` with each item moved by up to ``amplitude`` of itself, by default that of its dtype."""
+    if amplitude is None:
+        amplitude = step_of(x.dtype) * (_WIDE_STEPS if x.dtype.itemsize >= 4 else 1)
+    start = int(random.integers(_TABLE // 2))
+    shares = np.resize(_table()[start : start + min(x.size, _TABLE // 2 - 1)], x.shape)
+    wide = x.astype(np.promote_types(x.dtype, np.float32) if x.dtype.kind == "f" else np.float32)
+    with np.errstate(all="ignore"):
+        moved = (wide + wide * (shares * amplitude)).astype(x.dtype)
+        return np.where(np.isfinite(moved), moved, x)
+
+
+@cache
+def _table() -> Array:
+    return np.random.default_rng(0).uniform(-1, 1, _TABLE).astype(np.float32)
+
+
+def _is_whole(x: Array) -> bool:
+    """Whether these are counts, indices or codes, on which arithmetic is exact."""
+    head = x.reshape(-1)[:64] if x.flags.c_contiguous else x.flat[:64]
+    return x.dtype.itemsize >= 4 and all(
+        np.array_equal(part, np.round(part)) and np.abs(part).max(initial=0) < 2**24
+        for part in (head, x)
+    )
+
+
+def _exact_values(graph: Graph) -> set[Value]:
+    """The inputs, and all that only moves their items."""
+    exact = set(graph.inputs)
+    for node in graph.walk():
+        if node.op.moves_items and all(
+            x in exact or not is_float(x.dtype) or x.data is not None for x in node.operands
+        ):
+            exact.update(node.outputs)
+    return exact

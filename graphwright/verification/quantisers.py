@@ -1,13 +1,14 @@
-"""Runs on our runtime that show what a quantiser's close calls do to a model's results.
+"""Comparing quantised models layer by layer.
 
 Two correct frameworks differ in the last bits of a float. Next to a tie that decides which way a
-quantiser rounds, and a whole step then moves everything that follows.
+quantiser rounds, and a whole step then moves everything that follows. So where the outputs differ,
+each layer is given the same quantised values on both sides, and must then agree as usual.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,30 +18,40 @@ from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.types import Array, Ints
 from graphwright.runtime.runner import FunctionRunner, Inputs
+from graphwright.verification.items import NOISE_FACTOR, Items, gaps
 from graphwright.verification.sides import Side
 
 _CLOSE_CALL = 1e-5
 """How far rounding error may move what is rounded, as a share of its largest value."""
 _LOOK_AHEAD = 8
-
-
-def quantises(graph: Graph) -> bool:
-    """Whether ``graph`` has a quantiser, or an op that ends in one."""
-    return any(node.op.quantises for node in graph.walk())
+_MOST_TIPPED = 0.01
+"""The share of a quantiser's codes that may be close calls."""
 
 
 def rounds(graph: Graph) -> bool:
     """Whether ``graph`` rounds to whole steps, as a quantiser that is spelled out does too."""
-    return quantises(graph) or any(node.kind == "Round" for node in graph.walk())
+    return any(node.op.quantises or node.kind == "Round" for node in graph.walk())
 
 
-def tipped_runs(side: Side, inputs: Inputs) -> list[list[Any]]:
-    """The outputs as they are, then with every close call rounded up, then down."""
+def could_be_tipping(items: Items, plain: Array, tipped: Sequence[Array]) -> bool:
+    """Whether close calls that went the other way change as many items, and as much.
 
-    def tipped(share: float) -> list[Any]:
-        return _run(side, inputs, lambda x: (x + share * _largest(x)).astype(x.dtype))
+    Which items they change is a matter of chance, so this cannot be asked item by item.
+    """
+    if items.is_unlike or any(run.shape != plain.shape for run in tipped):
+        return any(run.shape != plain.shape for run in tipped)
+    moved = [Items("", run, plain, None).open_gaps for run in tipped]
+    largest = max(run.max(initial=0) for run in moved)
+    is_as_large = items.open_gaps.max() <= NOISE_FACTOR * largest
+    return bool(is_as_large and items.open.size <= NOISE_FACTOR * max(map(len, moved)))
 
-    return [tipped(0), tipped(_CLOSE_CALL), tipped(-_CLOSE_CALL)]
+
+def are_close_calls(got: Array, wanted: Array) -> bool:
+    """Whether the codes of one quantiser differ only in a few items, and by one step."""
+    if got.shape != wanted.shape or got.dtype != wanted.dtype or got.dtype.kind not in "iu":
+        return False
+    steps = gaps(got, wanted)
+    return bool(steps.max(initial=0) <= 1 and steps.sum() <= max(1, _MOST_TIPPED * steps.size))
 
 
 def runs_in_step(reference: Side, candidate: Side, inputs: Inputs) -> tuple[list[Any], list[Any]]:
@@ -67,8 +78,8 @@ def _largest(x: Array) -> float:
 
 def _run(side: Side, inputs: Inputs, adjust: Callable[[Array], Array]) -> list[Any]:
     """Run a side's graph, with ``adjust`` applied to everything that is about to be rounded."""
-    assert side.graph is not None
-    graph = side.graph.copy()
+    assert side.steady is not None
+    graph = side.steady.copy()
     decompose_unsupported(graph, lambda node: node.op.kernel is not None)
     rounded = {node.inputs[0] for node in graph.walk() if node.kind == "Round"}
 

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from graphwright.errors import GraphwrightError, describe
 from graphwright.frontends.common.source import Source
 from graphwright.ir import Graph
 from graphwright.ir.mapped import drop_pages, is_large
+from graphwright.ir.passes.fix_noise import is_random, with_fixed_noise
 from graphwright.runtime.engines import numpy as numpy_engine
-from graphwright.runtime.extras import RejectedError, UnavailableError
+from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError
+from graphwright.runtime.frameworks.isolation import CrashError
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
 from graphwright.text import one_line
 from graphwright.verification.verdict import Settled, Status
 
-Call = Callable[[Inputs], list[Any]]
-"""Runs a side on the reference's inputs, and gives its outputs in the reference's order."""
-
 
 class Side:
-    """A model that is loaded only while it runs, so that two large ones never share the memory.
+    """A model, and how to run it.
 
     It takes inputs and gives outputs as the reference of the comparison does: ``input_names``
     has the reference's name for each of its inputs, and ``order`` the place of each of the
@@ -39,6 +39,9 @@ class Side:
         self.is_stand_in = False
         """It ran on our runtime, for want of its own framework."""
         self.note = ""
+        self.options = RunOptions()
+        self._runner: Runner | None = None
+        self._is_precise = False
 
     @property
     def graph(self) -> Graph | None:
@@ -50,10 +53,15 @@ class Side:
         """As much of the graph as is known without reading a conversion back."""
         return self.origin.outline if self.origin else self.graph or self.ports.as_graph()
 
-    @property
-    def may_be_random(self) -> bool:
+    @cached_property
+    def steady(self) -> Graph | None:
+        """``graph``, with fixed numbers for its random draws."""
         graph = self.graph
-        return graph is None or any(node.op.random for node in graph.walk())
+        return with_fixed_noise(graph) if graph is not None and is_random(graph) else graph
+
+    @cached_property
+    def is_large(self) -> bool:
+        return is_large(value.data for value in self.outline.constants)
 
     def feed(self, inputs: Inputs) -> list[Any]:
         """The reference's inputs in this side's order, and in its dtypes."""
@@ -70,25 +78,40 @@ class Side:
         is_whole = len(outputs) == len(self.order)
         return [outputs[index] for index in self.order] if is_whole else outputs
 
-    @contextmanager
-    def running(self) -> Iterator[Call]:
-        """The model in its own framework, or else on our runtime. It is freed afterwards."""
-        self._drop_pages()
-        held = [self.start()]
-        self.framework = held[0].name
+    def __call__(self, inputs: Inputs) -> list[Any]:
+        """Run it in its own framework, or else on our runtime."""
         try:
-            yield lambda inputs: self.run(held[0], inputs)
-        finally:
-            held.clear()
-            if is_large(value.data for value in self.outline.constants):
-                gc.collect()
+            return self.run(self.started(), inputs)
+        except CrashError:
+            self._runner = None
+            raise
+
+    def started(self) -> Runner:
+        if self._runner is None:
+            self._drop_pages()
+            self._runner = (self._is_precise and self._precise_runner()) or self.start()
+            self.framework = self._runner.name
+        return self._runner
+
+    def make_room(self) -> None:
+        """Unload a large model, so that two of them never share the memory."""
+        if self.is_large:
+            self._runner = None
+            gc.collect()
             self._drop_pages()
 
-    def run_precisely(self, inputs: Inputs) -> list[Any] | None:
-        """The outputs without its framework's approximations, if it has any that can be avoided."""
+    def become_precise(self) -> bool:
+        """From now on, avoid its framework's approximations. False if that changes nothing."""
+        if self._is_precise or self.is_stand_in:
+            return False
+        self.make_room()
+        runner, self._is_precise = self._precise_runner(), True
+        self._runner = runner or self._runner
+        return runner is not None
+
+    def _precise_runner(self) -> Runner | None:
         with suppress(GraphwrightError):
-            if not self.is_stand_in and (runner := self.source.precise_runner()):
-                return self.run(runner, inputs)
+            return self.source.precise_runner(self.options)
         return None
 
     def _drop_pages(self) -> None:
@@ -99,9 +122,18 @@ class Side:
 
     def start(self) -> Runner:
         try:
-            runner = self.source.runner(RunOptions())
+            runner = self.source.runner(self.options)
+            if (
+                self.options.fixed_noise
+                and not runner.fixes_noise
+                and not self.origin
+                and self.graph
+                and is_random(self.graph)
+            ):
+                raise UnavailableError(f"{runner.name} cannot be given fixed noise")
         except UnavailableError as error:
-            if isinstance(error, RejectedError) and self.origin and not self.origin.is_stand_in:
+            is_fault = isinstance(error, RejectedError) and not isinstance(error, UnsupportedError)
+            if is_fault and self.origin and not self.origin.is_stand_in:
                 raise failed_to_load(self.label, error) from None
             return self._stand_in(error)
         except GraphwrightError as error:
@@ -116,12 +148,12 @@ class Side:
             raise Settled(Status.NOT_VERIFIED, f"{self.label} was not run: {error}", *reasons)
         self.note = f"{self.label} did not run in its own framework: {error}"
         self.is_stand_in = True
-        return on_own_runtime(self.graph)
+        return numpy_engine.start(self.graph, self.options)
 
 
 def on_own_runtime(graph: Graph) -> Runner:
     """``graph`` on the numpy engine, which shares no code with the emitters."""
-    return numpy_engine.start(graph, RunOptions())
+    return numpy_engine.start(graph, RunOptions(fixed_noise=is_random(graph)))
 
 
 def failed_to_load(label: str, error: BaseException) -> Settled:

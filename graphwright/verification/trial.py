@@ -1,179 +1,211 @@
-"""The judge: it runs a candidate and its reference on the same inputs, and gives a verdict."""
+"""A whole verification: draw inputs, judge each set, and sum up what that proves."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
-import numpy as np
-
-from graphwright.errors import GraphwrightError, InputError, describe
-from graphwright.ir.types import is_float
-from graphwright.runtime.data import flatten
-from graphwright.runtime.runner import Inputs
+from graphwright.errors import GraphwrightError
+from graphwright.ir.passes.fix_noise import is_random
+from graphwright.runtime.runner import Inputs, RunOptions
+from graphwright.runtime.tolerances import TOLERANCE
 from graphwright.text import count_of
-from graphwright.verification.comparison import Difference, Limits, compare
-from graphwright.verification.drawing import Sample
+from graphwright.verification import quantisers
+from graphwright.verification.drawing import Drawing, Sample
+from graphwright.verification.judge import Finding, Judge
 from graphwright.verification.locating import locate
-from graphwright.verification.noise import Noise
-from graphwright.verification.sides import Side, on_own_runtime
-from graphwright.verification.verdict import GIVE_DATA, Status, Verdict, on_largest
+from graphwright.verification.reaching import Reach
+from graphwright.verification.twins import differing_twins
+from graphwright.verification.verdict import GIVE_DATA, Settled, Status, Verdict, on_largest
 
-_RANDOM_REPEATS = 8
-
-
-@dataclass
-class _Outcome:
-    """What one side made of one sample. ``random`` holds the outputs that changed on a rerun."""
-
-    outputs: list[Any] = field(default_factory=list)
-    error: str | None = None
-    random: set[int] = field(default_factory=set)
+_MOST_LINES = 3
 
 
 class Trial:
-    """Judges a candidate against its reference.
+    """One verification. ``draw`` makes the drawing, which varies ``data`` if there is any."""
 
-    ``noise`` holds the tolerance, and decides on what lies past it, unless ``limits`` are given.
-    Unless ``is_mutual``, the candidate was made from the reference and need only match it where
-    that works.
-    """
+    def __init__(self, judge: Judge, draw: Callable[[], Drawing], data: Inputs | None) -> None:
+        self.judge, self._draw, self._data = judge, draw, data
+        self._drawing: Drawing | None = None
+        self._findings: list[Finding] = []
+        graphs = [side.graph for side in judge.sides[: 1 + judge.is_mutual]]
+        self._is_random = any(graph is not None and is_random(graph) for graph in graphs)
+        for side in judge.sides:
+            side.options = RunOptions(fixed_noise=self._is_random)
 
-    def __init__(self, noise: Noise, limits: Limits | None = None, is_mutual: bool = False) -> None:
-        self.reference, self.candidate = noise.reference, noise.candidate
-        self._noise, self._limits, self._is_mutual = noise, limits, is_mutual
-        self._rule = f"the tolerance is {limits or format(noise.tolerance, '.1e')}"
+    def verdict(self) -> Verdict:
+        try:
+            verdict = self._verdict()
+        except Settled as early:
+            return early.verdict
+        if self._data is not None:
+            verdict = replace(verdict, details=tuple(x for x in verdict.details if x != GIVE_DATA))
+        return verdict.noting(*self.judge.notes, *(x.note for x in self.judge.sides if x.note))
 
-    def verdict(self, samples: Sequence[Sample]) -> Verdict:
-        """The worst verdict on any of ``samples``, with the layer to blame for a mismatch."""
-        sides = self.reference, self.candidate
-        outcomes = zip(*(self._run(side, samples) for side in sides))
-        judged = []
-        for sample, (expected, actual) in zip(samples, outcomes):
-            judged.append((self._judge(sample, expected, actual), sample))
-            if judged[-1][0].status == Status.MISMATCH:
-                break
-        decided = [pair for pair in judged if pair[0].status != Status.NOT_VERIFIED] or judged[:1]
-        worst, sample = max(
-            decided, key=lambda pair: (pair[0].status == Status.MISMATCH, pair[0].difference or 0)
+    def _verdict(self) -> Verdict:
+        if wrong := self._collect(self.judge.findings(self._samples())) or self._check_tipping():
+            return self._mismatch(wrong)
+        if not self._agreed:
+            first = self._findings[0]
+            return first.verdict.noting(*self._basis([first]) * bool(first.tensors))
+        reach = Reach(self.judge)
+        reach.add([finding.sample for finding in self._agreed])
+        if self._drawing and (wrong := self._collect(reach.further(self._drawing))):
+            return self._mismatch(wrong)
+        verdict = self._summed_up()
+        differing = self._differing_twins() if self.judge.is_mutual or not reach.is_whole else []
+        verdict = reach.conclude(verdict, [finding.sample for finding in self._agreed])
+        if differing:
+            summary = "they agree on the inputs tried, but their layers hold different numbers"
+            verdict = replace(verdict, summary=summary).at_best(Status.NOT_VERIFIED, *differing)
+        return verdict
+
+    @property
+    def _agreed(self) -> list[Finding]:
+        return [finding for finding in self._findings if finding.agrees]
+
+    def _samples(self) -> list[Sample]:
+        try:
+            self._drawing = self._draw()
+            if samples := self._drawing.samples():
+                return samples
+            reason = "a loop does not end on them"
+        except GraphwrightError as error:
+            self._drawing, reason = None, str(error)
+        if self._data is None:
+            raise Settled(Status.NOT_VERIFIED, f"no inputs could be drawn: {reason}", GIVE_DATA)
+        return [Sample(self._data)]
+
+    def _collect(self, findings: Iterable[Finding]) -> Finding | None:
+        """Keep findings up to the first mismatch, which is returned."""
+        for finding in findings:
+            self._findings.append(finding)
+            if finding.verdict.status == Status.MISMATCH:
+                return finding
+        return None
+
+    def _check_tipping(self) -> Finding | None:
+        """Compare layer by layer on the sample that close calls may have changed the most."""
+        tipped = [finding for finding in self._findings if finding.is_tipped]
+        if not tipped:
+            return None
+        worst = max(tipped, key=lambda finding: finding.verdict.difference or 0)
+        status, note = self.by_layers(worst.sample.inputs)
+        for finding in [worst] if status == Status.MISMATCH else tipped:
+            differences = [items.difference for items in finding.tensors]
+            finding.verdict = on_largest(status, differences, note)
+        return worst if status == Status.MISMATCH else None
+
+    def by_layers(self, inputs: Inputs) -> tuple[Status, str]:
+        """What comes of comparing the two with the same quantised values in each layer."""
+        if all(side.graph is not None for side in self.judge.sides):
+            with suppress(GraphwrightError):
+                expected, actual = quantisers.runs_in_step(*self.judge.sides, inputs)
+                if self.judge.agree(actual, expected):
+                    return Status.SELF_CHECK, (
+                        "that comes from close calls in quantisers: "
+                        "on graphwright's runtime, where both round alike, the two graphs agree"
+                    )
+                return Status.MISMATCH, "they differ even when both round alike at close calls"
+        return (
+            Status.NOT_VERIFIED,
+            "close calls in quantisers could cause that, and so could a fault",
         )
-        if worst.status == Status.MISMATCH:
-            worst = worst.noting(
-                *locate(*sides, sample.inputs, self._noise.tolerance, worst.difference)
-            )
-            if len(decided) > 1:
-                worst = worst.noting("they differ only on the last set of inputs")
-        elif worst.status == Status.VERIFIED and any(side.is_stand_in for side in sides):
-            worst = replace(worst, status=Status.SELF_CHECK)
-        if worst.difference is not None or worst.status == Status.MISMATCH:
-            worst = worst.noting(*self._basis([sample for _, sample in decided]))
-        if worst.status in (Status.VERIFIED, Status.SELF_CHECK):
-            worst = worst.noting(
-                *(
-                    f"nothing was proved on {sample or 'one more set'}: {verdict.summary}"
-                    for verdict, sample in judged
-                    if verdict.status == Status.NOT_VERIFIED
-                )
-            )
-        if not sample.is_drawn:
-            worst = replace(worst, details=tuple(x for x in worst.details if x != GIVE_DATA))
-        return worst.noting(*(side.note for side in sides if side.note))
 
-    def _basis(self, samples: Sequence[Sample]) -> list[str]:
-        drawn = f"{count_of(len(samples), 'set')} of drawn inputs"
+    def _differing_twins(self) -> list[str]:
+        first, second = (side.graph for side in self.judge.sides)
+        if first is None or second is None or self.judge.limits is not None:
+            return []
+        return differing_twins(first, second, half=self.judge.half)[:_MOST_LINES]
+
+    def _mismatch(self, wrong: Finding) -> Verdict:
+        verdict, inputs = wrong.verdict, wrong.sample.inputs
+        for side in self.judge.sides:
+            side.make_room()
+        verdict = verdict.noting(*locate(*self.judge.sides, inputs, TOLERANCE, verdict.difference))
+        if others := [finding for finding in self._agreed if finding is not wrong]:
+            verdict = verdict.noting(
+                f"they differ only on the last set of inputs{_remark(wrong.sample)}"
+            )
+        return verdict.noting(*self._basis([*others, wrong]))
+
+    def _summed_up(self) -> Verdict:
+        """The verdict on the samples on which both agreed, and what the others leave open."""
+        agreed = self._agreed
+        verdict = max((x.verdict for x in agreed), key=lambda verdict: verdict.difference or 0)
+        is_independent = any(x.verdict.status == Status.VERIFIED for x in agreed)
+        is_independent &= not any(side.is_stand_in for side in self.judge.sides)
+        verdict = replace(verdict, status=Status.VERIFIED if is_independent else Status.SELF_CHECK)
+        tensors = [items for finding in agreed for items in finding.tensors]
+        if any(items.explained for items in tensors):
+            cause = "float16 weights alone move" if self.judge.half else "rounding alone moves"
+            verdict = verdict.noting(f"some items are further off, but {cause} them about as far")
+        verdict = verdict.noting(*self._basis(agreed), *self._limits())
+        if self._is_random:
+            verdict = verdict.noting("both were given the same numbers for their random draws")
+        total = sum(items.total for items in tensors)
+        if nan := sum(items.nan for items in tensors):
+            label = self.judge.reference.label
+            verdict = verdict.noting(
+                f"{nan:,} of {total:,} items are NaN in {label}, and prove nothing"
+            )
+        if noisy := sum(items.noisy for items in tensors):
+            verdict = verdict.noting(
+                f"rounding noise swamps {noisy:,} of {total:,} items, which prove nothing"
+            )
+        return self._with_gaps(verdict)
+
+    def _with_gaps(self, verdict: Verdict) -> Verdict:
+        tensors = [items for finding in self._findings for items in finding.tensors]
+        proved = {items.name for items in tensors if items.proved > items.noisy}
+        for name in dict.fromkeys(x.name for x in tensors if x.total and x.name not in proved):
+            verdict = verdict.at_best(Status.PARTLY_VERIFIED, f"nothing was proved of {name!r}")
+        for finding in self._findings:
+            sample, own = finding.sample, finding.verdict
+            if finding.is_refused:
+                line = f"at {sample}, {own.summary}: {own.details[0]}"
+                verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)
+        ordinary = (x for x in self._findings if x.sample.style.scale == 1)
+        if swamped := [x.name for f in ordinary for x in f.tensors if x.noisy > x.proved]:
+            line = f"on ordinary inputs too, rounding noise swamps most of {swamped[0]!r}"
+            verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)
+        if failed := [
+            x for x in self._findings if not (x.agrees or x.is_refused or x.sample.is_checked_out)
+        ]:
+            sets, example = count_of(len(failed), "more set"), failed[0]
+            where = f", such as {example.sample}" if str(example.sample) else ""
+            line = f"nothing was proved on {sets}{where}: {example.verdict.summary}"
+            is_data_lost = any(not finding.sample.is_drawn for finding in failed)
+            verdict = verdict.at_best(
+                Status.PARTLY_VERIFIED if is_data_lost else Status.VERIFIED, line
+            )
+        if self._drawing and (skipped := self._drawing.skipped):
+            line = f"it behaves differently around {', '.join(skipped)}, which is too large to try"
+            verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)
+        return verdict
+
+    def _limits(self) -> list[str]:
+        limits = self._drawing.limits if self._drawing else []
+        return [f"it holds for {'; '.join(limits)}"] * bool(limits)
+
+    def _basis(self, findings: Sequence[Finding]) -> list[str]:
+        reference, candidate = self.judge.sides
+        samples = [finding.sample for finding in findings]
+        drawn = sum(sample.is_drawn for sample in samples)
+        grounds = ["the given data"] * (len(samples) - drawn)
+        kind = "drawn" if self._data is None else "other"
+        grounds += [f"{count_of(drawn, 'set')} of {kind} inputs"] * bool(drawn)
         compared = (
-            f"compared {self.candidate.label} in {self.candidate.framework} "
-            f"with {self.reference.label} in {self.reference.framework}, "
-            f"on {drawn if samples[0].is_drawn else 'the given data'}"
+            f"compared {candidate.label} in {candidate.framework} "
+            f"with {reference.label} in {reference.framework}, on {' and '.join(grounds)}"
         )
+        samples.sort(key=lambda sample: sorted((sample.sizes or {}).items()))
         sizes = "; ".join(dict.fromkeys(filter(None, map(str, samples))))
         return [compared, f"sizes tried: {sizes}"] if sizes else [compared]
 
-    def _run(self, side: Side, samples: Sequence[Sample]) -> list[_Outcome]:
-        outcomes = [_Outcome() for _ in samples]
-        with side.running() as run:
-            is_random = (self._is_mutual or side is self.reference) and side.may_be_random
-            repeats = 0 if not is_random else 1 if side.graph is None else _RANDOM_REPEATS
-            for sample, outcome in zip(samples, outcomes):
-                try:
-                    outcome.outputs = run(sample.inputs)
-                    for _ in range(repeats):
-                        again = self._compare(run(sample.inputs), outcome.outputs)
-                        outcome.random |= self._failed(again).keys()
-                except MemoryError:
-                    raise
-                except (Exception, SystemExit) as error:
-                    outcome.error = describe(error)
-        return outcomes
 
-    def _compare(self, actual: Sequence[Any], expected: Sequence[Any]) -> list[Difference]:
-        names = self.reference.ports.output_names
-        return [compare(*output, self._limits) for output in zip(names, actual, expected)]
-
-    def _failed(self, differences: Sequence[Difference]) -> dict[int, Difference]:
-        return {i: d for i, d in enumerate(differences) if not d.within(self._noise.tolerance)}
-
-    def _judge(self, sample: Sample, expected: _Outcome, actual: _Outcome) -> Verdict:
-        if expected.error is not None or actual.error is not None:
-            return self._judge_failure(sample, expected.error, actual.error)
-        if len(actual.outputs) != len(expected.outputs):
-            counts = f"{len(actual.outputs)} outputs, not {len(expected.outputs)}"
-            return Verdict(Status.MISMATCH, f"{self.candidate.label} has {counts}")
-
-        differences = self._compare(actual.outputs, expected.outputs)
-        random = expected.random | actual.random
-        failed = {i: d for i, d in self._failed(differences).items() if i not in random}
-        verdict = on_largest(Status.VERIFIED, differences, self._rule)
-        if failed:
-            excused = (
-                None
-                if self._limits
-                else self._noise.explain(sample.inputs, expected.outputs, failed)
-            )
-            verdict = excused or on_largest(Status.MISMATCH, list(failed.values()), self._rule)
-        if verdict.status == Status.MISMATCH:
-            return verdict
-        if random:
-            side = self.reference if expected.random else self.candidate
-            names = ", ".join(repr(differences[index].output) for index in sorted(random))
-            summary = f"{side.label} is random on these inputs: two runs differ in {names}"
-            hint = "If an input can turn the noise off, give it with --data"
-            return Verdict(Status.NOT_VERIFIED, summary, (hint,))
-        if not _holds_numbers(expected.outputs):
-            summary = f"{self.reference.label} gives NaN or empty results on these inputs"
-            return Verdict(Status.NOT_VERIFIED, summary, (GIVE_DATA,))
-        return verdict
-
-    def _judge_failure(self, sample: Sample, first: str | None, second: str | None) -> Verdict:
-        """The verdict when the reference failed with ``first`` or the candidate with ``second``."""
-        reference, candidate = self.reference, self.candidate
-        if first is None:
-            summary = f"{candidate.label} fails on inputs that {reference.label} takes"
-            return Verdict(Status.MISMATCH, summary, (str(second),))
-        if self._is_mutual and second is None and not self._fail_alike(sample.inputs):
-            summary = f"{reference.label} fails on inputs that {candidate.label} takes"
-            return Verdict(Status.MISMATCH, summary, (first,))
-        if not sample.is_drawn:
-            raise InputError(f"{reference.label} rejects the data: {first}")
-        summary = f"{reference.label} rejects the drawn inputs"
-        return Verdict(Status.NOT_VERIFIED, summary, (first, GIVE_DATA))
-
-    def _fail_alike(self, inputs: Inputs) -> bool:
-        """Whether both graphs run or both fail on our runtime: then one framework is stricter."""
-        failures = set()
-        for side in (self.reference, self.candidate):
-            if (graph := side.graph) is None:
-                return False
-            try:
-                side.run(on_own_runtime(graph), inputs)
-                failures.add(False)
-            except GraphwrightError:
-                failures.add(True)
-        return len(failures) == 1
-
-
-def _holds_numbers(outputs: Sequence[Any]) -> bool:
-    """Whether agreement proves anything: some output has items, and none is NaN throughout."""
-    arrays = [x for _, x in flatten("", outputs) if x.size]
-    return bool(arrays) and not any(is_float(x.dtype) and np.isnan(x).all() for x in arrays)
+def _remark(sample: Sample) -> str:
+    scale = sample.style.scale
+    parts = [str(sample), f"floats scaled by {scale:g}" * (scale != 1)]
+    return f": {', '.join(filter(None, parts))}" * any(parts)

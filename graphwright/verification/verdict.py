@@ -16,6 +16,7 @@ class Status(enum.StrEnum):
 
     VERIFIED = "verified"
     SELF_CHECK = "self-check passed"
+    PARTLY_VERIFIED = "partly verified"
     NOT_VERIFIED = "not verified"
     MISMATCH = "mismatch"
 
@@ -32,6 +33,11 @@ class Verdict:
     def noting(self, *details: str) -> Verdict:
         return replace(self, details=(*self.details, *details))
 
+    def at_best(self, status: Status, *details: str) -> Verdict:
+        """This verdict, made no better than ``status``, for the reasons in ``details``."""
+        worse = max(self.status, status, key=list(Status).index)
+        return replace(self.noting(*details), status=worse)
+
     def __str__(self) -> str:
         return "\n  ".join([f"{self.status}: {self.summary}", *self.details])
 
@@ -45,6 +51,6 @@ class Settled(Exception):
 
 def on_largest(status: Status, differences: Sequence[Difference], *details: str) -> Verdict:
     """A verdict that reports the largest of ``differences``."""
-    worst = max(differences, key=lambda difference: difference.relative)
+    worst = max(differences, key=lambda d: (bool(d.fault), d.relative))
     summary = f"the output {worst}" if worst.fault else f"largest difference {worst}"
     return Verdict(status, summary, details, worst.relative)

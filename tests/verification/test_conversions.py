@@ -52,7 +52,7 @@ def distort(monkeypatch):
 def test_the_report_says_what_was_compared(cli, net, dest, framework):
     printed = cli(f"convert net.onnx -o {dest}")
     assert "\nverified: largest difference" in printed
-    assert f"{dest} in {framework} with net.onnx in ONNX Runtime, on 2 sets" in printed
+    assert f"{dest} in {framework} with net.onnx in ONNX Runtime, on 8 sets" in printed
 
 
 @pytest.mark.parametrize("factor", [1.002, np.nan])
@@ -95,7 +95,7 @@ def test_a_small_fault_in_a_quantised_model_is_caught(save, distort):
     save(QUANTISED)
     assert gw.convert("net.onnx", "out.onnx").status == "verified"
     distort("Sigmoid", 1.002)
-    with pytest.raises(gw.MismatchError, match="quantised values"):
+    with pytest.raises(gw.MismatchError, match="more than rounding can explain"):
         gw.convert("net.onnx", "out.onnx")
 
 
@@ -112,7 +112,7 @@ def test_a_quantiser_inside_an_operator_may_round_the_other_way(save, distort):
     onnx.save(model, "net.onnx")
     distort("Mul", [1, 1.000001])
     verdict = gw.convert("net.onnx", "out.onnx", data={"x": np.float32([[255, 0.25]])})
-    assert verdict.status == "verified"
+    assert verdict.status == "self-check passed"
     assert verdict.difference == pytest.approx(1 / 255)
 
 
@@ -127,7 +127,6 @@ def test_an_ill_conditioned_model_gets_a_measured_tolerance(save, distort):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("y = RandomUniformLike (x)", "random"),
         ("a = Exp (x) b = Neg (a) y = Sqrt (b)", "NaN"),
         ("a = Mul (x, big) s = Cast <to = 7> (a) y = Reshape (x, s)", "rejects the drawn inputs"),
     ],

@@ -45,7 +45,7 @@ def test_every_target_runs_in_its_own_framework(cli, net, save, dest, to, framew
     printed = cli(f"verify net.onnx {dest}")
     assert printed.startswith("self-check passed" if to == "ir" else "verified")
     assert f"{dest} in {framework}" in printed
-    assert "sizes tried: batch=2; batch=3; batch=1" in printed
+    assert "sizes tried: batch=1; batch=2; batch=3; batch=5" in printed
     save(NET.replace("Relu", "Tanh"), "other.onnx")
     assert "mismatch" in cli(f"verify {dest} other.onnx --data in.npz", status=1)
 
@@ -86,7 +86,7 @@ def test_ports_pair_by_name_and_else_by_position(cli, save):
     save(two(x="p", z="q", y="r", t="s"), "c.onnx")
     printed = cli("verify a.onnx c.onnx")
     assert "inputs were paired by position: 'x' with 'p', 'z' with 'q'" in printed
-    assert "sizes tried: n=2, m=3; n=3, m=2; n=1, m=17" in printed
+    assert "sizes tried: m=1, n=2; m=2, n=3; m=3, n=2; m=17, n=1" in printed
     np.savez("in.npz", p=np.ones((2, 3)), q=np.ones(5))
     cli("verify a.onnx c.onnx --data in.npz")
 
@@ -112,7 +112,7 @@ def test_different_signatures_are_refused(cli, save, other, message):
 def test_sizes_suit_both_sides(cli, save, order):
     save(two(), "a.onnx")
     save(two(a="7, 3"), "b.onnx")
-    assert "sizes tried: m=2; m=3; m=17" in cli(f"verify {order}")
+    assert "sizes tried: m=1; m=2; m=3; m=17; m=67; m=128" in cli(f"verify {order}")
     shaped = "n (float[n] x) => (float[] y) <int64[2] s = {%s}, int64[1] flat = {-1}> {%s}"
     body = "r = Reshape (x, s) t = Relu (r) y = Reshape (t, flat)"
     save(shaped % ("0, 0", "y = Relu (x)"), "a.onnx")
@@ -152,11 +152,8 @@ def test_given_tolerances_allow_for_no_noise(save):
         gw.verify("a.onnx", "b.onnx", data=data, atol=3e-4)
 
 
-@pytest.mark.parametrize(
-    "body", ["y = RandomUniformLike (x)", "a = Exp (x) b = Neg (a) y = Log (b)"]
-)
-def test_proving_nothing_is_no_success(cli, save, body):
-    save(f"net (float[2] x) => (float[2] y) {{ {body} }}")
+def test_proving_nothing_is_no_success(cli, save):
+    save("net (float[2] x) => (float[2] y) { a = Exp (x) b = Neg (a) y = Log (b) }")
     assert "not verified" in cli("verify net.onnx net.onnx", status=2)
     with pytest.raises(gw.GraphwrightError) as raised:
         gw.verify("net.onnx", "net.onnx")

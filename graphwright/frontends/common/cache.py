@@ -62,8 +62,8 @@ class _CachedSource(Source):
     def value_runner(self, names: Sequence[str]) -> tuple[list[str], Runner] | None:
         return self._opened.value_runner(names)
 
-    def precise_runner(self) -> Runner | None:
-        return self._opened.precise_runner()
+    def precise_runner(self, options: RunOptions) -> Runner | None:
+        return self._opened.precise_runner(options)
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         return self._opened.pin_quantisers(inputs)

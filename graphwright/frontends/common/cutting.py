@@ -21,7 +21,7 @@ from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.sink_into_branches import lacks_rank
 from graphwright.ir.ports import Ports
 from graphwright.runtime.extras import UnavailableError
-from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
+from graphwright.runtime.runner import Inputs, Runner, RunOptions
 
 _ANY_SIZE = 64
 """Stands for a size of an input that was cut away, where the new inputs do not tell it."""
@@ -82,7 +82,7 @@ class _CutSource(Source):
             given = {**self._fillers(given), **given}
             return whole.run([given.get(n) for n in [*self._whole.ports.input_names, *starts]])
 
-        return FunctionRunner(run, whole.name, whole.ours)
+        return whole.wrapped(run)
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         if self._fed or None in self._wanted:

@@ -13,7 +13,7 @@ from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.shapes import ShapeSpec
 from graphwright.ir import Graph
 from graphwright.ir.ports import Ports
-from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
+from graphwright.runtime.runner import Inputs, Runner, RunOptions
 
 CutPoint: TypeAlias = int | tuple[str, int, int]
 """An output by its place; or a module's path, which call of it, and which tensor that returns."""
@@ -87,15 +87,13 @@ class Source(ABC):
         places = [point for point in wanted if isinstance(point, int)]
         assert not fed and len(places) == len(wanted), "a source that marks modules overrides this"
         whole = self.runner(options)
-        return FunctionRunner(
-            lambda inputs: list(map(whole.run(inputs).__getitem__, places)), whole.name, whole.ours
-        )
+        return whole.wrapped(lambda inputs: list(map(whole.run(inputs).__getitem__, places)))
 
     def value_runner(self, names: Sequence[str]) -> tuple[list[str], Runner] | None:
         """Which of these inner values its framework can give, and a runner for them."""
         return None
 
-    def precise_runner(self) -> Runner | None:
+    def precise_runner(self, options: RunOptions) -> Runner | None:
         """``runner``, without its framework's loose approximations. None if it meets none."""
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from graphwright.frontends.onnx import catalog as catalog
 from graphwright.frontends.onnx import load, surgery
 from graphwright.frontends.onnx.cutting import open_edited
 from graphwright.frontends.onnx.external_data import relocate
+from graphwright.frontends.onnx.fixed_noise import fix_noise
 from graphwright.frontends.onnx.plugins.splicing import splice
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
@@ -41,7 +43,17 @@ class OnnxSource(Source):
         return load(self._model, storage=self._storage, title=self.label, custom=self._custom)
 
     def runner(self, options: RunOptions) -> Runner:
+        if options.fixed_noise and (runner := self._without_draws(deepcopy(self._model))):
+            return runner
         return self._start(self._file or self._model, options.optimised)
+
+    def _without_draws(self, model: ModelProto, optimised: bool = False) -> Runner | None:
+        with suppress(RejectedError):
+            if fix_noise(model):
+                runner = self._start(model, optimised)
+                runner.fixes_noise = True
+                return runner
+        return None
 
     def saved_as(self, target: str) -> Path | None:
         return self._file if target == "onnx" and not self._custom else None
@@ -73,7 +85,7 @@ class OnnxSource(Source):
         runner.name += f" (taking the plug-in's word for {names})"
         return runner
 
-    def precise_runner(self) -> Runner | None:
+    def precise_runner(self, options: RunOptions) -> Runner | None:
         """ONNX Runtime's Sigmoid is off by up to 1e-7, which near zero is all of its value.
 
         On some processors, its 8-bit products saturate unless its optimiser is on.
@@ -81,7 +93,9 @@ class OnnxSource(Source):
         has_products = any(n.kind in ("MatMulInteger", "ConvInteger") for n in self.graph.walk())
         model = deepcopy(self._model)
         has_sigmoids = surgery.spell_out_sigmoids(model)
-        return self._start(model, optimised=has_products) if has_sigmoids or has_products else None
+        if not (has_sigmoids or has_products):
+            return None
+        return (self._without_draws if options.fixed_noise else self._start)(model, has_products)
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         rounded = surgery.rounded_values(self._model)

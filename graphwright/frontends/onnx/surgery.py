@@ -43,7 +43,7 @@ def name_values(model: ModelProto, renamed: Mapping[str, str], copied: Mapping[s
     if any(old != name for old, name in new.items()):
         outputs = {info.name: info.name for info in graph.output}
         copied = {**outputs, **copied}
-        for inner in _graphs(graph):
+        for inner in graphs(graph):
             for node in inner.node:
                 node.input[:] = [new.get(name, name) for name in node.input]
                 node.output[:] = [new.get(name, name) for name in node.output]
@@ -77,7 +77,7 @@ def cut(model: ModelProto, inputs: Mapping[str, Description], outputs: Sequence[
     if outputs:
         set_outputs(model, outputs)
     needed, kept = reach(model, inputs, outputs)
-    taken = _names(graph)
+    taken = all_names(graph)
     for index in reversed(range(len(graph.node))):
         if index not in kept:
             del graph.node[index]
@@ -133,7 +133,7 @@ def reshape_inputs(model: ModelProto, shapes: Mapping[str, Description]) -> None
         if sizes:
             sizes = [changes.get(size, size) if isinstance(size, str) else size for size in sizes]
             infos[name].type.CopyFrom(_value_info(name, sizes, dtype).type)
-    for inner in _graphs(graph):
+    for inner in graphs(graph):
         del inner.value_info[:]
         for info in inner.output:
             if info.type.HasField("tensor_type"):
@@ -154,9 +154,9 @@ def rounded_values(model: ModelProto) -> list[str]:
 def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Return the named values, and let their users read new inputs; give the arrays for those."""
     graph = model.graph
-    taken = _names(graph)
+    taken = all_names(graph)
     fed = {name: unused_name(name, taken) for name in arrays}
-    for node in (node for inner in _graphs(graph) for node in inner.node):
+    for node in (node for inner in graphs(graph) for node in inner.node):
         node.input[:] = [fed.get(name, name) for name in node.input]
     graph.input.extend(_value_info(fed[name], x.shape, x.dtype) for name, x in arrays.items())
     set_outputs(model, [*(info.name for info in graph.output), *arrays])
@@ -165,8 +165,8 @@ def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Arr
 
 def spell_out_sigmoids(model: ModelProto) -> bool:
     """Write each Sigmoid as ``exp(-softplus(-x))``, and say whether there was any."""
-    taken, found = _names(model.graph), False
-    for graph in reversed(list(_graphs(model.graph))):
+    taken, found = all_names(model.graph), False
+    for graph in reversed(list(graphs(model.graph))):
         for index in reversed(range(len(graph.node))):
             node = graph.node[index]
             if node.op_type == "Sigmoid" and node.domain in ("", "ai.onnx"):
@@ -183,7 +183,7 @@ def unshare_codes(model: ModelProto) -> bool:
     """Give each use of an int8 initializer a copy of its own, and say whether any was shared."""
     graph = model.graph
     codes = {x.name: x for x in graph.initializer if x.data_type == TensorProto.INT8}
-    taken, used, count = _names(graph), set(), len(graph.initializer)
+    taken, used, count = all_names(graph), set(), len(graph.initializer)
     for node in graph.node:
         for index, name in enumerate(node.input):
             if name in codes and name in used:
@@ -203,13 +203,13 @@ def external_files(model: ModelProto) -> set[str]:
 
 def op_types(model: ModelProto) -> set[str]:
     """The operators in the model's graphs and functions."""
-    holders = [*_graphs(model.graph), *model.functions]
+    holders = [*graphs(model.graph), *model.functions]
     return {node.op_type for holder in holders for node in holder.node}
 
 
 def tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Every tensor, starting with the initializers of the main graph."""
-    for graph in _graphs(model.graph):
+    for graph in graphs(model.graph):
         yield from graph.initializer
         yield from (attribute.t for node in graph.node for attribute in node.attribute)
 
@@ -225,11 +225,11 @@ def _subgraphs(node: NodeProto) -> list[GraphProto]:
     return [g for a in node.attribute for g in ([a.g] if a.HasField("g") else a.graphs)]
 
 
-def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
+def graphs(graph: GraphProto) -> Iterator[GraphProto]:
     yield graph
     for node in graph.node:
         for subgraph in _subgraphs(node):
-            yield from _graphs(subgraph)
+            yield from graphs(subgraph)
 
 
 def defined(graph: GraphProto) -> set[str]:
@@ -240,8 +240,8 @@ def defined(graph: GraphProto) -> set[str]:
     return names - {""}
 
 
-def _names(graph: GraphProto) -> set[str]:
-    return {name for inner in _graphs(graph) for name in defined(inner)}
+def all_names(graph: GraphProto) -> set[str]:
+    return {name for inner in graphs(graph) for name in defined(inner)}
 
 
 def _reads(node: NodeProto) -> set[str]:

@@ -9,13 +9,16 @@ import numpy as np
 
 from graphwright.ir import Graph
 from graphwright.ir.evaluate import Interpreter
+from graphwright.ir.passes.fix_noise import with_fixed_noise
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.simplify import simplify
 from graphwright.runtime.runner import Runner, RunOptions
 
 
 def start(graph: Graph, options: RunOptions) -> Runner:
-    return NumpyEngine(graph)
+    engine = NumpyEngine(with_fixed_noise(graph) if options.fixed_noise else graph)
+    engine.fixes_noise = options.fixed_noise
+    return engine
 
 
 class NumpyEngine(Runner):

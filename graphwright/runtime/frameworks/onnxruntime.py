@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphwright.runtime.extras import RejectedError, UnavailableError, require
+from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError, require
 from graphwright.runtime.frameworks.isolation import Isolated
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 NAME = "ONNX Runtime"
+
+_UNSUPPORTED = re.compile("NOT_IMPLEMENTED|Unsupported model IR version|under development")
+"""What it says of a valid model that needs a kernel, an IR version or an opset which it lacks."""
 
 FileRange = tuple[str, int, int]
 """The absolute path of a file, an offset and a length."""
@@ -53,7 +57,8 @@ def start(
     except UnavailableError:
         raise
     except Exception as error:
-        raise RejectedError(f"{NAME} cannot load it: {error}") from error
+        kind = UnsupportedError if _UNSUPPORTED.search(str(error)) else RejectedError
+        raise kind(f"{NAME} cannot load it: {error}") from error
 
 
 def _load(

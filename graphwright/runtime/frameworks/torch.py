@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +52,12 @@ class TorchRunner(Runner):
     def __init__(self, model: Callable[..., Any], ports: Ports, options: RunOptions) -> None:
         self._torch, self._model = library(), model
         self._outputs, self._device = ports.outputs, options.device or "cpu"
+        self.fixes_noise = options.fixed_noise
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
-        with self._torch.no_grad():
+        from graphwright.runtime.frameworks.torch_noise import FixedNoise
+
+        with self._torch.no_grad(), FixedNoise() if self.fixes_noise else nullcontext():
             result = self._model(*(to_torch(x, self._device) for x in inputs))
         if all(isinstance(port.type, TensorType) for port in self._outputs):
             return to_numpy(leaves(result))

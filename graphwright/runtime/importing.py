@@ -28,7 +28,8 @@ def imported(path: Path, syntax: ast.Module | None = None) -> Iterator[Any]:
                 yield module
     finally:
         sys.path.remove(str(folder))
-        for name in [name for name in sys.modules.keys() - before if _lies_in(name, folder)]:
+        new = [name for name in sys.modules if name.partition(".")[0] not in before]
+        for name in [name for name in new if _lies_in(name, folder)]:
             del sys.modules[name]
 
 

@@ -12,7 +12,8 @@ DRAWS = [
     "r = RandomUniform <shape = [6], low = -1.0, high = %s> () y = Add (x, r)",
     "k = Constant <value = float {%s}> () p = Sigmoid (x) q = Mul (p, k) y = Bernoulli (q)",
     "k = Constant <value = float {%s}> () t = Constant <value = bool {1}> () y = Dropout (x, k, t)",
-    "k = Constant <value = float {%s}> () s = Mul (x, k) y = Multinomial <sample_size = 50> (s)",
+    """k = Constant <value = float {%s}> () s = Mul (x, k)
+    drawn = Multinomial <sample_size = 50> (s) y = Cast <to = 1> (drawn)""",
 ]
 MODULE = """
 import torch
@@ -49,7 +50,7 @@ def test_a_draw_is_verified_and_a_wrong_one_is_caught(body, dest, tmp_path):
 )
 def test_a_module_is_given_the_same_noise(cli, save, result):
     Path("net.py").write_text(MODULE % result)
-    assert "\nverified" in cli("convert net.py:Net --shape x=n,6 -o out.onnx")
+    assert "\nverified" in cli("convert net.py:Net --shape x=n,6 -o out.onnx --tracer own")
 
 
 @pytest.mark.parametrize("to", ["c", "numpy"])

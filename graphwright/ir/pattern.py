@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from graphwright.errors import ShapeError
 from graphwright.ir.graph import Node, Role, Value
 from graphwright.ir.rewrite import Rewrite
 from graphwright.ir.types import HALVES
@@ -83,8 +84,8 @@ def _match_one(wanted: Any, value: Value | None, bound: Bindings) -> Iterator[Bi
 def first_match(rules: Iterable[Rule]) -> Rewrite:
     """A rewrite that applies the first rule which fits and does not decline.
 
-    A replacement of another dtype or rank counts as declining: a one-item constant in the pattern
-    can broadcast its result to more axes.
+    A replacement of another dtype or rank, or whose shapes do not fit, counts as declining: a
+    one-item constant in the pattern can broadcast a value to more axes.
     """
     by_kind: dict[str, list[Rule]] = defaultdict(list)
     for rule in rules:
@@ -93,7 +94,10 @@ def first_match(rules: Iterable[Rule]) -> Rewrite:
     def apply(node: Node) -> Any:
         for pattern, build in by_kind.get(node.kind, ()):
             for bound in matches(pattern, node, {}):
-                result = build(**bound)
+                try:
+                    result = build(**bound)
+                except ShapeError:
+                    continue
                 if result is not None and _can_replace(result, node.output):
                     return result
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from graphwright.emitters.c.scalars import is_native
@@ -31,6 +32,6 @@ def expand_power(node: Node) -> Any:
         2: lambda: x * x,
         3: lambda: x * x * x,
         -1: lambda: op.Reciprocal(x),
-        0.5: lambda: op.Sqrt(x),
+        0.5: lambda: op.Where(op.Equal(x, -math.inf), math.inf, op.Sqrt(x)),
     }
     return forms[exponent.scalar]() if exponent.scalar in forms else None

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
-from graphwright.ir.graph import Node, Value
+from graphwright.ir.graph import Node, UnknownRank, Value
 from graphwright.ir.ops.rules import (
     along_axis,
     cast,
@@ -42,7 +42,11 @@ def reduce_shape(x: Value, axes: Value | None, *, keepdims: bool) -> Shape:
     gone = reduced_axes(x, axes)
     if gone is None:
         assert axes is not None
-        return fresh_shape(x.rank if keepdims else x.rank - item_count(axes))
+        if keepdims:
+            return fresh_shape(x.rank)
+        if item_count(axes) > 1:  # An axis that is named twice is taken away once.
+            raise UnknownRank(x.name)
+        return fresh_shape(x.rank - item_count(axes))
     return tuple(1 if i in gone else n for i, n in enumerate(x.shape) if keepdims or i not in gone)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
 from graphwright.ir import Dim, Node, Value, bind, constant, dims, op
-from graphwright.ir.types import INT64
+from graphwright.ir.types import BOOL, INT64
 
 _TO_THE_END = np.iinfo(np.int64).max
 
@@ -68,8 +68,21 @@ def reshape(node: Node, call: Call, opset: int) -> Rebuild | None:
         if -1 in wanted:
             return lambda: op.Reshape(x, result)
     if opset < 14 and 0 not in (wanted or ()):
-        call.attrs["allowzero"] = False  # Differs only for empty tensors.
+        return partial(_reshape_without_allowzero, x, shape, opset)
     return None
+
+
+def _reshape_without_allowzero(x: Value, shape: Value, opset: int) -> Value:
+    """Where a size of 0 was taken to mean the input's, a Slice empties the axis again."""
+    y = op.Reshape(x, shape, allowzero=False)
+    if opset < 10:  # Its Slice takes only fixed bounds.
+        count = op.ReduceProd(op.Shape(x), keepdims=False)
+        op.Check(~op.Equal(count, 0), message="an empty tensor needs opset 10 for this Reshape")
+        return y
+    if (wanted := shape.dims) is not None and -1 not in wanted:
+        return op.Slice(y, [0] * len(wanted), shape)
+    is_filled = op.Cast(op.Cast(shape, to=BOOL), to=INT64)
+    return op.Slice(y, is_filled * 0, is_filled * _TO_THE_END)
 
 
 def _constant_shape(have: list[Dim], result: list[Dim]) -> list[Dim] | None:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
-from graphwright.ir import Dim, Node, Value, bind, op
+from graphwright.ir import Dim, Node, Value, bind, dims, op
 from graphwright.ir.ops.reductions import value_range
 from graphwright.ir.ops.rules import per_channel
 from graphwright.ir.ops.windows import overhang_pads, window_pads
+from graphwright.ir.types import FLOAT64, is_integer
 
 
 def _padded(x: Value, pads: Sequence[Dim], fill: Any = None) -> Value:
@@ -48,6 +49,8 @@ def _state_kernel(call: Call, weight: Value) -> None:
 @adapter("Conv", "ConvInteger", "QLinearConv")
 def conv(node: Node, call: Call, opset: int) -> Rebuild | None:
     (x, *others), attrs = node.inputs, node.attrs
+    if node.kind == "Conv" and _is_integer_sum(node):
+        return partial(_conv_as_product, node)
     weight = others[2 if node.kind == "QLinearConv" else 0]
     zero_point = None if node.kind == "Conv" else others[1]
     if weight.has_rank and _needs_explicit_same(weight.shape[2:], attrs):
@@ -61,6 +64,40 @@ def conv(node: Node, call: Call, opset: int) -> Rebuild | None:
     _drop_neutral(call)
     _state_kernel(call, weight)
     return None
+
+
+def _is_integer_sum(conv: Node) -> bool:
+    """Whether this is how source code says an integer convolution: in float64, which is exact."""
+    x, weight, _ = conv.inputs
+    is_fixed = weight.has_rank and all(isinstance(size, int) for size in weight.shape)
+    return x.dtype == FLOAT64 and x.has_rank and is_fixed and _becomes_integer(conv.output)
+
+
+def _becomes_integer(value: Value) -> bool:
+    return any(
+        is_integer(user.output.dtype)
+        if user.kind == "Cast"
+        else user.op.rearranges and _becomes_integer(user.output)
+        for user in value.consumers
+    )
+
+
+def _conv_as_product(node: Node) -> Value:
+    """The weight times the windows as columns. ONNX Runtime has MatMul in float64, but no Conv."""
+    (x, weight, bias), attrs = node.inputs, node.attrs
+    batch, outputs, *counts = node.output.shape
+    group, kernel = attrs["group"], [size for size in weight.shape[2:] if isinstance(size, int)]
+    depth, axes = dims.product(weight.shape[1:]), list(range(2, x.rank))
+    padded = _padded(x, window_pads(x.shape[2:], kernel, attrs))
+    taps = []
+    for place in np.ndindex(*kernel):
+        starts = [at * dilation for at, dilation in zip(place, attrs["dilations"])]
+        ends = [at + (n - 1) * step + 1 for at, n, step in zip(starts, counts, attrs["strides"])]
+        taps.append(op.Unsqueeze(op.Slice(padded, starts, ends, axes, list(attrs["strides"])), [2]))
+    columns = op.Reshape(op.Concat(*taps, axis=2), [batch, group, depth, dims.product(counts)])
+    rows = op.Reshape(weight, [group, outputs // group, depth])
+    y = op.Reshape(rows @ columns, list(node.output.shape))
+    return y if bias is None else y + per_channel(bias, weight.rank)
 
 
 @adapter("ConvTranspose")

@@ -11,10 +11,12 @@ A target's module has these functions:
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from graphwright.outputs import metadata
 
 if TYPE_CHECKING:
     from graphwright.ir import Graph
@@ -62,6 +64,8 @@ class Target:
     """Those of the code in its folder, for the hint when DEST is named like one such file."""
     listed: bool = True
     """``ops`` reports on it without being asked to."""
+    metadata_file: bool = False
+    """Its format has no place for the model's metadata, which goes in a file of its folder."""
 
     def load(self) -> Any:
         return import_module(self.module)
@@ -73,14 +77,20 @@ class Target:
         if self.suffix is None:
             path.mkdir(parents=True, exist_ok=True)
         module.write(lowered, path)
+        if self.metadata_file:
+            from graphwright.ir.metadata import Metadata  # The table itself imports nothing heavy.
+
+            metadata.write(path, asdict(Metadata.of(graph)))
         return lowered
 
 
 TARGETS = {
     target.name: target
     for target in (
-        Target("pytorch", f"{__name__}.pytorch", "pytorch", takes=("flat", "half")),
-        Target("numpy", f"{__name__}.numpy", "numpy", takes=("flat", "half")),
+        Target(
+            "pytorch", f"{__name__}.pytorch", "pytorch", takes=("flat", "half"), metadata_file=True
+        ),
+        Target("numpy", f"{__name__}.numpy", "numpy", takes=("flat", "half"), metadata_file=True),
         Target("onnx", f"{__name__}.onnx", "onnx", ".onnx", takes=("opset", "half")),
         Target(
             "onnx-python",
@@ -96,8 +106,16 @@ TARGETS = {
             "torchsharp",
             takes=("flat",),
             code_suffixes=(".cs",),
+            metadata_file=True,
             listed=False,
         ),
-        Target("c", f"{__name__}.c.folder", "c", takes=("half",), code_suffixes=(".c", ".h")),
+        Target(
+            "c",
+            f"{__name__}.c.folder",
+            "c",
+            takes=("half",),
+            code_suffixes=(".c", ".h"),
+            metadata_file=True,
+        ),
     )
 }

@@ -21,6 +21,9 @@ from graphwright.ir.guards import Guard
 from graphwright.ir.registry import lookup
 from graphwright.ir.types import Array, DType, OptionalType, SequenceType, TensorType
 
+_OPTIONAL_KEYS = ("graph_doc", "domain", "version")
+"""The fields of a graph that are left out while they are empty."""
+
 Tables = dict[str, Any]
 
 _PLAIN = frozenset({type(None), bool, int, float, str})
@@ -60,6 +63,7 @@ class _Writer:
             "name": graph.name,
             "doc": graph.doc,
             "metadata": dict(graph.metadata),
+            **{key: item for key in _OPTIONAL_KEYS if (item := getattr(graph, key))},
             "failure": graph.failure,
             "inputs": [self._value(value) for value in graph.inputs],
             "nodes": [self._node(node) for node in graph.nodes],
@@ -139,6 +143,8 @@ class _Reader:
         graph = Graph(table["name"])
         graph.doc, graph.failure = table["doc"], table["failure"]
         graph.metadata = dict(table["metadata"])
+        for key in table.keys() & _OPTIONAL_KEYS:
+            setattr(graph, key, table[key])
         graph.inputs = [self._values[row] for row in table["inputs"]]
         graph.nodes = [self._node(graph, node) for node in table["nodes"]]
         graph.set_outputs([self._values[row] for row in table["outputs"]], table["output_names"])

@@ -264,6 +264,7 @@ class Graph:
     parallel to ``outputs``; ``output_dims`` keeps the sizes that the source declared for an output,
     which are labels and may be stale. ``failure`` is set on a branch whose shapes cannot fit, so
     that taking it is an error. ``files`` are those that it was read from, which no output replaces.
+    ``ir.metadata`` describes what a model says about itself.
     """
 
     def __init__(self, name: str = "", parent: Graph | None = None) -> None:
@@ -275,7 +276,7 @@ class Graph:
         self.outputs: list[Value] = []
         self.output_names: list[str] = []
         self.output_dims: dict[str, tuple[int | str | None, ...]] = {}
-        self.doc = ""
+        self.doc, self.graph_doc, self.domain, self.version = "", "", "", 0
         self.metadata: dict[str, str] = {}
         self.failure: str | None = None
         self.files: Sequence[Path] = ()
@@ -337,6 +338,7 @@ class Graph:
     def _copy(self, twins: dict[Value, Value], parent: Graph | None) -> Graph:
         graph = Graph(self.name, parent)
         graph.doc, graph.failure, graph.files = self.doc, self.failure, self.files
+        graph.graph_doc, graph.domain, graph.version = self.graph_doc, self.domain, self.version
         graph.metadata, graph.output_dims = dict(self.metadata), dict(self.output_dims)
         graph.inputs = [value.twin() for value in self.inputs]
         twins.update(zip(self.inputs, graph.inputs))

@@ -74,6 +74,35 @@ class Ports:
         return graph
 
 
+class RepeatedSize(NamedTuple):
+    """An axis of an input that must be as long as an earlier one, since they share a symbol."""
+
+    value: Value
+    axis: int
+    first: Value
+    first_axis: int
+
+    @property
+    def message(self) -> str:
+        return (
+            f"axis {self.axis} of {self.value.name} must be as long as "
+            f"axis {self.first_axis} of {self.first.name}"
+        )
+
+
+def repeated_sizes(graph: Graph) -> list[RepeatedSize]:
+    """The equalities that the graph's nodes take for granted, and that a target has to check."""
+    firsts: dict[dims.Dim, tuple[Value, int]] = {}
+    repeats = []
+    for value in graph.inputs:
+        for axis, size in enumerate(value.shape if value.has_rank else ()):
+            if size in firsts:
+                repeats.append(RepeatedSize(value, axis, *firsts[size]))
+            elif not isinstance(size, int):
+                firsts[size] = value, axis
+    return repeats
+
+
 def parse_type(kind: str, sizes: Labels, name: str) -> Type:
     """The type in a record. A size with no name is named after the port and the axis."""
     container, _, inner = kind.partition("<")

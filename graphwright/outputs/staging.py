@@ -15,7 +15,7 @@ from typing import Any
 import filelock
 
 from graphwright.errors import OutputError
-from graphwright.outputs import manifest, seals, swap
+from graphwright.outputs import manifest, metadata, seals, swap
 
 _WORK = ".graphwright-work"
 _LOCK = "lock"
@@ -50,6 +50,7 @@ class Stage:
         if self._destination.is_folder:
             written = {path.name: seals.digest(path) for path in self._new.iterdir()}
             old = manifest.read(self._home)
+            old["sha256"].pop(metadata.NAME, None)  # It described the model that was here.
             digests = {"sha256": old["sha256"] | written}
             manifest.write(self._new, {**old, **(description or {}), **digests})
         else:
@@ -71,8 +72,12 @@ class Stage:
             self._new.rename(self._home)
 
     def _stale(self) -> list[str]:
-        """The external data that we wrote for the old output, if the new one has none."""
-        old = [] if self._destination.is_folder else _companions(self._final)
+        """The metadata or external data that we wrote for the old output, if the new has none."""
+        if self._destination.is_folder:
+            path = self._home / metadata.NAME
+            is_left = path.is_file() and not (self._new / path.name).exists()
+            return [path.name] if is_left and not self._foreign([path]) else []
+        old = _companions(self._final)
         if not old or _companions(self.path) or any(map(self._is_source, old)):
             return []
         return [path.name for path in old] if seals.is_sealed(self._final, old) else []

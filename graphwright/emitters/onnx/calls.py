@@ -17,8 +17,8 @@ class Call:
     kind: str
     inputs: list[Any]
     attrs: dict[str, Any] = field(default_factory=dict)
-    name: str = ""
-    """Takes the place of the name that the node had in its source."""
+    message: str = ""
+    """What it means if the node fails. It becomes the node's name, which runtimes report."""
 
 
 Rebuild = Callable[[], Any]

@@ -13,6 +13,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from graphwright.emitters.half import stored
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.onnx import signature
+from graphwright.emitters.onnx.adapters.control import size_check
 from graphwright.emitters.onnx.calls import Call
 from graphwright.emitters.onnx.lowering import OpsetGraph
 from graphwright.emitters.onnx.schemas import find_schema
@@ -20,6 +21,7 @@ from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, Node, Role, Scope, Value, constant
 from graphwright.ir.infer import SMALL
 from graphwright.ir.names import module_path
+from graphwright.ir.ports import repeated_sizes
 from graphwright.ir.types import STRING, Array, fixed_sizes
 
 _OLDEST_IR = 4
@@ -45,9 +47,14 @@ def write_model(
     """
     graph, writer = lowered.graph, _Writer(lowered, half)
     imports = [helper.make_opsetid("", lowered.opset)]
-    model = onnx.ModelProto(producer_name="graphwright", opset_import=imports)
-    if graph.doc:
-        model.doc_string = graph.doc
+    model = onnx.ModelProto(
+        producer_name="graphwright",
+        opset_import=imports,
+        doc_string=graph.doc or None,
+        domain=graph.domain or None,
+        model_version=graph.version or None,
+        graph=onnx.GraphProto(doc_string=graph.graph_doc or None),
+    )
     helper.set_model_props(model, graph.metadata)
     model.graph.name = graph.name or "model"
     model.graph.input.extend(signature.model_inputs(graph))
@@ -90,6 +97,8 @@ class _Writer:
         for value in graph.constants:
             if value.role is not Role.LITERAL:
                 self.names[value] = self.value_names.claim(value.name, "weight")
+        for repeat in repeated_sizes(graph):
+            self._write_inner(proto, size_check(repeat))
         self._write_nodes(graph, proto)
         for name, value in owners.items():
             if self.names.get(value) != name:
@@ -106,8 +115,10 @@ class _Writer:
     def _write_subgraph(self, graph: Graph, proto: onnx.GraphProto, name: str) -> None:
         assert graph.owner is not None
         proto.name = graph.name or name
+        # ONNX wants a result even of a node that is there only for the checks inside it.
+        fillers = [] if graph.owner.outputs else [constant(np.float32(0))]
         if graph.failure is not None:
-            for value in graph.owner.outputs:
+            for value in graph.owner.outputs + fillers:
                 self._write_failure(graph.failure, value, proto)
             return
         for value in graph.inputs:
@@ -118,7 +129,7 @@ class _Writer:
         self.size_arithmetic = self.size_arithmetic.parents
         # Each output must come from a node of the subgraph, and be returned once.
         unreturned = {name for node in proto.node for name in node.output}
-        for value in graph.outputs:
+        for value in graph.outputs + fillers:
             result = self._name(value)
             if result not in unreturned:
                 result = self._write_inner(proto, Call("Identity", [value]))
@@ -129,7 +140,7 @@ class _Writer:
         """An output of a branch that cannot run: an item from beyond the end of a table."""
         shape = [1] * (1 + (like.rank if like.has_rank else 0))
         table = np.full(shape, "" if like.dtype == STRING else 0, like.dtype)
-        call = Call("Gather", [constant(table), constant(np.int64(1))], name=message)
+        call = Call("Gather", [constant(table), constant(np.int64(1))], message=message)
         proto.output.append(signature.declare(self._write_inner(proto, call), like.type, None))
 
     def _write_nodes(self, graph: Graph, proto: onnx.GraphProto) -> None:
@@ -176,8 +187,10 @@ class _Writer:
             self._write_inner(proto, x) if isinstance(x, Call) else self._name(x)
             for x in call.inputs
         ]
-        name = self.node_names.claim(call.name or name, call.kind)
+        name = self.node_names.claim(call.message or name, call.kind)
         node = proto.node.add(op_type=call.kind, name=name, input=inputs, output=outputs)
+        if call.message not in ("", name):  # Two nodes cannot have one name.
+            node.doc_string = call.message
         schema = find_schema(call.kind, self.lowered.opset)
         assert schema is not None
         for key, attr in call.attrs.items():

@@ -39,8 +39,7 @@ def script_source(
     constants = _dict({name: script.array(array) for name, array in inline.items()})
     views = {k: _code_of(x.dtype) for k, x in weights.items() if storage_dtype(x.dtype) != x.dtype}
     settings = {"ir_version": model.ir_version, "producer_name": model.producer_name}
-    if model.doc_string:
-        settings["doc_string"] = model.doc_string
+    settings |= _filled(model, "doc_string", "domain", "model_version")
     opsets = [t.Code("helper.make_opsetid")(x.domain, x.version) for x in model.opset_import]
     build = t.Code("helper.make_model")(t.Code("main_graph")(), opset_imports=opsets, **settings)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -74,9 +73,8 @@ class _Script:
             "outputs": [_port(port) for port in graph.output],
             "nodes": [self._node(node) for node in graph.node],
         }
-        made = t.Code("helper.make_graph")(
-            t.Code("nodes"), graph.name, t.Code("inputs"), t.Code("outputs")
-        )
+        arguments = t.Code("nodes"), graph.name, t.Code("inputs"), t.Code("outputs")
+        made = t.Code("helper.make_graph")(*arguments, **_filled(graph, "doc_string"))
         body = [source(f"{part} = ", items) for part, items in parts.items()]
         lines = [f"def {name}() -> onnx.GraphProto:", *body, source("return ", made)]
         self.functions.append("\n".join(lines))
@@ -84,6 +82,7 @@ class _Script:
 
     def _node(self, node: onnx.NodeProto) -> t.Expr:
         attrs = {attr.name: self._attribute(node, attr) for attr in node.attribute}
+        attrs |= _filled(node, "doc_string")
         ports = list(node.input), list(node.output)
         return t.Code("helper.make_node")(node.op_type, *ports, name=node.name, **attrs)
 
@@ -121,6 +120,11 @@ class _Script:
         if array.size == 0:
             return t.Code("np.zeros")(list(array.shape), dtype)
         return t.Code("np.array")(_items(array), dtype)
+
+
+def _filled(proto: Any, *fields: str) -> dict[str, Any]:
+    """Those of the fields that are not empty."""
+    return {name: value for name in fields if (value := getattr(proto, name))}
 
 
 def _items(array: Array) -> Any:

@@ -18,6 +18,7 @@ from graphwright.emitters.structure import Block, recover
 from graphwright.emitters.structure.blocks import reads
 from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Graph, Node, Value
+from graphwright.ir.ports import repeated_sizes
 from graphwright.ir.types import Array, is_float
 
 _FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "INPUTS", "OUTPUTS")
@@ -63,7 +64,7 @@ def build_program(graph: Graph, spellings: type[Context], *, flat: bool = False)
     for height in sorted(by_height):
         groups: dict[Hashable, list[tuple[Block, t.Class, list[t.Expr]]]] = defaultdict(list)
         for block in by_height[height]:
-            module = _BlockLowering(block, instances, spellings).lower()
+            module = _BlockLowering(graph, block, instances, spellings).lower()
             key, numbers = unify.outline(module)
             groups[key].append((block, module, numbers))
         for group in groups.values():
@@ -98,8 +99,9 @@ def _state(module: t.Class) -> dict[str, Value]:
 
 class _BlockLowering:
     def __init__(
-        self, block: Block, instances: dict[Block, Instance], spellings: type[Context]
+        self, graph: Graph, block: Block, instances: dict[Block, Instance], spellings: type[Context]
     ) -> None:
+        self.graph = graph
         self.block = block
         self.instances = instances
         self.keys = members.Keys(block)
@@ -128,10 +130,26 @@ class _BlockLowering:
         lowering.add(t.Return, results[0] if len(results) == 1 else results)
         lowering.define_placement(block.inputs)
         module = lowering.module
+        if not block.path:
+            module.body[:0] = self._size_checks()
         module.results = [value.type for value in block.outputs]
         module.setup = members.construction(module, lowering.dialect)
         prune(module)
         return module
+
+    def _size_checks(self) -> Iterator[t.Statement]:
+        """Refuse inputs that differ on axes of one symbol, which the code reads only once."""
+        tests: dict[str, t.Expr] = {}
+        for repeat in repeated_sizes(self.graph):
+            value, first = repeat.value, repeat.first
+            own, other = (self.lowering.tensor(x).attribute("shape") for x in (value, first))
+            if value is not first and value.shape == first.shape:
+                message = f"{value.name} must have the shape of {first.name}"
+                tests[message] = t.binary(own, "!=", other)
+            else:
+                tests[repeat.message] = t.binary(own[repeat.axis], "!=", other[repeat.first_axis])
+        for message, differs in tests.items():
+            yield t.If(differs, blocks=([t.Raise(t.builtins.ValueError(message))], []))
 
     def _steps(self) -> Iterator[Node | list[Block]]:
         """The items, with the blocks of a whole list together where each feeds the next."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 
 from graphwright.emitters.program import tree as t
@@ -16,7 +15,6 @@ from graphwright.ir.types import BOOL, INT64, Ints
 class Control(Context):
     def emit_Check(self, condition: Value, *, message: str) -> None:
         failed = t.Unary("not", self.tensor(condition))
-        message = textwrap.shorten(message.rpartition(": ")[2], 56, placeholder="...")
         self.add(t.If, failed, blocks=([t.Raise(builtins.ValueError(message), self.node)], []))
 
     def _branch(self, graph: Graph, results: Sequence[Variable]) -> list[t.Statement]:

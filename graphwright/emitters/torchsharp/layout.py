@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from itertools import pairwise
 
 _WIDTH = 110
 _INDENT = "    "
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 def _widest_bracket(line: str) -> list[int]:
     """Where the longest outermost bracket opens, has its own commas, and closes."""
     widest: list[int] = []
     marks, depth = [], 0
-    for position, character in enumerate(line):
+    for position, character in enumerate(_STRING.sub(lambda text: " " * len(text[0]), line)):
         depth -= character in ")]}"
         if depth == 0 and character in "([{":
             marks = [position]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
 from graphwright.emitters.names import Namespace
@@ -42,6 +43,10 @@ class Body:
         return lines
 
     def _statement(self, statement: t.Statement) -> list[str]:
+        match statement:
+            case t.If(value=failed, blocks=([t.Raise(value=t.Call(_, (t.Literal(text),)))], [])):
+                throw = f"throw new ArgumentException({json.dumps(text)});"
+                return [f"if ({self._condition(failed)})", "{", throw, "}"]
         if not isinstance(statement, t.Assign | t.Unpack | t.For | t.Return):
             raise refusal(f"Python's {type(statement).__name__.lower()} statement")
         value = self._print(statement.value)
@@ -63,6 +68,19 @@ class Body:
                 kept = [f"scope.MoveToOuter({x.text})" for x in value.items or [value]]
                 return [f"return {kept[0]};" if len(kept) == 1 else f"return ({', '.join(kept)});"]
         raise refusal(f"Python's {type(statement).__name__.lower()} statement on a {value.type}")
+
+    def _condition(self, failed: t.Expr) -> str:
+        """The test of a check: sizes that differ, or a tensor that is false."""
+        match failed:
+            case t.Binary(left, "!=", right):
+                a, b = self._print(left), self._print(right)
+                if a.type == b.type == "long":
+                    return f"{a.text} != {b.text}"
+                if a.type == b.type == "long[]":
+                    return f"!{a.operand()}.SequenceEqual({b.text})"
+            case t.Unary("not", holds) if (tensor := self._print(holds)).type == "Tensor":
+                return f"!{tensor.operand()}.ToBoolean()"
+        raise refusal("Python's if statement")
 
     def _unpack(self, targets: Sequence[t.Variable], value: Piece) -> list[str]:
         if value.type.endswith("[]") and value.items is None:

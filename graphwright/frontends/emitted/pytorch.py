@@ -21,7 +21,8 @@ class TorchSource(PythonSource):
     def read(self) -> Graph:
         from graphwright.frontends.torch.tracer import load_folder  # It is slow to import.
 
-        return load_folder(self.file, partial(trace_marked, visit=mark_own, options=self.options))
+        around = partial(trace_marked, visit=mark_own, options=self.options)
+        return self.with_metadata(load_folder(self.file, around))
 
     def declared_ports(self) -> Ports:
         """Without torch nothing can run the folder, and the tracer's error is the one to give."""

@@ -14,8 +14,9 @@ from graphwright.files import check_file
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.emitted import main_file
 from graphwright.ir import Graph
+from graphwright.ir.metadata import Metadata
 from graphwright.ir.ports import PortRecord, Ports
-from graphwright.outputs import manifest, seals
+from graphwright.outputs import manifest, metadata, seals
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.importing import imported
 
@@ -62,6 +63,15 @@ class PythonSource(EmittedSource):
                 f"{self.file} has no INPUTS, as emitted source does. "
                 f"Name the module to trace: {self.file}:Name"
             )
+
+    def with_metadata(self, graph: Graph) -> Graph:
+        """``graph``, given the metadata that the folder keeps."""
+        try:
+            Metadata(**metadata.read(self.file.parent)).attach(graph)
+        except TypeError as error:
+            path = self.file.with_name(metadata.NAME)
+            raise ModelError(f"{path} has a key that is not known: {error}") from None
+        return graph
 
     def declared_ports(self) -> Ports:
         with imported(self.file) as module:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from onnx import ModelProto
@@ -9,18 +10,21 @@ from onnx import ModelProto
 from graphwright.errors import ModelError
 from graphwright.frontends.common.roles import assign_roles
 from graphwright.frontends.onnx import converters
-from graphwright.frontends.onnx.blocks import Block, check_closed, check_text, graph_block
+from graphwright.frontends.onnx.blocks import check_closed, check_text, graph_block
 from graphwright.frontends.onnx.declarations import declared_dims, input_types
 from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
 from graphwright.frontends.onnx.importer import Frame, Importer
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.scopes import Scopes
+from graphwright.frontends.onnx.size_names import separate_sizes
 from graphwright.frontends.onnx.survey import survey
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir.builder import building
 from graphwright.ir.graph import Graph
+from graphwright.ir.metadata import Metadata
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.types import Type
 
 __all__ = ["converters", "load"]
 
@@ -48,26 +52,35 @@ def load(
     opsets, functions = opset_versions(model.opset_import), LocalFunctions(model.functions)
     survey(block, opsets, functions, title)
 
-    graph = _declare(model, block)
-    with building(graph, near=graph.inputs):
-        results = Importer(storage, functions, Scopes(block), [] if custom is None else custom).run(
-            block, Frame(opsets), graph.inputs
-        )
-    graph.set_outputs(results, block.outputs)
+    infos, scopes = {info.name: info for info in model.graph.input}, Scopes(block)
+
+    def convert(types: Sequence[Type], uses: list[Use]) -> Graph:
+        graph = _declare(model)
+        inputs = list(map(graph.add_input, block.inputs, types))
+        with building(graph, near=inputs):
+            results = Importer(storage, functions, scopes, uses).run(block, Frame(opsets), inputs)
+        graph.set_outputs(results, block.outputs)
+        return graph
+
+    types = input_types([infos[name] for name in block.inputs])
+    types = separate_sizes(block.inputs, types, lambda trial: convert(trial, []))
+    graph = convert(types, [] if custom is None else custom)
     assign_roles(graph)
     simplify(graph)
     return graph
 
 
-def _declare(model: ModelProto, block: Block) -> Graph:
-    """A graph with the model's inputs and descriptions, and no nodes yet."""
+def _declare(model: ModelProto) -> Graph:
+    """A graph with the model's descriptions, and no inputs or nodes yet."""
     graph = Graph(model.graph.name)
-    graph.doc = model.doc_string or model.graph.doc_string
-    graph.metadata = {entry.key: entry.value for entry in model.metadata_props}
-    check_text(graph.name, graph.doc, *graph.metadata, *graph.metadata.values())
-    infos = {info.name: info for info in model.graph.input}
-    for name, type_ in zip(block.inputs, input_types([infos[name] for name in block.inputs])):
-        graph.add_input(name, type_)
+    check_text(graph.name)
+    Metadata(
+        description=model.doc_string,
+        graph_description=model.graph.doc_string,
+        domain=model.domain,
+        version=model.model_version,
+        properties={entry.key: entry.value for entry in model.metadata_props},
+    ).attach(graph)
     for info in model.graph.output:
         if (sizes := declared_dims(info)) is not None:
             graph.output_dims[info.name] = sizes

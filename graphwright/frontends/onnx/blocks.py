@@ -39,9 +39,22 @@ def check_text(*texts: object) -> None:
 
 
 class Step:
-    """A node, with its subgraphs as blocks. ``reads`` includes what those capture."""
+    """A node, with its subgraphs as blocks. ``reads`` includes what those capture.
 
-    __slots__ = ("blocks", "domain", "inputs", "name", "op_type", "outputs", "proto", "reads")
+    ``condition`` is set on a node that is there only to fail unless that value is true.
+    """
+
+    __slots__ = (
+        "blocks",
+        "condition",
+        "domain",
+        "inputs",
+        "name",
+        "op_type",
+        "outputs",
+        "proto",
+        "reads",
+    )
 
     def __init__(self, proto: NodeProto, depth: int) -> None:
         self.proto = proto
@@ -57,6 +70,19 @@ class Step:
         self.reads = [name for name in self.inputs if name]
         for block in self.blocks.values():
             self.reads += block.free
+        self.condition: str | None = None
+
+    @property
+    def checks(self) -> list[Step]:
+        """The steps with a ``condition``, among this one and those of its subgraphs."""
+        inner = (step for block in self.blocks.values() for step in block.walk())
+        return [step for step in (self, *inner) if step.condition is not None]
+
+    @property
+    def message(self) -> str:
+        """What it means if this check fails."""
+        check_text(self.proto.doc_string)
+        return self.proto.doc_string or self.title
 
     @property
     def operator(self) -> str:
@@ -75,7 +101,7 @@ class Step:
 
 @dataclass
 class Block:
-    """A graph or a function's body, without the nodes that no output depends on.
+    """A graph or a function's body, with only its checks and what they or its outputs need.
 
     ``read`` holds every name that is used, and ``free`` those that are defined outside.
     """
@@ -135,13 +161,30 @@ def _block(
     defined = set(names)
     read = dict.fromkeys(outputs)
     needed = []
+    _find_checks(steps, outputs)
     for step in reversed(_in_order(steps)):
-        if any(name in read for name in step.outputs):
+        if any(name in read for name in step.outputs) or step.checks:
             needed.append(step)
             read.update(dict.fromkeys(step.reads))
     free = [name for name in read if name not in defined]
     used = {name: tensor for name, tensor in initializers.items() if name in read}
     return Block(inputs, outputs, used, needed[::-1], set(read), free)
+
+
+def _find_checks(steps: Collection[Step], outputs: Iterable[str]) -> None:
+    """ONNX has no assertion. Ours is an unused ``Gather(table, Cast(Not(condition)))``."""
+    read = {name for step in steps for name in step.reads}.union(outputs)
+    producers = {name: step for step in steps for name in step.outputs if name}
+
+    def operand(name: str, operator: str) -> str:
+        step = producers.get(name)
+        return "".join(step.inputs[:1]) if step and step.operator == operator else ""
+
+    for step in steps:
+        if step.operator == "Gather" and len(step.inputs) == 2 and read.isdisjoint(step.outputs):
+            table, index = step.inputs
+            if table and (condition := operand(operand(index, "Cast"), "Not")):
+                step.condition, step.reads = condition, [table, condition]
 
 
 def _check_distinct(names: Iterable[str]) -> None:

@@ -20,10 +20,11 @@ from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.onnx import surgery
 from graphwright.frontends.onnx.blocks import graph_block
 from graphwright.frontends.onnx.scopes import Scopes
-from graphwright.ir import TensorType
+from graphwright.ir import Graph, TensorType
 from graphwright.ir.modules import Request, Work, module_calls, module_paths
 from graphwright.ir.names import unknown_name
 from graphwright.ir.passes.cut import is_plain
+from graphwright.ir.passes.frozen_sizes import refuse_frozen_sizes
 from graphwright.ir.passes.resize_inputs import Changes, refuse_built_in_sizes
 
 Opener = Callable[[ModelProto], Source]
@@ -38,7 +39,7 @@ def open_edited(model: ModelProto, options: ReadOptions, open_model: Opener) -> 
         _find(model, names, whole, notes) for names in (options.inputs, options.outputs)
     )
     if starts is None or ends is None:
-        refuse_built_in_sizes(whole().graph, changes)
+        _refuse_old_sizes(model, whole().graph, changes, open_model)
         return narrowed(whole(), replace(options, shapes=new_shapes))
 
     offered = {*surgery.input_names(model), *starts}
@@ -49,18 +50,61 @@ def open_edited(model: ModelProto, options: ReadOptions, open_model: Opener) -> 
         refuse_unread(options.inputs, needed.intersection(starts))
         starts = {name: value for name, value in starts.items() if name in needed}
         types = {name: _describe(model, name, new_shapes.get(name), open_model) for name in starts}
-        surgery.cut(model, types, list(ends))
+        checks, lost = _checks_within(model, list(starts), list(ends))
+        notes += [f"this is no longer checked: {text}" for text in lost if starts]
+        surgery.cut(model, types, list(ends), checks)
     changes += _reshape(model, new_shapes)
     source = open_model(model)
     if not (changes or starts or ends):
         return source
-    refuse_built_in_sizes(source.graph, changes)
+    _refuse_old_sizes(model, source.graph, changes, open_model)
     source.notes = notes
     if starts and len(source.graph.inputs) > len(starts):
         # The old inputs may be read for their sizes alone, which the new ones can tell.
         source = narrowed(source, ReadOptions(inputs=list(starts)))
     source.dropped = offered - {value.name for value in source.graph.inputs}
     return source
+
+
+def _checks_within(
+    model: ModelProto, starts: Sequence[str], ends: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The results of the checks that a cut keeps, and the messages of those that it loses.
+
+    It keeps those before its last node, or all if it goes on to the end, that need no other input.
+    """
+    needed, nodes = surgery.reach(model, starts, ends)
+    spare = set(surgery.input_names(model)) - needed
+    last = max(nodes, default=0) if ends else len(model.graph.node)
+    before = {name for node in model.graph.node[:last] for name in node.output}
+    kept, lost = [], []
+    for step in graph_block(model.graph).steps:
+        if step.checks and before.intersection(step.outputs):
+            if spare & surgery.reach(model, starts, step.outputs)[0]:
+                lost += [check.message for check in step.checks]
+            else:
+                kept += step.outputs
+    return kept, lost
+
+
+def _refuse_old_sizes(
+    model: ModelProto, graph: Graph, changes: Changes, open_model: Opener
+) -> None:
+    """Refuse ``model``, which gave ``graph``, if it holds a number made from a size that changed.
+
+    It is read again with those sizes free, which shows the axes that depend on them.
+    """
+    refuse_built_in_sizes(graph, changes)
+    free = deepcopy(model) if changes else model
+    shapes = {info.name: info.type.tensor_type.shape for info in free.graph.input}
+    changes = [change for change in changes if change[0] in shapes]
+    for name, axis, old in changes:
+        size = shapes[name].dim[axis]
+        if size.HasField("dim_value"):
+            size.dim_param = f"{old} made {size.dim_value}"
+    if changes:
+        source = open_model(free)
+        refuse_frozen_sizes(graph if source.unreadable else source.graph, changes)
 
 
 def _reshape(model: ModelProto, shapes: Mapping[str, ShapeSpec]) -> Changes:

@@ -25,9 +25,9 @@ from graphwright.frontends.onnx.plugins.tracing import Use, expand
 from graphwright.frontends.onnx.registry import Body, Call, find_converter
 from graphwright.frontends.onnx.scopes import Scopes
 from graphwright.frontends.onnx.tensors import Storage
-from graphwright.ir.builder import as_value, credited_to, current
+from graphwright.ir.builder import as_value, credited_to, current, op
 from graphwright.ir.graph import Origin, Role, UnknownRank, Value, constant
-from graphwright.ir.types import STRING
+from graphwright.ir.types import INT32, STRING
 
 
 class _Attribute(NamedTuple):
@@ -100,6 +100,12 @@ class Importer:
         return outputs
 
     def _convert(self, step: Step, frame: Frame, read: set[str]) -> Any:
+        if step.condition is not None:
+            table, condition = (frame.values.get(name) for name in step.reads)
+            if table and condition and table.has_rank and table.shape == (1,):
+                with credited_to(Origin(scope=current().origin.scope)):  # Its name is a message.
+                    op.Check(_all_hold(condition), message=step.message)
+            return []
         inputs = [frame.values[name] if name else None for name in step.inputs]
         attributes = self._attributes(step, frame)
         if function := self.functions.find(step):
@@ -174,6 +180,12 @@ class Importer:
         inner.attributes.update(attributes)
         absent = [None] * (len(function.block.inputs) - len(inputs))
         return self.run(function.block, inner, inputs + absent)
+
+
+def _all_hold(conditions: Value) -> Value:
+    if conditions.has_rank and all(size == 1 for size in conditions.shape):
+        return conditions
+    return op.ReduceMin(op.Cast(conditions, to=INT32), keepdims=False) > 0
 
 
 def _renamed(item: tuple[str, AttributeProto]) -> AttributeProto:

@@ -70,7 +70,7 @@ def _folder(step: Step) -> str:
 
     A node that ONNX Runtime fused loses that name, but its result keeps the one that it had.
     """
-    name = step.name
+    name = step.name if step.condition is None else ""
     if step.domain == "com.microsoft" and not name.startswith("/"):
         name = "".join(step.outputs[:1])
     scoped = name.startswith("/") and name.count("/") <= _MAX_LEVELS

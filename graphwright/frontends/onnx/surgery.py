@@ -71,12 +71,20 @@ def reach(
     return needed, kept
 
 
-def cut(model: ModelProto, inputs: Mapping[str, Description], outputs: Sequence[str]) -> None:
-    """Make ``inputs`` inputs and ``outputs``, if any, the outputs; drop all that is not needed."""
+def cut(
+    model: ModelProto,
+    inputs: Mapping[str, Description],
+    outputs: Sequence[str],
+    checks: Sequence[str] = (),
+) -> None:
+    """Make ``inputs`` inputs and ``outputs``, if any, the outputs; drop all that is not needed.
+
+    ``checks`` are the results of further nodes to keep.
+    """
     graph = model.graph
     if outputs:
         set_outputs(model, outputs)
-    needed, kept = reach(model, inputs, outputs)
+    needed, kept = reach(model, inputs, [*(info.name for info in graph.output), *checks])
     taken = all_names(graph)
     for index in reversed(range(len(graph.node))):
         if index not in kept:

@@ -37,6 +37,11 @@ def check_condition(condition: Array, *, message: str) -> tuple[()]:
     return ()
 
 
+def failure_cause(error: str) -> str:
+    """The message for a branch whose shapes cannot fit, without the types of the operands."""
+    return error.rpartition(": ")[2]
+
+
 def _if_types(_: Value, *, then_branch: Graph, else_branch: Graph) -> list[Type]:
     since = dims.watermark()
     for graph in (then_branch, else_branch):
@@ -76,7 +81,7 @@ def branch(
         except ShapeError as error:
             for graph in graphs:
                 graph.detach()
-            op.Check(~condition if side is then else condition, message=str(error))
+            op.Check(~condition if side is then else condition, message=failure_cause(str(error)))
             return [as_value(result) for result in other()]
     return op.If(condition, then_branch=graphs[0], else_branch=graphs[1])
 

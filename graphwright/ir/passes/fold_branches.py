@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from graphwright.ir.builder import current, op
 from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.ops.control import failure_cause
 from graphwright.ir.rewrite import rewrite
 
 
@@ -23,7 +24,7 @@ def _fold(node: Node) -> list[Value] | None:
     if then.failure is not None or otherwise.failure is not None:
         taken = then if then.failure is None else otherwise
         if condition.scalar is None or bool(condition.scalar) != (taken is then):
-            message = then.failure or otherwise.failure
+            message = failure_cause(then.failure or otherwise.failure)
             op.Check(condition if taken is then else ~condition, message=message)
     elif condition.scalar is not None:
         taken = then if condition.scalar else otherwise

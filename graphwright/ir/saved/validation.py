@@ -16,6 +16,7 @@ from graphwright.ir.check import check_structure
 from graphwright.ir.dims import Sym
 from graphwright.ir.graph import Graph, Node, Origin, Role, Scope, Value
 from graphwright.ir.infer import infer
+from graphwright.ir.metadata import Metadata
 from graphwright.ir.ops.control import COUNTER_TYPES
 from graphwright.ir.registry import Op
 from graphwright.ir.types import (
@@ -103,6 +104,7 @@ def _check_graph(graph: Graph, depth: int = 0) -> None:
     expect(depth <= MAX_NESTING, f"its subgraphs are nested more than {MAX_NESTING} deep")
     texts = [graph.name, graph.doc, graph.failure or "", *graph.output_names]
     expect(_all_are(str, *texts, *graph.metadata.values()), "a name in a graph is not text")
+    Metadata.of(graph)
     labels = [size for sizes in graph.output_dims.values() for size in sizes]
     expect(_all_are(int | str | None, *labels), "an output has a bad size")
     for value in graph.inputs:

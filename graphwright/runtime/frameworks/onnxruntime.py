@@ -75,6 +75,8 @@ def _load(
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Has the optimiser avoid 8-bit products that saturate on x86 processors without VNNI.
         settings.add_session_config_entry("session.x64quantprecision", "1")
+        # Its plan for reusing memory takes two sizes of one name to be equal.
+        settings.enable_mem_reuse = False
     if not (options.optimised or options.benchmark):
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if is_large:

@@ -8,7 +8,8 @@ from onnx import TensorProto
 from graphwright.emitters.onnx import signature
 from graphwright.emitters.onnx.adapters.layout import as_scalar
 from graphwright.emitters.onnx.calls import Call, adapter
-from graphwright.ir import Graph, Node, building, constant
+from graphwright.ir import Graph, Node, Value, building, constant
+from graphwright.ir.ports import RepeatedSize
 from graphwright.ir.types import fixed_sizes
 
 
@@ -36,12 +37,25 @@ def loop(node: Node, call: Call, opset: int) -> None:
         call.inputs[1] = Call("Reshape", [going, constant(np.zeros(0, np.int64))])
 
 
+def assertion(condition: Value | Call, message: str) -> Call:
+    """ONNX has no assertion, so this reads past a table's end. The frontend knows the form."""
+    index = Call("Cast", [Call("Not", [condition])], {"to": TensorProto.INT64})
+    return Call("Gather", [constant(np.zeros(1, np.float32)), index], message=message)
+
+
+def size_check(repeat: RepeatedSize) -> Call:
+    """Runtimes do not hold two axes to one size because they have one name."""
+    sizes = [
+        Call("Gather", [Call("Shape", [value]), constant(np.int64(axis))])
+        for value, axis in ((repeat.value, repeat.axis), (repeat.first, repeat.first_axis))
+    ]
+    return assertion(Call("Equal", sizes), repeat.message)
+
+
 @adapter("Check")
 def check(node: Node, call: Call, opset: int) -> None:
-    """ONNX has no assertion, so this reads past a table's end, in a node named by the message."""
-    index = Call("Cast", [Call("Not", call.inputs)], {"to": TensorProto.INT64})
-    call.kind, call.name = "Gather", call.attrs.pop("message")
-    call.inputs = [constant(np.zeros(1, np.float32)), index]
+    read = assertion(call.inputs[0], call.attrs.pop("message"))
+    call.kind, call.inputs, call.message = read.kind, read.inputs, read.message
 
 
 @adapter("Optional")

@@ -14,7 +14,7 @@ class NumpySource(PythonSource):
     def read(self) -> Graph:
         from graphwright.frontends.emitted.numpy.tracing import load  # It is slow to import.
 
-        return load(self.file)
+        return self.with_metadata(load(self.file))
 
     def runner(self, options: RunOptions) -> Runner:
         with self.loading():

@@ -17,8 +17,8 @@ from graphwright.ir.types import map_dims, tensor_of
 
 
 def separate_sizes(
-    names: Sequence[str], types: Sequence[Type], convert: Callable[[Sequence[Type]], Graph]
-) -> Sequence[Type]:
+    names: Sequence[str], types: list[Type], convert: Callable[[Sequence[Type]], Graph]
+) -> list[Type]:
     """The types for the inputs ``names``. ``convert`` gives the graph for types on trial."""
     apart, labels = _one_symbol_each(names, types)
     if len(set(labels.values())) == len(labels):

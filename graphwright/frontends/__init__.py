@@ -84,6 +84,14 @@ FORMATS = {
             takes=("weights", "tracer", "example"),
             runs_code=True,
         ),
+        Format(
+            "live-module",
+            f"{__name__}.torch.module",
+            "a PyTorch module in memory",
+            claims=lambda spec: hasattr(spec, "named_modules") and not isinstance(spec, type),
+            takes=("example",),
+            runs_code=True,
+        ),
         Format("pt2", f"{__name__}.torch.pt2.source", "an exported PyTorch program", (".pt2",)),
         Format(
             "keras",
@@ -176,8 +184,6 @@ def _unknown(spec: Any) -> ModelError:
     """The error for what no format claims, with the likeliest way out."""
     kinds = (f"{f.description} ({', '.join(f.suffixes)})" for f in FORMATS.values())
     known = "graphwright reads " + "; ".join(dict.fromkeys(x.removesuffix(" ()") for x in kinds))
-    if hasattr(spec, "forward"):
-        return ModelError("a live PyTorch module is read with graphwright.trace")
     if not isinstance(spec, str):
         return ModelError(f"cannot read a {type(spec).__name__}: {known}")
     if not os.path.exists(spec):

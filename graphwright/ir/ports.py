@@ -126,3 +126,17 @@ def pair_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """The place among ``names`` of each of ``wanted``: by name, and the rest in their order."""
     rest = (index for index, name in enumerate(names) if name not in wanted)
     return [names.index(name) if name in names else next(rest) for name in wanted]
+
+
+_FIXED_SIZES = "graphwright.fixed_sizes"
+
+
+def note_fixed_sizes(graph: Graph) -> Graph:
+    """Record that the graph was traced from code, which may do something else at other sizes."""
+    graph.metadata[_FIXED_SIZES] = "checked"
+    return graph
+
+
+def needs_fixed_sizes(graph: Graph) -> bool:
+    """Whether emitted source must check the fixed sizes of its inputs, as an engine does."""
+    return _FIXED_SIZES in graph.metadata

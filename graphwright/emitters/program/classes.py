@@ -13,12 +13,12 @@ from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import hints, members, naming, unify
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.input_checks import check_inputs
 from graphwright.emitters.program.tidy import prune, tidy
 from graphwright.emitters.structure import Block, recover
 from graphwright.emitters.structure.blocks import reads
 from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Graph, Node, Value
-from graphwright.ir.ports import repeated_sizes
 from graphwright.ir.types import Array, is_float
 
 _FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "INPUTS", "OUTPUTS")
@@ -119,6 +119,8 @@ class _BlockLowering:
                 parameter = t.Variable("x" if wanted == "input" else wanted, value.type)
                 lowering.alias(value, parameter)
             lowering.module.parameters.append(parameter)
+        if not block.path:
+            check_inputs(self.graph, lowering)
         for step in self._steps():
             if isinstance(step, Node):
                 lowering.lower_nodes([step])
@@ -130,26 +132,10 @@ class _BlockLowering:
         lowering.add(t.Return, results[0] if len(results) == 1 else results)
         lowering.define_placement(block.inputs)
         module = lowering.module
-        if not block.path:
-            module.body[:0] = self._size_checks()
         module.results = [value.type for value in block.outputs]
         module.setup = members.construction(module, lowering.dialect)
         prune(module)
         return module
-
-    def _size_checks(self) -> Iterator[t.Statement]:
-        """Refuse inputs that differ on axes of one symbol, which the code reads only once."""
-        tests: dict[str, t.Expr] = {}
-        for repeat in repeated_sizes(self.graph):
-            value, first = repeat.value, repeat.first
-            own, other = (self.lowering.tensor(x).attribute("shape") for x in (value, first))
-            if value is not first and value.shape == first.shape:
-                message = f"{value.name} must have the shape of {first.name}"
-                tests[message] = t.binary(own, "!=", other)
-            else:
-                tests[repeat.message] = t.binary(own[repeat.axis], "!=", other[repeat.first_axis])
-        for message, differs in tests.items():
-            yield t.If(differs, blocks=([t.Raise(t.builtins.ValueError(message))], []))
 
     def _steps(self) -> Iterator[Node | list[Block]]:
         """The items, with the blocks of a whole list together where each feeds the next."""

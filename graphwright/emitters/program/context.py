@@ -67,6 +67,10 @@ class Context(ABC):
     ) -> None:
         self.block.append(kind(t.lift(value), self._node, targets, blocks))
 
+    def refuse_if(self, failed: Expr, message: str) -> None:
+        error = t.Raise(t.builtins.ValueError(message), self._node)
+        self.add(t.If, failed, blocks=([error], []))
+
     def let(self, value: Any, name: str = "") -> Variable:
         """A variable that holds ``value``. It is inlined again if it is used only once."""
         variable = Variable(name or "y", telling=bool(name))

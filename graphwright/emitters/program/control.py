@@ -11,11 +11,32 @@ from graphwright.ir import Graph, Value
 from graphwright.ir.ops.control import is_counted
 from graphwright.ir.types import BOOL, INT64, Ints
 
+_COMPARISONS = {
+    "Equal": ("==", "!="),
+    "Less": ("<", ">="),
+    "LessOrEqual": ("<=", ">"),
+    "Greater": (">", "<="),
+    "GreaterOrEqual": (">=", "<"),
+}
+"""Each op's operator, and its opposite."""
+
 
 class Control(Context):
     def emit_Check(self, condition: Value, *, message: str) -> None:
-        failed = t.Unary("not", self.tensor(condition))
-        self.add(t.If, failed, blocks=([t.Raise(builtins.ValueError(message), self.node)], []))
+        failed = self._size_test(condition, False) or t.Unary("not", self.tensor(condition))
+        self.refuse_if(failed, message)
+
+    def _size_test(self, condition: Value, outcome: bool) -> Expr | None:
+        """That ``condition`` is ``outcome``, in plain numbers, if it compares sizes."""
+        node = condition.producer
+        if node is not None and node.kind == "Not":
+            return self._size_test(node.inputs[0], not outcome)
+        if node is None or node.kind not in _COMPARISONS or node.inputs[0].dtype != INT64:
+            return None
+        left, right = map(self.number, node.inputs)
+        if left is None or right is None:
+            return None
+        return binary(left, _COMPARISONS[node.kind][not outcome], right)
 
     def _branch(self, graph: Graph, results: Sequence[Variable]) -> list[t.Statement]:
         with self.nested() as block:

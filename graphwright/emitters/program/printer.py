@@ -7,6 +7,7 @@ an item to a line with a trailing comma. ``fits`` says whether that is enough fo
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 
 from graphwright.emitters.program import tree as t
@@ -161,6 +162,17 @@ def _broken(opening: str, items: Sequence[t.Expr], closing: str, depth: int) -> 
     return [INDENT * depth + opening, *inner, INDENT * depth + closing]
 
 
+def _string_parts(value: str, width: int) -> list[str]:
+    """Literals that Python joins to ``value``, cut after spaces where that is possible."""
+    parts = [""]
+    for word in re.findall(r" +|[^ ]{1,24} ?", value):
+        for piece in [word] if len(_literal(word)) <= width else word:
+            if parts[-1] and len(_literal(parts[-1] + piece)) > width:
+                parts.append("")
+            parts[-1] += piece
+    return list(map(_literal, parts))
+
+
 def head(statement: t.Statement, depth: int) -> list[str]:
     """The lines of a statement, without its blocks."""
     value, margin = statement.value, INDENT * depth
@@ -170,6 +182,12 @@ def head(statement: t.Statement, depth: int) -> list[str]:
             return [f"{margin}{'if' if isinstance(statement, t.If) else 'while'} {text(value)}:"]
         case t.For():
             return [f"{margin}for {names} in {text(value)}:"]
+        case t.Raise(t.Call(error, (t.Literal(str(message)),))) if (
+            len(margin + INDENT + _literal(message)) > WIDTH
+        ):
+            parts = _string_parts(message, WIDTH - len(margin + INDENT))
+            lines = [margin + INDENT + part for part in parts]
+            return [f"{margin}raise {text(error)}(", *lines, f"{margin})"]
         case t.Unpack():
             prefix = f"({names},) = " if len(statement.targets) == 1 else f"{names} = "
         case t.Store():

@@ -15,9 +15,12 @@ from graphwright.emitters.torchsharp.syntax import refusal
 from graphwright.emitters.torchsharp.weights import DTYPES, write_tensors
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, TensorType
+from graphwright.ir.passes.keep_axes import keep_axes
 
 
 def lower(graph: Graph, options: WriteOptions) -> SourceFolder:
+    graph = graph.copy()
+    keep_axes(graph, ("If",))
     try:
         return _printed(prepare(graph, quantized_layers=False), options)
     except UnsupportedError:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 
 from graphwright.emitters.names import Namespace
+from graphwright.emitters.program import printer
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.torchsharp.expressions import LSTM_RESULT, Expressions
-from graphwright.emitters.torchsharp.syntax import GLOBALS, KEYWORDS, Piece, refusal, tuple_type
+from graphwright.emitters.torchsharp.syntax import (
+    GLOBALS,
+    KEYWORDS,
+    Piece,
+    refusal,
+    string,
+    tuple_type,
+)
 from graphwright.errors import UnsupportedError
 
 
@@ -44,9 +51,9 @@ class Body:
 
     def _statement(self, statement: t.Statement) -> list[str]:
         match statement:
-            case t.If(value=failed, blocks=([t.Raise(value=t.Call(_, (t.Literal(text),)))], [])):
-                throw = f"throw new ArgumentException({json.dumps(text)});"
-                return [f"if ({self._condition(failed)})", "{", throw, "}"]
+            case t.If(test, blocks=([t.Raise(t.Call(_, (t.Literal(str(message)),)))], [])):
+                throw = f"throw new ArgumentException({string(message)});"
+                return [f"if ({self._test(test)})", "{", throw, "}"]
         if not isinstance(statement, t.Assign | t.Unpack | t.For | t.Return):
             raise refusal(f"Python's {type(statement).__name__.lower()} statement")
         value = self._print(statement.value)
@@ -69,18 +76,23 @@ class Body:
                 return [f"return {kept[0]};" if len(kept) == 1 else f"return ({', '.join(kept)});"]
         raise refusal(f"Python's {type(statement).__name__.lower()} statement on a {value.type}")
 
-    def _condition(self, failed: t.Expr) -> str:
-        """The test of a check: sizes that differ, or a tensor that is false."""
-        match failed:
-            case t.Binary(left, "!=", right):
+    def _test(self, test: t.Expr) -> str:
+        """The condition of a check."""
+        match test:
+            case t.Unary("not", operand) if (truth := self._print(operand)).type == "Tensor":
+                return f"!{truth.operand()}.item<bool>()"
+            case t.Binary(t.Index(sizes, (t.Slice(start, stop, None),)), "!=", wanted):
+                ends = ("" if end is None else self._print(end).text for end in (start, stop))
+                return _differ(f"{self._print(sizes).operand()}[{'..'.join(ends)}]", wanted)
+            case t.Binary(sizes, "!=", t.Items() as wanted):
+                return _differ(self._print(sizes).operand(), wanted)
+            case t.Binary(left, "==" | "!=" | "<" | "<=" | ">" | ">=" as operator, right):
                 a, b = self._print(left), self._print(right)
                 if a.type == b.type == "long":
-                    return f"{a.text} != {b.text}"
-                if a.type == b.type == "long[]":
+                    return f"{a.text} {operator} {b.text}"
+                if a.type == b.type == "long[]" and operator == "!=":
                     return f"!{a.operand()}.SequenceEqual({b.text})"
-            case t.Unary("not", holds) if (tensor := self._print(holds)).type == "Tensor":
-                return f"!{tensor.operand()}.ToBoolean()"
-        raise refusal("Python's if statement")
+        raise refusal(f"a check of {printer.text(test)}")
 
     def _unpack(self, targets: Sequence[t.Variable], value: Piece) -> list[str]:
         if value.type.endswith("[]") and value.items is None:
@@ -110,3 +122,8 @@ class Body:
     def _fresh(self, name: str) -> str:
         """A name that no variable of the tree has."""
         return f"{name} {len(self._declared)}"
+
+
+def _differ(sizes: str, wanted: t.Expr) -> str:
+    """That an array of sizes is not the tuple ``wanted``, whose items are plain numbers."""
+    return f"!{sizes}.SequenceEqual(new long[] {{ {printer.text(wanted)[1:-1]} }})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def tuple_type(types: Iterable[str]) -> str:
 
 
 def literal(value: object) -> Piece:
-    """A number, a bool or None. A string is only ever looked up, never printed."""
+    """A number, a bool or None. A string here is only looked up, never printed."""
     if isinstance(value, bool):
         return Piece(str(value).lower(), "bool")
     if isinstance(value, float) and not math.isfinite(value):
@@ -70,3 +71,8 @@ def literal(value: object) -> Piece:
         text = repr(value)
         return Piece(text, "long" if isinstance(value, int) else "double", ATOM - (text[0] == "-"))
     return Piece("null", "null") if value is None else Piece(str(value), "string")
+
+
+def string(text: str) -> str:
+    """A string literal in plain ASCII. JSON's escapes are all C#'s too."""
+    return json.dumps(text)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from graphwright.errors import InputError
+from graphwright.frontends.torch.stateless import trace_stateless
 from graphwright.ir import Graph, TensorType, Type, dims
+from graphwright.ir.ports import note_fixed_sizes
 
 Dynamic = Mapping[str, Mapping[int, str]]
 
@@ -26,14 +29,23 @@ def trace(
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
     real = sys.modules.get("torch")
     if real is not None and isinstance(module, real.nn.Module):
-        from graphwright.frontends.torch.export import trace as trace_real
+        return note_fixed_sizes(_trace_real(module, args, kwargs or {}, dynamic))
+    return note_fixed_sizes(_trace_own(module, args, kwargs or {}, dynamic or {}))
 
-        return trace_real(module, args, kwargs, dynamic)
-    return _trace_own(module, args, kwargs or {}, dynamic or {})
+
+def _trace_real(
+    module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Dynamic | None
+) -> Graph:
+    from graphwright.frontends.torch import export
+    from graphwright.frontends.torch.export.capture import call_with, example_sizes
+
+    tracing = partial(export.trace, module, args, kwargs, dynamic)
+    sizes = example_sizes(module, args, kwargs, dynamic or {})
+    return trace_stateless(module, tracing, partial(call_with, module, args, kwargs), sizes)
 
 
 def _trace_own(module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Dynamic) -> Graph:
-    from graphwright.frontends.torch.tracer import trace_module
+    from graphwright.frontends.torch.tracer import call_module, trace_module
     from graphwright.runtime import torch
 
     if not isinstance(module, torch.nn.Module):
@@ -61,7 +73,11 @@ def _trace_own(module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Dynam
     for name in dynamic.keys() - given.keys():
         raise InputError(f"dynamic names {name!r}, but the inputs are {', '.join(given)}")
     types = {name: _type(name, x.numpy(), dynamic.get(name, {})) for name, x in given.items()}
-    return trace_module(module, types)
+    sizes = {
+        size: given[name].shape[axis] for name in dynamic for axis, size in dynamic[name].items()
+    }
+    call = partial(call_module, module, list(types))
+    return trace_stateless(module, partial(trace_module, module, types), call, sizes)
 
 
 def _type(name: str, example: Any, named: Mapping[int, str]) -> Type:

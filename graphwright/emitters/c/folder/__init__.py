@@ -13,6 +13,7 @@ from graphwright.emitters.templates import render
 from graphwright.errors import UnsupportedError
 from graphwright.ir import dims
 from graphwright.ir.graph import Graph, Value
+from graphwright.ir.passes.keep_axes import keep_axes
 from graphwright.ir.passes.legalize import describe
 
 _NPY_DTYPES = {dtype.name: (dtype.str[1:], dtype.itemsize) for dtype in C_TYPES}
@@ -30,6 +31,8 @@ def spells(kind: str, options: WriteOptions) -> bool:
 
 def lower(graph: Graph, options: WriteOptions) -> CFolder:
     """The program for ``graph``, or an error that names whatever C cannot do alone."""
+    graph = graph.copy()
+    keep_axes(graph)
     program = generate(graph, include=["scalar.c"] if options.half else [])
     if program.hosted:
         raise UnsupportedError(

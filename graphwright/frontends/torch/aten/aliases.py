@@ -24,9 +24,9 @@ _FUNCTIONS = """
 
     addmm addmv baddbmm bmm cdist dot matmul mm mv outer
 
-    broadcast_to cat chunk concat concatenate diag diag_embed diagonal flip gather hstack
+    broadcast_to cat concat concatenate diag diag_embed diagonal flip gather hstack
     index_add index_copy index_fill index_select masked_select moveaxis movedim narrow nonzero
-    permute roll scatter scatter_add scatter_reduce select split squeeze stack swapaxes t
+    permute roll scatter scatter_add scatter_reduce select split stack swapaxes t
     take_along_dim tensor_split tile transpose tril triu unbind unsqueeze vstack
 
     aminmax argwhere bucketize column_stack cross dstack inner isin kthvalue logcumsumexp nanmean
@@ -59,7 +59,6 @@ _RENAMED = (
     (api, "sgn", "sign"),
     (api, "special_expit", "sigmoid"),
     (api, "split_with_sizes", "split"),
-    (api, "unsafe_chunk", "chunk"),
     (api, "unsafe_split", "split"),
     (api.Tensor, "new_empty", "new_zeros"),
     (functional, "_adaptive_avg_pool2d", "adaptive_avg_pool2d"),

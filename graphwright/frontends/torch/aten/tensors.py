@@ -11,9 +11,12 @@ from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.registry import Lowering, copied, current_node, lowers
 from graphwright.ir import op
 from graphwright.runtime import torch as api
+from graphwright.runtime.tensors.core.aliasing import copy_of
 from graphwright.runtime.tensors.core.layout import Layout
 from graphwright.runtime.tensors.core.tensor import Step
 from graphwright.runtime.tensors.views.making import shaped_like
+from graphwright.runtime.tensors.views.parts import chunked
+from graphwright.runtime.tensors.views.reshapes import can_view
 from graphwright.runtime.torch import Tensor
 
 _ANY_SIZE = 7
@@ -68,7 +71,7 @@ def _view_if_torch_can(x: Tensor, reshaped: Tensor) -> Tensor:
     try:
         source.is_contiguous() or source.view(_example(node).shape)
     except RuntimeError:
-        return reshaped
+        return copy_of(x, reshaped, can_view)
     return _view_of(x, reshaped)
 
 
@@ -91,7 +94,15 @@ def _flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 def _contiguous(x: Tensor) -> Tensor:
     """``x`` itself, unless torch has moved its items."""
     node = current_node.get()
-    return x if _example(node.args[0]).stride() == _example(node).stride() else copied(x)
+    if _example(node.args[0]).stride() == _example(node).stride():
+        return x
+    order = Layout(x.dims, tuple(_example(node).stride())).order
+    return copy_of(x, copied(x), lambda old, _: old.is_dense(order))
+
+
+@lowers("chunk", "unsafe_chunk")
+def _chunk(x: Tensor, chunks: int, dim: int = 0) -> Any:
+    return chunked(x, chunks, dim, len(current_node.get().meta["val"]))
 
 
 @lowers("as_strided")

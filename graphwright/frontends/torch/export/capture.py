@@ -72,6 +72,30 @@ def trace(
     return graph
 
 
+def example_sizes(
+    module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Mapping[str, Mapping[int, str]]
+) -> dict[str, int]:
+    """What each symbolic size is in the example."""
+    names = input_names(argument_names(module.forward, len(args)), args, kwargs)
+    leaves = pytree.tree_leaves((args, kwargs))
+    examples = {
+        name: torch.empty(x.shape, device="meta") for name, x in zip(names, leaves) if _is_input(x)
+    }
+    symbols = _symbols(dynamic, examples)
+    return {size: examples[name].shape[axis] for (name, axis), size in symbols.items()}
+
+
+def call_with(module: Any, args: Any, kwargs: Mapping[str, Any], *tensors: Any) -> Any:
+    """Call the module with ``tensors`` in place of those in the example."""
+    given = iter(tensors)
+    args, kwargs = pytree.tree_map(lambda x: next(given) if _is_input(x) else x, (args, kwargs))
+    return module(*args, **kwargs)
+
+
+def _is_input(leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor | np.ndarray)
+
+
 def _symbols(dynamic: Mapping[str, Mapping[int, str]], examples: dict[str, Any]) -> Symbols:
     tensors = {name: x for name, x in examples.items() if isinstance(x, torch.Tensor)}
     symbols: Symbols = {}

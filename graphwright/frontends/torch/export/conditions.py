@@ -11,7 +11,7 @@ import math
 import operator
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,14 @@ _SHORTCUT_LIBRARIES = ("transformers",)
 
 _BRANCH = "the branch that was traced at"
 _SLICE_BOUND = "_compute_slice_index"
+_RELATIONS = {
+    "__eq__": sympy.Eq,
+    "__ne__": sympy.Ne,
+    "__lt__": sympy.Lt,
+    "__le__": sympy.Le,
+    "__gt__": sympy.Gt,
+    "__ge__": sympy.Ge,
+}
 _FUNCTIONS = {
     "Add": operator.add,
     "Mul": operator.mul,
@@ -88,15 +96,34 @@ def watching_branches() -> Iterator[list[Condition]]:
         while frame.f_globals is vars(torch):
             frame = frame.f_back
         library = frame.f_globals.get("__name__", "").partition(".")[0]
-        truth = test.node._expr if outcome else sympy.Not(test.node._expr)
+        asked = vars(test).get("asked", test.node._expr)
+        truth = asked if outcome else sympy.Not(asked)
         if library == "torch" or (library in _SHORTCUT_LIBRARIES and _holds_above_one(truth)):
             return outcome
         place = f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
         conditions.append(Condition(truth, f"{_BRANCH} {place}"))
         return outcome
 
-    with mock.patch.object(torch.SymBool, "__bool__", watched):
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(torch.SymBool, "__bool__", watched))
+        for name, relation in _RELATIONS.items():
+            compare = _remembering(getattr(torch.SymInt, name), relation)
+            stack.enter_context(mock.patch.object(torch.SymInt, name, compare))
         yield conditions
+
+
+def _remembering(compare: Any, relation: Any) -> Any:
+    """A comparison that keeps what was asked. To torch, ``n > 0`` is simply true."""
+
+    def remembered(left: Any, right: Any) -> Any:
+        result = compare(left, right)
+        is_decided = isinstance(result, torch.SymBool) and not result.node._expr.free_symbols
+        if is_decided and isinstance(right, int | torch.SymInt):
+            other = sympy.Integer(right) if isinstance(right, int) else right.node._expr
+            vars(result)["asked"] = relation(left.node._expr, other, evaluate=False)
+        return result
+
+    return remembered
 
 
 @contextmanager
@@ -158,7 +185,7 @@ def equalities(program: Any) -> list[Condition]:
 def enforce(conditions: Sequence[Condition], sizes: dict[Any, Dim]) -> None:
     """Add a Check for each condition on the inputs' sizes; ``sizes`` gives torch's symbols."""
     names = {
-        key: sympy.Symbol(str(size), integer=True, positive=True) for key, size in sizes.items()
+        key: sympy.Symbol(str(size), integer=True, nonnegative=True) for key, size in sizes.items()
     }
     sources = {condition.truth: condition.source for condition in reversed(conditions)}
     for truth, source in sources.items():

@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, UnsupportedError
 from graphwright.frontends.torch.aten.registry import current_node, find, op_name
+from graphwright.frontends.torch.aten.squeezing import as_traced, passing_squeezes
 from graphwright.frontends.torch.export.tensors import numpy_dtype
 from graphwright.ir import Dim, Origin, Scope, TensorType, dims
 from graphwright.ir.builder import credited_to, current
@@ -62,10 +63,10 @@ class Interpreter:
         token = current_node.set(node)
         try:
             with credited_to(Origin(node.name, scope)):
-                result = lowering(*arguments, **keywords)
+                result = passing_squeezes(node.target, lowering)(*arguments, **keywords)
             if result is None and node.users:
                 raise UnsupportedError("this result, which serves training, is not computed")
-            _compare(result, node.meta.get("val"))
+            _compare(as_traced(result), node.meta.get("val"))
         except (GraphwrightError, TypeError) as error:
             cause = str(error).partition("\n")[0]
             message = f"cannot convert {op_name(node.target)}: {cause}{source_line(node)}"

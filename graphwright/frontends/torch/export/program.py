@@ -27,6 +27,7 @@ from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import INT64
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.numbers import number
+from graphwright.runtime.tensors.core.squeezed import output_value
 from graphwright.runtime.torch import Tensor
 
 _ROLES = {
@@ -141,6 +142,9 @@ def _set_outputs(graph: Graph, program: Any, returned: Sequence[Any]) -> None:
     taken = {value.name for value in graph.inputs}
     names = output_names(program.call_spec.out_spec, kept)
     graph.set_outputs(
-        [value_of(leaves[index]) for index in kept],
+        [
+            output_value(x) if isinstance(x := leaves[index], Tensor) else value_of(x)
+            for index in kept
+        ],
         [f"output_{name}" if name in taken else name for name in names],
     )

@@ -1,8 +1,8 @@
-"""``net.py:Name`` as a source: a module that the user's own code builds."""
+"""PyTorch modules as sources: one in memory, or ``net.py:Name``, which the user's code builds."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -20,16 +20,90 @@ from graphwright.frontends.torch.hooks import (
     trace_marked,
 )
 from graphwright.frontends.torch.module.building import build, explained, load_weights
-from graphwright.frontends.torch.module.examples import arguments, describe_inputs, implied_shapes
+from graphwright.frontends.torch.module.examples import (
+    Input,
+    arguments,
+    describe_inputs,
+    implied_shapes,
+)
+from graphwright.frontends.torch.snapshot import preserved
+from graphwright.frontends.torch.stateless import device_of, is_real, run_own, trace_stateless
 from graphwright.ir import Graph
-from graphwright.runtime.extras import is_installed, require
+from graphwright.ir.ports import note_fixed_sizes
+from graphwright.runtime.extras import UnavailableError, is_installed, require
 from graphwright.runtime.frameworks.torch import TorchRunner, to_torch
 from graphwright.runtime.importing import imported
-from graphwright.runtime.runner import Runner, RunOptions
+from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
 
-class ModuleSource(Source):
-    """A module, with the weights that it was traced with."""
+class TracedSource(Source):
+    """A module of real torch or of our runtime. Nothing that is done with it changes it."""
+
+    _model: Any
+    _options: ReadOptions
+    _branch_note = "{}"
+
+    def _trace(self) -> None:
+        model, inputs = self._model, describe_inputs(self._model, self._options)
+        sizes = {name: size for x in inputs.values() for name, size in x.sizes.items()}
+        trace = partial(self._trace_real if is_real(model) else self._trace_own, inputs)
+        call = partial(_call, model, list(inputs))
+        with preserved(model):
+            model.eval()
+            self.graph = note_fixed_sizes(trace_stateless(model, trace, call, sizes))
+        if is_real(model):
+            from graphwright.frontends.torch.export.conditions import frozen_branches
+
+            self.notes = [self._branch_note.format(x) for x in frozen_branches(self.graph)[:1]]
+
+    def _trace_real(self, inputs: Mapping[str, Input]) -> Graph:
+        from graphwright.frontends.torch.export import marking, trace
+
+        model = self._model
+        examples = {name: to_torch(x.example(), device_of(model)) for name, x in inputs.items()}
+        dynamic = {name: x.named_axes for name, x in inputs.items() if x.named_axes}
+        args, kwargs = arguments(model, examples)
+        tracing = partial(trace, model, args, kwargs, dynamic, gaps=self._options.cuts)
+        return trace_marked(model, tracing, marking.mark, self._options, marking.unwinding)
+
+    def _trace_own(self, inputs: Mapping[str, Input]) -> Graph:
+        from graphwright.frontends.torch.tracer import trace_module
+
+        tracing = partial(trace_module, self._model, {name: x.type for name, x in inputs.items()})
+        return trace_marked(self._model, tracing, mark_own, self._options)
+
+    def runner(self, options: RunOptions) -> Runner:
+        return TorchRunner(self._first_call(self._in_torch()), self.ports, options)
+
+    def part_runner(
+        self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
+    ) -> Runner:
+        model = self._in_torch()
+        return run_module_part(model, self.ports, fed, wanted, self._first_call(model))
+
+    def _in_torch(self) -> Any:
+        """The module that was traced, or its twin in real torch."""
+        if not is_real(self._model):
+            raise UnavailableError("the module is built on graphwright's runtime, not on PyTorch")
+        return self._model
+
+    def _first_call(self, model: Any) -> Callable[..., Any]:
+        """A function that runs the module in eval mode where it lies, and leaves it as it was."""
+
+        def call(*tensors: Any) -> Any:
+            if is_real(model):
+                tensors = tuple(x.to(device_of(model)) for x in tensors)
+            with preserved(model):
+                model.eval()
+                return _call(model, self.ports.input_names, *tensors)
+
+        return call
+
+
+class ModuleSource(TracedSource):
+    """A module that a file builds, with the weights that it was traced with."""
+
+    _branch_note = "{}. --tracer own keeps both sides of a branch"
 
     def __init__(self, file: Path, name: str, options: ReadOptions) -> None:
         self._file, self._name, self._options = file, name, options
@@ -37,16 +111,12 @@ class ModuleSource(Source):
         self.files = [file] if options.weights is None else [file, options.weights]
         weights = None if options.weights is None else read_weights(options.weights)
         tracer = options.tracer or ("torch" if is_installed("torch") else "own")
-        self._is_real = tracer == "torch"
-        with explained(file):
-            self.graph = self._trace_real(weights) if self._is_real else self._trace_own(weights)
+        building = self._real_model if tracer == "torch" else self._own_model
+        with explained(file), building(weights) as self._model:
+            self._trace()
         if weights is None and self._model.state_dict():
-            self.notes = [f"no --weights were given: they are fresh, unless {name} loads its own"]
-        if self._is_real:
-            from graphwright.frontends.torch.export.conditions import frozen_branches
-
-            for limit in frozen_branches(self.graph)[:1]:
-                self.notes = [*self.notes, f"{limit}. --tracer own keeps both sides of a branch"]
+            note = f"no --weights were given: they are fresh, unless {name} loads its own"
+            self.notes = [note, *self.notes]
 
     @contextmanager
     def _real_model(self, weights: Any) -> Iterator[Any]:
@@ -60,59 +130,52 @@ class ModuleSource(Source):
                     load_weights(model, {key: to_torch(x) for key, x in weights.items()})
                 yield model
 
-    def _trace_real(self, weights: Any) -> Graph:
-        with self._real_model(weights) as self._model:
-            from graphwright.frontends.torch.export import marking, trace
-
-            inputs = describe_inputs(self._model, self._options)
-            examples = {name: to_torch(x.example()) for name, x in inputs.items()}
-            dynamic = {name: x.named_axes for name, x in inputs.items() if x.named_axes}
-            args, kwargs = arguments(self._model, examples)
-            tracing = partial(trace, self._model, args, kwargs, dynamic, gaps=self._options.cuts)
-            return trace_marked(
-                self._model, tracing, marking.mark, self._options, marking.unwinding
-            )
-
-    def _trace_own(self, weights: Any) -> Graph:
-        from graphwright.frontends.torch.tracer import load_module, trace_module
+    @contextmanager
+    def _own_model(self, weights: Any) -> Iterator[Any]:
+        from graphwright.frontends.torch.tracer import load_module
         from graphwright.runtime import torch
 
-        self._model = build(load_module(self._file), self._name, torch.nn.Module)
+        model = build(load_module(self._file), self._name, torch.nn.Module)
         if weights is not None:
-            load_weights(self._model, {k: torch.Tensor.from_array(x) for k, x in weights.items()})
-        inputs = describe_inputs(self._model, self._options)
-        tracing = partial(trace_module, self._model, {name: x.type for name, x in inputs.items()})
-        return trace_marked(self._model, tracing, mark_own, self._options)
-
-    def runner(self, options: RunOptions) -> Runner:
-        return TorchRunner(partial(self._call, self._in_torch()), self.ports, options)
-
-    def part_runner(
-        self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
-    ) -> Runner:
-        model = self._in_torch()
-        return run_module_part(model, self.ports, fed, wanted, partial(self._call, model))
+            load_weights(model, {k: torch.Tensor.from_array(x) for k, x in weights.items()})
+        yield model
 
     def _in_torch(self) -> Any:
-        """The module that was traced, or its twin in real torch."""
-        if self._is_real:
+        if is_real(self._model):
             return self._model
         require("torch")
         weights = {key: x.numpy() for key, x in self._model.state_dict().items()}
         with in_own_framework(), self._real_model(weights) as twin:
             return twin
 
-    def _call(self, model: Any, *tensors: Any) -> Any:
-        args, kwargs = arguments(model, dict(zip(self.ports.input_names, tensors)))
-        return model(*args, **kwargs)
+
+class LiveSource(TracedSource):
+    """A module in memory."""
+
+    def __init__(self, model: Any, options: ReadOptions) -> None:
+        self._model, self._options, self.label = model, options, type(model).__name__
+        self._trace()
+
+    def runner(self, options: RunOptions) -> Runner:
+        if is_real(self._model):
+            return super().runner(options)
+        return FunctionRunner(partial(run_own, self._first_call(self._model)), Runner.name, True)
 
 
-def open(spec: str, options: ReadOptions) -> Source:
-    path, _, name = spec.rpartition(":")
-    if not Path(path).is_file():
-        raise ModelError(f"there is no file {path}")
+def _call(model: Any, names: Sequence[str], *tensors: Any) -> Any:
+    args, kwargs = arguments(model, dict(zip(names, tensors)))
+    return model(*args, **kwargs)
+
+
+def open(spec: Any, options: ReadOptions) -> Source:
+    make: Callable[[ReadOptions], Source] = partial(LiveSource, spec)
+    if isinstance(spec, str):
+        path, _, name = spec.rpartition(":")
+        if not Path(path).is_file():
+            raise ModelError(f"there is no file {path}")
+        make = partial(ModuleSource, Path(path), name)
     options = replace(options, shapes=implied_shapes(options))
     own_shapes, new_shapes = split_shapes(options, bare_is_new=False)
     example = {key: x for key, x in options.example.items() if not is_new_input(key, options)}
-    whole = ModuleSource(Path(path), name, replace(options, shapes=own_shapes, example=example))
+    whole = make(replace(options, shapes=own_shapes, example=example))
     return narrowed(whole, replace(options, shapes=new_shapes))

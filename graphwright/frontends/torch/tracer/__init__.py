@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from graphwright.errors import ModelError
+from graphwright.frontends.torch.stateless import trace_stateless
 from graphwright.frontends.torch.tracer.loader import load_module
 from graphwright.frontends.torch.tracer.reporting import reporting
 from graphwright.frontends.torch.tracer.signature import declared_inputs, restore_outputs
-from graphwright.frontends.torch.tracer.tracer import trace_module
+from graphwright.frontends.torch.tracer.tracer import call_module, trace_module
 from graphwright.ir import Graph
 
-__all__ = ["load_folder", "load_module", "trace_module"]
+__all__ = ["call_module", "load_folder", "load_module", "trace_module"]
 
 
 def load_folder(
@@ -31,11 +33,12 @@ def load_folder(
 
     def trace() -> Graph:
         with reporting(file):
-            graph = trace_module(model, inputs)
+            graph = trace_module(model, inputs, emitted=True)
             restore_outputs(graph, getattr(source, "OUTPUTS", []))
         return graph
 
-    return trace() if around is None else around(model, trace)
+    tracing = trace if around is None else partial(around, model, trace)
+    return trace_stateless(model, tracing, partial(call_module, model, list(inputs)))
 
 
 def _member(source: Any, name: str, path: Path) -> Any:

@@ -5,6 +5,7 @@ A block of statements is a function that returns an ``Exit``, or None if it ran 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ from graphwright.runtime.tensors.core.numbers import Symbolic, number
 from graphwright.runtime.tensors.core.tensor import Tensor
 
 Block = Callable[[], Any]
+_FOLDER = re.compile(r"\n  [^\n]*?[/\\](?=[^/\\\n]+:\d+: )")
+"""The folder of the line that an error names, which has no place in a converted model."""
 
 
 class Exit(NamedTuple):
@@ -105,7 +108,7 @@ def raised(error: Any) -> Any:
 def failure_message(error: Exception) -> str | None:
     """What a run says on reaching ``error``; None if the fault is not that of the run."""
     if isinstance(error, ShapeError | TorchError | TorchIndexError):
-        return str(error)
+        return _FOLDER.sub("\n  ", str(error))
     if "is_deliberate" in vars(error) and not isinstance(error, GraphwrightError):
         return str(error) or type(error).__name__
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from graphwright.errors import ModelError, UnsupportedError
@@ -14,24 +14,19 @@ from graphwright.ir import Graph, Role, Scope, SequenceType, Type, Value
 from graphwright.ir.builder import as_value
 from graphwright.ir.passes.simplify import simplify
 from graphwright.runtime.tensors.core.numbers import Symbolic
+from graphwright.runtime.tensors.core.squeezed import output_value
 from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.core.tracing import Trace, tracing
 
 
-def trace_module(module: Any, inputs: Mapping[str, Type]) -> Graph:
-    """The simplified graph of one of graphwright's modules.
-
-    Inputs are passed by keyword if ``forward`` has all their names, and otherwise in order.
-    """
+def trace_module(module: Any, inputs: Mapping[str, Type], *, emitted: bool = False) -> Graph:
+    """The simplified graph of one of graphwright's modules, which may be an ``emitted`` one."""
     graph = Graph(type(module).__name__)
     values = [graph.add_input(name, type_) for name, type_ in inputs.items()]
     with reporting(f"{graph.name}.forward"), tracing(graph) as trace:
+        trace.is_emitted = emitted
         _register(module, trace)
-        arguments = {value.name: _argument(value) for value in values}
-        if _takes_keywords(module, arguments):
-            returned = module(**arguments)
-        else:
-            returned = module(*arguments.values())
+        returned = call_module(module, list(inputs), *map(_argument, values))
         outputs = list(_flatten(returned, ()))
     if not outputs:
         raise ModelError(f"{graph.name}.forward returns no tensor")
@@ -40,6 +35,12 @@ def trace_module(module: Any, inputs: Mapping[str, Type]) -> Graph:
         graph.output_names = [_output_name(path) for path, _ in outputs]
     simplify(graph)
     return graph
+
+
+def call_module(module: Any, names: Sequence[str], *inputs: Any) -> Any:
+    """Inputs are passed by keyword if ``forward`` has all their names, and otherwise in order."""
+    arguments = dict(zip(names, inputs))
+    return module(**arguments) if _takes_keywords(module, arguments) else module(*inputs)
 
 
 def _takes_keywords(module: Any, names: Mapping[str, Any]) -> bool:
@@ -76,7 +77,9 @@ def _argument(value: Value) -> Any:
 
 def _flatten(tree: Any, path: tuple[int | str, ...]) -> Iterator[tuple[Any, Value]]:
     """Each output, with the keys and positions that lead to it. None is left out."""
-    if isinstance(tree, Tensor | Symbolic):
+    if isinstance(tree, Tensor):
+        yield path, output_value(tree)
+    elif isinstance(tree, Symbolic):
         yield path, tree.value
     elif isinstance(tree, bool | int | float):
         yield path, as_value(tree)

@@ -13,10 +13,12 @@ from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import DType, Shape
 from graphwright.runtime.tensors.basics import devices
 from graphwright.runtime.tensors.core import dtypes, tracing
+from graphwright.runtime.tensors.core.aliasing import copy_of
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.layout import Layout
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.numbers import scalar
+from graphwright.runtime.tensors.core.squeezed import itemwise
 from graphwright.runtime.tensors.core.tensor import Tensor, method
 
 __all__ = [
@@ -74,6 +76,7 @@ def fit(source: Any, shape: Shape, dtype: DType) -> Value:
 
 
 @method()
+@itemwise
 def clone(input: Tensor, *, memory_format: Any = preserve_format) -> Tensor:
     return _copy(input, input.numpy_dtype, memory_format)
 
@@ -88,10 +91,14 @@ def is_contiguous(self: Tensor, memory_format: Any = contiguous_format) -> bool:
 
 @method()
 def contiguous(self: Tensor, memory_format: Any = contiguous_format) -> Tensor:
-    return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
+    if is_contiguous(self, memory_format):
+        return self
+    copy = clone(self, memory_format=memory_format)
+    return copy_of(self, copy, lambda old, _: old.is_dense(memory_format.value or None))
 
 
 @method()
+@itemwise
 def detach(input: Tensor) -> Tensor:
     return object.__new__(Tensor).become(input)
 
@@ -105,6 +112,7 @@ def _unchanged(self: Tensor, requires_grad: bool = False) -> Tensor:
 
 
 @method()
+@itemwise
 def to(
     self: Tensor,
     *targets: Any,

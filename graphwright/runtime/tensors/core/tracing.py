@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphwright.ir import Graph, Origin, Role, Scope, Value, building, dims
+from graphwright.ir import Graph, Origin, Role, Scope, Value, building, dims, op
 from graphwright.ir.builder import credited_to, current
 from graphwright.runtime.tensors.core.errors import unsupported
 
 KEEPS_NO_STATE = "this changes the model's own state, which a graph cannot keep"
+
+Aliasing = Callable[[], list[tuple[dims.Dim, ...]]]
+"""Gives the sets of sizes that make a copy a view when they are all 1."""
 
 
 @dataclass(eq=False)
@@ -32,6 +36,15 @@ class TracedStorage:
     order: tuple[int, ...] | None = None
     """The axes of the value as memory would hold them, from the outermost in, if not in turn."""
 
+    twins: list[tuple[TracedStorage, Aliasing]] = field(default_factory=list, repr=False)
+    """Storages that are this one in the runs where some sizes are 1, and copies otherwise."""
+    doubts: list[Aliasing] = field(default_factory=list, repr=False)
+    """When a write to a twin has changed this storage too."""
+
+    def pair(self, copy: TracedStorage, aliasing: Aliasing) -> None:
+        self.twins.append((copy, aliasing))
+        copy.twins.append((self, aliasing))
+
     def entangle(self, other: TracedStorage) -> None:
         self.entangled.append(other)
         other.entangled.append(self)
@@ -46,6 +59,13 @@ class TracedStorage:
             storage.is_uncertain |= storage is not self
             pending += set(storage.entangled) - reached
             reached.update(storage.entangled)
+        pending = [self]
+        while pending:
+            for twin, aliasing in pending.pop().twins:
+                if twin not in reached:
+                    twin.doubts.append(aliasing)
+                    reached.add(twin)
+                    pending.append(twin)
 
     def checked(self) -> TracedStorage:
         if self.is_uncertain:
@@ -53,6 +73,14 @@ class TracedStorage:
                 "whether an earlier in-place write changed this tensor depends on the data: "
                 "write to a clone"
             )
+        for aliasing in self.doubts:
+            for sizes in aliasing():
+                wanted = " or ".join(f"{size} != 1" for size in sizes)
+                message = f"an in-place write after reshape or contiguous needs {wanted}"
+                tests = (op.Equal(size, 1) for size in sizes)
+                op.Check(~functools.reduce(op.And, tests), message=message)
+        if current().graph.parent is None:
+            self.doubts.clear()
         return self
 
 
@@ -68,6 +96,8 @@ class Trace:
     writes: list[tuple[TracedStorage, Value]] = field(default_factory=list)
     """Each write in order, with the value that it replaced, so that control flow can undo it."""
     calls: Counter[int] = field(default_factory=Counter)
+    is_emitted: bool = False
+    """The code is our own, in which ``squeeze(dim)`` stands for an axis that must be 1."""
 
 
 _active: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -87,6 +117,16 @@ def tracing(graph: Graph) -> Iterator[Trace]:
             yield trace
     finally:
         _active.reset(token)
+
+
+@contextmanager
+def outermost(trace: Trace) -> Iterator[None]:
+    """Append to the trace's own graph inside the block, even from within a branch."""
+    if current().graph is trace.graph:
+        yield
+    else:
+        with building(trace.graph, current().origin, near=trace.graph.inputs):
+            yield
 
 
 @contextmanager

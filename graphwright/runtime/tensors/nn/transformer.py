@@ -1,8 +1,4 @@
-"""The layers of ``nn.Transformer``.
-
-They compute every position, as torch does outside its nested-tensor shortcut, which gives zeros at
-the padded ones.
-"""
+"""The layers of ``nn.Transformer``."""
 
 from __future__ import annotations
 
@@ -16,6 +12,7 @@ from graphwright.runtime.tensors.creation import filled
 from graphwright.runtime.tensors.nn import functional
 from graphwright.runtime.tensors.nn.attention import MultiheadAttention
 from graphwright.runtime.tensors.nn.containers import ModuleList
+from graphwright.runtime.tensors.nn.layers import stateless
 from graphwright.runtime.tensors.nn.layers.dense import Linear
 from graphwright.runtime.tensors.nn.layers.normalization import LayerNorm
 from graphwright.runtime.tensors.nn.layers.stateless import Dropout
@@ -130,6 +127,43 @@ class _Stack(Module):
         return x if self.norm is None else self.norm(x)
 
 
+def _can_skip_padding(layer: Any) -> bool:
+    """Whether torch would run a stack of such layers on nested tensors."""
+    if not isinstance(layer, TransformerEncoderLayer):
+        return False
+    attention, activation = layer.self_attn, layer.activation
+    return bool(
+        not layer.norm_first
+        and attention.batch_first
+        and attention.in_proj_bias is not None
+        and attention.num_heads % 2 == 0
+        and layer.norm1.eps == layer.norm2.eps
+        and (
+            activation in (functional.relu, functional.gelu)
+            or isinstance(activation, stateless.ReLU | stateless.GELU)
+        )
+    )
+
+
+def encode_padded(encoder: Any, x: Any, padding: Any) -> Any:
+    """What an encoder gives in eval mode without gradients, for our tensors or for torch's.
+
+    If every row has all its padding at the end, torch cuts that off and gives zeros there. Without
+    ``mask_check`` it always cuts as many positions from a row's end as the row has padded.
+    """
+    is_padding = padding.bool()
+    counts = (~is_padding).long()
+    is_cut = counts.new_ones(1, counts.shape[1]).cumsum(1) > counts.sum(1, keepdim=True)
+    hidden = is_cut
+    if getattr(encoder, "mask_check", True):
+        is_cut = is_cut & (is_cut == is_padding).all()
+        hidden = padding.masked_fill(is_cut, -math.inf) if padding.is_floating_point() else padding
+    for layer in encoder.layers:
+        x = layer(x, src_key_padding_mask=hidden)
+    x = x.masked_fill(is_cut.unsqueeze(-1), 0)
+    return x if encoder.norm is None else encoder.norm(x)
+
+
 class TransformerEncoder(_Stack):
     def __init__(
         self,
@@ -140,10 +174,15 @@ class TransformerEncoder(_Stack):
         mask_check: bool = True,
     ) -> None:
         super().__init__(encoder_layer, num_layers, norm)
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = enable_nested_tensor and _can_skip_padding(encoder_layer)
 
     def forward(
         self, src: Any, mask: Any = None, src_key_padding_mask: Any = None, is_causal: Any = None
     ) -> Any:
+        skips_padding = self.use_nested_tensor and not self.layers[0].training and src.ndim == 3
+        if skips_padding and mask is None and src_key_padding_mask is not None:
+            return encode_padded(self, src, src_key_padding_mask)
         return self._run(
             src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
         )

@@ -15,6 +15,7 @@ from graphwright.runtime.tensors.core.dtypes import category
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.layout import Layout, stride_order
 from graphwright.runtime.tensors.core.lowering import lowered, promote, result_type
+from graphwright.runtime.tensors.core.squeezed import itemwise
 from graphwright.runtime.tensors.core.tensor import Tensor, method
 from graphwright.runtime.tensors.core.tracing import TracedStorage
 
@@ -46,7 +47,7 @@ def elementwise(function: Function) -> Function:
     def call(*arguments: Any, **keywords: Any) -> Tensor:
         return ordered_like(compute(*arguments, **keywords), [*arguments, *keywords.values()])
 
-    return call
+    return itemwise(call)
 
 
 @lowered
@@ -76,7 +77,7 @@ def in_place(function: Function) -> Function:
     def call(input: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         return store(input, function(input, *arguments, **keywords))
 
-    return call
+    return itemwise(call)
 
 
 def pointwise(*names: str) -> Callable[[Function], Function]:

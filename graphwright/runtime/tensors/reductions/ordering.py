@@ -11,6 +11,7 @@ from graphwright.ir.types import INT32, INT64
 from graphwright.runtime.tensors.core.errors import TorchIndexError
 from graphwright.runtime.tensors.core.lowering import flat, lowered, promote
 from graphwright.runtime.tensors.core.numbers import integers
+from graphwright.runtime.tensors.core.squeezed import axiswise
 from graphwright.runtime.tensors.core.tensor import Tensor, method
 from graphwright.runtime.tensors.pointwise.arithmetic import maximum, minimum
 from graphwright.runtime.tensors.pointwise.support import numeric, ordered_like, refuse_bool
@@ -67,12 +68,16 @@ def _search(function: Callable[..., Value], x: Value, dim: Any, keepdim: bool) -
     return op.Reshape(place, [1] * x.rank) if keepdim else place
 
 
-@reduction
+@method()
+@axiswise
+@along_axes
 def argmax(input: Value, dim: int | None = None, keepdim: bool = False) -> Value:
     return _search(op.ArgMax, refuse_bool(input, "argmax"), dim, keepdim)
 
 
-@reduction
+@method()
+@axiswise
+@along_axes
 def argmin(input: Value, dim: int | None = None, keepdim: bool = False) -> Value:
     return _search(op.ArgMin, refuse_bool(input, "argmin"), dim, keepdim)
 

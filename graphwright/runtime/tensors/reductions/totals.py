@@ -13,6 +13,7 @@ from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, is_float
 from graphwright.runtime.tensors.core.dtypes import numpy_dtype
 from graphwright.runtime.tensors.core.errors import unsupported
 from graphwright.runtime.tensors.core.numbers import scalar
+from graphwright.runtime.tensors.core.squeezed import axiswise
 from graphwright.runtime.tensors.core.tensor import method
 from graphwright.runtime.tensors.pointwise.support import in_place, real, require_float, truth
 from graphwright.runtime.tensors.reductions.support import (
@@ -180,12 +181,16 @@ def logcumsumexp(input: Value, dim: int) -> Value:
     return on_axis(lambda x, axis: op.LogCumSumExp(x, axis=axis), x, dim)
 
 
-@reduction
+@method()
+@axiswise
+@along_axes
 def softmax(input: Value, dim: int, dtype: Any = None) -> Value:
     return on_axis(lambda x, axis: op.Softmax(x, axis=axis), _floats(input, dtype, "softmax"), dim)
 
 
-@reduction
+@method()
+@axiswise
+@along_axes
 def log_softmax(input: Value, dim: int, dtype: Any = None) -> Value:
     x = _floats(input, dtype, "log_softmax")
     return on_axis(lambda x, axis: op.LogSoftmax(x, axis=axis), x, dim)

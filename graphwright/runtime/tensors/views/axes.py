@@ -9,10 +9,12 @@ from graphwright.ir import Value, op
 from graphwright.ir.dims import Dim, at_least
 from graphwright.ir.ops.axes import inverse_perm
 from graphwright.runtime.tensors.basics.copies import detach
+from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.layout import Layout
 from graphwright.runtime.tensors.core.lowering import axis_of
 from graphwright.runtime.tensors.core.numbers import Symbolic, as_dim, integers
+from graphwright.runtime.tensors.core.squeezed import Squeeze, Squeezed, without_axes
 from graphwright.runtime.tensors.core.tensor import Step, Tensor, method
 from graphwright.runtime.tensors.views.making import also_in_place, layout_dim, listed, make_view
 
@@ -92,21 +94,27 @@ moveaxis = movedim
 
 @also_in_place
 def squeeze(input: Tensor, *axes: Any, dim: Any = None, axis: Any = None) -> Tensor:
-    """Under tracing, a symbolic size is settled by ``_is_one``."""
+    """A symbolic axis that the call names is expected to be 1, and any other not to be."""
     dim = axis if dim is None else dim
     named = bool(axes) or dim is not None
     chosen = _distinct_axes(listed(axes, dim), input.ndim) if named else range(input.ndim)
-    dropped = [a for a, size in enumerate(input.dims) if a in chosen and _is_one(size, named)]
-    if not dropped:
-        return detach(input)
-    kept = [a for a in range(input.ndim) if a not in dropped]
-    step = Step(lambda x: op.Squeeze(x, dropped), lambda _, view: op.Unsqueeze(view, dropped))
-    return make_view(input, _with_axes(input.layout_, kept), step)
+    trace = tracing.active()
+    must_go = named and trace is not None and trace.is_emitted
+    return squeezed(input, chosen, chosen if must_go else (), drops=named)
 
 
-def _is_one(size: Dim, named: bool) -> bool:
-    """A symbolic axis goes only if the call names it, and the graph then demands that it be 1."""
-    return size == 1 if isinstance(size, int) else named and not at_least(size, 2)
+def squeezed(x: Tensor, chosen: Sequence[int], ones: Sequence[int], *, drops: bool) -> Tensor:
+    """``x`` without the ``chosen`` axes that are 1. The symbolic ones in ``ones`` must be 1.
+
+    ``drops`` says which way the others go, if what follows needs to know.
+    """
+    sizes = {axis: n for axis, n in enumerate(x.dims) if axis in chosen}
+    free = [axis for axis, n in sizes.items() if not isinstance(n, int) and not at_least(n, 2)]
+    dropped = [axis for axis, n in sizes.items() if n == 1 or (axis in free and axis in ones)]
+    kept = [axis for axis in range(x.ndim) if axis not in dropped]
+    result = without_axes(x, dropped) if dropped else detach(x)
+    undecided = tuple(kept.index(axis) for axis in free if axis in kept)
+    return Squeezed.of(result, Squeeze(undecided, drops)) if undecided else result
 
 
 @also_in_place

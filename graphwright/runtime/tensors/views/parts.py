@@ -192,14 +192,26 @@ def _even_parts(x: Tensor, dim: int, each: Any, count: int) -> tuple[Tensor, ...
 
 @method()
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    """A symbolic axis must be long enough to give all the ``chunks``."""
-    size = input.dims[_cut_axis(input, dim)]
+    """A symbolic axis must have a size that gives all the ``chunks``."""
+    return chunked(input, chunks, dim, chunks)
+
+
+def chunked(x: Tensor, chunks: int, dim: int, count: int) -> tuple[Tensor, ...]:
+    """``chunk``, for the runs in which a symbolic axis gives ``count`` parts."""
+    size = x.dims[_cut_axis(x, dim)]
     if chunks <= 0:
         raise TorchError(f"chunk needs a positive number of chunks, not {chunks}")
     each = dims.ceildiv(size, chunks)
     if isinstance(size, int) and size:
-        return split(input, each, dim)
-    return _even_parts(input, dim, number(each), chunks)
+        return split(x, each, dim)
+    if not isinstance(size, int) and (count < chunks or size != each * chunks):
+        # An empty axis gives all the chunks.
+        least = each * (count - 1) + (dims.minimum(size, 1) if count == chunks else 1)
+        message = f"chunk({chunks}) was traced for a size of {size} that gives {count} parts"
+        op.Check(op.GreaterOrEqual(size, least), message=message)
+        if count < chunks:
+            op.Check(op.LessOrEqual(size, each * count), message=message)
+    return _even_parts(x, dim, number(each), count)
 
 
 @method()

@@ -11,6 +11,7 @@ from graphwright.ir.dims import Dim
 from graphwright.ir.types import DType, Shape
 from graphwright.runtime.tensors.basics.copies import clone, contiguous, contiguous_format, detach
 from graphwright.runtime.tensors.core import dtypes, tracing
+from graphwright.runtime.tensors.core.aliasing import copy_of
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.layout import Layout
 from graphwright.runtime.tensors.core.lowering import axis_of
@@ -81,8 +82,12 @@ def _reshaped(x: Tensor, sizes: Sequence[Any], may_copy: bool) -> Tensor:
 
     result = make_view(x, restride, Step(replay, shaped_like))
     if may_copy and _restrided(old, result.dims) is None:
-        return Tensor.from_value(result.value)
+        return copy_of(x, Tensor.from_value(result.value), can_view)
     return result
+
+
+def can_view(old: Layout, shape: Shape) -> bool:
+    return _restrided(old, shape) is not None
 
 
 @method()

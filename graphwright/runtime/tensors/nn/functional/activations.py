@@ -12,6 +12,7 @@ from graphwright.ir.types import FLOAT64
 from graphwright.runtime.tensors.core.errors import unsupported
 from graphwright.runtime.tensors.core.lowering import axis_of, lowered
 from graphwright.runtime.tensors.core.numbers import scalar
+from graphwright.runtime.tensors.core.squeezed import itemwise
 from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.nn.functional.arguments import Function, choice, floating, writable
 
@@ -26,6 +27,7 @@ _SOFTPLUS_THRESHOLD = 20.0
 """From here on, float32 cannot tell softplus from the identity."""
 
 
+@itemwise
 @writable
 def relu(input: Tensor) -> Any:
     return input.relu()
@@ -39,23 +41,27 @@ def tanh(input: Tensor) -> Any:
     return input.tanh()
 
 
+@itemwise
 @writable
 @lowered
 def hardtanh(input: Value, min_val: float = -1.0, max_val: float = 1.0) -> Value:
     return op.Clip(input, scalar(min_val, input.dtype), scalar(max_val, input.dtype))
 
 
+@itemwise
 @writable
 def relu6(input: Tensor) -> Any:
     return hardtanh(input, 0, 6)
 
 
+@itemwise
 @writable
 @lowered
 def leaky_relu(input: Value, negative_slope: float = 0.01) -> Value:
     return op.LeakyRelu(floating(input), alpha=float(negative_slope))
 
 
+@itemwise
 @writable
 def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Any:
     if training:
@@ -71,12 +77,14 @@ def prelu(input: Value, weight: Value) -> Value:
     return op.PRelu(input, per_channel(weight, input.rank))
 
 
+@itemwise
 @writable
 @lowered
 def elu(input: Value, alpha: float = 1.0) -> Value:
     return op.Elu(floating(input), alpha=float(alpha))
 
 
+@itemwise
 @writable
 @lowered
 def celu(input: Value, alpha: float = 1.0) -> Value:
@@ -90,19 +98,22 @@ def _of_floats(formula: Callable[[Value], Value], name: str) -> Function:
         return formula(floating(input))
 
     activation.__name__ = name
-    return lowered(activation)
+    return itemwise(lowered(activation))
 
 
-selu = writable(_of_floats(op.Selu, "selu"))
-silu = writable(_of_floats(op.Swish, "silu"))
-mish = writable(_of_floats(op.Mish, "mish"))
-hardsigmoid = writable(_of_floats(partial(op.HardSigmoid, alpha=1 / 6, beta=0.5), "hardsigmoid"))
-hardswish = writable(_of_floats(op.HardSwish, "hardswish"))
+selu = itemwise(writable(_of_floats(op.Selu, "selu")))
+silu = itemwise(writable(_of_floats(op.Swish, "silu")))
+mish = itemwise(writable(_of_floats(op.Mish, "mish")))
+hardsigmoid = itemwise(
+    writable(_of_floats(partial(op.HardSigmoid, alpha=1 / 6, beta=0.5), "hardsigmoid"))
+)
+hardswish = itemwise(writable(_of_floats(op.HardSwish, "hardswish")))
 logsigmoid = _of_floats(lambda x: -op.Softplus(-x), "logsigmoid")
 softsign = _of_floats(op.Softsign, "softsign")
 tanhshrink = _of_floats(lambda x: x - op.Tanh(x), "tanhshrink")
 
 
+@itemwise
 @lowered
 def gelu(input: Value, approximate: str = "none") -> Value:
     return op.Gelu(
@@ -110,6 +121,7 @@ def gelu(input: Value, approximate: str = "none") -> Value:
     )
 
 
+@itemwise
 @lowered
 def softplus(input: Value, beta: float = 1.0, threshold: float = _SOFTPLUS_THRESHOLD) -> Value:
     scaled = floating(input) if beta == 1 else floating(input) * beta
@@ -119,16 +131,19 @@ def softplus(input: Value, beta: float = 1.0, threshold: float = _SOFTPLUS_THRES
     return op.Where(scaled > threshold, input, y)
 
 
+@itemwise
 @lowered
 def hardshrink(input: Value, lambd: float = 0.5) -> Value:
     return op.Where(op.Abs(floating(input)) <= lambd, 0, input)
 
 
+@itemwise
 @lowered
 def softshrink(input: Value, lambd: float = 0.5) -> Value:
     return input - op.Clip(floating(input), -lambd, lambd)
 
 
+@itemwise
 @writable
 @lowered
 def threshold(input: Value, threshold: float, value: float) -> Value:

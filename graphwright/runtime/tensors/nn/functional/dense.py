@@ -14,10 +14,12 @@ from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError, unsupported
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.numbers import scalar
+from graphwright.runtime.tensors.core.squeezed import rowwise
 
 __all__ = ["bilinear", "embedding", "linear", "one_hot", "scaled_dot_product_attention"]
 
 
+@rowwise
 @lowered
 def linear(input: Value, weight: Value, bias: Value | None = None) -> Value:
     if weight.rank == 2 and (bias is None or bias.shape == weight.shape[:1]):

@@ -9,6 +9,7 @@ from graphwright.ir.types import FLOAT32
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.numbers import scalar
+from graphwright.runtime.tensors.core.squeezed import itemwise
 from graphwright.runtime.tensors.core.tensor import Step, Tensor
 from graphwright.runtime.tensors.nn.functional.arguments import Function, writable
 
@@ -20,6 +21,7 @@ def _drop(input: Value, p: Any) -> Value:
     return op.TrainingDropout(input, scalar(p, FLOAT32))
 
 
+@itemwise
 @writable
 def dropout(input: Tensor, p: Any = 0.5, training: bool = True) -> Any:
     if isinstance(p, int | float) and not 0 <= p <= 1:

@@ -11,6 +11,7 @@ from graphwright.ir import Dim, Graph, Node, TensorType, Value, dims
 from graphwright.ir.guards import Guard, require
 from graphwright.ir.infer import infer
 from graphwright.ir.names import size_name
+from graphwright.ir.ports import needs_fixed_sizes
 from graphwright.ir.types import DType, map_dims
 
 Changes: TypeAlias = list[tuple[str, int, int]]
@@ -72,6 +73,11 @@ def refuse_built_in_sizes(graph: Graph, changes: Changes) -> None:
     for name, axis, old in changes:
         if name in inputs:
             new = inputs[name].shape[axis]
+            if needs_fixed_sizes(graph):
+                raise InputError(
+                    f"axis {axis} of {name!r} cannot become {new}: the model was traced with it "
+                    f"fixed at {old}. Convert the module again, and name that axis in --shape"
+                )
             for node in graph.nodes:
                 if _writes_size(node, axis, old, new) or _demands_size(node, old, new):
                     raise InputError(

@@ -189,3 +189,9 @@ def test_an_encoder_treats_padding_as_torch_does_without_gradients(name, tmp_pat
     subject.assert_runs_eagerly()
     for tracer in ("source", "export"):
         subject.assert_converts(tracer, ["numpy"], tmp_path)
+
+
+def test_a_size_that_a_trace_fixed_cannot_be_changed_later(tmp_path):
+    gw.emit(gw.trace(SUBJECTS.Limited(), noise(2)), tmp_path / "m.onnx")
+    with pytest.raises(gw.GraphwrightError, match="traced with it fixed at 2"):
+        gw.load(tmp_path / "m.onnx", shapes={"x": "5,3,4"})

@@ -74,11 +74,12 @@ def write(lowered: CFolder, folder: Path) -> None:
         (folder / name).write_text(text, encoding="utf-8")
 
 
-def _port(index: int, name: str, value: Value) -> dict[str, str]:
+def _port(index: int, name: str, value: Value) -> dict[str, object]:
     """An input or an output, as pieces of C."""
     sizes = ", ".join(map(_size, value.shape))
     summary = comment(f"  {index}  {name[:80]}: {value.dtype.name}[{sizes}]")
-    return {"name": string(name), "dtype": f"MODEL_{value.dtype.name.upper()}", "summary": summary}
+    dtype, itemsize = f"MODEL_{value.dtype.name.upper()}", value.dtype.itemsize
+    return {"name": string(name), "dtype": dtype, "itemsize": itemsize, "summary": summary}
 
 
 def _size(size: dims.Dim) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.files import Archive, check_file, guess_kind
+from graphwright.frontends.keras.signatures import is_in_release
 from graphwright.frontends.keras.specs import Layer, build_tree, parse
 from graphwright.frontends.keras.weights import fill_from_h5, fill_from_keras, text_of
 from graphwright.runtime.frameworks import hdf5
@@ -84,5 +85,8 @@ def _read_legacy(file: hdf5.Group, title: str) -> Saved:
     weights = file["model_weights"]
     release = _release(text_of(file.attrs.get("keras_version") or weights.attrs["keras_version"]))
     model = build_tree(parse(file.attrs["model_config"]), release[0])
+    for layer in model.walk():
+        if not is_in_release(layer.kind, release):
+            layer.kind = f"custom.{layer.kind}"
     fill_from_h5(model, weights)
     return Saved(title, model, release)

@@ -34,7 +34,14 @@ def find_converter(layer: Layer) -> Converter | None:
 def survey(layers: Iterable[Layer], title: str) -> None:
     """Refuse all the layers that cannot be converted at once."""
     missing: dict[str, dict[str, None]] = {}
+    layers = list(layers)
+    kinds = {layer.kind for layer in layers}
     for layer in layers:
+        if f"custom.{layer.kind}" in kinds and _operator(layer) in DEFINITIONS:
+            raise UnsupportedError(
+                f"{title} has both Keras's {layer.kind} and another class of that name, "
+                f"so {_operator(layer)} would stand for both. Rename the other class"
+            )
         if not is_built_in(layer) and find_converter(layer) is None:
             label = f"{class_of(layer.spec)} {layer.name!r}"
             missing.setdefault(_operator(layer), {})[label] = None

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphwright.errors import ModelError
 from graphwright.frontends.keras.registry import CONVERTERS, Spec
+from graphwright.frontends.keras.signatures import has_built_in_settings
 from graphwright.ir import Value
 from graphwright.ir.types import Array
 
@@ -96,6 +97,10 @@ def kind_of(spec: Spec, version: int) -> str:
         is_layer = "trainable" in config or name in (*_MODELS, "InputLayer")
         is_layer |= name in CONVERTERS and f"ops.{name}" not in CONVERTERS
         is_operation = version == 3 and "inbound_nodes" in spec and not is_layer
+        # Keras 3 adds ``autocast`` where it has made up the config of a class that defines none.
+        is_ours = has_built_in_settings(name, config) and "autocast" not in config
+        if not is_operation and not is_ours:
+            return f"custom.{name}"
     return f"ops.{name}" if is_operation else name
 
 
@@ -103,8 +108,9 @@ def members(layer: Layer) -> list[Spec]:
     """The layers of a model, or the model that a wrapper holds."""
     if layer.is_model:
         return layer.config["layers"]
-    wrapped = layer.config.get("layer")
-    return [wrapped] if isinstance(wrapped, dict) and class_of(wrapped) in _MODELS else []
+    wrapped: Any = layer.config.get("layer")
+    is_model = isinstance(wrapped, dict) and class_of(wrapped) in _MODELS
+    return [wrapped] if is_model and "layers" in wrapped["config"] else []
 
 
 def build_tree(spec: Spec, version: int) -> Layer:

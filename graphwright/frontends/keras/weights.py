@@ -12,6 +12,7 @@ import numpy as np
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.keras.registry import Spec
+from graphwright.frontends.keras.signatures import has_built_in_weights
 from graphwright.frontends.keras.specs import Layer, class_of, members
 from graphwright.ir.types import Array
 
@@ -20,6 +21,8 @@ _SUBLAYERS = (
     *("forward_layer", "backward_layer"),
 )
 """The order of ``get_weights``, where it is not that of the alphabet."""
+
+_WRAPPERS = ("Bidirectional", "TimeDistributed")
 
 Named = Sequence[tuple[str, Array]]
 
@@ -137,7 +140,10 @@ def _fill_by_name(layer: Layer, weights: Named) -> None:
         if owner.config.get("lora_rank"):
             raise UnsupportedError(f"{owner.name!r} uses LoRA. Save the model as a .keras file")
         names = list(arrays)
-        if owner.kind in ("Bidirectional", "TimeDistributed"):
+        inner = owner.config["layer"] if owner.kind in _WRAPPERS else None
+        if not has_built_in_weights(class_of(inner) if inner else owner.kind, names):
+            owner.kind = f"custom.{owner.kind}"
+        if owner.kind in _WRAPPERS:
             # A frozen forward layer is listed after the backward one.
             names.sort(key=lambda name: "/forward_" not in f"/{name}")
         owner.arrays = [arrays[name] for name in names]

@@ -38,6 +38,14 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "tanh": op.Tanh,
 }
 
+_ADDED = {
+    "swish": (2, 3),
+    **dict.fromkeys(["gelu", "silu"], (2, 4)),
+    "mish": (2, 12),
+    **dict.fromkeys(["celu", "hard_silu", "hard_swish", "hard_tanh", "log_sigmoid"], (3, 0)),
+}
+"""Keras 2 saves a user's function by its name alone. Before these releases, it was the user's."""
+
 HARD_SIGMOID_SLOPES = {2: 0.2, 3: 1 / 6}
 """By the version of Keras."""
 
@@ -51,6 +59,8 @@ def activate(call: Call, x: Value) -> Value:
         return _activation_layer(call, name, x)
     if name == "hard_sigmoid":
         return op.HardSigmoid(x, alpha=HARD_SIGMOID_SLOPES[call.version])
+    if call.release < _ADDED.get(name, call.release):
+        call.refuse(f"the custom activation {name!r}, which this release of Keras did not have,")
     if name not in ACTIVATIONS:
         call.refuse(f"the activation {name!r}")
     return ACTIVATIONS[name](x)

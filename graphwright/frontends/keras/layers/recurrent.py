@@ -15,6 +15,7 @@ from graphwright.frontends.keras.layers.activations import HARD_SIGMOID_SLOPES
 from graphwright.frontends.keras.layers.releases import RECURRENT_DROPS_MASK
 from graphwright.frontends.keras.layers.support import any_along, as_list, check_settings, layer
 from graphwright.frontends.keras.registry import Call, Masked, Spec
+from graphwright.frontends.keras.specs import kind_of
 from graphwright.ir import Value, bind, op
 from graphwright.ir.ops.axes import flipped, move_axis
 from graphwright.ir.ops.cells import USUAL_ACTIVATIONS
@@ -45,9 +46,10 @@ def _cell(call: Call) -> tuple[str, dict[str, Any]]:
     """The IR's op for the layer, and the settings of its cell."""
     kind, config = call.kind, call.config
     if kind == "RNN":
-        kind, config = config["cell"]["class_name"].removesuffix("Cell"), config["cell"]["config"]
+        cell = kind_of(config["cell"], call.version)
+        kind, config = cell.removesuffix("Cell"), config["cell"]["config"]
         if kind not in _KINDS:
-            call.refuse(f"the cell {call.config['cell']['class_name']}")
+            call.refuse(f"the cell {cell.replace('custom.', 'of the custom class ')}")
         check_settings(call, config, _CELL_SETTINGS)
         if call.kwargs.get("training") and (config["dropout"] or config["recurrent_dropout"]):
             call.refuse("dropout with training=True")
@@ -96,6 +98,12 @@ def _weights(call: Call, kind: str, cell: dict[str, Any]) -> list[Value | None]:
 def _initial_states(call: Call) -> list[Value]:
     given = call.kwargs.get("initial_state")
     return call.inputs[1:] if given is None else as_list(given)
+
+
+def _obeyed_mask(call: Call) -> Value | None:
+    """Keras 3 hands a layer the mask of its input only if the call has no other tensor."""
+    is_dropped = call.version == 3 and _initial_states(call) and call.kwargs.get("mask") is None
+    return None if is_dropped else call.mask
 
 
 def _passed_on(call: Call) -> Value | None:
@@ -166,7 +174,7 @@ def recurrent(call: Call) -> list[Masked]:
         x = move_axis(x, 1, 0)
         return flipped(x, 0) if call.config.get("go_backwards") else x
 
-    x, mask = by_time(cast(call.input, call.dtype)), call.mask
+    x, mask = by_time(cast(call.input, call.dtype)), _obeyed_mask(call)
     initial = [cast(state, call.dtype) for state in _initial_states(call)]
     if mask is None:
         y, *states = _sweep(call, x, None, initial)
@@ -212,7 +220,8 @@ def bidirectional(call: Call) -> list[Masked]:
     def run(spec: Spec, name: str, part: slice, states: list[Value]) -> list[Masked]:
         inputs = [Masked(call.input, call.mask), *map(Masked, states)]
         spec = _with_settings(spec, zero_output_for_mask=sequences)
-        return call.sublayer(spec, name, inputs, part, training=call.kwargs.get("training"))
+        training, mask = call.kwargs.get("training"), _obeyed_mask(call)
+        return call.sublayer(spec, name, inputs, part, training=training, mask=mask)
 
     forward, *forward_states = run(first, "forward_layer", slice(split), initial[:half])
     backward, *backward_states = run(second, "backward_layer", slice(split, None), initial[half:])
@@ -241,7 +250,7 @@ def time_distributed(call: Call) -> list[Masked]:
         return any_along(mask, range(2, mask.rank)) if mask and mask.rank > 2 else mask
 
     spec, training = call.config["layer"], call.kwargs.get("training")
-    if spec["class_name"] == "Dense":
+    if kind_of(spec, call.version) == "Dense":
         (y,) = call.sublayer(spec, "layer", [Masked(call.input)])
         return [Masked(y.value, _passed_on(call))]
     masks = [call.mask, *call.masks[1:]]

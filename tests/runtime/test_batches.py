@@ -1,5 +1,6 @@
 """Batches in the library: the axis, the joined results, the warnings and the memory plan."""
 
+import re
 import tracemalloc
 import warnings
 
@@ -23,6 +24,10 @@ CONSTANTS = """<
 COUNT = "s = Shape (x) n = Gather (s, first)"
 PLACES = f"{COUNT} places = Range (first, n, unit)"
 
+FLAT_PICK = f"""{PLACES} flat = Reshape (x, back) width = Gather (s, unit)
+    starts = Mul (places, width) at = Add (starts, {{}}) y = Gather (flat, at)"""
+ALIKE = "s = Shape <end = 1> (x) n = Concat <axis = 0> (one, s) c = Unsqueeze (w, one) e = Expand (c, n)"
+
 
 def build(inputs, body, outputs="y"):
     return parse(f"net ({inputs}) => ({outputs}) {CONSTANTS} {{{body}}}")
@@ -45,10 +50,21 @@ INDEPENDENT = {
     "doubled": (X, "n = Neg (x) y = Concat <axis = 0> (x, n)"),
     "tiled": (X, "y = Tile (x, twice)"),
     "halved again": (X, "t = Tile (x, twice) y, z = Split <num_outputs = 2> (t)", "y, z"),
+    "the second half": (
+        X,
+        "s = Shape <end = 1> (x) n = Neg (x) t = Concat <axis = 0> (x, n) y = Slice (t, s, huge, zero)",
+    ),
     "batch last": (X, "y = Transpose (x) z = Neg (x)", "z, y"),
     "a constant output": (X, "y = Neg (x) z = Neg (w) v = Shape <start = 1> (x)", "y, z, v"),
     "a whole slice": (X, "y = Slice (x, zero, huge, zero)"),
     "each picks itself": (X, f"{PLACES} y = Gather (x, places)"),
+    "each picks a column": (
+        X,
+        f"""{PLACES} r = Unsqueeze (places, one) k = ArgMax <axis = 1> (x)
+        both = Concat <axis = -1> (r, k) y = GatherND (x, both)""",
+    ),
+    "each picks from the flattened": (X, FLAT_PICK.format("unit")),
+    "alike rows merged behind": (X, f"{ALIKE} y = Reshape (e, back)"),
     "a whole input": (f"{X}, float[m, 4] k", "t = Transpose (k) y = MatMul (x, t)"),
     "other names": ("float[a, 4] x, float[b, 4] k", "y = Add (x, k)"),
     "no names": ("float[?, 4] x, float[?, 4] k", "y = Mul (x, k)"),
@@ -104,7 +120,7 @@ MIXING = {
     "Gather": "row = Gather (x, zero) y = Add (x, row)",
     "Dims": f"{COUNT} f = Cast <to = 1> (n) y = Div (x, f)",
     "Dims|Range": f"{PLACES} y = Mul (places, places)",
-    "Gather ": f"{PLACES} r = Neg (places) y = Gather (x, r)",
+    "Reshape ": f"{ALIKE} y = Reshape (e, fours)",
     "LSTM": "u = Unsqueeze (x, one) y = LSTM <hidden_size = 1> (u, wi, wh)",
 }
 
@@ -116,6 +132,31 @@ def test_rows_that_affect_each_other_warn(culprit):
         model.run(inputs, batch_size=3)
     with warnings.catch_warnings(action="error"):
         model.run(inputs, batch_size=ROWS)
+
+
+UNPROVED = {
+    "reversed": f"{PLACES} r = Neg (places) y = Gather (x, r)",
+    "shifted by rare data": f"""{PLACES} m = ReduceMax <keepdims = 0> (x, one) g = Floor (m)
+        far_out = IsInf (g) k = Cast <to = 7> (far_out) r = Sub (places, k) y = Gather (x, r)""",
+    "before its own start": FLAT_PICK.format("back"),
+    "the rows in the wrong column": f"""{PLACES} r = Unsqueeze (places, one) k = ArgMax <axis = 1> (x)
+        both = Concat <axis = -1> (k, r) y = GatherND (x, both)""",
+}
+
+
+@pytest.mark.parametrize("case", UNPROVED)
+def test_rows_that_are_not_proved_independent_warn(case):
+    with pytest.warns(UserWarning, match="not proved independent: Gather"):
+        compiled(X, UNPROVED[case]).batches(draw(x=(ROWS, 4)), 3)
+
+
+@pytest.mark.parametrize("body", [MIXING["Softmax"], UNPROVED["shifted by rare data"]])
+def test_an_amount_of_memory_splits_only_rows_that_are_proved_independent(body):
+    model, inputs = compiled(X, body), draw(x=(1000, 4))
+    with pytest.raises(gw.GraphwrightError, match=r"(?s)independent.*at once need \d") as refusal:
+        model.run(inputs, memory="10kB")
+    outputs = model.run(inputs, memory=re.search(r"need (\S+)\. ", str(refusal.value))[1])
+    assert_matches([outputs["y"]], run_onnxruntime(build(X, body), inputs))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -208,10 +249,9 @@ def test_changes_to_a_private_mapping_survive(tmp_path):
     [
         "y = Softmax (x)",
         "y = Gelu (x)",
-        "t = Transpose (x) g = MatMul (x, t) s = Softmax (g) y = MatMul (s, x)",
+        "u = Unsqueeze (x, back) v = Unsqueeze (x, one) g = MatMul (u, v) y = Softmax (g)",
     ],
 )
-@pytest.mark.filterwarnings("ignore:the rows")
 def test_the_plan_covers_what_numpy_allocates_without_wasting_much(body, dtype):
     budget = 2_000_000
     batches = compiled(X, body).batches({"x": np.ones((100_000, 4), dtype)}, memory=budget)

@@ -9,28 +9,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphwright.errors import InputError
-from graphwright.ir.types import Array, is_float
+from graphwright.ir.types import Array
 from graphwright.runtime.batching.allocator import frugal
 from graphwright.runtime.batching.joining import Allocate, Joiner
-from graphwright.runtime.batching.memory import MemoryPlan, parse_size
+from graphwright.runtime.batching.memory import MemoryPlan, format_size, parse_size
 from graphwright.runtime.batching.rows import SplitInputs
-from graphwright.runtime.batching.slices import pieces
 from graphwright.runtime.batching.splitting import HOW_TO_NAME, Place
-from graphwright.runtime.tolerances import MASK_FILL, TOLERANCE
 
 if TYPE_CHECKING:
     from graphwright.runtime.model import CompiledModel
 
 _TRIAL_ROWS = 4
-_HALF_TOLERANCE = 5e-2
-"""For halves, as kernels add in another order for another number of rows."""
 
 
 class Job:
     """``rows`` rows in batches of ``size``.
 
     ``need`` is the bytes that the plan gives a batch, if there is a budget. ``places`` has the
-    outputs that are joined, and ``warning`` says if the rows are not independent.
+    outputs that are joined, and ``warning`` says if the rows are not proved independent. Only a
+    batch size may split such rows, since an amount of memory does not ask for other results.
     """
 
     def __init__(
@@ -63,7 +60,14 @@ class Job:
         elif self.size < self.rows:
             split.check()
             self.places = {name: place for name in split.flows if (place := split.place(name))}
-            self.warning = self._examine()
+            if dependence := self._dependence():
+                if memory is not None:
+                    raise InputError(
+                        f"{dependence}\nAll of them at once need {format_size(plan.need(self.rows))}"
+                        f". Allow that, or give a batch size to split them anyway. {HOW_TO_NAME}"
+                    )
+                self.warning = f"{dependence} {HOW_TO_NAME}"
+            self._place_by_trial()
 
     def run(self, rows: Array) -> dict[str, Any]:
         """The outputs for these rows."""
@@ -113,34 +117,29 @@ class Job:
                 self._stacked.append(name)
             self.places[name] = place or Place(axes[0] if axes else 0)
 
-    def _examine(self) -> str | None:
-        """Settle by a trial what the graph leaves open, and say if the rows are not independent."""
+    def _dependence(self) -> str | None:
+        """What to say unless the graph proves the rows independent. No trial could prove it."""
         split = self.inputs.split
-        node, verb = split.mixed, "makes"
-        is_placed = len(self.places) == len(split.flows)
-        if is_placed and not node and self.need is not None and self.size == 1:
-            node, verb = split.doubted, "may make"  # A trial would not fit in the budget.
-        elif (not is_placed or (split.doubted and not node)) and not self._passes_trial():
-            node = node or split.doubted or split.graph.nodes[-1]
-        if node is None:
-            return None
-        return (
-            f"the rows are not independent: {node.label} {verb} each depend on the rest of its "
-            f"batch, so the results change with the batch size. The rows are {split}. {HOW_TO_NAME}"
-        )
+        if node := split.mixed:
+            return (
+                f"the rows are not independent: {node.label} makes each depend on the rest of its "
+                f"batch, so the results change with the batch size. The rows are {split}."
+            )
+        if node := split.doubted:
+            return (
+                f"the rows are not proved independent: {node.label} may make each depend on the "
+                f"rest of its batch, so the results may change with the batch size. "
+                f"The rows are {split}."
+            )
+        return None
 
-    def _passes_trial(self) -> bool:
-        """Whether rows from all over the inputs give the same together as one by one."""
-        count = min(_TRIAL_ROWS, self.rows if self.need is None else max(self.size, 2))
-        rows = np.linspace(0, self.rows - 1, count).round().astype(int)
-        together = self.run(rows)
-        apart = Joiner(self.places, count)
-        for row in np.split(rows, count):
-            alone = self.run(row)
-            for name in self.inputs.split.flows.keys() - self.places.keys():
+    def _place_by_trial(self) -> None:
+        """Where the graph leaves an output's shape open, compare one row's with that of several."""
+        if names := [name for name in self.inputs.split.flows if name not in self.places]:
+            count = min(_TRIAL_ROWS, self.rows if self.need is None else max(self.size, 2))
+            alone, together = self.run(np.arange(1)), self.run(np.arange(count))
+            for name in names:
                 self.places[name] = _found_place(name, alone[name], together[name], count)
-            apart.add(alone, 1)
-        return all(_agree(apart.outputs[name], together[name]) for name in self.places)
 
 
 def _found_place(name: str, one: Array, many: Array, count: int) -> Place:
@@ -155,15 +154,3 @@ def _found_place(name: str, one: Array, many: Array, count: int) -> Place:
         f"the output {name!r} cannot be joined from batches: it has shape {list(one.shape)} "
         f"for 1 row, and {list(many.shape)} for {count}"
     )
-
-
-def _agree(a: Array, b: Array) -> bool:
-    if a.shape != b.shape or not is_float(a.dtype):
-        return np.array_equal(a, b)
-    share = TOLERANCE if a.itemsize >= 4 else _HALF_TOLERANCE
-    scale = 0.0
-    for piece in pieces(b):
-        numbers = piece.astype(np.float64)
-        scale = np.abs(numbers[np.isfinite(numbers) & (numbers > MASK_FILL)]).max(initial=scale)
-    pairs = zip(pieces(a), pieces(b))
-    return all(np.allclose(x, y, share, share * scale, equal_nan=True) for x, y in pairs)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from graphwright.errors import ShapeError, UnsupportedError
 from graphwright.ir import Dim, Graph, Node, UnknownRank, Value, dims
 from graphwright.ir.infer import trace_decomposition
+from graphwright.runtime.batching.indices import RowIndex, picks_own_row, row_index
 
 ROWS = "rows"
 
@@ -30,6 +31,8 @@ class Flow:
     """It depends on the number of rows, or on a row's place among them."""
     doubted: Node | None = None
     """The rows could not be followed."""
+    index: RowIndex | None = None
+    """It holds the rows' numbers, and is ``counted`` for no other reason."""
 
 
 Flows = dict[Value, Flow]
@@ -38,7 +41,14 @@ Flows = dict[Value, Flow]
 def follow_rows(graph: Graph) -> list[Flow | None]:
     """The flow of each output, or None for one that does not depend on the batch."""
     flows = {value: Flow(runs=1) for value in graph.inputs if row_axes(value)}
-    return _follow(graph, flows, None)
+    _follow(graph, flows, None)
+    return [flows.get(_before_squeeze(value)) for value in graph.outputs]
+
+
+def _before_squeeze(output: Value) -> Value:
+    """The items of an output stay in order, whichever axes of size 1 it loses at the end."""
+    node = output.producer
+    return node.inputs[0] if node and node.kind == "Squeeze" and node.inputs[1] is None else output
 
 
 def row_axes(value: Value) -> list[int]:
@@ -106,9 +116,22 @@ def _step(node: Node, flows: Flows, blamed: Node) -> Sequence[Flow | None]:
             twins = [None if value is None else value.twin() for value in node.inputs]
             inner = {twin: flows[x] for twin, x in zip(twins, node.inputs) if twin and x in flows}
             return _follow(trace_decomposition(node.op, twins, node.attrs), inner, blamed)
-        return [_primitive(node, value, flows, blamed) for value in node.outputs]
+        results = [_primitive(node, value, flows, blamed) for value in node.outputs]
+        return [_with_index(node, flow, flows) for flow in results]
     except (UnknownRank, ShapeError, UnsupportedError):
         return [_doubt(_merge(map(flows.get, node.operands)), blamed)] * len(node.outputs)
+
+
+def _with_index(node: Node, flow: Flow, flows: Flows) -> Flow:
+    y, rows = node.outputs[0], dims.symbol(ROWS)
+    if not flow.counted or [y.shape[axis] for axis in row_axes(y)] != [rows]:
+        return flow
+    given = [flows.get(x, Flow()) for x in node.inputs]
+    others = [f for place, f in enumerate(given) if not f.index and place not in node.op.sizes]
+    if node.kind != "Range" and any(other.counted for other in others):
+        return flow
+    index = row_index(node, [other.index for other in given], rows)
+    return replace(flow, runs=1, index=index) if index else flow
 
 
 def _branches(node: Node, flows: Flows, blamed: Node) -> list[Flow | None]:
@@ -122,10 +145,11 @@ def _branches(node: Node, flows: Flows, blamed: Node) -> list[Flow | None]:
 def _loop(node: Node, flows: Flows, blamed: Node) -> list[Flow | None]:
     body = node.attrs["body"]
     if any(value in flows for value in node.inputs[:2]):
-        # The turns may be the rows. Whether each turn keeps to its own shows only in a run.
+        # The turns may be the rows. Whether each turn keeps to its own is not known.
         flow = replace(_merge(map(flows.get, node.reads)), counted=None)
         return [_doubt(flow, blamed)] * len(node.outputs)
-    carried = {inner: flows[x] for inner, x in zip(body.inputs[2:], node.inputs[2:]) if x in flows}
+    initial = zip(body.inputs[2:], node.inputs[2:])
+    carried = {inner: replace(flows[x], index=None) for inner, x in initial if x in flows}
     while True:
         flows.update(carried)
         going, *results = _follow(body, flows, None)
@@ -152,7 +176,8 @@ def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
     if _takes_indices(node) and 0 in holders and given.get(1, Flow()).counted:
         # As in x[arange(batch), last]: each row may well pick itself.
         others = _merge(other for i, other in given.items() if i != 1)
-        return _doubt(replace(flow, counted=others.counted), blamed)
+        flow = replace(flow, counted=others.counted)
+        return flow if _picks_itself(node, given) else _doubt(flow, blamed)
     if not holders and flow.counted and node.kind in ("Slice", "Gather", "Split", "Concat"):
         # Part of a shape that was cast to floats, perhaps without the number of rows.
         return flow if row_axes(result) else _doubt(replace(flow, counted=None), blamed)
@@ -164,18 +189,45 @@ def _primitive(node: Node, result: Value, flows: Flows, blamed: Node) -> Flow:
         if working is None:
             return _doubt(flow, blamed)
         if set(working) & set(row_axes(node.inputs[index])):
+            if index == 0 and (runs := _kept_runs(node, result, given[0].runs)):
+                return replace(flow, runs=runs)
             return _crossing(node, index, given, blamed)
     axes = row_axes(result)
     if len(axes) > 1 or (holders and not axes and is_settled(result)):
         return _mix(flow, blamed)
     if not axes or not is_settled(result):
         return flow if not holders or (axes and node.op.elementwise) else _doubt(flow, blamed)
-    if node.kind == "Reshape" and flow.runs and 0 in holders:
-        runs = _reshaped_runs(node.inputs[0], result, flow.runs)
+    if node.kind == "Tile" and not holders and per_row(result.shape[axes[0]]) != 1:
+        return flow if _is_uniform(node.inputs[0]) else replace(flow, runs=1)
+    if node.kind == "Reshape" and 0 in holders and (runs := flow.runs or _alike_runs(node)):
+        runs = _reshaped_runs(node.inputs[0], result, runs)
         return replace(flow, runs=runs) if runs else _mix(flow, blamed)
     if len({given[i].runs for i in holders} - {None}) > 1:
         return _mix(flow, blamed)
     return flow
+
+
+def _picks_itself(node: Node, given: dict[int, Flow]) -> bool:
+    x, index = node.inputs[0], given[1].index
+    if index is None or given[0].runs not in (None, 1) or not is_settled(node.output):
+        return False
+    if len(row_axes(x)) != 1 or len(row_axes(node.output)) != 1:
+        return False
+    (axis,) = row_axes(x)
+    return picks_own_row(node, index, axis, per_row(x.shape[axis]) or 0)
+
+
+def _alike_runs(reshape: Node) -> int | None:
+    """Rows that are all alike still have an order to keep, unless their items are all alike too."""
+    x = reshape.inputs[0]
+    return 1 if per_row(x.shape[row_axes(x)[0]]) == 1 and not _is_uniform(x) else None
+
+
+def _is_uniform(value: Value) -> bool:
+    while (node := value.producer) and (node.op.selects or node.kind == "Cast"):
+        value = node.inputs[0]
+    is_single = value.has_rank and dims.product(value.shape) == 1
+    return is_single or (node is not None and node.kind == "ConstantOfShape")
 
 
 def _takes_indices(node: Node) -> bool:
@@ -187,6 +239,30 @@ def _working_axes(node: Node, index: int) -> list[int] | None:
     rule = () if node.op.elementwise or node.op.rearranges else node.op.axes
     axes = rule(node, index) if callable(rule) else rule
     return None if axes is None else [axis % node.inputs[index].rank for axis in axes]
+
+
+def _kept_runs(node: Node, result: Value, runs: int | None) -> int | None:
+    """How many runs a part has, if a Split or a Slice cuts only between whole runs of the rows."""
+    x, axes = node.inputs[0], row_axes(result)
+    if node.kind not in ("Split", "Slice") or not runs or len(axes) != 1 or row_axes(x) != axes:
+        return None
+    if not all(map(is_settled, node.outputs)):
+        return None
+    cuts = [y.shape[axes[0]] for y in node.outputs]
+    if node.kind == "Slice":
+        starts, steps = node.inputs[1].dims, node.inputs[4]
+        if (
+            starts is None
+            or len(starts) != 1
+            or (steps is not None and list(steps.dims or ()) != [1])
+        ):
+            return None
+        cuts.append(starts[0])
+    width = (per_row(x.shape[axes[0]]) or 0) // runs
+    shares = [0 if cut == 0 else per_row(cut) for cut in cuts]
+    if not width or any(share is None or share % width for share in shares):
+        return None
+    return (per_row(result.shape[axes[0]]) or 0) // width
 
 
 def _crossing(node: Node, index: int, given: dict[int, Flow], blamed: Node) -> Flow:

@@ -23,6 +23,7 @@ from graphwright.runtime.data import read_data, streaming, write_archive
 from graphwright.runtime.data.summary import summarise
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.sampling import draw_inputs
+from graphwright.runtime.toolchain import has_compiler
 from graphwright.text import one_line
 
 
@@ -94,7 +95,8 @@ def run(
                 notes += streaming.write_batches(job, destination, advance)
             elapsed = time.perf_counter() - start
 
-    why = ", as there is no C compiler" if engine is None and model.engine == "numpy" else ""
+    lack = "folder for compiled code" if has_compiler() else "C compiler"
+    why = f", as there is no {lack}" if engine is None and model.engine == "numpy" else ""
     basis = " on drawn inputs" if relevant is None else ""
     notes.append(f"ran{basis} in {elapsed * 1000:.1f} ms with the {model.engine} engine{why}")
     notes += [f"{label} falls back to NumPy" for label in model.fallbacks]

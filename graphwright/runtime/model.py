@@ -12,6 +12,7 @@ from graphwright.ir import Graph
 from graphwright.runtime.engines import ENGINES, load_engine
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Runner, RunOptions
+from graphwright.runtime.store.libraries import NoFolderError
 from graphwright.runtime.toolchain import has_compiler, usable_cores
 
 if TYPE_CHECKING:
@@ -45,7 +46,13 @@ class CompiledModel:
         self.engine = engine or ("native" if has_compiler() else "numpy")
         self.threads = int(threads or usable_cores())
         options = RunOptions(threads and int(threads), device)
-        self._engine: Runner = load_engine(self.engine).start(self._graph, options)
+        try:
+            self._engine: Runner = load_engine(self.engine).start(self._graph, options)
+        except NoFolderError:
+            if engine is not None:
+                raise
+            self.engine = "numpy"
+            self._engine = load_engine(self.engine).start(self._graph, options)
 
     @property
     def fallbacks(self) -> list[str]:
@@ -79,7 +86,8 @@ class CompiledModel:
         """The rows as a sequence of batches, each with its ``rows``, ``inputs`` and ``outputs``.
 
         A batch has ``batch_size`` rows, or as many as fit in ``memory``: bytes, or a text such as
-        "2GB". ``seed`` shuffles the rows. Rows that are not independent give a warning.
+        "2GB". ``seed`` shuffles the rows. Rows that the graph does not prove independent give a
+        warning with ``batch_size``, and are refused if ``memory`` would split them.
         """
         from graphwright.runtime.batching.batches import Batches
 

@@ -38,8 +38,7 @@ def write_hosted(c: Writer, node: Node) -> None:
     c.line(f"gw_array operands[{len(operands) or 1}], results[{len(node.outputs) or 1}];")
     for place, value in enumerate(operands):
         send(c, value, f"operands[{place}]")
-    call = f"m->host(m->host_context, {index}, operands, results)"
-    c.line(f"if (!m->host || {call}) return GW_HOST_FAILED;")
+    c.attempt("gw_ask", "&m->arena.caller", index, "operands", "results")
     for place, value in enumerate(node.outputs):
         if view := receive(c, value, f"results[{place}]"):
             c.call("memcpy", c.output(value), view.base, view.count * value.dtype.itemsize)

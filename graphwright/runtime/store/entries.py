@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from graphwright.errors import ModelError
 from graphwright.ir.mapped import aligned_pieces, bytes_of, map_bytes, padded
 from graphwright.ir.types import Array, is_numpy_dtype
 from graphwright.runtime.store import keys
@@ -75,10 +76,10 @@ def read(key: str) -> Entry | None:
     """The entry that this very code wrote for ``key``, now marked as just used."""
     if keys.running_code() is None:
         return None
-    path = _path(key)
     try:
+        path = _path(key)
         data = map_bytes(path)
-    except OSError:
+    except (OSError, ModelError):
         return None
     if data[:_CHECKSUM].tobytes() != keys.digest_array(data[_CHECKSUM:]).encode():
         return None
@@ -95,7 +96,10 @@ def write(key: str, content: Any, arrays: Sequence[Array], owners: Sequence[Arra
     """Keep ``content`` and ``arrays`` under ``key``, if they fit and the folder can be written."""
     if keys.running_code() is None or keys.scan_code() != keys.running_code():
         return
-    path = _path(key)
+    try:
+        path = _path(key)
+    except OSError:
+        return
     places, stored = _place(arrays, owners)
     text = json.dumps([path.name, content, places]).encode()
     text = text.ljust(padded(_HEADER + len(text)) - _HEADER)

@@ -6,6 +6,7 @@ killed compile leaves no entry, and the checksum shows any later damage before t
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import math
 import os
@@ -16,6 +17,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 
 from graphwright.runtime.toolchain import CompilerError, Toolchain, find_toolchain
@@ -26,6 +28,10 @@ MAX_BYTES = 256 << 20
 _ABANDONED_SECONDS = 6 * 3600
 _WORK_PREFIX = "building-"
 _progress: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
+
+
+class NoFolderError(CompilerError):
+    """There is no folder in which a library can be built and loaded."""
 
 
 @contextmanager
@@ -43,6 +49,8 @@ def cache_folder() -> Path:
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
     default = os.path.join(os.environ.get("XDG_CACHE_HOME") or usual, "graphwright")
     root = os.path.expanduser(os.environ.get("GRAPHWRIGHT_CACHE") or default)
+    if root.startswith("~"):
+        raise FileNotFoundError("there is no home folder")
     return Path(root, "libraries").absolute()
 
 
@@ -50,19 +58,47 @@ def build_library(source: str) -> Path:
     """The shared library for the C text ``source``, compiled only if the cache lacks it."""
     toolchain = find_toolchain()
     key = _digest(f"{toolchain.fingerprint()}\n{source}".encode())
-    folder = cache_folder()
+    for place in (cache_folder, _temporary_folder):
+        try:
+            return _find(place(), key) or _add(place(), key, source, toolchain)
+        except OSError as error:
+            cause = error.strerror or error
+    raise NoFolderError(
+        f"cannot keep compiled models in the cache or in a temporary folder: {cause}\n"
+        "Set GRAPHWRIGHT_CACHE to a folder that you can write."
+    )
+
+
+@cache
+def load_library(path: Path) -> ctypes.CDLL:
+    """Load a private copy of a library, since writing over a loaded one crashes the process."""
+    for folder in (path.parent, None):
+        with suppress(OSError), tempfile.TemporaryDirectory("", _WORK_PREFIX, folder) as work:
+            return ctypes.CDLL(shutil.copy(path, work))
     try:
-        return _find(folder, key) or _add(folder, key, source, toolchain)
+        return ctypes.CDLL(str(path))
     except OSError as error:
-        raise CompilerError(
-            f"cannot keep compiled models in {folder}: {error.strerror or error}\n"
-            "Set GRAPHWRIGHT_CACHE to a folder that you can write."
+        raise NoFolderError(
+            f"cannot load the compiled model: {error}\n"
+            "Set GRAPHWRIGHT_CACHE to a folder from which programs may run."
         ) from None
+
+
+def _temporary_folder() -> Path:
+    """Stands in for a cache that cannot be written, until the process ends."""
+    return Path(_temporary_root(os.getpid()).name, "libraries")
+
+
+@cache
+def _temporary_root(process: int) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="graphwright-", ignore_cleanup_errors=True)
 
 
 def find_library(name: str) -> Path | None:
     """The library that ``build_library`` once gave under this file name, if it is still sound."""
-    return _find(cache_folder(), name.partition("-")[0])
+    with suppress(OSError):
+        return _find(cache_folder(), name.partition("-")[0])
+    return None
 
 
 def _digest(data: bytes) -> str:

@@ -46,10 +46,19 @@ GW_ENTRY const char *gw_model_error(const gw_model *model);
 
 GW_ENTRY void gw_model_free(gw_model *model);
 
-/* Runs a node that has no C code, and returns a status. The results must stay valid until the next
- * call. Only a model with such nodes needs one. */
-typedef int gw_host(void *context, int node, const gw_array *operands, gw_array *results);
-GW_ENTRY void gw_model_set_host(gw_model *model, gw_host *host, void *context);
+/* A request to run a node that has no C code. The results must stay valid until the next request.
+ * A long run also asks for the node GW_POLL now and then, which is no work. The run ends unless the
+ * host sets `done`. */
+enum { GW_POLL = -1 };
+typedef struct {
+    int node, done;
+    const gw_array *operands;
+    gw_array *results;
+} gw_request;
+
+/* Only a model with such nodes needs a host. */
+typedef void gw_host(gw_request *request);
+GW_ENTRY void gw_model_set_host(gw_model *model, gw_host *host);
 
 #ifdef __cplusplus
 }

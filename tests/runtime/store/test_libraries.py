@@ -113,7 +113,6 @@ def test_the_entry_used_longest_ago_goes_first(monkeypatch):
         ("CC", "true", "made no library"),
         ("GRAPHWRIGHT_CFLAGS", "-fno-such-flag", "no-such-flag"),
         ("GRAPHWRIGHT_CFLAGS", "-ffast-math", "wrong results"),
-        ("GRAPHWRIGHT_CACHE", __file__, "Set GRAPHWRIGHT_CACHE"),
     ],
 )
 def test_a_bad_setup_names_its_cause(monkeypatch, variable, value, message):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from graphwright.runtime.engines.native.forking import fork_safe_lock
 from graphwright.runtime.engines.native.programs import prepare
 from graphwright.runtime.engines.native.weights import load_weights
 from graphwright.runtime.runner import Runner
+from graphwright.runtime.store.libraries import load_library
 
 
 class _CArray(ctypes.Structure):
@@ -52,14 +53,28 @@ def _dense(array: Array) -> Array:
 
 
 _Arrays = ctypes.POINTER(_CArray)
-_Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, _Arrays, _Arrays)
+_POLL = -1
+
+
+class _Request(ctypes.Structure):
+    """gw_request"""
+
+    _fields_ = (
+        ("node", ctypes.c_int),
+        ("done", ctypes.c_int),
+        ("operands", _Arrays),
+        ("results", _Arrays),
+    )
+
+
+_Callback = ctypes.CFUNCTYPE(None, ctypes.POINTER(_Request))
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "gw_model_new": (ctypes.c_void_p, [ctypes.c_int]),
     "gw_model_set_weight": (None, [ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p]),
     "gw_model_prepare": (ctypes.c_int, [ctypes.c_void_p, ctypes.c_int]),
     "gw_model_run": (ctypes.c_int, [ctypes.c_void_p, _Arrays, _Arrays]),
     "gw_model_error": (ctypes.c_char_p, [ctypes.c_void_p]),
-    "gw_model_set_host": (None, [ctypes.c_void_p, _Callback, ctypes.c_void_p]),
+    "gw_model_set_host": (None, [ctypes.c_void_p, _Callback]),
     "gw_model_free": (None, [ctypes.c_void_p]),
 }
 
@@ -73,19 +88,36 @@ class _Host:
         self._nodes = [(passed_operands(node), Interpreter(_graph_of(node))) for node in nodes]
         self._results: list[Array] = []
 
-    def __call__(self, _: int, index: int, operands: Any, results: Any) -> int:
+    def callback(self) -> Any:
+        """A gw_host that serves requests until the first of them fails.
+
+        A signal that came during the run raises its exception as soon as any Python runs. That
+        would be before a function had entered its ``try``, but a generator resumes inside it.
+        """
+        server = self._serve()
+        next(server)
+        return _Callback(server.send)
+
+    def _serve(self) -> Generator[None, Any, None]:
         try:
-            passed, interpreter = self._nodes[index]
-            given = {value: operands[i].copy(value.dtype) for i, value in enumerate(passed)}
-            graph = interpreter.graph
-            items = interpreter.run(
-                [given[x] if x in given else self.held[x] for x in graph.inputs]
-            )
-            self._results = self.hand_over(graph.outputs, items, results)
+            while True:
+                request = (yield).contents
+                if request.node != _POLL:
+                    self._run(request)
+                request.done = True
+        except GeneratorExit:
+            raise
         except BaseException as error:  # It cannot pass through C, so `run` raises it again.
             self.error = error
-            return 1
-        return 0
+        while True:
+            yield
+
+    def _run(self, request: _Request) -> None:
+        passed, interpreter = self._nodes[request.node]
+        given = {value: request.operands[i].copy(value.dtype) for i, value in enumerate(passed)}
+        graph = interpreter.graph
+        items = interpreter.run([given[x] if x in given else self.held[x] for x in graph.inputs])
+        self._results = self.hand_over(graph.outputs, items, request.results)
 
     def hand_over(self, values: Sequence[Value], items: Sequence[Any], arrays: Any) -> list[Array]:
         """Show ``items`` to C as far as it can see them, and return what must stay alive."""
@@ -120,7 +152,7 @@ class NativeEngine(Runner):
 
     def _start(self, program: Program, path: Path, threads: int) -> None:
         self.fallbacks = [node.label for node in program.hosted]
-        self._library = library = ctypes.CDLL(str(path))
+        self._library = library = load_library(path)
         for name, (result, arguments) in _SIGNATURES.items():
             function = getattr(library, name)
             function.restype, function.argtypes = result, arguments
@@ -133,20 +165,27 @@ class NativeEngine(Runner):
         self._weights = load_weights(library, self._model, program)
 
         self._host = _Host(program.hosted)
-        self._callback = _Callback(self._host)
-        library.gw_model_set_host(self._model, self._callback, None)
+        self._connect()
         self._inputs = [_detached(value) for value in program.graph.inputs]
         self._outputs = [_detached(value) for value in program.graph.outputs]
         self._given = (_CArray * len(self._inputs))()
         self._returned = (_CArray * len(self._outputs))()
         self._lock = fork_safe_lock()
 
+    def _connect(self) -> None:
+        callback = self._host.callback()
+        self._library.gw_model_set_host(self._model, callback)
+        self._callback, self._host.error = callback, None
+
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs for inputs of the right dtypes, in the graph's order."""
         with self._lock:
+            if self._host.error is not None:  # A second signal cut the last run's ending short.
+                self._connect()
             alive = self._host.hand_over(self._inputs, inputs, self._given)
             try:
-                if self._library.gw_model_run(self._model, self._given, self._returned):
+                status = self._library.gw_model_run(self._model, self._given, self._returned)
+                if status or self._host.error is not None:
                     raise self._failure()
                 return list(map(self._result, self._outputs, self._returned))
             finally:
@@ -159,6 +198,7 @@ class NativeEngine(Runner):
         return self._host.held[value] if value.data is None else value.data.copy()
 
     def _failure(self) -> BaseException:
-        error, self._host.error = self._host.error, None
+        error = self._host.error
+        self._connect()
         message = self._library.gw_model_error(self._model).decode(errors="replace")
         return error or InputError(f"the model cannot take these inputs: {message}")

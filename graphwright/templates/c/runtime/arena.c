@@ -5,6 +5,7 @@
  * memory of its own, and the arena grows to fit before the next run. */
 #ifndef GW_ARENA_C
 #define GW_ARENA_C
+#include "host.c"
 #include "sizes.c"
 #include "status.c"
 #if defined(__GLIBC__)
@@ -28,6 +29,7 @@ typedef struct {
     int64_t capacity, peak;
     gw_block *live; /* by offset */
     gw_block *spare;
+    gw_caller caller; /* polled here, as all long work asks for memory again and again */
 } gw_arena;
 
 /* Give a tensor memory. Its number of bytes is the product of the last arguments. */
@@ -38,6 +40,7 @@ typedef struct {
 GW_OUTLINE int gw_new(gw_arena *arena, gw_tensor *tensor, const int64_t *factors, int64_t count) {
     int64_t bytes = gw_product(factors, count);
     if (bytes < 0) return GW_OUT_OF_MEMORY;
+    GW_TRY(gw_poll(&arena->caller, bytes));
     bytes = gw_round_up(gw_max(bytes, 1), GW_EXACT_BUFFERS ? 1 : GW_CACHE_LINE);
 
     gw_block **place = NULL, **link = &arena->live;
@@ -114,7 +117,7 @@ GW_API void gw_arena_restart(gw_arena *arena) {
         arena->memory = gw_alloc(arena->peak);
         arena->capacity = arena->memory ? arena->peak : 0;
     }
-    arena->peak = 0;
+    arena->peak = arena->caller.next_poll = 0;
 }
 
 GW_API void gw_arena_free(gw_arena *arena) {

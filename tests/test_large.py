@@ -39,9 +39,9 @@ def expected(path):
     return onnxruntime.InferenceSession(path).run(None, {"x": X})[0]
 
 
-def resident_bytes(name):
-    """How much of the file ``name`` is in this process's memory."""
-    pattern = rf"{re.escape(str(Path(name).resolve()))}\n(?:.*\n)*?Rss: *(\d+) kB"
+def resident_bytes(file):
+    """How much of a mapped file is in this process's memory."""
+    pattern = rf"\n{np.frombuffer(file, np.uint8).ctypes.data:x}-.*\n(?:.*\n)*?Rss: *(\d+) kB"
     return 1024 * sum(
         map(int, re.findall(pattern, Path("/proc/self/smaps").read_text(errors="replace")))
     )
@@ -85,9 +85,10 @@ def test_a_cut_model_reaches_onnx_runtime_without_a_copy_of_its_weights(big, inl
 def test_written_weights_leave_memory(big, half):
     graph = gw.load(big)
     assert all(value.data.any() for value in graph.constants)
-    assert resident_bytes("big.data")
+    (file,) = {mapped.file_of(value.data) for value in graph.constants} - {None}
+    assert resident_bytes(file)
     gw.emit(graph, "out", half=half)
-    assert not resident_bytes("big.data")
+    assert not resident_bytes(file)
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (1, 2, 0), (0, 2, 1)])

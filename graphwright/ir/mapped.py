@@ -8,10 +8,11 @@ import mmap
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from graphwright.ir.snapshots import snapshot
 from graphwright.ir.types import Array, DType
 
 ALIGNMENT = 64
@@ -28,14 +29,19 @@ _MAPPED_TOGETHER = 2 << 20
 
 
 class MappedFile(mmap.mmap):
-    """A read-only mapping of a file. Pages that are dropped come back when they are next read."""
+    """A read-only mapping of a private copy of a file, which may itself change or go afterwards.
+
+    Pages that are dropped come back when they are next read.
+    """
 
     name: str | int
     """That of the file, which is a number if it has none."""
     real_path: str
 
-    def __new__(cls, file: BinaryIO) -> MappedFile:
-        mapping = super().__new__(cls, file.fileno(), 0, access=mmap.ACCESS_READ)
+    def __new__(cls, file: BinaryIO, *, copy: bool = True) -> Self:
+        """``copy`` can be left off for a file that no other program can reach."""
+        with snapshot(file) if copy else contextlib.nullcontext(file) as private:
+            mapping = super().__new__(cls, private.fileno(), 0, access=mmap.ACCESS_READ)
         mapping.name, mapping.real_path = file.name, os.path.realpath(str(file.name))
         return mapping
 
@@ -58,7 +64,7 @@ def drop_around(mapping: mmap.mmap, part: Array | None) -> None:
 
 
 def map_bytes(path: Path) -> Array:
-    """The bytes of a file, read on demand."""
+    """The bytes that a file has now, brought into memory on demand."""
     with path.open("rb") as file:
         if not os.fstat(file.fileno()).st_size:
             return np.empty(0, np.uint8)

@@ -11,7 +11,8 @@ import numpy as np
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import ModelError
 from graphwright.files import check_file, guess_kind
-from graphwright.ir.mapped import is_large, map_bytes
+from graphwright.ir import mapped
+from graphwright.ir.snapshots import snapshot
 from graphwright.ir.types import Array
 
 _DTYPES = {code: np.dtype(name) for name, code in DTYPE_CODES.items()}
@@ -24,10 +25,12 @@ def read_safetensors(path: Path, *, large_read_only: bool = False) -> dict[str, 
     """
     check_file(path)
     try:
-        with path.open("rb") as file:
-            memory = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
-        if large_read_only and is_large([memory]):
-            memory = map_bytes(path)
+        if large_read_only and path.stat().st_size >= mapped.LARGE_BYTES:
+            memory = mapped.map_bytes(path)
+        else:
+            with path.open("rb") as file, snapshot(file) as copy:
+                mapping = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_COPY)
+            memory = np.frombuffer(mapping, np.uint8)
         start = 8 + int.from_bytes(memory[:8].tobytes(), "little")
         if start > len(memory):
             raise ValueError("its header is cut short")

@@ -85,7 +85,15 @@ def python_files(file: Path, options: ReadOptions) -> list[Path]:
     if options.tracer == "torch":
         raise InputError("emitted source is read by our own tracer. For torch's, give FILE.py:load")
     check_file(file)
+    check_weights(file.parent)
     return [file, file.with_name("model.safetensors")]
+
+
+def check_weights(folder: Path) -> None:
+    """Name a Git LFS pointer, which the folder's own code would only call a damaged file."""
+    for path in (folder / f"model.{suffix}" for suffix in ("safetensors", "bin", "dat")):
+        if path.is_file():
+            check_file(path, may_be_empty=True)
 
 
 class CompiledSource(EmittedSource):
@@ -93,6 +101,10 @@ class CompiledSource(EmittedSource):
 
     target: str
     listing: str
+
+    def __init__(self, spec: str, name: str) -> None:
+        super().__init__(spec, name)
+        check_weights(self.file.parent)
 
     def read(self) -> Graph:
         raise UnsupportedError(

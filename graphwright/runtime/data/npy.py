@@ -67,7 +67,7 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, whole: Array
             with tempfile.TemporaryFile() as spool:
                 shutil.copyfileobj(file, spool, _CHUNK)
                 spool.flush()
-                content = np.frombuffer(MappedFile(spool), np.uint8)
+                content = np.frombuffer(MappedFile(spool, copy=False), np.uint8)
     with archive.open(member) as file:
         return _view(file, content)
 

@@ -89,6 +89,45 @@ def test_a_users_class_is_not_taken_for_the_built_in_of_its_name(tmp_path):
         graphwright.load(path)
 
 
+def edited_h5(name, folder, edit):
+    """A copy of a fixture, after ``edit`` has had its open file and its list of layers."""
+    path = shutil.copy(FIXTURES / name, folder)
+    with h5py.File(path, "r+") as file:
+        spec = json.loads(file.attrs["model_config"])
+        edit(file, spec["config"]["layers"])
+        file.attrs["model_config"] = json.dumps(spec)
+    return path
+
+
+@pytest.mark.parametrize("name", ["transformer.k2.h5", "transformer.k3.h5"])
+@pytest.mark.parametrize("sign", ["settings", "weights", "autocast", "release"])
+def test_a_users_class_in_an_h5_file_is_told_from_the_built_in(name, sign, tmp_path):
+    def edit(file, layers):
+        config = next(x for x in layers if x["class_name"] == "LayerNormalization")["config"]
+        if sign == "settings":
+            del config["axis"]
+        elif sign == "autocast":
+            config["autocast"] = True
+        elif sign == "release":
+            file.attrs["keras_version"] = "2.1.6"
+        else:
+            group = file["model_weights"][config["name"]]
+            gamma, beta = group.attrs["weight_names"]
+            group.move(gamma, "gain")
+            group.attrs["weight_names"] = ["gain", beta]
+
+    with pytest.raises(UnsupportedError, match="keras::LayerNormalization"):
+        graphwright.load(edited_h5(name, tmp_path, edit))
+
+
+def test_an_activation_that_keras_2_never_had_is_the_users(tmp_path):
+    def edit(file, layers):
+        next(x for x in layers if x["class_name"] == "Dense")["config"]["activation"] = "hard_swish"
+
+    with pytest.raises(UnsupportedError, match="custom activation 'hard_swish'"):
+        graphwright.load(edited_h5("transformer.k2.h5", tmp_path, edit))
+
+
 def test_free_sizes_can_be_chosen_and_fixed_ones_cannot():
     graph = graphwright.load(FIXTURES / "tagger.k2.h5", shapes={"words": "1,steps:int64"})
     assert str(graph.inputs[0].type) == "int64[1, steps]"

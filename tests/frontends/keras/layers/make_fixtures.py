@@ -206,6 +206,22 @@ def masking():
     return [ids, steps], outputs, [tokens(), data]
 
 
+def states():
+    """Keras 3 ignores an input's mask in a call with initial states, unless it is passed too."""
+    ids, state = L.Input((None,), dtype="int32"), L.Input((2,))
+    x, both = L.Embedding(8, 3, mask_zero=True)(ids), [state, L.Dense(2)(state)]
+    whole = {"return_sequences": True, "return_state": True}
+    outputs = [
+        *L.LSTM(2, **whole)(x, initial_state=both),
+        L.GRU(2, go_backwards=True)(x, initial_state=state),
+        L.RNN(L.SimpleRNNCell(2))(x, initial_state=state),
+        *L.GRU(2, **whole)(x, initial_state=state, mask=ids > 0),
+        *L.Bidirectional(L.GRU(2, **whole))(x, initial_state=both),
+        *L.Bidirectional(L.GRU(2, **whole))(x, initial_state=both, mask=ids > 0),
+    ]
+    return [ids, state], outputs, [tokens()[:3], floats(2)]
+
+
 def attention():
     ids, memory = L.Input((None,), dtype="int32"), L.Input((3, 4))
     x = L.Embedding(8, 4, mask_zero=True)(ids)
@@ -293,7 +309,7 @@ def write(make, folder):
 
 def main():
     makers = [convolution, shaping, normalization, pointwise, arithmetic]
-    makers += [recurrent, masking, attention, encoder, tagger, transformer, corners]
+    makers += [recurrent, masking, states, attention, encoder, tagger, transformer, corners]
     target = Path(__file__).with_name(f"keras-{keras.__version__.rpartition('.')[0]}.zip")
     with tempfile.TemporaryDirectory() as folder:
         for make in makers:

@@ -82,6 +82,19 @@ def test_a_setting_that_is_not_honoured_is_refused(model, kind, setting, value, 
         keras.load(path)
 
 
+def test_a_users_cell_is_not_taken_for_the_built_in_of_its_name(tmp_path):
+    path = tmp_path / "model.keras"
+    saved = extract("keras-3.16", "states.keras", tmp_path)
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(path, "w") as new:
+        spec = json.loads(old.read("config.json"))
+        layer = next(layer for layer in spec["config"]["layers"] if layer["class_name"] == "RNN")
+        layer["config"]["cell"]["module"] = None
+        for entry in old.namelist():
+            new.writestr(entry, json.dumps(spec) if entry == "config.json" else old.read(entry))
+    with pytest.raises(UnsupportedError, match="custom class SimpleRNNCell"):
+        keras.load(path)
+
+
 def test_an_unrolled_backward_layer_with_a_mask_is_refused(tmp_path):
     path = extract("keras-2.22", "tagger.h5", tmp_path)
     with h5py.File(path, "r+") as file:

@@ -54,10 +54,10 @@ def _empty_files(size: int, beside: str) -> Iterator[BinaryIO]:
     for folder in dict.fromkeys(filter(None, [*folders, beside])):
         with suppress(OSError):
             if shutil.disk_usage(folder).free > size:
-                yield tempfile.TemporaryFile(dir=folder)
+                yield tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
     with suppress(OSError, AttributeError):
         if 2 * size < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-            yield open(os.memfd_create("graphwright"), "w+b")
+            yield open(os.memfd_create("graphwright"), "w+b")  # noqa: SIM115
 
 
 def _copy(source: BinaryIO, target: BinaryIO, size: int) -> None:

@@ -26,7 +26,8 @@ PLACES = f"{COUNT} places = Range (first, n, unit)"
 
 FLAT_PICK = f"""{PLACES} flat = Reshape (x, back) width = Gather (s, unit)
     starts = Mul (places, width) at = Add (starts, {{}}) y = Gather (flat, at)"""
-ALIKE = "s = Shape <end = 1> (x) n = Concat <axis = 0> (one, s) c = Unsqueeze (w, one) e = Expand (c, n)"
+ALIKE = """s = Shape <end = 1> (x) n = Concat <axis = 0> (one, s)
+    c = Unsqueeze (w, one) e = Expand (c, n)"""
 
 
 def build(inputs, body, outputs="y"):
@@ -52,7 +53,8 @@ INDEPENDENT = {
     "halved again": (X, "t = Tile (x, twice) y, z = Split <num_outputs = 2> (t)", "y, z"),
     "the second half": (
         X,
-        "s = Shape <end = 1> (x) n = Neg (x) t = Concat <axis = 0> (x, n) y = Slice (t, s, huge, zero)",
+        "s = Shape <end = 1> (x) n = Neg (x) t = Concat <axis = 0> (x, n) "
+        "y = Slice (t, s, huge, zero)",
     ),
     "batch last": (X, "y = Transpose (x) z = Neg (x)", "z, y"),
     "a constant output": (X, "y = Neg (x) z = Neg (w) v = Shape <start = 1> (x)", "y, z, v"),
@@ -139,7 +141,7 @@ UNPROVED = {
     "shifted by rare data": f"""{PLACES} m = ReduceMax <keepdims = 0> (x, one) g = Floor (m)
         far_out = IsInf (g) k = Cast <to = 7> (far_out) r = Sub (places, k) y = Gather (x, r)""",
     "before its own start": FLAT_PICK.format("back"),
-    "the rows in the wrong column": f"""{PLACES} r = Unsqueeze (places, one) k = ArgMax <axis = 1> (x)
+    "the wrong column": f"""{PLACES} r = Unsqueeze (places, one) k = ArgMax <axis = 1> (x)
         both = Concat <axis = -1> (k, r) y = GatherND (x, both)""",
 }
 

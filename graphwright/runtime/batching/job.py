@@ -62,9 +62,10 @@ class Job:
             self.places = {name: place for name in split.flows if (place := split.place(name))}
             if dependence := self._dependence():
                 if memory is not None:
+                    need = format_size(plan.need(self.rows))
                     raise InputError(
-                        f"{dependence}\nAll of them at once need {format_size(plan.need(self.rows))}"
-                        f". Allow that, or give a batch size to split them anyway. {HOW_TO_NAME}"
+                        f"{dependence}\nAll of them at once need {need}. "
+                        f"Allow that, or give a batch size to split them anyway. {HOW_TO_NAME}"
                     )
                 self.warning = f"{dependence} {HOW_TO_NAME}"
             self._place_by_trial()

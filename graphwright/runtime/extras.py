@@ -25,6 +25,10 @@ class UnsupportedError(RejectedError):
     """The framework lacks something that the model needs, which is no fault of the model."""
 
 
+class CrashError(GraphwrightError):
+    """The worker process that a framework runs in died, or used up its time."""
+
+
 def require(module: str, extra: str = "") -> Any:
     """Import an optional dependency, or say which extra installs it."""
     try:

@@ -14,8 +14,7 @@ from graphwright.ir import Graph
 from graphwright.ir.mapped import drop_pages, is_large
 from graphwright.ir.passes.fix_noise import is_random, with_fixed_noise
 from graphwright.runtime.engines import numpy as numpy_engine
-from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError
-from graphwright.runtime.frameworks.isolation import CrashError
+from graphwright.runtime.extras import CrashError, RejectedError, UnavailableError, UnsupportedError
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
 from graphwright.text import one_line

@@ -22,8 +22,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from graphwright.errors import GraphwrightError
-from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.extras import CrashError, UnavailableError
 
 _MAX_IDLE = 2
 _MAX_REUSED_BYTES = 1 << 27
@@ -34,10 +33,6 @@ _MAIN = (
     "import sys, typing; sys.path.insert(0, sys.argv[1]); import graphwright; "
     f"sys.path[:] = sys.argv[2:]; import {__name__} as module; module._serve()"
 )
-
-
-class CrashError(GraphwrightError):
-    """The worker died, or used up its time."""
 
 
 class Isolated:

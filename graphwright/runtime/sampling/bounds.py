@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from graphwright.ir import Dim, Graph, dims
 from graphwright.ir.guards import Guard
@@ -34,7 +35,7 @@ class SizeBounds:
 
     def thresholds(self) -> list[tuple[str, int]]:
         """Symbols and sizes on both sides of each comparison, minimum and maximum of sizes."""
-        found = set()
+        found: set[tuple[str, int]] = set()
         for gap in dict.fromkeys(self._gaps()):
             for name in dims.symbols(gap) if dims.symbols(gap) <= self._base.keys() else ():
                 found.update((name, size) for size in self._crossing(gap, name))
@@ -48,7 +49,7 @@ class SizeBounds:
             for value in node.outputs:
                 sizes |= dict.fromkeys(value.shape if value.has_rank else ())
                 sizes |= dict.fromkeys(value.dims or () if value.is_symbolic else ())
-        pending, seen = list(sizes), set()
+        pending, seen = list(sizes), set[Any]()
         while pending:
             for atom in {atom for atoms, _ in dims.terms(pending.pop()) for atom in atoms} - seen:
                 seen.add(atom)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, InputError, describe
+from graphwright.ir.passes.keep_axes import TARGET_LIMIT
 from graphwright.ir.types import Array, is_float
 from graphwright.runtime.runner import Inputs
 from graphwright.runtime.tolerances import TOLERANCE
@@ -248,7 +249,8 @@ class Judge:
         if is_one_sided and not sample.is_checked_out:
             summary = f"{refuser.label} fails on inputs that {taker.label} takes"
             details = (str(first or second),)
-            if sample.is_edge and self._fail_alike(sample.inputs, is_cheap=True):
+            is_stated = first is None and TARGET_LIMIT in str(second)
+            if is_stated or (sample.is_edge and self._fail_alike(sample.inputs, is_cheap=True)):
                 verdict = Verdict(Status.NOT_VERIFIED, summary, details)
                 return Finding(sample, verdict, is_refused=first is None)
             if first is None or not self._fail_alike(sample.inputs):

@@ -161,11 +161,11 @@ class Trial:
         proved = {items.name for items in tensors if items.proved > items.noisy}
         for name in dict.fromkeys(x.name for x in tensors if x.total and x.name not in proved):
             verdict = verdict.at_best(Status.PARTLY_VERIFIED, f"nothing was proved of {name!r}")
-        for finding in self._findings:
-            sample, own = finding.sample, finding.verdict
-            if finding.is_refused:
-                line = f"at {sample}, {own.summary}: {own.details[0]}"
-                verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)
+        for sample, own in {
+            x.verdict: (x.sample, x.verdict) for x in self._findings if x.is_refused
+        }.values():
+            line = f"at {sample}, {own.summary}: {own.details[0]}"
+            verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)
         ordinary = (x for x in self._findings if x.sample.style.scale == 1)
         if swamped := [x.name for f in ordinary for x in f.tensors if x.noisy > x.proved]:
             line = f"on ordinary inputs too, rounding noise swamps most of {swamped[0]!r}"

@@ -135,3 +135,10 @@ def test_a_graph_is_converted_and_verified(tmp_path):
     assert gw.verify(source, graph).status == "self-check passed"
     with pytest.raises(gw.MismatchError):
         gw.verify(graph, model("g (float[n, 4] x) => (float[] y) { y = Relu (x) }"))
+
+
+def test_a_size_that_only_the_target_refuses_is_named(tmp_path):
+    source = model("g (float[batch, 1, 3] x) => (float[] y) { a = Relu (x) y = Squeeze (a) }")
+    verdict = gw.convert(source, tmp_path / "out", "c")
+    assert verdict.status == "partly verified"
+    assert "squeeze needs batch != 1" in str(verdict)

@@ -10,7 +10,9 @@ from graphwright.ir.builder import op
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.rewrite import rewrite
 
-_MESSAGE = "this target cannot vary an output's number of axes, so squeeze needs {} != 1"
+TARGET_LIMIT = "this target cannot"
+"""How the message of a check starts if the limit is the target's, and not the model's."""
+_MESSAGE = f"{TARGET_LIMIT} vary an output's number of axes, so squeeze needs {{}} != 1"
 
 
 def keep_axes(graph: Graph, kinds: tuple[str, ...] = ("Squeeze", "If")) -> bool:

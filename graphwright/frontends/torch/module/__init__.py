@@ -26,6 +26,7 @@ from graphwright.frontends.torch.module.examples import (
     describe_inputs,
     implied_shapes,
 )
+from graphwright.frontends.torch.module.seeding import without_seeded_tables
 from graphwright.frontends.torch.snapshot import preserved
 from graphwright.frontends.torch.stateless import device_of, is_real, run_own, trace_stateless
 from graphwright.ir import Graph
@@ -135,7 +136,9 @@ class ModuleSource(TracedSource):
         from graphwright.frontends.torch.tracer import load_module
         from graphwright.runtime import torch
 
-        model = build(load_module(self._file), self._name, torch.nn.Module)
+        model = without_seeded_tables(
+            lambda: build(load_module(self._file), self._name, torch.nn.Module)
+        )
         if weights is not None:
             load_weights(model, {k: torch.Tensor.from_array(x) for k, x in weights.items()})
         yield model

@@ -35,11 +35,17 @@ __all__ = [
 class Generator:
     """A stream for eager draws. A traced draw is a node, which draws anew in each run."""
 
+    seedings = 0
+    """How often any stream was seeded. The numbers that follow are not those of torch."""
+    seed_offset = 0
+    """Added to each seed, to find out which tensors depend on those numbers."""
+
     def __init__(self, device: Any = None) -> None:
         self.stream = np.random.default_rng()
 
     def manual_seed(self, seed: int) -> Self:
-        self.stream = np.random.default_rng(int(seed) % 2**64)
+        Generator.seedings += 1
+        self.stream = np.random.default_rng((int(seed) + self.seed_offset) % 2**64)
         return self
 
 

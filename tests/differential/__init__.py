@@ -1,0 +1,1 @@
+"""Random ONNX graphs and random torch modules, compared with ONNX Runtime and with torch."""

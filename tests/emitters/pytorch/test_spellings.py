@@ -148,3 +148,14 @@ def test_many_long_results_wrap(check):
     inputs = {"x": X.reshape(20, 3)}
     node = make_node("Split", ["x"], outputs, num_outputs=20)
     check(make_model([node], inputs, outputs), inputs)
+
+
+@pytest.mark.parametrize("kind", ["ReduceMax", "ReduceMin"])
+@pytest.mark.parametrize("x", [X, SIGNED])
+def test_the_extreme_of_an_axis_that_data_empties(check, kind, x):
+    nodes = [
+        make_node("Compress", ["x", "keep"], ["kept"], axis=1),
+        make_node(kind, ["kept", "axes"], ["y"]),
+    ]
+    inputs = [{"x": x, "keep": np.array([keep, False, keep])} for keep in (True, False)]
+    check(make_model(nodes, inputs[0], constants={"axes": ints(1)}), *inputs)

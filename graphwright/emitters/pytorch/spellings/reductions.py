@@ -10,7 +10,7 @@ from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import from_end, unless
 from graphwright.emitters.program.tree import Expr, Global, builtins, helpers
 from graphwright.emitters.pytorch.context import TorchContext, computed_in, torch_dtype
-from graphwright.ir import Node, Value, op
+from graphwright.ir import Node, Value, dims, op
 from graphwright.ir.ops.reductions import reduced_axes, value_range
 from graphwright.ir.types import BOOL, FLOAT64, INT32, INT64, is_float
 
@@ -20,13 +20,26 @@ def _own_dtype(x: Value) -> Expr | None:
     return None if is_float(x.dtype) or x.dtype == INT64 else torch_dtype(x.dtype)
 
 
+def _emptied_by_data(node: Node) -> list[int]:
+    """The reduced axes that data may leave with no items, which ``amax`` refuses."""
+    x = node.inputs[0]
+    axes = reduced_axes(*node.inputs) or []
+    return [
+        i for i in axes if dims.depends_on_data(x.shape[i]) and not dims.at_least(x.shape[i], 1)
+    ]
+
+
 def _has_items(node: Node) -> bool:
-    return not node.inputs[0].has_rank or 0 not in node.inputs[0].shape
+    x = node.inputs[0]
+    return not x.has_rank or not (0 in x.shape or _emptied_by_data(node))
 
 
 def _extreme_of_nothing(node: Node) -> Value:
     x = node.inputs[0]
     extreme = value_range(np.empty(0, x.dtype))[node.kind == "ReduceMin"]
+    if axes := _emptied_by_data(node):
+        padded = op.Pad(x, [0] * len(axes) + [1] * len(axes), np.array(extreme, x.dtype), axes)
+        return getattr(op, node.kind)(padded, *node.inputs[1:], **node.attrs)
     shape = op.Shape(op.ReduceSum(*node.inputs, **node.attrs))
     return op.ConstantOfShape(shape, value=x.dtype.type(extreme))
 

@@ -95,13 +95,18 @@ class Items:
         moved = gaps(noisy.reshape(-1)[self.open], plain.reshape(-1)[self.open])
         self._noise = np.maximum(self._noise, moved)
         found = self.open_gaps
+        is_explained = found <= NOISE_FACTOR * self._noise
         is_small = np.zeros(found.shape, bool)
         if self._is_float:
             sizes = self._sizes()
             own = np.nan_to_num(np.abs(_wide(self._wanted[self.open])), posinf=0)
             scale = np.maximum(own, np.quantile(sizes, 0.75) if sizes.size else 0)
             is_small = found <= (most or MOST_NOISE) * scale
-        closed = (found <= NOISE_FACTOR * self._noise) & (is_small | (most is not None))
+            # Next to a pole, as of atanh at 1, a single rounding step leads to infinity.
+            is_infinite = np.isinf(self._got[self.open]) != np.isinf(self._wanted[self.open])
+            is_infinite &= ~np.isnan(self._got[self.open])
+            is_explained |= is_infinite & (self._noise > (most or MOST_NOISE) * scale)
+        closed = is_explained & (is_small | (most is not None))
         self.noisy += int(np.sum(closed & ~is_small))
         self.explained += int(np.sum(closed & is_small))
         self.open, self._noise = self.open[~closed], self._noise[~closed]

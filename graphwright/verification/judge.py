@@ -205,6 +205,10 @@ class Judge:
 
         with suppress(GraphwrightError):
             plain = arrays(runs.plain)
+            theirs = self._arrays(expected)
+            if sample.style.scale > 1 and side is self.reference and _overflows(theirs, plain):
+                for items, before, after in zip(tensors, plain, theirs):
+                    items.explain(before, after, most)
             # A tipped quantiser changes most items, which no further run with it held explains.
             is_widespread = rounds and any(2 * x.open.size > x.total for x in tensors)
             for _ in range(_NOISY_RUNS if runs.coarsest_step or not is_widespread else 0):
@@ -278,6 +282,17 @@ class Judge:
 
 def _any_open(tensors: Sequence[Items]) -> bool:
     return any(items.is_open for items in tensors)
+
+
+def _overflows(theirs: Sequence[Array], ours: Sequence[Array]) -> bool:
+    """Whether a framework overflows where our run of the same model does not.
+
+    A softmax that is spelled out with Exp does so on large inputs, and we read it as a stable one.
+    """
+    return any(
+        is_float(a.dtype) and a.shape == b.shape and (~np.isfinite(a) & np.isfinite(b)).any()
+        for a, b in zip(theirs, ours)
+    )
 
 
 def _is_signal(x: Any) -> bool:

@@ -27,6 +27,7 @@ _WIDE_STEPS = 32
 _LARGEST_PERTURBED = 1 << 26
 """For a weight with more items, perturbing what it is multiplied with has to do."""
 _TABLE = 1 << 16
+_UNDERFLOWING = {"Exp", "Sigmoid", "Softmax", "Softplus"}
 
 
 class NoisyRuns:
@@ -71,6 +72,8 @@ class NoisyRuns:
                 if held is not None and held[0].shape == operands[0].shape:
                     return held
             results = run_kernel(node, self._perturbed_operands(node, operands), attrs)
+            if node.kind in _UNDERFLOWING:
+                results = [_other_underflow(results[0])]
             if node in self._gates:
                 ones = np.ones_like(results[0])
                 results = [
@@ -122,6 +125,14 @@ def perturb(x: Array, random: np.random.Generator, amplitude: float | None = Non
     with np.errstate(all="ignore"):
         moved = (wide + wide * (shares * amplitude)).astype(x.dtype)
         return np.where(np.isfinite(moved), moved, x)
+
+
+def _other_underflow(x: Array) -> Array:
+    """Frameworks differ in where an exponential reaches zero: swap zeros and subnormal numbers."""
+    if x.dtype.itemsize < 4:
+        return x
+    least = np.finfo(x.dtype).smallest_normal
+    return np.where(x < least, least * (x == 0), x).astype(x.dtype)
 
 
 @cache

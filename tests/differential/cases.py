@@ -4,9 +4,13 @@ import numpy as np
 import torch
 
 import graphwright as gw
+from graphwright import frontends
+from graphwright.emitters import TARGETS
+from graphwright.ir.ports import Ports
+from graphwright.runtime.runner import RunOptions
 from tests.differential.graphs import random_graph
 from tests.differential.modules import SHAPES, instantiate, random_module, run_torch
-from tests.support.files import emit, run_written
+from tests.support.files import emit
 from tests.support.models import run_onnxruntime
 from tests.support.routes import NUMPY_SOURCE, prepare
 
@@ -40,7 +44,8 @@ def _prepare(graph, route, folder):
     if route != "c":
         return prepare(graph, route, folder)
     emit("c", graph, folder)
-    return lambda feed: run_written("c", folder, graph, feed)
+    runner = frontends.open_written(folder, TARGETS["c"], Ports.of(graph)).runner(RunOptions())
+    return lambda feed: runner.run([feed["x"]])
 
 
 def _outcomes(start, feeds, expected):

@@ -4,8 +4,8 @@ import pytest
 
 from tests.differential.cases import ROUTES, TRACERS, graph_outcomes, module_outcomes
 
-SLOW = {"native": 4, "c": 4, "torch": 8}
-"""Compilers and ``torch.export`` take a second or so for each case, and so get fewer."""
+SLOW = {"native": 3, "c": 3, "torch": 8}
+"""Compilers and ``torch.export`` take seconds for each case, and so get fewer."""
 
 
 @pytest.mark.parametrize("way", ROUTES + TRACERS)

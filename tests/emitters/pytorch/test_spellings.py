@@ -159,3 +159,11 @@ def test_the_extreme_of_an_axis_that_data_empties(check, kind, x):
     ]
     inputs = [{"x": x, "keep": np.array([keep, False, keep])} for keep in (True, False)]
     check(make_model(nodes, inputs[0], constants={"axes": ints(1)}), *inputs)
+
+
+def test_the_extreme_of_a_slice_that_a_long_input_empties(check):
+    nodes = [make_node("Slice", ["x", "start", "end"], ["s"]), make_node("ReduceMin", ["s"], ["y"])]
+    inputs = [{"x": X.ravel()[:size]} for size in (4, 60)]
+    check(
+        make_model(nodes, inputs[0], ["y"], {"start": ints(-3), "end": ints(9)}, 21, True), *inputs
+    )

@@ -20,24 +20,27 @@ def _own_dtype(x: Value) -> Expr | None:
     return None if is_float(x.dtype) or x.dtype == INT64 else torch_dtype(x.dtype)
 
 
-def _emptied_by_data(node: Node) -> list[int]:
-    """The reduced axes that data may leave with no items, which ``amax`` refuses."""
-    x = node.inputs[0]
-    axes = reduced_axes(*node.inputs) or []
-    return [
-        i for i in axes if dims.depends_on_data(x.shape[i]) and not dims.at_least(x.shape[i], 1)
-    ]
+def _may_vanish(size: dims.Dim) -> bool:
+    """Whether data can make it zero, or a long input can, as in ``x[-3:99]``."""
+    if dims.depends_on_data(size):
+        return not dims.at_least(size, 1)
+    return size != 0 and dims.substitute(size, dict.fromkeys(dims.symbols(size), 2**31)) == 0
+
+
+def _vanishing_axes(node: Node) -> list[int]:
+    """The reduced axes that may turn out to have no items, which ``amax`` refuses."""
+    return [i for i in reduced_axes(*node.inputs) or [] if _may_vanish(node.inputs[0].shape[i])]
 
 
 def _has_items(node: Node) -> bool:
     x = node.inputs[0]
-    return not x.has_rank or not (0 in x.shape or _emptied_by_data(node))
+    return not x.has_rank or not (0 in x.shape or _vanishing_axes(node))
 
 
 def _extreme_of_nothing(node: Node) -> Value:
     x = node.inputs[0]
     extreme = value_range(np.empty(0, x.dtype))[node.kind == "ReduceMin"]
-    if axes := _emptied_by_data(node):
+    if axes := _vanishing_axes(node):
         padded = op.Pad(x, [0] * len(axes) + [1] * len(axes), np.array(extreme, x.dtype), axes)
         return getattr(op, node.kind)(padded, *node.inputs[1:], **node.attrs)
     shape = op.Shape(op.ReduceSum(*node.inputs, **node.attrs))

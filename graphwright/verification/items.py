@@ -44,7 +44,8 @@ class Items:
         if limits is not None:
             self.is_unlike = not self.difference.within(0)
         elif not self.is_unlike and self.difference.absolute:
-            self.open = np.flatnonzero(gaps(self._got, self._wanted) > self._allowance())
+            self.open = self._suspects()
+            self.open = self.open[self.open_gaps > self._allowance()]
         self._noise = np.zeros(self.open.size)
 
     @property
@@ -59,9 +60,17 @@ class Items:
     def open_gaps(self) -> Array:
         return gaps(self._got[self.open], self._wanted[self.open])
 
+    def _suspects(self) -> Array:
+        """The items that are not plainly close, found without widening a large output."""
+        if self._wanted.dtype != np.float32:
+            return np.arange(self.total)
+        with np.errstate(all="ignore"):
+            is_close = np.abs(self._got - self._wanted) < TOLERANCE / 2 * np.abs(self._wanted)
+        return np.flatnonzero(~is_close & (self._got != self._wanted))
+
     def _sizes(self) -> Array:
         """The magnitudes of the finite items that are not zero."""
-        sizes = np.abs(_wide(self._wanted))
+        sizes = np.abs(self._wanted if self._wanted.dtype == np.float32 else _wide(self._wanted))
         return sizes[np.isfinite(sizes) & (sizes > 0)]
 
     def _allowance(self) -> Any:
@@ -69,9 +78,9 @@ class Items:
 
         That size is at most 1, so that even an output made mostly of mask values hides nothing.
         """
-        if not self._is_float:
+        if not (self._is_float and self.open.size):
             return 0
-        sizes, own = self._sizes(), np.nan_to_num(np.abs(_wide(self._wanted)), posinf=0)
+        sizes, own = self._sizes(), np.nan_to_num(np.abs(_wide(self._wanted[self.open])), posinf=0)
         small = min(float(np.quantile(sizes, _SMALL_SHARE, method="lower")), 1) if sizes.size else 0
         underflow = float(ml_dtypes.finfo(np.float32).smallest_normal)
         return TOLERANCE * np.maximum(own, small) + underflow

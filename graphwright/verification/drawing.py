@@ -38,6 +38,8 @@ _BUDGET = 10e9
 """The work for the sets beyond the first two, or as much as those two take if that is more."""
 _THRESHOLD_BUDGET = 30e9
 _WORK_PER_BYTE = 4
+_WORK_PER_OUTPUT_BYTE = 100
+"""Outputs are copied between processes and compared item by item."""
 _UNKNOWN_WORK = 30
 """What work is multiplied by if some sizes depend on data, which the estimate leaves out."""
 _MOST_AXES = 4
@@ -229,6 +231,7 @@ class Drawing:
             values = [*graph.inputs, *(value for node in tally.runs for value in node.outputs)]
             moved = sum(tally.bytes_of(value) or 0 for value in values)
             work = tally.multiply_adds.total() + _WORK_PER_BYTE * moved
+            work += _WORK_PER_OUTPUT_BYTE * sum(tally.bytes_of(x) or 0 for x in graph.outputs)
             self._works[key] = work * (_UNKNOWN_WORK if tally.unknown else 1)
         return self._works[key]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,14 +12,17 @@ from graphwright.ir import Graph, Node
 from graphwright.ir.names import value_names
 from graphwright.runtime.runner import FunctionRunner
 from graphwright.text import count_of, one_line
+from graphwright.verification.comparison import compare
 from graphwright.verification.coverage import Coverage, flipped_run
 from graphwright.verification.drawing import Drawing, Sample
+from graphwright.verification.items import MOST_NOISE
 from graphwright.verification.judge import Finding, Judge
 from graphwright.verification.sides import Side
 from graphwright.verification.verdict import Status, Verdict
 
 _MOST_NAMED = 5
 _MOST_FLIPPED = 16
+_MOST_SAMPLES = 4
 
 
 class Reach:
@@ -53,10 +57,10 @@ class Reach:
 
     def conclude(self, verdict: Verdict, samples: Sequence[Sample]) -> Verdict:
         """``verdict``, given what was reached. ``samples`` are those on which both sides agreed."""
-        sample = min(samples, key=lambda sample: sample.work)
+        cheapest = sorted(samples, key=lambda sample: sample.work)[:_MOST_SAMPLES]
         for side, coverage in self._coverages.items():
             for branch in coverage.unreached_branches[:_MOST_FLIPPED]:
-                verdict = self._force(verdict, side, branch, sample)
+                verdict = self._force(verdict, side, branch, cheapest)
         for side, coverage in self._coverages.items():
             owner = f" of {side.label}" if self._judge.is_mutual else ""
             names = value_names(coverage.graph) if not coverage.is_whole else {}
@@ -72,43 +76,49 @@ class Reach:
             verdict = verdict.noting(*coverage.summary())
         return verdict
 
-    def _force(self, verdict: Verdict, side: Side, branch: Graph, sample: Sample) -> Verdict:
+    def _force(self, verdict: Verdict, side: Side, branch: Graph, samples: list[Sample]) -> Verdict:
         """Send both graphs down a branch that no input takes, on our runtime, and compare them.
 
         The other graph's counterpart is whichever of its If nodes gives the same result.
         """
-        judge, coverage = self._judge, self._coverages[side]
-        other = judge.sides[side is judge.reference]
-        node = _owner(branch, coverage.graph)
-        if node.kind != "If" or other.steady is None:
+        judge, graph = self._judge, self._coverages[side].graph
+        other, node = judge.sides[side is judge.reference], _owner(branch, graph)
+        runs = ((x, own) for x in samples if (own := _flipped(side, node, x)) is not None)
+        if node.kind != "If" or (run := next(runs, None)) is None or other.steady is None:
             return verdict
-        place = _place(branch, coverage.graph)
-        with suppress(GraphwrightError):
-            own = _flipped(side, node, sample)
-            theirs = [x for x in other.steady.walk() if x.kind == "If"][: _MOST_FLIPPED * 4]
-            for twin in theirs:
-                with suppress(GraphwrightError):
-                    result = _flipped(other, twin, sample)
-                    if judge.agree(result, own) and any(x.proved for x in judge.items(result, own)):
-                        for owner, flipped in ((side, node), (other, twin)):
-                            if owner in self._coverages:
-                                self._coverages[owner].add(
-                                    owner.feed(sample.inputs), flipped=flipped
-                                )
-                        note = (
-                            f"no input reached {place}, which was forced on graphwright's runtime"
-                        )
-                        return verdict.at_best(Status.SELF_CHECK, note)
-            if judge.is_mutual and not node.inputs[0].is_symbolic:
-                note = f"they differ in {place} of {side.label}, which no input reached"
-                return verdict.at_best(Status.NOT_VERIFIED, note)
+        (sample, own), place, gaps = run, _place(branch, graph), []
+        twins = _ifs(other.steady)
+        for twin in twins[: 4 * _MOST_FLIPPED]:
+            if (result := _flipped(other, twin, sample)) is None:
+                continue
+            if judge.agree(result, own) and any(x.proved for x in judge.items(result, own)):
+                for owner, flipped in ((side, node), (other, twin)):
+                    if owner in self._coverages:
+                        self._coverages[owner].add(owner.feed(sample.inputs), flipped=flipped)
+                note = f"no input reached {place}, which was forced on graphwright's runtime"
+                return verdict.at_best(Status.SELF_CHECK, note)
+            gaps.append(compare("", result, own).relative)
+        # Code for other sizes may rightly give anything, and NaN proves nothing.
+        is_comparable = (
+            len(gaps) == len(twins) == len(_ifs(graph)) and not node.inputs[0].is_symbolic
+        )
+        if is_comparable and MOST_NOISE < min(gaps) < math.inf:
+            note = f"they differ in {place} of {side.label}, which no input reached"
+            return verdict.at_best(Status.NOT_VERIFIED, note)
         return verdict
 
 
-def _flipped(side: Side, node: Node, sample: Sample) -> list[Any]:
+def _flipped(side: Side, node: Node, sample: Sample) -> list[Any] | None:
+    """The outputs with the If node flipped. None if it does not run, or the run fails."""
     graph = side.steady
     assert graph is not None
-    return side.run(FunctionRunner(lambda fed: flipped_run(graph, fed, node)), sample.inputs)
+    with suppress(GraphwrightError):
+        return side.run(FunctionRunner(lambda fed: flipped_run(graph, fed, node)), sample.inputs)
+    return None
+
+
+def _ifs(graph: Graph) -> list[Node]:
+    return [node for node in graph.walk() if node.kind == "If"]
 
 
 def _owner(branch: Graph, graph: Graph) -> Node:

@@ -166,7 +166,7 @@ class Trial:
         }.values():
             line = f"at {sample}, {own.summary}: {own.details[0]}"
             verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)
-        ordinary = (x for x in self._findings if x.sample.style.scale == 1)
+        ordinary = (x for x in self._findings if x.sample.style.scale == 1 and not x.sample.is_edge)
         if swamped := [x.name for f in ordinary for x in f.tensors if x.noisy > x.proved]:
             line = f"on ordinary inputs too, rounding noise swamps most of {swamped[0]!r}"
             verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)

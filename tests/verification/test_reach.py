@@ -73,7 +73,7 @@ def test_a_conversion_is_not_verified_with_a_fault_in_such_a_branch(tmp_path, mo
     lower, wrong = onnx_target.lower, gw.load(branching("Sub", *HIDDEN))
     monkeypatch.setattr(onnx_target, "lower", lambda _, options: lower(wrong, options))
     verdict = gw.convert(branching("Add", *HIDDEN), tmp_path / "out.onnx")
-    assert verdict.status in ("partly verified", "not verified")
+    assert verdict.status == "not verified"
     assert "then branch" in str(verdict)
 
 

@@ -22,6 +22,7 @@ NOISE_FACTOR = 4
 MOST_NOISE = 0.01
 """An item that noise moves by more than this share of the output's scale proves nothing."""
 _SMALL_SHARE = 0.1
+_FAR_FACTOR = 1000
 
 
 class Items:
@@ -59,6 +60,12 @@ class Items:
     @property
     def open_gaps(self) -> Array:
         return gaps(self._got[self.open], self._wanted[self.open])
+
+    @property
+    def is_far_off(self) -> bool:
+        """Whether some item is so far past the noise in it that more runs are no use."""
+        found = self.open_gaps if self.open.size else self._noise
+        return bool(np.any(np.isfinite(found) & (found > _FAR_FACTOR * self._noise)))
 
     def _suspects(self) -> Array:
         """The items that are not plainly close, found without widening a large output."""

@@ -211,11 +211,18 @@ class Judge:
                     items.explain(before, after, most)
             # A tipped quantiser changes most items, which no further run with it held explains.
             is_widespread = rounds and any(2 * x.open.size > x.total for x in tensors)
-            for _ in range(_NOISY_RUNS if runs.coarsest_step or not is_widespread else 0):
+            for index in range(_NOISY_RUNS if runs.coarsest_step or not is_widespread else 0):
                 noisy = arrays(runs.noisy, may_tip=False, nan_is_noise=sample.is_drawn)
                 for items, before, after in zip(tensors, plain, noisy):
                     items.explain(before, after, most)
                 if not _any_open(tensors):
+                    return False
+                if (
+                    index >= 2
+                    and runs.is_continuous
+                    and not runs.coarsest_step
+                    and any(x.is_far_off for x in tensors)
+                ):
                     return False
             tipped = []
             for _ in range(_NOISY_RUNS * rounds):

@@ -43,6 +43,14 @@ class NoisyRuns:
         # The gates inside a framework's layer, such as an LSTM, are accurate only next to 1.
         self._gates = {node for node in graph.walk() if node.kind == "Sigmoid"} - own
         self._exact = _exact_values(graph)
+        self.is_continuous = not any(node.op.quantises for node in own) and not any(
+            _decides(node)
+            and any(
+                is_float(x.dtype) and x not in self._exact for x in node.operands if x.data is None
+            )
+            for node in own
+        )
+        """No close call can change a result by a jump, which only some noisy runs would show."""
         self._random = np.random.default_rng(0)
         self._rounded: dict[Node, list[list[Any]]] = {}
         dtypes = {value.dtype for node in graph.walk() for value in node.outputs}
@@ -95,8 +103,7 @@ class NoisyRuns:
         if not is_halved and (node.op.moves_items or node.subgraphs or all(map(_is_whole, floats))):
             return operands
         # A decision on an input as it was given is the same in every framework.
-        decides = not all(is_float(value.dtype) for value in node.outputs)
-        decides |= node.kind in ("Floor", "Ceil", "Round", "Sign", "Cast")
+        decides = _decides(node)
 
         def perturbed(value: Value | None, x: Any) -> Any:
             if value is None or not any(x is y for y in floats) or x.size > _LARGEST_PERTURBED:
@@ -138,6 +145,13 @@ def _other_underflow(x: Array) -> Array:
 @cache
 def _table() -> Array:
     return np.random.default_rng(0).uniform(-1, 1, _TABLE).astype(np.float32)
+
+
+def _decides(node: Node) -> bool:
+    if node.kind in ("Shape", "Dims"):
+        return False
+    jumps = "Floor", "Ceil", "Round", "Sign", "Cast", "Mod", "ThresholdedRelu", "Shrink", "Hardmax"
+    return node.kind in jumps or not all(is_float(value.dtype) for value in node.outputs)
 
 
 def _is_whole(x: Array) -> bool:

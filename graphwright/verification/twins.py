@@ -22,6 +22,7 @@ from graphwright.verification.items import gaps
 
 _HALF_TOLERANCE = 1e-3
 _SAMPLE = 4096
+_WITHOUT_EFFECT = ("momentum", "seed")
 
 
 def differing_twins(first: Graph, second: Graph, *, half: bool = False) -> list[str]:
@@ -70,7 +71,8 @@ def _stored(value: Value) -> Array | None:
 
 
 def _settings(node: Node) -> dict[str, float]:
-    return {key: float(np.float32(x)) for key, x in node.attrs.items() if isinstance(x, float)}
+    used = {key: x for key, x in node.attrs.items() if key not in _WITHOUT_EFFECT}
+    return {key: float(np.float32(x)) for key, x in used.items() if isinstance(x, float)}
 
 
 def _key(node: Node, digests: dict[int, Hashable]) -> Hashable:

@@ -52,7 +52,7 @@ def open_session(model: Path, threads: int, optimised: bool = True) -> Any:
     options.graph_optimization_level = (
         levels.ORT_ENABLE_ALL if optimised else levels.ORT_DISABLE_ALL
     )
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 

@@ -21,7 +21,7 @@ from graphwright.frontends.onnx.surgery import graphs
 
 MATTERS = 0.01
 """A fault matters if it moves an output by this share of its largest value, on real inputs."""
-_ATTEMPTS_PER_WAY = 10
+_ATTEMPTS_PER_WAY = 30
 _SUFFIXES = {"onnx": ".onnx", "ir": ".gw"}
 
 
@@ -91,7 +91,7 @@ def status_of(call: Callable[..., Any], *arguments: Any) -> str:
 
 
 def trials(path: Path, sets: Sequence[dict[str, Any]], ways: int, seed: int) -> Iterator[Result]:
-    """A result for each of ``ways`` spoiled models that ONNX Runtime still runs."""
+    """A result for each of ``ways`` spoiled models that ONNX Runtime runs with other results."""
     original, random = onnx.load(path), np.random.default_rng(seed)
     expected, noise = _outputs(path, sets), _outputs(path, sets)
     is_steady = [difference(*pair) == 0 for pair in zip(noise, expected)]
@@ -99,17 +99,18 @@ def trials(path: Path, sets: Sequence[dict[str, Any]], ways: int, seed: int) -> 
         for attempt in range(_ATTEMPTS_PER_WAY * ways):
             model, spoiled = deepcopy(original), Path(folder, f"{attempt}.onnx")
             way = spoil(model, random)
-            if model == original:
-                continue
             onnx.save(model, spoiled)
             try:
                 outputs = zip(_outputs(spoiled, sets), expected, is_steady)
             except Exception:  # It is no longer a model.
+                spoiled.unlink()
                 continue
             moved = max((difference(a, b) for a, b, steady in outputs if steady), default=np.inf)
-            yield Result(way, moved, status_of(gw.verify, path, spoiled))
+            if moved:
+                yield Result(way, moved, status_of(gw.verify, path, spoiled))
+                ways -= 1
             spoiled.unlink()
-            if not (ways := ways - 1):
+            if not ways:
                 return
 
 
@@ -134,12 +135,13 @@ def main() -> int:
         for to in arguments.to:
             with tempfile.TemporaryDirectory() as folder:
                 dest = Path(folder, f"model{_SUFFIXES.get(to, '')}")
-                conversions[status := status_of(gw.convert, path, dest, to)] += 1
-            print(f"{path.stem} unspoiled, to {to}: {status}")
+                statuses = [status_of(gw.convert, path, dest, to), status_of(gw.verify, path, dest)]
+            conversions.update(statuses)
+            print(f"{path.stem} unspoiled, to {to}: convert and verify say {statuses}")
     for label, matters in (("by 1% or more", True), ("by less", False)):
         counts = Counter(x.status for x in results if (x.moved >= MATTERS) == matters)
         print(f"{counts.total()} faults moved an output {label}: {dict(counts)}")
-    print(f"{conversions.total()} unspoiled conversions: {dict(conversions)}")
+    print(f"{conversions.total()} verdicts on unspoiled conversions: {dict(conversions)}")
     return int(any(result.is_missed for result in results) or "mismatch" in conversions)
 
 

@@ -117,6 +117,34 @@ def flipped_run(graph: Graph, inputs: Sequence[Any], flipped: Node) -> list[Any]
     return outputs
 
 
+def refused_sizes(graph: Graph, inputs: Sequence[Any]) -> str | None:
+    """The message of the Check that stops a run, if only the sizes of the inputs decide it."""
+    reached: list[Node] = []
+
+    def kernel(node: Node, operands: list[Any], attrs: dict[str, Any]) -> list[Any]:
+        reached[:] = [node]
+        return run_kernel(node, operands, attrs)
+
+    try:
+        Interpreter(graph, kernel).run(inputs)
+    except GraphwrightError:
+        if reached and reached[0].kind == "Check" and _follows_from_sizes(reached[0].inputs[0]):
+            return str(reached[0].attrs["message"])
+    return None
+
+
+def _follows_from_sizes(value: Value) -> bool:
+    pending, seen = [value], {value}
+    while pending:
+        value = pending.pop()
+        if value.data is None and value.contents is None:
+            if value.producer is None or value.producer.op.random:
+                return False
+            pending += set(value.producer.reads) - seen
+            seen.update(value.producer.reads)
+    return True
+
+
 def may_not_end(graph: Graph) -> bool:
     loops = (node for node in graph.walk() if node.kind == "Loop")
     return any(n.inputs[0] is None or not is_counted(n.inputs[1], n.attrs["body"]) for n in loops)

@@ -84,7 +84,7 @@ class Drawing:
                 if self._graph is (own or [graph])[-1]:
                     raise
         self._bounds = SizeBounds(self._graph, self._bases[0])
-        self._own_bounds = [SizeBounds(g, self._bases[0]) for g in own] or [self._bounds]
+        self._own_bounds = [SizeBounds(g, self._bases[0]) for g in own if g.nodes] or [self._bounds]
         self._is_touchy = sizes_follow_data(self._graph)
         self._loops = [g for g in own or [graph] if may_not_end(g)]
         self._batches, self._lengths = _axes(self._graph, self._bases)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from graphwright.runtime.runner import Inputs
 from graphwright.runtime.tolerances import TOLERANCE
 from graphwright.verification import quantisers
 from graphwright.verification.comparison import Limits, compare
+from graphwright.verification.coverage import refused_sizes
 from graphwright.verification.drawing import Sample
 from graphwright.verification.items import MOST_NOISE, Items, tensors_of
 from graphwright.verification.noise import NoisyRuns, perturb
@@ -61,6 +62,8 @@ class Finding:
     """The results differ as close calls in quantisers would make them, which is yet to be shown."""
     is_refused: bool = False
     """The reference takes these sizes, and the candidate's framework does not."""
+    limit: str = ""
+    """The message of the source's own check that refuses these sizes."""
 
     @property
     def agrees(self) -> bool:
@@ -257,6 +260,12 @@ class Judge:
         """The reference failed with ``first``, or the candidate with ``second``, or both."""
         taker, refuser = self.sides if first is None else self.sides[::-1]
         is_one_sided = first is None or (self.is_mutual and second is None)
+        if is_one_sided and not sample.is_checked_out and (limit := self._size_limit(sample)):
+            return Finding(
+                replace(sample, is_checked_out=True),
+                Verdict(Status.NOT_VERIFIED, limit),
+                limit=limit,
+            )
         if is_one_sided and not sample.is_checked_out:
             summary = f"{refuser.label} fails on inputs that {taker.label} takes"
             details = (str(first or second),)
@@ -272,6 +281,12 @@ class Judge:
         return Finding(
             sample, Verdict(Status.NOT_VERIFIED, summary, (str(first or second), GIVE_DATA))
         )
+
+    def _size_limit(self, sample: Sample) -> str | None:
+        """A check of the sizes that all known graphs make, which the drawing did not foresee."""
+        limits = [refused_sizes(x.steady, x.feed(sample.inputs)) for x in self.known if x.steady]
+        is_shared = sample.is_drawn and limits and all(limits)
+        return limits[0] if is_shared else None
 
     def _fail_alike(self, inputs: Inputs, *, is_cheap: bool = False) -> bool:
         """Whether both graphs run or both fail on our runtime: then one framework is stricter."""

@@ -10,7 +10,7 @@ from graphwright.errors import GraphwrightError
 from graphwright.ir.passes.fix_noise import is_random
 from graphwright.runtime.runner import Inputs, RunOptions
 from graphwright.runtime.tolerances import TOLERANCE
-from graphwright.text import count_of
+from graphwright.text import count_of, one_line
 from graphwright.verification import quantisers
 from graphwright.verification.drawing import Drawing, Sample
 from graphwright.verification.judge import Finding, Judge
@@ -187,7 +187,9 @@ class Trial:
 
     def _limits(self) -> list[str]:
         limits = self._drawing.limits if self._drawing else []
-        return [f"it holds for {'; '.join(limits)}"] * bool(limits)
+        checks = dict.fromkeys(one_line(x.limit) for x in self._findings if x.limit)
+        lines = [f"it holds for {'; '.join(limits)}"] * bool(limits)
+        return lines + [f"other sizes are refused: {message}" for message in checks]
 
     def _basis(self, findings: Sequence[Finding]) -> list[str]:
         reference, candidate = self.judge.sides

@@ -39,8 +39,8 @@ def test_a_slip_is_named(cli, net, line, message):
 
 
 def test_the_library_names_its_slips(net):
-    with pytest.raises(gw.GraphwrightError, match="not a graph"):
-        gw.convert(gw.load("net.onnx"), "out")
+    with pytest.raises(gw.GraphwrightError, match="emit takes a graph"):
+        gw.emit("net.onnx", "out")
     with pytest.raises(gw.GraphwrightError, match="a dict by input name"):
         gw.load("net.onnx", shapes=(1, 4))
 

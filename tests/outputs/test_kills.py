@@ -141,8 +141,12 @@ def test_sigterm_clears_what_was_half_written():
 def test_running_out_of_room_leaves_the_old_output(dest, capfd):
     start_with("wide1", dest)
     before = visible()
-    limit = (5000, 5000)
-    assert in_child("wide2", dest, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)) == 2
+
+    def run_out_while_writing(event, arguments):
+        if event in ("open", "os.mkdir") and "home/" in str(arguments[0]):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    assert in_child("wide2", dest, lambda: sys.addaudithook(run_out_while_writing)) == 2
     assert f"cannot write {dest}: File too large" in capfd.readouterr().err
     assert visible() == before
     assert_tidy()

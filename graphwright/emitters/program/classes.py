@@ -121,6 +121,8 @@ class _BlockLowering:
             lowering.module.parameters.append(parameter)
         if not block.path:
             check_inputs(self.graph, lowering)
+        checks = lowering.module.body[:]
+        del lowering.module.body[:]
         for step in self._steps():
             if isinstance(step, Node):
                 lowering.lower_nodes([step])
@@ -132,6 +134,7 @@ class _BlockLowering:
         lowering.add(t.Return, results[0] if len(results) == 1 else results)
         lowering.define_placement(block.inputs)
         module = lowering.module
+        module.body[:0] = checks
         module.results = [value.type for value in block.outputs]
         module.setup = members.construction(module, lowering.dialect)
         prune(module)

@@ -141,7 +141,7 @@ def test_options_count(path):
     for _ in range(2):
         assert gw.load(path).output_names == ["y"]
         assert gw.load(path, outputs=["p"]).output_names == ["p"]
-        assert gw.load(path, shapes={"x": "1,40"}).inputs[0].shape == (1, 40)
+        assert gw.load(path, inputs=["p"], shapes={"p": "2,40"}).inputs[0].name == "p"
 
 
 def test_plugins_count(tmp_path):

@@ -37,8 +37,11 @@ def save(path, shift):
     return path
 
 
-def resident_kilobytes(path):
-    mapping = Path("/proc/self/smaps").read_text(errors="replace").split(str(path))[1]
+def resident_kilobytes(graph):
+    """Those of the file that the graph's weights are mapped from."""
+    (file,) = {file_of(value.data) for value in graph.constants} - {None}
+    address = np.frombuffer(file, np.uint8).ctypes.data
+    mapping = Path("/proc/self/smaps").read_text(errors="replace").split(f"\n{address:x}-")[1]
     return int(mapping.split("Rss:")[1].split()[0])
 
 
@@ -59,7 +62,7 @@ def test_the_file_is_not_resident_after_compiling(tmp_path, shift):
     graph = load(path)
     model = CompiledModel(graph, engine="native")
     assert model.engine == "native"
-    assert resident_kilobytes(path) == 0
+    assert resident_kilobytes(graph) == 0
 
 
 def test_only_a_gathered_table_may_stay_unaligned(tmp_path):

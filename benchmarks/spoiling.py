@@ -16,8 +16,10 @@ import onnx
 from onnx import AttributeProto, numpy_helper
 
 import graphwright as gw
-from benchmarks.corpus import difference, find_models, input_sets, model_parser, open_session
+from benchmarks.corpus import difference, find_models, input_sets, model_parser
 from graphwright.frontends.onnx.surgery import graphs
+from graphwright.runtime.frameworks import onnxruntime
+from graphwright.runtime.runner import RunOptions
 
 MATTERS = 0.01
 """A fault matters if it moves an output by this share of its largest value, on real inputs."""
@@ -115,8 +117,9 @@ def trials(path: Path, sets: Sequence[dict[str, Any]], ways: int, seed: int) -> 
 
 
 def _outputs(path: Path, sets: Sequence[dict[str, Any]]) -> list[Any]:
-    session = open_session(path, 1, optimised=False)
-    return [output for inputs in sets for output in session.run(None, inputs)]
+    """From ONNX Runtime in a worker process, since a spoiled model can crash it."""
+    runner = onnxruntime.start(path, list(sets[0]), RunOptions(threads=1))
+    return [output for inputs in sets for output in runner.run([inputs[x] for x in sets[0]])]
 
 
 def main() -> int:

@@ -141,9 +141,9 @@ class Drawing:
             self._lengths
         ):
             yield self._fixed(dict.fromkeys(names, 1)), PLAIN
-        yield self._sized(_ODD_BATCH, _PAST_A_TILE) or self._sized(None, _PAST_A_TILE), PLAIN
-        yield self._sized(2, _PAST_A_TILE), PLAIN
-        yield self._sized(1, _PAST_A_TILE), PLAIN
+        odd = filter(None, (self._sized(batch, _PAST_A_TILE) for batch in (_ODD_BATCH, 2, None, 1)))
+        most = _BUDGET / 4
+        yield next((x for x in odd if self._work(x) <= most), self._sized(1, _PAST_A_TILE)), PLAIN
         yield cheapest, Style(1, -1)
 
     def _sized(self, batch: int | None, length: int) -> Sizes | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -148,6 +149,15 @@ class Side:
         self.note = f"{self.label} did not run in its own framework: {error}"
         self.is_stand_in = True
         return numpy_engine.start(self.graph, self.options)
+
+
+def start_together(reference: Side, candidate: Side) -> None:
+    """Load both at once, if the reference loads in another process and both fit in memory."""
+    if reference.source.loads_in_worker and not reference.is_large:
+        # A side that fails here is started again for its first run, which reports that.
+        with ThreadPoolExecutor(1) as pool, suppress(GraphwrightError, Settled):
+            pool.submit(reference.started)
+            candidate.started()
 
 
 def on_own_runtime(graph: Graph) -> Runner:

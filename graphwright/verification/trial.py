@@ -16,6 +16,7 @@ from graphwright.verification.drawing import Drawing, Sample
 from graphwright.verification.judge import Finding, Judge
 from graphwright.verification.locating import locate
 from graphwright.verification.reaching import Reach
+from graphwright.verification.sides import start_together
 from graphwright.verification.twins import differing_twins
 from graphwright.verification.verdict import GIVE_DATA, Settled, Status, Verdict, on_largest
 
@@ -44,7 +45,9 @@ class Trial:
         return verdict.noting(*self.judge.notes, *(x.note for x in self.judge.sides if x.note))
 
     def _verdict(self) -> Verdict:
-        if wrong := self._collect(self.judge.findings(self._samples())) or self._check_tipping():
+        samples = self._samples()
+        start_together(*self.judge.sides)
+        if wrong := self._collect(self.judge.findings(samples)) or self._check_tipping():
             return self._mismatch(wrong)
         if not self._agreed:
             first = self._findings[0]

@@ -56,6 +56,10 @@ class _CachedSource(Source):
         vars(opened).setdefault("graph", self.graph)
         return opened
 
+    @property
+    def loads_in_worker(self) -> bool:
+        return self._opened.loads_in_worker
+
     def runner(self, options: RunOptions) -> Runner:
         return self._opened.runner(options)
 

@@ -76,6 +76,11 @@ class Source(ABC):
     def ports(self) -> Ports:
         return Ports.of(self.graph)
 
+    @property
+    def loads_in_worker(self) -> bool:
+        """Whether ``runner`` only waits for another process, so that any thread may call it."""
+        return False
+
     @abstractmethod
     def runner(self, options: RunOptions) -> Runner:
         """The model in its own framework. Raises ``UnavailableError`` where that cannot be had."""

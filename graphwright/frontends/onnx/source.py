@@ -42,6 +42,10 @@ class OnnxSource(Source):
     def read(self) -> Graph:
         return load(self._model, storage=self._storage, title=self.label, custom=self._custom)
 
+    @property
+    def loads_in_worker(self) -> bool:
+        return not self._custom
+
     def runner(self, options: RunOptions) -> Runner:
         if options.fixed_noise and (runner := self._without_draws(deepcopy(self._model))):
             return runner

@@ -142,3 +142,9 @@ def test_a_size_that_only_the_target_refuses_is_named(tmp_path):
     verdict = gw.convert(source, tmp_path / "out", "c")
     assert verdict.status == "partly verified"
     assert "squeeze needs batch != 1" in str(verdict)
+
+
+def test_a_setting_without_effect_may_differ():
+    text = """g (float[n, 2, 3] x) => (float[] y) <float[2] w = {1, 2}> {
+        y = BatchNormalization <momentum = %s> (x, w, w, w, w) }"""
+    assert gw.verify(model(text % 0.9), model(text % 0.99)).status == "verified"

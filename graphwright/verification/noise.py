@@ -148,7 +148,7 @@ def _table() -> Array:
 
 
 def _decides(node: Node) -> bool:
-    if node.kind in ("Shape", "Dims"):
+    if node.kind in ("Shape", "Dims", "IsNaN"):
         return False
     jumps = "Floor", "Ceil", "Round", "Sign", "Cast", "Mod", "ThresholdedRelu", "Shrink", "Hardmax"
     return node.kind in jumps or not all(is_float(value.dtype) for value in node.outputs)

@@ -63,9 +63,11 @@ class Items:
 
     @property
     def is_far_off(self) -> bool:
-        """Whether some item is so far past the noise in it that more runs are no use."""
+        """Whether more runs are no use. It takes many items: one may lack noise by chance."""
         found = self.open_gaps if self.open.size else self._noise
-        return bool(np.any(np.isfinite(found) & (found > _FAR_FACTOR * self._noise)))
+        return bool(
+            np.sum(np.isfinite(found) & (found > _FAR_FACTOR * self._noise)) > self.total / 100
+        )
 
     def _suspects(self) -> Array:
         """The items that are not plainly close, found without widening a large output."""

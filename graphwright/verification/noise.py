@@ -83,10 +83,9 @@ class NoisyRuns:
             if node.kind in _UNDERFLOWING:
                 results = [_other_underflow(results[0])]
             if node in self._gates:
-                ones = np.ones_like(results[0])
-                results = [
-                    results[0] + (perturb(ones, self._random, 2 * step_of(ones.dtype)) - ones)
-                ]
+                gate = results[0]
+                error = self._random.uniform(-2, 2, gate.shape) * step_of(gate.dtype)
+                results = [np.asarray(gate + error).astype(gate.dtype)]
             return [self._numbered(x) for x in results] if nan_is_noise else results
 
         return self._finish(Interpreter(self._graph, kernel).run(inputs))

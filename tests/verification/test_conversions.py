@@ -52,7 +52,7 @@ def distort(monkeypatch):
 def test_the_report_says_what_was_compared(cli, net, dest, framework):
     printed = cli(f"convert net.onnx -o {dest}")
     assert "\nverified: largest difference" in printed
-    assert f"{dest} in {framework} with net.onnx in ONNX Runtime, on 8 sets" in printed
+    assert f"{dest} in {framework} with net.onnx in ONNX Runtime, on 7 sets" in printed
 
 
 @pytest.mark.parametrize("factor", [1.002, np.nan])

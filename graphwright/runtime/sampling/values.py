@@ -88,7 +88,9 @@ class _Drawer:
             return self._mask(name, dtype, shape, usage)
         if is_integer(dtype):
             return self._integers(dtype, shape, usage)
-        return self._with_constants(self._floats(shape, usage), _telling_values(usage, dtype))
+        sign = self._style.sign
+        telling = [x for x in _telling_values(usage, dtype) if not sign or x * sign > 0]
+        return self._with_constants(self._floats(shape, usage), telling)
 
     def _indices(self, shape: Ints, rows: int, usage: Usage) -> Array:
         # Distinct where possible: a scatter to a repeated index has no defined result.

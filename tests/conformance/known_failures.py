@@ -45,4 +45,6 @@ def expected_status(name, route):
 
 def is_expected(status, name, route):
     expected = expected_status(name, route)
-    return status in ("skipped", expected) or (status, expected) == ("passed", "imprecise")
+    # Ten random flags now and then equal the stored ones.
+    may_pass = expected == "imprecise" or name.startswith("bernoulli")
+    return status in ("skipped", expected) or (status == "passed" and may_pass)

@@ -19,6 +19,7 @@ from graphwright.errors import ShapeError
 from graphwright.ir.dims import Dim
 from graphwright.ir.guards import Guard
 from graphwright.ir.operators import Operators
+from graphwright.ir.state import State
 from graphwright.ir.types import Array, DType, Shape, TensorType, Type, tensor_of
 
 if TYPE_CHECKING:
@@ -264,7 +265,8 @@ class Graph:
     parallel to ``outputs``; ``output_dims`` keeps the sizes that the source declared for an output,
     which are labels and may be stale. ``failure`` is set on a branch whose shapes cannot fit, so
     that taking it is an error. ``files`` are those that it was read from, which no output replaces.
-    ``ir.metadata`` describes what a model says about itself.
+    ``state`` pairs the last outputs with the last inputs, in their order. ``ir.metadata`` describes
+    what a model says about itself.
     """
 
     def __init__(self, name: str = "", parent: Graph | None = None) -> None:
@@ -276,6 +278,7 @@ class Graph:
         self.outputs: list[Value] = []
         self.output_names: list[str] = []
         self.output_dims: dict[str, tuple[int | str | None, ...]] = {}
+        self.state: list[State] = []
         self.doc, self.graph_doc, self.domain, self.version = "", "", "", 0
         self.metadata: dict[str, str] = {}
         self.failure: str | None = None
@@ -340,6 +343,7 @@ class Graph:
         graph.doc, graph.failure, graph.files = self.doc, self.failure, self.files
         graph.graph_doc, graph.domain, graph.version = self.graph_doc, self.domain, self.version
         graph.metadata, graph.output_dims = dict(self.metadata), dict(self.output_dims)
+        graph.state = list(self.state)
         graph.inputs = [value.twin() for value in self.inputs]
         twins.update(zip(self.inputs, graph.inputs))
         for node in self.nodes:

@@ -30,8 +30,7 @@ class Trial:
         self.judge, self._draw, self._data = judge, draw, data
         self._drawing: Drawing | None = None
         self._findings: list[Finding] = []
-        graphs = [side.graph for side in judge.sides[: 1 + judge.is_mutual]]
-        self._is_random = any(graph is not None and is_random(graph) for graph in graphs)
+        self._is_random = any(is_random(side.outline) for side in judge.known)
         for side in judge.sides:
             side.options = RunOptions(fixed_noise=self._is_random)
 
@@ -127,7 +126,7 @@ class Trial:
         for side in self.judge.sides:
             side.make_room()
         verdict = verdict.noting(*locate(*self.judge.sides, inputs, TOLERANCE, verdict.difference))
-        if others := [finding for finding in self._agreed if finding is not wrong]:
+        if others := self._agreed:
             verdict = verdict.noting(
                 f"they differ only on the last set of inputs{_remark(wrong.sample)}"
             )
@@ -164,9 +163,8 @@ class Trial:
         proved = {items.name for items in tensors if items.proved > items.noisy}
         for name in dict.fromkeys(x.name for x in tensors if x.total and x.name not in proved):
             verdict = verdict.at_best(Status.PARTLY_VERIFIED, f"nothing was proved of {name!r}")
-        for sample, own in {
-            x.verdict: (x.sample, x.verdict) for x in self._findings if x.is_refused
-        }.values():
+        refusals = {x.verdict: x.sample for x in self._findings if x.is_refused}
+        for own, sample in refusals.items():
             line = f"at {sample}, {own.summary}: {own.details[0]}"
             verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)
         ordinary = (x for x in self._findings if x.sample.style.scale == 1 and not x.sample.is_edge)

@@ -11,8 +11,8 @@ from typing import Any
 
 from graphwright.errors import ModelError
 from graphwright.files import Archive, check_expansion
-from graphwright.runtime.extras import require
-from graphwright.runtime.frameworks.isolation import CrashError, call_isolated
+from graphwright.runtime.extras import CrashError, require
+from graphwright.runtime.frameworks.isolation import call_isolated
 
 READING_SECONDS = 10
 """The time that reading a file may take, with one more second for each megabyte."""

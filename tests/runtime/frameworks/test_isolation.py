@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.extras import CrashError, UnavailableError
 from graphwright.runtime.frameworks import isolation
-from graphwright.runtime.frameworks.isolation import CrashError, Isolated, call_isolated
+from graphwright.runtime.frameworks.isolation import Isolated, call_isolated
 
 
 @pytest.fixture

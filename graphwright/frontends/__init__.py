@@ -79,7 +79,7 @@ FORMATS = {
             f"{__name__}.torch.module",
             "a PyTorch module as net.py:Name",
             claims=lambda spec: (
-                isinstance(spec, str) and bool(re.fullmatch(r".*\.py:[^:/]*", spec))
+                isinstance(spec, str) and bool(re.fullmatch(r"(?s).*\.py:[^:/(]*(\(.*)?", spec))
             ),
             takes=("weights", "tracer", "example"),
             runs_code=True,

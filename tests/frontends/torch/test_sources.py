@@ -108,6 +108,11 @@ def test_without_torch_our_tracer_reads_a_checkpoint(cli, model, monkeypatch):
         ("net.py:Net", "needs an example of 'x'"),
         ("net.py:Nett", "Its classes are Net, Sized"),
         ("net.py:Sized", "cannot be called without arguments"),
+        ("net.py:Sized(1,2)", "cannot be called with these arguments"),
+        ("net.py:Sized(WIDTH)", "must be a literal"),
+        ("net.py:Sized(width=1,width=2)", "must be a literal"),
+        ("net.py:Sized(1", "must be a literal"),
+        ("net.py:instance(1)", "takes no arguments"),
         ("net.py:WIDTH", "not an nn.Module"),
         ("net.py:broken", "return 1 / 0"),
         ("net.py", "net.py:Name"),
@@ -124,6 +129,19 @@ def test_without_torch_our_tracer_reads_a_checkpoint(cli, model, monkeypatch):
 def test_refusals(cli, model, line, message):
     torch.save({"first.bias": torch.ones(4)}, "part.pt")
     assert message in cli(f"run {line}", status=2)
+
+
+@tracers
+def test_a_constructor_takes_literals(tmp_path, tracer):
+    (tmp_path / "net.py").write_text(
+        "from torch import nn\n"
+        "def pad(sizes, value, note):\n"
+        "    return nn.ConstantPad1d(sizes, value * len(note))\n"
+    )
+    source = f"{tmp_path / 'net.py'}:pad((1, 2), note='a/b.py:c', value=-0.5)"
+    graph = gw.load(source, tracer=tracer, data={"input": X})
+    expected = np.pad(X, [(0, 0), (1, 2)], constant_values=-4)
+    np.testing.assert_array_equal(gw.compile(graph, "numpy")(X), expected)
 
 
 def test_an_edited_folder_is_read_as_it_stands(cli, net):

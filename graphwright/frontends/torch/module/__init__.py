@@ -110,7 +110,7 @@ class ModuleSource(TracedSource):
         self._file, self._name, self._options = file, name, options
         self.label = f"{file.name}:{name}"
         self.files = [file] if options.weights is None else [file, options.weights]
-        weights = None if options.weights is None else read_weights(options.weights)
+        weights = None if options.weights is None else partial(read_weights, options.weights)
         tracer = options.tracer or ("torch" if is_installed("torch") else "own")
         building = self._real_model if tracer == "torch" else self._own_model
         with explained(file), building(weights) as self._model:
@@ -128,7 +128,7 @@ class ModuleSource(TracedSource):
             with imported(self._file) as source:
                 model = build(source, self._name, torch.nn.Module).cpu()
                 if weights is not None:
-                    load_weights(model, {key: to_torch(x) for key, x in weights.items()})
+                    load_weights(model, weights, to_torch)
                 yield model
 
     @contextmanager
@@ -140,7 +140,7 @@ class ModuleSource(TracedSource):
             lambda: build(load_module(self._file), self._name, torch.nn.Module)
         )
         if weights is not None:
-            load_weights(model, {k: torch.Tensor.from_array(x) for k, x in weights.items()})
+            load_weights(model, weights, torch.Tensor.from_array)
         yield model
 
     def _in_torch(self) -> Any:
@@ -148,7 +148,7 @@ class ModuleSource(TracedSource):
             return self._model
         require("torch")
         weights = {key: x.numpy() for key, x in self._model.state_dict().items()}
-        with in_own_framework(), self._real_model(weights) as twin:
+        with in_own_framework(), self._real_model(lambda names: weights) as twin:
             return twin
 
 
@@ -173,7 +173,8 @@ def _call(model: Any, names: Sequence[str], *tensors: Any) -> Any:
 def open(spec: Any, options: ReadOptions) -> Source:
     make: Callable[[ReadOptions], Source] = partial(LiveSource, spec)
     if isinstance(spec, str):
-        path, _, name = spec.rpartition(":")
+        stem, _, name = spec.partition(".py:")
+        path = f"{stem}.py"
         if not Path(path).is_file():
             raise ModelError(f"there is no file {path}")
         make = partial(ModuleSource, Path(path), name)

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from graphwright.errors import GraphwrightError, ModelError
-
-_WRAPPERS = ("module.", "_orig_mod.")
-"""What ``DataParallel`` and ``torch.compile`` put before every name in a state dict."""
+from graphwright.ir.types import Array
 
 _MOST_LISTED = 5
 
 
-def build(source: ModuleType, name: str, base: type) -> Any:
-    """The instance of ``base`` that ``name`` is or returns, in eval mode."""
+def build(source: ModuleType, call: str, base: type) -> Any:
+    """The instance of ``base`` that ``Name`` or ``Name(10, width=64)`` gives, in eval mode."""
+    name, args, kwargs = _parse_call(call)
     if not hasattr(source, name):
         classes = [
             key
@@ -31,27 +31,51 @@ def build(source: ModuleType, name: str, base: type) -> Any:
     model = getattr(source, name)
     if callable(model) and not isinstance(model, base):
         try:
-            inspect.signature(model).bind()
+            inspect.signature(model).bind(*args, **kwargs)
         except TypeError as error:
+            how = "with these" if args or kwargs else "without"
             raise ModelError(
-                f"{name} cannot be called without arguments ({error}). "
-                "Add a function that builds the model, and name that"
+                f"{name} cannot be called {how} arguments ({error}). "
+                f"Give them as in 'net.py:{name}(10, width=64)'"
             ) from None
-        model = model()
+        model = model(*args, **kwargs)
+    elif args or kwargs:
+        raise ModelError(f"{name} takes no arguments: it is no class or function")
     if not isinstance(model, base):
         raise ModelError(f"{name} gives a {type(model).__name__}, not an nn.Module")
     model.eval()  # type: ignore[attr-defined]
     return model
 
 
-def load_weights(model: Any, weights: Mapping[str, Any]) -> None:
+def _parse_call(call: str) -> tuple[str, list[Any], dict[str, Any]]:
+    name = call.partition("(")[0].strip()
+    if "(" not in call:
+        return name, [], {}
+    try:
+        match ast.parse(call.strip(), mode="eval").body:
+            case ast.Call(ast.Name(), args, keywords):
+                kwargs = {x.arg: ast.literal_eval(x.value) for x in keywords if x.arg}
+                if len(kwargs) == len(keywords):
+                    return name, list(map(ast.literal_eval, args)), kwargs
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        pass
+    raise ModelError(
+        f"cannot read the arguments of {call}. Each must be a literal, given once, with text in "
+        f"quotes, as in \"net.py:{name}(10, act='relu')\". For anything else, add a function "
+        "that builds the model, and name that"
+    )
+
+
+def load_weights(
+    model: Any,
+    read: Callable[[Collection[str]], Mapping[str, Array]],
+    to_tensor: Callable[[Array], Any],
+) -> None:
     """Load every weight or refuse. A tied one need be given under only one of its names."""
     own = model.state_dict(keep_vars=True)
-    for prefix in _WRAPPERS:
-        if own.keys().isdisjoint(weights) and all(key.startswith(prefix) for key in weights):
-            weights = {key.removeprefix(prefix): x for key, x in weights.items()}
+    weights = {key: to_tensor(array) for key, array in read(own.keys()).items()}
     try:
-        missing, unknown = model.load_state_dict(dict(weights), strict=False)
+        missing, unknown = model.load_state_dict(weights, strict=False)
     except RuntimeError as error:
         raise ModelError(f"the weights do not fit the model: {error}") from None
     loaded = {id(own[key]) for key in weights if key in own}

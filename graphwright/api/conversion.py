@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from graphwright import frontends
 from graphwright.api.sources import Shapes, SourceLike, read_options
@@ -57,6 +58,8 @@ def convert(
     outputs: Sequence[str] = (),
     weights: str | os.PathLike[str] | None = None,
     tracer: str | None = None,
+    fix: Mapping[str, Any] | None = None,
+    state: Mapping[str, str] | None = None,
     verify: bool = True,
     force: bool = False,
     opset: int | None = None,
@@ -72,7 +75,8 @@ def convert(
     options = WriteOptions(opset, flat, half)
     path, target = _plan(dest, to, options)
     progress("Reading the model")
-    opened = frontends.open(source, read_options(shapes, inputs, outputs, weights, tracer, data))
+    reading = read_options(shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state)
+    opened = frontends.open(source, reading)
     graph, data = opened.graph, opened.relevant(data)
     if data is not None:
         data = dict(zip((value.name for value in graph.inputs), Signature(graph).by_name(data)))

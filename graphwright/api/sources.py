@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from graphwright import frontends
 from graphwright.errors import InputError
@@ -31,6 +31,9 @@ def read_options(
     weights: str | os.PathLike[str] | None = None,
     tracer: str | None = None,
     data: Inputs | None = None,
+    *,
+    fix: Mapping[str, Any] | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> ReadOptions:
     """The keywords of ``load``, checked."""
     if not isinstance(shapes, Mapping | None):
@@ -41,7 +44,22 @@ def read_options(
     if not isinstance(data, Mapping | None):
         raise InputError(f"the inputs must be a dict by name, not {type(data).__name__}")
     file = None if weights is None else Path(weights).expanduser()
-    return ReadOptions(parsed, _names(inputs), _names(outputs), file, tracer, data or {})
+    if not isinstance(fix, Mapping | None):
+        raise InputError(f"fix must be a dict of values by input name, not {type(fix).__name__}")
+    if not isinstance(state, Mapping | None) or not all(
+        isinstance(name, str) for name in (state or {}).values()
+    ):
+        raise InputError("state must be a dict of input names by output name")
+    return ReadOptions(
+        parsed,
+        _names(inputs),
+        _names(outputs),
+        file,
+        tracer,
+        data or {},
+        fix=dict(fix or {}),
+        state=dict(state or {}),
+    )
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:
@@ -57,14 +75,18 @@ def load(
     weights: str | os.PathLike[str] | None = None,
     tracer: str | None = None,
     data: Inputs | None = None,
+    fix: Mapping[str, Any] | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> Graph:
     """Read a model from a path or an ``onnx.ModelProto``.
 
     ``shapes`` fixes or names the sizes of inputs, as in ``{"x": ("batch", 3, 224, 224)}``.
     ``inputs`` and ``outputs`` cut the graph at the values that they name. ``weights``,
-    ``tracer`` and the example ``data`` are for a source of the form ``net.py:Name``.
+    ``tracer`` and the example ``data`` are for a source of the form ``net.py:Name``. ``fix``
+    turns inputs into constants, and ``state`` names for an output the input that it is next call.
     """
-    opened = frontends.open(source, read_options(shapes, inputs, outputs, weights, tracer, data))
+    options = read_options(shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state)
+    opened = frontends.open(source, options)
     for note in opened.notes:
         warnings.warn(note, stacklevel=2)
     return opened.graph

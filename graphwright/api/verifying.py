@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from graphwright.api.sources import Shapes, SourceLike, read_options
 from graphwright.errors import InputError, MismatchError
@@ -26,6 +27,8 @@ def verify(
     outputs: Sequence[str] = (),
     weights: str | os.PathLike[str] | None = None,
     tracer: str | None = None,
+    fix: Mapping[str, Any] | None = None,
+    state: Mapping[str, str] | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Verdict:
     """Run two sources or emitted folders on ``data``, or on drawn inputs, and compare them.
@@ -35,7 +38,7 @@ def verify(
     with that of ``numpy.allclose(b, a)``.
     """
     limits = Limits.given(rtol, atol)
-    options = read_options(shapes, inputs, outputs, weights, tracer, data)
+    options = read_options(shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state)
     progress("Reading the models")
     reference, candidate, notes = open_sides(a, b, options)
     progress("Verifying")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -32,6 +33,36 @@ def _shapes(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...])
             raise click.BadParameter(twice)
         shapes[name] = shape
     return shapes
+
+
+def _pairs(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        if not (name and value):
+            raise click.BadParameter(f"write {option.metavar}, not {text!r}")
+        if name in pairs:
+            raise click.BadParameter(f"{name!r} is given twice")
+        pairs[name] = value
+    return pairs
+
+
+def _values(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    return {name: _value(name, text) for name, text in _pairs(ctx, option, texts).items()}
+
+
+def _value(name: str, text: str) -> Any:
+    """A number, a bool, a list of those, or the array in a file. Anything else is a text."""
+    if text.lower().endswith(".npy"):
+        from graphwright.runtime.data import read_data
+
+        return read_data([f"{name}={text}"]).arrays[name]
+    for parse in (int, float, lambda text: json.loads(text.lower())):
+        try:
+            return text if (value := parse(text)) is None or isinstance(value, str) else value
+        except (ValueError, RecursionError):
+            continue
+    return text
 
 
 def _plug_in(ctx: click.Context, option: click.Parameter, files: tuple[str, ...]) -> None:
@@ -69,6 +100,20 @@ _READING_OPTIONS = (
         multiple=True,
         metavar="NAME",
         help="Cut the graph so that it ends at this value, or this module's result. Repeatable.",
+    ),
+    click.option(
+        "--fix",
+        multiple=True,
+        callback=_values,
+        metavar="NAME=VALUE",
+        help="Turn an input into a constant: sr=16000, training=false or x=FILE.npy. Repeatable.",
+    ),
+    click.option(
+        "--state",
+        multiple=True,
+        callback=_pairs,
+        metavar="OUTPUT=INPUT",
+        help="This output is the next call's input, which starts as zeros. Repeatable.",
     ),
     click.option(
         "--weights", metavar="FILE", help="For net.py:Name: safetensors, or a saved state dict."

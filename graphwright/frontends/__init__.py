@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +20,7 @@ from graphwright.emitters import Target
 from graphwright.errors import InputError, ModelError
 from graphwright.files import first_bytes, guess_kind
 from graphwright.frontends.common import cache, hub
+from graphwright.frontends.common.binding import bound
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.emitted import is_written_by
 from graphwright.ir import Graph
@@ -41,7 +42,7 @@ class Format:
     """A pattern for how its files start, for the hint when one has the wrong suffix."""
     claims: Callable[[Any], bool] = lambda spec: False
     takes: tuple[str, ...] = ()
-    """Which of the options ``weights``, ``tracer`` and ``example`` it has a use for."""
+    """Which of the options ``weights``, ``tracer``, ``example`` and ``fix`` it has a use for."""
     runs_code: bool = False
     """Reading it runs the user's code, so it is never downloaded and never cached."""
 
@@ -142,9 +143,11 @@ def open(source: Any, options: ReadOptions) -> Source:
             subject = spec if isinstance(spec, str) else format_.description
             raise InputError(f"--{name} is for a source of the form net.py:Name, not for {subject}")
 
+    own = replace(options, fix=options.fix if "fix" in format_.takes else {}, state={})
+
     def open_anew() -> Source:
         try:
-            return format_.load().open(spec, options)
+            return format_.load().open(spec, own)
         except ModelError as error:
             error.args = (f"{error}{_other_format(spec, format_)}",)
             raise
@@ -152,7 +155,8 @@ def open(source: Any, options: ReadOptions) -> Source:
     if format_.runs_code or not isinstance(spec, str):
         opened = open_anew()
     else:
-        opened = cache.open_cached(Path(spec), options, open_anew)
+        opened = cache.open_cached(Path(spec), own, open_anew)
+    opened = bound(opened, options)
     if opened.unreadable is None:
         check_limits(opened.graph)
         opened.graph.files = [path.absolute() for path in opened.files]

@@ -19,6 +19,7 @@ from graphwright.ir.dims import Dim, Sym
 from graphwright.ir.graph import Graph, Node, Origin, Role, Scope, Value
 from graphwright.ir.guards import Guard
 from graphwright.ir.registry import lookup
+from graphwright.ir.state import State
 from graphwright.ir.types import Array, DType, OptionalType, SequenceType, TensorType
 
 _OPTIONAL_KEYS = ("graph_doc", "domain", "version")
@@ -64,6 +65,7 @@ class _Writer:
             "doc": graph.doc,
             "metadata": dict(graph.metadata),
             **{key: item for key in _OPTIONAL_KEYS if (item := getattr(graph, key))},
+            **({"state": [list(map(self._item, x)) for x in graph.state]} if graph.state else {}),
             "failure": graph.failure,
             "inputs": [self._value(value) for value in graph.inputs],
             "nodes": [self._node(node) for node in graph.nodes],
@@ -149,6 +151,7 @@ class _Reader:
         graph.nodes = [self._node(graph, node) for node in table["nodes"]]
         graph.set_outputs([self._values[row] for row in table["outputs"]], table["output_names"])
         graph.output_dims = {name: tuple(sizes) for name, sizes in table["output_dims"].items()}
+        graph.state = [State(*map(self._item, row)) for row in table.get("state", ())]
         return graph
 
     def _node(self, graph: Graph, table: Tables) -> Node:

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphwright.ir import dims
 from graphwright.ir.graph import Graph, Value
+from graphwright.ir.state import State, fault
 from graphwright.ir.types import DType, OptionalType, SequenceType, TensorType, Type, tensor_of
 
 Labels = Sequence[int | str | None] | None
@@ -44,11 +45,12 @@ class Ports:
 
     inputs: Sequence[Port]
     outputs: Sequence[Port]
+    state: Sequence[State] = ()
 
     @classmethod
     def of(cls, graph: Graph) -> Ports:
         outputs = [Port(name, y.type) for name, y in zip(graph.output_names, graph.outputs)]
-        return cls([Port(x.name, x.type) for x in graph.inputs], outputs)
+        return cls([Port(x.name, x.type) for x in graph.inputs], outputs, tuple(graph.state))
 
     @classmethod
     def parse(cls, inputs: Sequence[PortRecord], outputs: Sequence[PortRecord]) -> Ports:
@@ -66,11 +68,30 @@ class Ports:
     def output_names(self) -> list[str]:
         return [port.name for port in self.outputs]
 
+    @property
+    def has_state_last(self) -> bool:
+        """Whether the ports that are state come after the others, in the order of their pairs."""
+        pairs = zip(reversed(self.output_names), reversed(self.input_names))
+        return all(pair[:2] == names for pair, names in zip(reversed(self.state), pairs))
+
+    def without_state(self) -> Ports:
+        """The ports of a stream."""
+        inputs, outputs = {x.input for x in self.state}, {x.output for x in self.state}
+        return Ports(
+            [port for port in self.inputs if port.name not in inputs],
+            [port for port in self.outputs if port.name not in outputs],
+        )
+
+    def state_fault(self) -> str | None:
+        """Why the state does not fit the ports, if it does not."""
+        return fault(self.state, dict(self.inputs), dict(self.outputs))
+
     def as_graph(self) -> Graph:
         """A graph with these ports and no nodes."""
         graph = Graph()
         graph.inputs = [Value(port.type, port.name) for port in self.inputs]
         graph.set_outputs([Value(port.type) for port in self.outputs], self.output_names)
+        graph.state = list(self.state)
         return graph
 
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from graphwright.errors import InputError
 from graphwright.ir import Graph, OptionalType, SequenceType, TensorType, Type, dims
-from graphwright.ir.types import Ints, tensor_of
+from graphwright.ir.state import State
+from graphwright.ir.types import Array, Ints, tensor_of
 from graphwright.runtime.casting import as_array
-from graphwright.runtime.sizes import Sizes, decidable_guards, input_symbols
+from graphwright.runtime.sizes import Sizes, decidable_guards, input_symbols, sizes_given
 
 UNNAMED = "arr_0"
 """What ``numpy.savez`` calls the first array that it is given without a name."""
@@ -27,6 +30,7 @@ class Signature:
         self._types = {value.name: value.type for value in graph.inputs}
         self._slots = [(f"input {name!r}", type_) for name, type_ in self._types.items()]
         self._optional = {n for n, type_ in self._types.items() if isinstance(type_, OptionalType)}
+        self._state = {pair.input: pair for pair in graph.state}
         self._guards = decidable_guards(graph.nodes, input_symbols(graph))
         self._accepted: set[tuple[Any, ...]] = set()
 
@@ -43,13 +47,25 @@ class Signature:
         return values
 
     def named(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-        """``inputs`` under the model's names. An array with no name is a model's only input."""
+        """``inputs`` under the model's names. An array with no name is a model's only input.
+
+        State that is left out gets its first values.
+        """
         if not isinstance(inputs, Mapping):
             raise InputError(f"the inputs must be a dict by name, not {type(inputs).__name__}")
         if inputs.keys() != self._types.keys():
-            if len(self._types) == 1 and list(inputs) == [UNNAMED]:
-                return dict.fromkeys(self._types, inputs[UNNAMED])
+            plain = [name for name in self._types if name not in self._state]
+            if len(plain) == 1 and list(inputs) == [UNNAMED]:
+                inputs = dict.fromkeys(plain, inputs[UNNAMED])
             self._check_names(inputs)
+            if absent := [pair for name, pair in self._state.items() if name not in inputs]:
+                slots = zip(self._types, self._slots)
+                given = {
+                    n: _convert(inputs.get(n), t, text) for n, (text, t) in slots if n in inputs
+                }
+                sizes = sizes_given(self._types, given)
+                first = {x.input: _first(x, self._types[x.input], sizes) for x in absent}
+                return {**given, **first}
         return inputs
 
     def check_shapes(self, shapes: Mapping[str, Ints]) -> None:
@@ -65,7 +81,8 @@ class Signature:
         return self.by_name(dict(zip(self._types, inputs)))
 
     def _check_names(self, inputs: Mapping[str, Any]) -> None:
-        missing = [n for n in self._types if n not in inputs and n not in self._optional]
+        covered = {*inputs, *self._optional, *self._state}
+        missing = [name for name in self._types if name not in covered]
         unknown = [name for name in inputs if name not in self._types]
         faults = [
             f"{fault} input{'s' * (len(names) > 1)} {', '.join(map(repr, names))}"
@@ -78,8 +95,9 @@ class Signature:
             raise InputError(f"{'; '.join(faults)}\n{self._usage()}")
 
     def _usage(self) -> str:
-        described = ", ".join(f"{name!r} {type_}" for name, type_ in self._types.items())
-        return f"The model takes {described or 'no inputs'}."
+        plain = (f"{n!r} {type_}" for n, type_ in self._types.items() if n not in self._state)
+        state = ", and its state" if self._state else ""
+        return f"The model takes {', '.join(plain) or 'no inputs'}{state}."
 
     def _check_sizes(self, values: list[Any]) -> None:
         bound: Bound = {}
@@ -98,6 +116,21 @@ class Signature:
                     if hasattr(value, "shape")
                 )
                 raise InputError(f"{node.label} cannot take the sizes of {shapes}: {complaint}")
+
+
+def _first(pair: State, type_: Type, sizes: Mapping[str, int]) -> Array:
+    tensor = tensor_of(type_)
+    declared = tensor.shape or ()
+    own = (0,) * len(declared) if pair.first is None else pair.first.shape
+    shape = [d if isinstance(d, int) else sizes.get(str(d), n) for d, n in zip(declared, own)]
+    if pair.first is None:
+        return np.zeros(shape, tensor.dtype)
+    if any(size not in (1, wanted) for size, wanted in zip(own, shape)):
+        raise InputError(
+            f"the state {pair.input!r} starts with the shape {list(own)}, "
+            f"and the other inputs need {shape}"
+        )
+    return np.broadcast_to(pair.first, shape).copy()
 
 
 def _convert(given: Any, type_: Type, label: str) -> Any:

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from graphwright.errors import InputError
 from graphwright.ir import Graph
+from graphwright.ir.ports import Ports
 from graphwright.runtime.engines import ENGINES, load_engine
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Runner, RunOptions
 from graphwright.runtime.store.libraries import NoFolderError
+from graphwright.runtime.stream import Stream
 from graphwright.runtime.toolchain import has_compiler, usable_cores
 
 if TYPE_CHECKING:
@@ -68,12 +70,17 @@ class CompiledModel:
     ) -> dict[str, Any]:
         """The outputs by name, in the graph's order, for the inputs by name.
 
+        State that is left out gets its first values.
         With ``batch_size`` or ``memory``, the rows are run as ``batches`` has them, and joined.
         """
         if batch_size is not None or memory is not None:
             return self._job(inputs, batch_size, memory).run_all()
         results = self._engine.run(self._signature.by_name(inputs))
         return dict(zip(self._graph.output_names, results))
+
+    def stream(self) -> Stream:
+        """A new stream, which keeps the model's state from each of its calls to the next."""
+        return Stream(Ports.of(self._graph), self.run)
 
     def batches(
         self,

@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
-from graphwright.ir import Dim, Graph, Node, dims
+import numpy as np
+
+from graphwright.ir import Dim, Graph, Node, TensorType, Type, dims
 from graphwright.ir.guards import Guard
 from graphwright.ir.types import tensor_of
 
@@ -65,6 +68,17 @@ def decidable_guards(nodes: Iterable[Node], symbols: Iterable[str]) -> dict[Guar
             if guard_symbols(guard) <= known:
                 found.setdefault(guard, node)
     return found
+
+
+def sizes_given(types: Mapping[str, Type], inputs: Mapping[str, Any]) -> dict[str, int]:
+    """The sizes of symbols, as the tensors among ``inputs`` have them. Nothing is checked."""
+    sizes: dict[str, int] = {}
+    for name, type_ in types.items():
+        if isinstance(type_, TensorType) and name in inputs:
+            for dim, size in zip(type_.shape or (), np.shape(inputs[name])):
+                if not isinstance(dim, int):
+                    sizes.setdefault(str(dim), size)
+    return sizes
 
 
 def input_symbols(graph: Graph) -> Iterator[str]:

@@ -12,7 +12,13 @@ from graphwright.errors import InputError
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.verification.sides import Side
 
-_NARROWING = {"shapes": "--shape", "inputs": "--input", "outputs": "--output"}
+_NARROWING = {
+    "shapes": "--shape",
+    "inputs": "--input",
+    "outputs": "--output",
+    "fix": "--fix",
+    "state": "--state",
+}
 """The options that a side may not fit."""
 
 

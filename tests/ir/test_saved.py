@@ -82,7 +82,7 @@ def test_shapes_and_outputs_can_be_chosen():
         (lambda data: data[:12], ModelError, "cut short"),
         (lambda data: data[:-200], ModelError, "checksum"),
         (lambda data: data[:-130] + bytes([data[-130] ^ 1]) + data[-129:], ModelError, "checksum"),
-        (lambda data: data[:8] + b"\2" + data[9:], UnsupportedError, "version 2 .* Upgrade"),
+        (lambda data: data[:8] + b"\3" + data[9:], UnsupportedError, "version 3 .* Upgrade"),
     ],
 )
 def test_damaged_bytes_are_refused(damage, error, message, tmp_path):

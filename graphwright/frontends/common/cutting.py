@@ -15,7 +15,7 @@ from graphwright.frontends.common.shapes import SOLE_INPUT, ShapeSpec, by_input
 from graphwright.frontends.common.source import CutPoint, Pinned, ReadOptions, Source
 from graphwright.ir import Graph, Value, dims
 from graphwright.ir.marks import MARK
-from graphwright.ir.passes.cut import cut, free_sizes
+from graphwright.ir.passes.cut import cut, free_sizes, with_state
 from graphwright.ir.passes.resize_inputs import resize_inputs
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.sink_into_branches import lacks_rank
@@ -41,19 +41,22 @@ class _CutSource(Source):
         ends = {k: v for name in options.outputs for k, v in locator.find(name).items()}
         ends = ends or dict(zip(graph.output_names, graph.outputs))
         _check_starts(starts)
+        ends = with_state(graph, starts, ends) if options.outputs else ends
         self._fed = {name: _cut_point(v, graph) for name, v in starts.items() if v not in old}
         self._wanted = [_cut_point(value, graph, name) for name, value in ends.items()]
 
         lost = cut(graph, starts, ends)
-        unused = {value.name for value in graph.inputs if not value.uses}
+        held = {pair.input for pair in graph.state}
+        unused = {value.name for value in graph.inputs if not value.uses} - held
         refuse_unread(options.inputs, starts.keys() - unused)
         shapes = by_input(options.shapes, list(starts) or [value.name for value in old])
         _resize(graph, {name: shape for name, shape in shapes.items() if name not in self._fed})
         self._spare = [x for x in graph.inputs if x.name in unused and x.name not in self._fed]
         self._shapes = {x.name: x.shape for x in graph.inputs if x.uses and x.has_rank}
+        self.dropped = whole.dropped
         if options.cuts:
-            graph.inputs = [value for value in graph.inputs if value.uses]
-            self.dropped = unused
+            graph.inputs = [value for value in graph.inputs if value.name not in unused]
+            self.dropped = {*whole.dropped, *unused}
         if starts:
             free_sizes(graph)
         _resize(graph, {name: shape for name, shape in shapes.items() if name in self._fed})
@@ -118,11 +121,12 @@ class _ChosenPorts(Source):
         whole, options = self._whole.ports, self._options
         if not set(options.inputs) <= set(whole.input_names):
             raise InputError(f"{self.label} cannot be cut inside: {self.unreadable}")
-        names = list(dict.fromkeys(options.outputs or whole.output_names))
+        asked = [*(options.outputs or whole.output_names), *(x.output for x in whole.state)]
+        names = list(dict.fromkeys(asked))
         for name in set(names).difference(whole.output_names):
             raise InputError(f"{self.label} has no output {name!r}, and cannot be cut inside")
         outputs = [whole.outputs[whole.output_names.index(name)] for name in names]
-        graph = Ports(whole.inputs, outputs).as_graph()
+        graph = Ports(whole.inputs, outputs, whole.state).as_graph()
         _resize(graph, by_input(options.shapes, whole.input_names))
         return Ports.of(graph)
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.shapes import ShapeSpec
@@ -21,7 +21,7 @@ CutPoint: TypeAlias = int | tuple[str, int, int]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a source. The last three are for a format that has no signature of its own."""
+    """How to read a source. An example is for a format that has no signature of its own."""
 
     shapes: Mapping[str, ShapeSpec] = field(default_factory=dict)
     inputs: Sequence[str] = ()
@@ -33,6 +33,14 @@ class ReadOptions:
     """Those of a model that it is compared with, to go by where there is no example."""
     batched: bool = field(default=False, compare=False, repr=False)
     """The example will be run in batches, so its first axis is free."""
+    fix: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Inputs that become constants: each a number, a bool, a text, a list or an array.
+
+    Only a format that ``takes`` it sees it. It adds the names that it has dealt with to
+    ``Source.dropped``, and ``binding`` does the rest.
+    """
+    state: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For each output that is the next call's input, that input. ``binding`` applies it."""
 
     @property
     def cuts(self) -> bool:
@@ -48,7 +56,7 @@ class Source(ABC):
     notes: Sequence[str] = ()
     """What its user must be told, such as that its weights are untrained."""
     dropped: Collection[str] = ()
-    """The inputs of the whole model that a cut has made needless."""
+    """The inputs of the whole model that a cut or ``--fix`` has made needless."""
     _failure: GraphwrightError | None = None
 
     def read(self) -> Graph:

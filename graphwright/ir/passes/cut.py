@@ -31,6 +31,8 @@ def cut(graph: Graph, starts: Mapping[str, Value], ends: Mapping[str, Value]) ->
         new.append(Value(value.type, name))
         value.replace_with(new[-1])
     graph.inputs = new + old
+    names = {value.name for value in graph.inputs}
+    graph.state = [x for x in graph.state if x.output in ends and x.input in names]
     _strip_marks(graph)
 
     kept = _sources(graph.outputs, through_sizes=False)
@@ -48,6 +50,26 @@ def cut(graph: Graph, starts: Mapping[str, Value], ends: Mapping[str, Value]) ->
     graph.nodes = [node for node in graph.nodes if node in kept]
     remove_dead_code(graph)
     return lost
+
+
+def with_state(
+    graph: Graph, starts: Mapping[str, Value], ends: Mapping[str, Value]
+) -> dict[str, Value]:
+    """``ends``, and the outputs that carry on the state which the part before them reads."""
+    outputs, ends = dict(zip(graph.output_names, graph.outputs)), dict(ends)
+    feeds = {pair.input: pair.output for pair in graph.state}
+    seen, pending = set(starts.values()), list(ends.values()) if feeds else []
+    needed = set()
+    while pending:
+        value = pending.pop()
+        if value not in seen:
+            seen.add(value)
+            if value.producer is not None:
+                pending += value.producer.reads
+            elif value.data is None and value.name in feeds:
+                needed.add(feeds[value.name])
+                pending.append(outputs[feeds[value.name]])
+    return ends | {name: outputs[name] for name in feeds.values() if name in needed}
 
 
 def _within(node: Node) -> list[Node]:

@@ -20,7 +20,8 @@ from graphwright.ir.saved import validation
 from graphwright.ir.saved.validation import expect
 from graphwright.ir.types import Array
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds state. A graph without any is written as version 1, which older releases read."""
 
 _MAGIC = b"\x89GWIR\r\n\x1a"
 _PREAMBLE = struct.Struct("<8sQQ")
@@ -43,7 +44,7 @@ def write(graph: Graph, path: Path) -> None:
     text = json.dumps(tables, separators=(",", ":")).encode()
     text = text.ljust(padded(_PREAMBLE.size + len(text)) - _PREAMBLE.size)
     with path.open("wb") as file:
-        file.write(_PREAMBLE.pack(_MAGIC, VERSION, len(text)) + text)
+        file.write(_PREAMBLE.pack(_MAGIC, VERSION if graph.state else 1, len(text)) + text)
         file.writelines(aligned_pieces(distinct.values()))
 
 

@@ -18,6 +18,7 @@ from graphwright.ir.graph import Graph, Node, Origin, Role, Scope, Value
 from graphwright.ir.infer import infer
 from graphwright.ir.metadata import Metadata
 from graphwright.ir.ops.control import COUNTER_TYPES
+from graphwright.ir.ports import Ports
 from graphwright.ir.registry import Op
 from graphwright.ir.types import (
     FLOAT16,
@@ -98,6 +99,9 @@ def restore(graph: Graph) -> None:
     _complete_attributes(graph)
     check_structure(graph)
     infer(graph)
+    expect(all(isinstance(x.first, np.ndarray | None) for x in graph.state), "its state is bad")
+    if reason := Ports.of(graph).state_fault():
+        raise ModelError(reason)
 
 
 def _check_graph(graph: Graph, depth: int = 0) -> None:

@@ -102,7 +102,8 @@ lowers("_native_batch_norm_legit.no_stats")(
 
 
 def _uses_indices() -> bool:
-    return any(user.args[1:2] != (0,) and user.users for user in current_node.get().users)
+    node = current_node.get(None)
+    return node is None or any(user.args[1:2] != (0,) and user.users for user in node.users)
 
 
 def _register_pools(rank: int) -> None:

@@ -12,7 +12,6 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
 from graphwright.ir import Value
 from graphwright.ir.builder import as_value
@@ -26,14 +25,14 @@ EXPORT_CONTEXTS: list[Callable[[Any], AbstractContextManager[Any]]] = []
 current_node: ContextVar[Any] = ContextVar("current_node")
 """The FX node that is being lowered, for what only torch's own fake tensors can tell."""
 
-_LOWERINGS: dict[Any, Lowering] = {}
+LOWERINGS: dict[Any, Lowering] = {}
 
 
 def lowers(*ops: Any) -> Callable[[F], F]:
     """Register a lowering for ops, given by name, or for Python functions that FX calls."""
 
     def register(function: F) -> F:
-        _LOWERINGS.update(dict.fromkeys(ops, function))
+        LOWERINGS.update(dict.fromkeys(ops, function))
         return function
 
     return register
@@ -52,25 +51,27 @@ def op_name(target: Any) -> str:
 
 def find(target: Any) -> Lowering | None:
     """The lowering for the target of an FX node, if there is one."""
+    import torch
+
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return _LOWERINGS.get(f"higher_order::{target.name()}")
+        return LOWERINGS.get(f"higher_order::{target.name()}")
     if not isinstance(target, torch._ops.OpOverload):
-        return _LOWERINGS.get(target)
+        return LOWERINGS.get(target)
     schema = target._schema
     name = schema.name.removeprefix("aten::")
 
     def named(base: str) -> Lowering | None:
-        return _LOWERINGS.get(f"{base}.{schema.overload_name or 'default'}", _LOWERINGS.get(base))
+        return LOWERINGS.get(f"{base}.{schema.overload_name or 'default'}", LOWERINGS.get(base))
 
     if any(argument.is_out for argument in schema.arguments):
         return None
     if direct := named(name):
         return direct
     if name.startswith("__i") and (pure := named(name.replace("__i", "__", 1))):
-        return _in_place(pure)
+        return in_place(pure)
     if name.endswith("_") and (pure := named(name[:-1])):
         # After an op such as transpose_, FX refers to the tensor by that op's result.
-        return pure if torch.Tag.inplace_view in target.tags else _in_place(pure)
+        return pure if torch.Tag.inplace_view in target.tags else in_place(pure)
     if name.endswith("_copy") and (view := named(name.removesuffix("_copy"))):
         return lambda *arguments, **keywords: copied(view(*arguments, **keywords))
     return None
@@ -83,7 +84,9 @@ def copied(result: Any) -> Any:
     return [copied(item) for item in result]
 
 
-def _in_place(pure: Lowering) -> Lowering:
+def in_place(pure: Lowering) -> Lowering:
+    """The form of an op that writes its result into its first operand."""
+
     def lowering(x: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
         result = pure(x, *arguments, **keywords)
         return x if result is x else x.write(result.to(x.dtype))

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.registry import Lowering, copied, current_node, lowers
 from graphwright.ir import op
@@ -33,6 +31,7 @@ def _same(x: Tensor) -> Tensor:
 
 def _example(node: Any) -> Any:
     """A tensor with no data and the sizes and strides that an FX node had in torch."""
+    import torch
 
     def hints(sizes: Sequence[Any]) -> list[int]:
         known = (size if isinstance(size, int) else size.node.hint for size in sizes)

@@ -65,7 +65,7 @@ class Target:
     listed: bool = True
     """``ops`` reports on it without being asked to."""
     metadata_file: bool = False
-    """Its format has no place for the model's metadata, which goes in a file of its folder."""
+    """Its format has no place for the model's metadata and state, which go in files beside it."""
 
     def load(self) -> Any:
         return import_module(self.module)
@@ -79,8 +79,11 @@ class Target:
         module.write(lowered, path)
         if self.metadata_file:
             from graphwright.ir.metadata import Metadata  # The table itself imports nothing heavy.
+            from graphwright.ir.state import to_json
 
             metadata.write(path, asdict(Metadata.of(graph)))
+            if graph.state:
+                (path / metadata.STATE_NAME).write_bytes(to_json(graph.state).encode())
         return lowered
 
 

@@ -166,7 +166,7 @@ def open(source: Any, options: ReadOptions) -> Source:
 def open_written(path: Path, target: Target, ports: Ports) -> Source:
     """Open what was just written with these ports. Its graph is read only if it is asked for."""
     opened: Source = FORMATS[target.opens_as].load().open(str(path), ReadOptions())
-    opened.ports = ports
+    opened.ports = replace(ports, state=opened.recorded_state()) if ports.state else ports
     return opened
 
 

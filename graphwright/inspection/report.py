@@ -10,6 +10,7 @@ from graphwright.inspection.rows import Row, listed, overview, relative, rows_of
 from graphwright.inspection.survey import Figures, Survey
 from graphwright.inspection.wording import memory, short
 from graphwright.ir import Value
+from graphwright.ir.state import State
 from graphwright.text import aligned, one_line
 
 _HEADINGS = ("Module", "Kind", "Output shape", "Parameters", "Multiply-adds", "Activations")
@@ -40,6 +41,7 @@ def as_text(survey: Survey, depth: int | None, width: int | None = None) -> str:
         [one_line(survey.title)],
         _ports(survey, "Inputs", [value.name for value in graph.inputs], graph.inputs),
         _ports(survey, "Outputs", graph.output_names, graph.outputs),
+        _state(graph.state),
         [heading, rule, *body, rule, total],
         aligned(list(totals(survey).items())),
         list(filter(None, notes)),
@@ -92,6 +94,15 @@ def _ports(survey: Survey, title: str, names: Sequence[str], values: Sequence[Va
     return [title, *(aligned(table) or ["  none"])]
 
 
+def _state(state: Sequence[State]) -> list[str]:
+    rows = [[f"  {x.output} -> {x.input}", f"starts as {_first(x)}"] for x in state]
+    return ["State", *aligned(rows)] if rows else []
+
+
+def _first(pair: State) -> str:
+    return "zeros" if pair.first is None else "stored values"
+
+
 def _table(survey: Survey, shown: Sequence[tuple[int, Row]]) -> list[str]:
     body = (_cells(survey, level, row) for level, row in shown)
     return aligned([_HEADINGS, *body, ["Total", "", "", *figure_texts(survey.totals)]], _NUMBERS)
@@ -131,6 +142,7 @@ def as_json(survey: Survey, depth: int | None) -> dict[str, Any]:
         "notes": caveats,
         "inputs": [port(value.name, value) for value in graph.inputs],
         "outputs": list(map(port, graph.output_names, graph.outputs)),
+        "state": [{"output": x.output, "input": x.input, "first": _first(x)} for x in graph.state],
         "modules": [module(*entry) for entry in listed(rows_of(survey, survey.root), depth)],
     }
 

@@ -34,6 +34,8 @@ class _Printer:
                 if isinstance(attr, Graph):
                     yield from self.graph(key, attr, indent + "  ")
         yield f"{indent}return {', '.join(map(self.mention, graph.outputs))}"
+        for pair in graph.state:
+            yield f"{indent}state {pair.output} -> {pair.input}"
 
     def node(self, node: Node) -> str:
         arguments = [self.mention(value) for value in node.inputs]

@@ -1,4 +1,7 @@
-"""``metadata.json``, in which a folder keeps its model's class names, description and version."""
+"""``metadata.json``, in which a folder keeps its model's class names, description and version.
+
+Beside it, ``state.json`` has the model's state as ``ir.state.to_json`` gives it.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from graphwright.errors import ModelError
 from graphwright.outputs import manifest
 
 NAME = "metadata.json"
+STATE_NAME = "state.json"
 
 
 def write(folder: Path, fields: dict[str, Any]) -> None:
@@ -20,9 +24,15 @@ def write(folder: Path, fields: dict[str, Any]) -> None:
         )
 
 
+def is_ours(folder: Path, name: str) -> bool:
+    """Whether such a file belongs to the model: the manifest lists it, or there is no manifest."""
+    written = manifest.read(folder)["sha256"]
+    return not written or name in written
+
+
 def read(folder: Path) -> dict[str, Any]:
     """The fields. There are none without the file, or if the manifest does not count it ours."""
-    if (written := manifest.read(folder)["sha256"]) and NAME not in written:
+    if not is_ours(folder, NAME):
         return {}
     try:
         return dict(json.loads((folder / NAME).read_bytes()))

@@ -57,6 +57,8 @@ class Sample:
     is_edge: bool = False
     """An axis other than the batch has one item, which some frameworks' layers refuse."""
     work: float = math.inf
+    call: int = 0
+    """Which call of a stream it is, from 1, if it is one."""
 
     @property
     def is_drawn(self) -> bool:
@@ -117,6 +119,11 @@ class Drawing:
             return [Sample(self._data), *filter(None, resized)]
         drawn = [self._draw(self._graph, sizes, style) for sizes, style in plans]
         return [*filter(None, drawn), *self._pinned_by_one_side([sizes for sizes, _ in plans])]
+
+    def another(self, sample: Sample) -> Inputs:
+        """Other inputs of the same sizes. Only the user's data is known to be valid, if any."""
+        drawn = None if self._data else self._draw(self._graph, sample.sizes or {}, PLAIN)
+        return (drawn or sample).inputs
 
     def further(self, branches: Sequence[Graph], graph: Graph) -> Iterator[Sample]:
         """Sets of many styles, for reaching what the first ones did not, such as ``branches``."""
@@ -201,15 +208,18 @@ class Drawing:
         return self._sample(draw_inputs(graph, next(self._seeds), sizes, style), sizes, style)
 
     def _resized(self, sizes: Sizes) -> Sample | None:
-        """The data at other sizes. Lengths, and indices into what is resized, are drawn."""
+        """The data at other sizes. Lengths, indices into what is resized and caches are drawn."""
         assert self._data is not None
         inputs, is_new = dict(self._data), False
+        held = {pair.input for pair in self._graph.state if pair.first is None}
         with suppress(GraphwrightError, IndexError):
             drawn = draw_inputs(self._graph, next(self._seeds), sizes)
             for value in self._graph.inputs:
                 x, usage, shape = inputs[value.name], usage_of(value), np.shape(drawn[value.name])
                 if usage.lengths or any(map(dims.symbols, usage.tables)) or not value.has_rank:
                     inputs[value.name] = drawn[value.name] if value.has_rank else x
+                elif value.name in held and (not x.size or x.shape != shape):
+                    inputs[value.name], is_new = drawn[value.name], True
                 elif x.shape != shape:
                     places = (np.arange(new) % max(old, 1) for new, old in zip(shape, x.shape))
                     inputs[value.name], is_new = x[np.ix_(*places)], True

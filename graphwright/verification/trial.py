@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from graphwright.errors import GraphwrightError
 from graphwright.ir.passes.fix_noise import is_random
@@ -17,6 +18,7 @@ from graphwright.verification.judge import Finding, Judge
 from graphwright.verification.locating import locate
 from graphwright.verification.reaching import Reach
 from graphwright.verification.sides import start_together
+from graphwright.verification.streams import StreamCheck
 from graphwright.verification.twins import differing_twins
 from graphwright.verification.verdict import GIVE_DATA, Settled, Status, Verdict, on_largest
 
@@ -46,6 +48,8 @@ class Trial:
     def _verdict(self) -> Verdict:
         samples = self._samples()
         start_together(*self.judge.sides)
+        if streams := self._stream_check(samples[0]):
+            samples += streams.samples
         if wrong := self._collect(self.judge.findings(samples)) or self._check_tipping():
             return self._mismatch(wrong)
         if not self._agreed:
@@ -58,6 +62,8 @@ class Trial:
         verdict = self._summed_up()
         differing = self._differing_twins() if self.judge.is_mutual or not reach.is_whole else []
         verdict = reach.conclude(verdict, [finding.sample for finding in self._agreed])
+        if streams:
+            verdict = streams.conclude(verdict, [finding.sample for finding in self._agreed])
         if differing:
             summary = "they agree on the inputs tried, but their layers hold different numbers"
             verdict = replace(verdict, summary=summary).at_best(Status.NOT_VERIFIED, *differing)
@@ -78,6 +84,12 @@ class Trial:
         if self._data is None:
             raise Settled(Status.NOT_VERIFIED, f"no inputs could be drawn: {reason}", GIVE_DATA)
         return [Sample(self._data)]
+
+    def _stream_check(self, first: Sample) -> StreamCheck | None:
+        if not any(side.ports.state for side in self.judge.sides):
+            return None
+        another = partial(self._drawing.another, first) if self._drawing else lambda: first.inputs
+        return StreamCheck(*self.judge.sides, first.inputs, another)
 
     def _collect(self, findings: Iterable[Finding]) -> Finding | None:
         """Keep findings up to the first mismatch, which is returned."""
@@ -194,11 +206,13 @@ class Trial:
 
     def _basis(self, findings: Sequence[Finding]) -> list[str]:
         reference, candidate = self.judge.sides
-        samples = [finding.sample for finding in findings]
+        samples = [finding.sample for finding in findings if not finding.sample.call]
+        calls = len(findings) - len(samples)
         drawn = sum(sample.is_drawn for sample in samples)
         grounds = ["the given data"] * (len(samples) - drawn)
         kind = "drawn" if self._data is None else "other"
         grounds += [f"{count_of(drawn, 'set')} of {kind} inputs"] * bool(drawn)
+        grounds += [f"a stream of {count_of(calls, 'call')}"] * bool(calls)
         compared = (
             f"compared {candidate.label} in {candidate.framework} "
             f"with {reference.label} in {reference.framework}, on {' and '.join(grounds)}"
@@ -211,4 +225,5 @@ class Trial:
 def _remark(sample: Sample) -> str:
     scale = sample.style.scale
     parts = [str(sample), f"floats scaled by {scale:g}" * (scale != 1)]
+    parts += [f"call {sample.call} of a stream"] * bool(sample.call)
     return f": {', '.join(filter(None, parts))}" * any(parts)

@@ -18,7 +18,7 @@ from graphwright.emitters.onnx.calls import Call
 from graphwright.emitters.onnx.lowering import OpsetGraph
 from graphwright.emitters.onnx.schemas import find_schema
 from graphwright.errors import UnsupportedError
-from graphwright.ir import Graph, Node, Role, Scope, Value, constant
+from graphwright.ir import Graph, Node, Role, Scope, Value, constant, state
 from graphwright.ir.infer import SMALL
 from graphwright.ir.names import module_path
 from graphwright.ir.ports import repeated_sizes
@@ -55,7 +55,8 @@ def write_model(
         model_version=graph.version or None,
         graph=onnx.GraphProto(doc_string=graph.graph_doc or None),
     )
-    helper.set_model_props(model, graph.metadata)
+    recorded = {state.METADATA_KEY: state.to_json(graph.state)} if graph.state else {}
+    helper.set_model_props(model, graph.metadata | recorded)
     model.graph.name = graph.name or "model"
     model.graph.input.extend(signature.model_inputs(graph))
     model.graph.output.extend(signature.model_outputs(graph))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphwright.emitters.program.classes import Program
 from graphwright.emitters.program.naming import variable_name
 from graphwright.emitters.program.printer import source
+from graphwright.emitters.state import describe_state
 from graphwright.ir.mapped import is_large
 from graphwright.ir.ports import PortRecord, Ports
 
@@ -34,6 +35,7 @@ def template_variables(program: Program) -> dict[str, object]:
     return {
         "described_inputs": map(_described, parameters, inputs),
         "described_outputs": map(_described, results, outputs),
+        "state": describe_state(graph),
         "usage": _usage(parameters, results),
         "records": [source("INPUTS = ", inputs, 0), source("OUTPUTS = ", outputs, 0)],
         "ties": program.ties,

@@ -8,6 +8,7 @@ from graphwright.emitters import SourceFolder, WriteOptions
 from graphwright.emitters.program.classes import build_program
 from graphwright.emitters.pytorch.lowering import prepare
 from graphwright.emitters.pytorch.spellings import Lowering
+from graphwright.emitters.state import describe_state
 from graphwright.emitters.templates import render
 from graphwright.emitters.torchsharp.lowering import decomposed
 from graphwright.emitters.torchsharp.source import model_source
@@ -33,7 +34,7 @@ def _printed(graph: Graph, options: WriteOptions) -> SourceFolder:
         if not isinstance(value.type, TensorType) or value.dtype.name not in DTYPES:
             raise refusal(f"{value.name!r}, a {value.type}")
     state = {key: value.data for key, value in weights.items() if value.data is not None}
-    return SourceFolder(model_source(classes), state)
+    return SourceFolder(model_source(classes, describe_state(graph)), state)
 
 
 def write(lowered: SourceFolder, folder: Path) -> None:

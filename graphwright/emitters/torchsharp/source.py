@@ -75,8 +75,8 @@ def _described(parameter: t.Variable) -> str:
     return f"{parameter.name}: {parameter.type.dtype.name}[{', '.join(sizes)}]"
 
 
-def model_source(classes: Sequence[t.Class]) -> str:
-    """The file for ``classes``, of which the last is the model itself."""
+def model_source(classes: Sequence[t.Class], state: Sequence[str] = ()) -> str:
+    """The file for ``classes``, of which the last is the model. ``state`` describes its state."""
     helpers = sorted(name.partition(".")[0] for name in list_templates("torchsharp/helpers"))
     types = Namespace([*GLOBALS, *LAYERS, *helpers])
     interfaces = {module: _interface(module, types.claim(module.name)) for module in classes}
@@ -85,6 +85,7 @@ def model_source(classes: Sequence[t.Class]) -> str:
     return render(
         "torchsharp/Model.cs.jinja",
         inputs=map(_described, classes[-1].parameters),
+        state=state,
         classes=texts,
         helpers=[name for name in helpers if name in called],
         renames="ComponentName" in called,

@@ -63,6 +63,14 @@ class _BoundSource(Source):
     def runner(self, options: RunOptions) -> Runner:
         return self._wrapped(self._whole.runner(options), self._places)
 
+    def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
+        whole, own = self._whole.ports, self.ports.without_state().input_names
+        if [pair[:2] for pair in whole.state] != [pair[:2] for pair in self.ports.state]:
+            return None
+        completed = (self._completed(dict(zip(own, inputs))) for inputs in calls)
+        names = whole.without_state().input_names
+        return self._whole.run_stream([[given[name] for name in names] for given in completed])
+
     def precise_runner(self, options: RunOptions) -> Runner | None:
         runner = self._whole.precise_runner(options)
         return runner and self._wrapped(runner, self._places)

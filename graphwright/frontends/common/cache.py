@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +64,9 @@ class _CachedSource(Source):
 
     def runner(self, options: RunOptions) -> Runner:
         return self._opened.runner(options)
+
+    def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
+        return self._opened.run_stream(calls)
 
     def value_runner(self, names: Sequence[str]) -> tuple[list[str], Runner] | None:
         return self._opened.value_runner(names)

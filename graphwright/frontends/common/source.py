@@ -13,6 +13,7 @@ from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.shapes import ShapeSpec
 from graphwright.ir import Graph
 from graphwright.ir.ports import Ports
+from graphwright.ir.state import State
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
 
 CutPoint: TypeAlias = int | tuple[str, int, int]
@@ -84,6 +85,10 @@ class Source(ABC):
     def ports(self) -> Ports:
         return Ports.of(self.graph)
 
+    def recorded_state(self) -> Sequence[State]:
+        """The state that the files hold. An output's format tells it without reading the graph."""
+        return self.graph.state
+
     @property
     def loads_in_worker(self) -> bool:
         """Whether ``runner`` only waits for another process, so that any thread may call it."""
@@ -92,6 +97,13 @@ class Source(ABC):
     @abstractmethod
     def runner(self, options: RunOptions) -> Runner:
         """The model in its own framework. Raises ``UnavailableError`` where that cannot be had."""
+
+    def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
+        """The outputs of calls in a row from a fresh start, with the state left to the framework.
+
+        Neither side has the ports that are state. None if the framework keeps no state itself.
+        """
+        return None
 
     def part_runner(
         self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions

@@ -6,6 +6,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from graphwright.frontends.emitted import main_file
 from graphwright.ir import Graph
 from graphwright.ir.metadata import Metadata
 from graphwright.ir.ports import PortRecord, Ports
+from graphwright.ir.state import State, from_json
 from graphwright.outputs import manifest, metadata, seals
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.importing import imported
@@ -35,7 +37,21 @@ class EmittedSource(Source):
         if self.unreadable is None:
             return Ports.of(self.graph)
         with self.loading():
-            return self.declared_ports()
+            return self.with_state(self.declared_ports())
+
+    def recorded_state(self) -> list[State]:
+        file = self.file.with_name(metadata.STATE_NAME)
+        if not (file.is_file() and metadata.is_ours(file.parent, file.name)):
+            return []
+        return from_json(file.read_bytes(), str(file))
+
+    def with_state(self, ports: Ports) -> Ports:
+        """Comments may spell names in other ways, but there too the last ports are the state."""
+        state = self.recorded_state()
+        if replace(ports, state=state).state_fault():
+            last = zip(ports.output_names[::-1], ports.input_names[::-1], state[::-1])
+            state = [State(output, name, pair.first) for output, name, pair in last][::-1]
+        return replace(ports, state=state)
 
     @abstractmethod
     def declared_ports(self) -> Ports:
@@ -65,12 +81,13 @@ class PythonSource(EmittedSource):
             )
 
     def with_metadata(self, graph: Graph) -> Graph:
-        """``graph``, given the metadata that the folder keeps."""
+        """``graph``, given the metadata and the state that the folder keeps."""
         try:
             Metadata(**metadata.read(self.file.parent)).attach(graph)
         except TypeError as error:
             path = self.file.with_name(metadata.NAME)
             raise ModelError(f"{path} has a key that is not known: {error}") from None
+        graph.state = self.recorded_state()
         return graph
 
     def declared_ports(self) -> Ports:

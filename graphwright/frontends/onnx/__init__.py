@@ -11,7 +11,7 @@ from graphwright.errors import ModelError
 from graphwright.frontends.common.roles import assign_roles
 from graphwright.frontends.onnx import converters
 from graphwright.frontends.onnx.blocks import check_closed, check_text, graph_block
-from graphwright.frontends.onnx.declarations import declared_dims, input_types
+from graphwright.frontends.onnx.declarations import declared_dims, declared_state, input_types
 from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
 from graphwright.frontends.onnx.importer import Frame, Importer
 from graphwright.frontends.onnx.plugins.tracing import Use
@@ -24,6 +24,7 @@ from graphwright.ir.builder import building
 from graphwright.ir.graph import Graph
 from graphwright.ir.metadata import Metadata
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.state import METADATA_KEY
 from graphwright.ir.types import Type
 
 __all__ = ["converters", "load"]
@@ -63,8 +64,10 @@ def load(
         return graph
 
     types = input_types([infos[name] for name in block.inputs])
-    types = separate_sizes(block.inputs, types, lambda trial: convert(trial, []))
+    if not (state := declared_state(model)):  # The names of its sizes say what state starts as.
+        types = separate_sizes(block.inputs, types, lambda trial: convert(trial, []))
     graph = convert(types, [] if custom is None else custom)
+    graph.state = state
     assign_roles(graph)
     simplify(graph)
     return graph
@@ -79,7 +82,7 @@ def _declare(model: ModelProto) -> Graph:
         graph_description=model.graph.doc_string,
         domain=model.domain,
         version=model.model_version,
-        properties={entry.key: entry.value for entry in model.metadata_props},
+        properties={x.key: x.value for x in model.metadata_props if x.key != METADATA_KEY},
     ).attach(graph)
     for info in model.graph.output:
         if (sizes := declared_dims(info)) is not None:

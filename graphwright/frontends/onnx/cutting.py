@@ -19,6 +19,7 @@ from graphwright.frontends.common.shapes import ShapeSpec, by_input
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.onnx import surgery
 from graphwright.frontends.onnx.blocks import graph_block
+from graphwright.frontends.onnx.declarations import declared_state
 from graphwright.frontends.onnx.scopes import Scopes
 from graphwright.ir import Graph, TensorType
 from graphwright.ir.modules import Request, Work, module_calls, module_paths
@@ -46,6 +47,7 @@ def open_edited(model: ModelProto, options: ReadOptions, open_model: Opener) -> 
     new_shapes = by_input(new_shapes, list(starts))
     if starts or ends:
         surgery.name_values(model, starts, ends)
+        ends = _with_state(model, starts, ends) if ends else ends
         needed, _ = surgery.reach(model, starts, list(ends))
         refuse_unread(options.inputs, needed.intersection(starts))
         starts = {name: value for name, value in starts.items() if name in needed}
@@ -64,6 +66,18 @@ def open_edited(model: ModelProto, options: ReadOptions, open_model: Opener) -> 
         source = narrowed(source, ReadOptions(inputs=list(starts)))
     source.dropped = offered - {value.name for value in source.graph.inputs}
     return source
+
+
+def _with_state(model: ModelProto, starts: dict[str, str], ends: dict[str, str]) -> dict[str, str]:
+    """``ends``, and the outputs that carry on the state which the part before them reads."""
+    state = declared_state(model)
+    while state:
+        needed, _ = surgery.reach(model, starts, list(ends))
+        more = {x.output: x.output for x in state if x.input in needed and x.output not in ends}
+        if not more:
+            break
+        ends = ends | more
+    return ends
 
 
 def _checks_within(

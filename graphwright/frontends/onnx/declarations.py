@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnx import TensorShapeProto, TypeProto, ValueInfoProto
+from onnx import ModelProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.blocks import check_text
@@ -13,6 +13,7 @@ from graphwright.ir import dims
 from graphwright.ir.dims import Dim
 from graphwright.ir.names import size_name
 from graphwright.ir.ops.rules import MAX_RANK
+from graphwright.ir.state import METADATA_KEY, State, from_json
 from graphwright.ir.types import OptionalType, SequenceType, TensorType, Type
 
 
@@ -51,6 +52,18 @@ def declared_type(proto: TypeProto) -> Type:
             raise ModelError("no type is declared")
         case kind:
             raise UnsupportedError(f"values of {kind} are not supported")
+
+
+def declared_state(model: ModelProto) -> list[State]:
+    """The pairs that the metadata records, but for those of which a cut has taken a port."""
+    inputs, outputs = ({x.name for x in side} for side in (model.graph.input, model.graph.output))
+    return [
+        pair
+        for entry in model.metadata_props
+        if entry.key == METADATA_KEY
+        for pair in from_json(entry.value, f"the model's metadata {METADATA_KEY!r}")
+        if pair.input in inputs and pair.output in outputs
+    ]
 
 
 def input_types(inputs: Sequence[ValueInfoProto]) -> list[Type]:

@@ -16,6 +16,7 @@ from graphwright.frontends.common.source import Pinned, ReadOptions, Source
 from graphwright.frontends.onnx import catalog as catalog
 from graphwright.frontends.onnx import load, surgery
 from graphwright.frontends.onnx.cutting import open_edited
+from graphwright.frontends.onnx.declarations import declared_state
 from graphwright.frontends.onnx.external_data import relocate
 from graphwright.frontends.onnx.fixed_noise import fix_noise
 from graphwright.frontends.onnx.plugins.splicing import splice
@@ -23,6 +24,7 @@ from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.tensors import Storage, byte_count
 from graphwright.ir import Graph, mapped
+from graphwright.ir.state import State
 from graphwright.ir.types import is_numpy_dtype
 from graphwright.runtime.extras import RejectedError, UnavailableError
 from graphwright.runtime.frameworks import onnxruntime
@@ -41,6 +43,9 @@ class OnnxSource(Source):
 
     def read(self) -> Graph:
         return load(self._model, storage=self._storage, title=self.label, custom=self._custom)
+
+    def recorded_state(self) -> Sequence[State]:
+        return declared_state(self._model)
 
     @property
     def loads_in_worker(self) -> bool:

@@ -35,12 +35,14 @@ def share_batch_sizes(graph: Graph, state: Sequence[State]) -> None:
     tied: dict[str, Dim] = {}
     for pair in state:
         given = tensor_of(outputs[pair.output].type).shape
-        for axis, size in enumerate(inputs[pair.input].shape):
+        shape = inputs[pair.input].shape
+        for axis, size in enumerate(shape):
             if not isinstance(size, int) and str(size) not in known | lengths:
                 related = [*_demanded(graph, size), *(given or ())[axis : axis + 1]]
                 choices = (dims.substitute(other, {str(size): 1}) for other in related)
                 fitting = (x for x in choices if x != 1 and (isinstance(x, int) or x.name in known))
-                tied.setdefault(str(size), next(fitting, _batch(others)))
+                has_batch = any(str(other) in known | tied.keys() for other in shape)
+                tied.setdefault(str(size), next(fitting, size if has_batch else _batch(others)))
     if tied:
         for value in graph.inputs:
             value.type = map_dims(value.type, lambda size: dims.substitute(size, tied))

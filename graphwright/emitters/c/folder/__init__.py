@@ -9,6 +9,7 @@ from graphwright.emitters import Lowered, WriteOptions, c
 from graphwright.emitters.c.folder import weights
 from graphwright.emitters.c.program import Program, generate
 from graphwright.emitters.c.scalars import C_TYPES, MAX_RANK, comment, is_native, string
+from graphwright.emitters.state import describe_state
 from graphwright.emitters.templates import render
 from graphwright.errors import UnsupportedError
 from graphwright.ir import dims
@@ -59,6 +60,8 @@ def write(lowered: CFolder, folder: Path) -> None:
         "source": program.source,
         "inputs": [_port(index, value.name, value) for index, value in enumerate(inputs)],
         "outputs": [_port(i, *port) for i, port in enumerate(zip(names, outputs))],
+        "state": describe_state(program.graph),
+        "state_count": len(program.graph.state),
         "dtypes": _NPY_DTYPES,
         "max_rank": MAX_RANK,
         "magic": weights.MAGIC,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from graphwright.api.sources import Shapes, SourceLike, read_options
 from graphwright.api.targets import choose_target
 from graphwright.emitters import Target, WriteOptions
 from graphwright.errors import InputError, MismatchError
+from graphwright.frontends.common.source import Source
 from graphwright.ir import Graph
 from graphwright.ir.ports import Ports
-from graphwright.outputs.staging import Destination, Stage, staged
+from graphwright.outputs.attachments import attach
+from graphwright.outputs.staging import Destination, Stage, holding_parts, staged
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs
-from graphwright.verification.verdict import Status, Verdict
+from graphwright.verification.verdict import Status, Verdict, of_parts
 from graphwright.verification.written import Written, verify_written
 
 
@@ -60,6 +62,8 @@ def convert(
     tracer: str | None = None,
     fix: Mapping[str, Any] | None = None,
     state: Mapping[str, str] | None = None,
+    task: str | None = None,
+    dtype: str | None = None,
     verify: bool = True,
     force: bool = False,
     opset: int | None = None,
@@ -70,28 +74,50 @@ def convert(
     """``load`` and ``emit``, with a run of both sides on ``data`` or on drawn inputs between.
 
     A mismatch raises ``MismatchError`` and leaves ``dest`` as it was. ``progress`` is told of
-    each step as it starts.
+    each step as it starts. An encoder-decoder is written as two models inside ``dest``, and
+    ``data`` is then the encoder's.
     """
     options = WriteOptions(opset, flat, half)
     path, target = _plan(dest, to, options)
     progress("Reading the model")
-    reading = read_options(shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state)
-    opened = frontends.open(source, reading)
-    graph, data = opened.graph, opened.relevant(data)
-    if data is not None:
-        data = dict(zip((value.name for value in graph.inputs), Signature(graph).by_name(data)))
-    with staged(Destination(path, target.suffix is None, force, graph.files)) as stage:
-        progress(f"Writing {path}")
-        _write(graph, target, options, stage)
-        verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
-        if verify:
-            progress("Verifying")
-            written = Written(str(path), stage.path, target, options)
-            verdict = verify_written(opened, written, data)
-        if verdict.status == Status.MISMATCH:
-            raise MismatchError(f"{verdict}\n{path} was left as it was.")
-        stage.commit()
-    return replace(verdict, details=(*verdict.details, *opened.notes))
+    reading = read_options(
+        shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state, task=task, dtype=dtype
+    )
+    parts = frontends.open_parts(source, reading)
+    verdicts: dict[str, Verdict] = {}
+    with ExitStack() as stack:
+        if "" not in parts:
+            stack.enter_context(holding_parts(path))
+        stages = []
+        for name, opened in parts.items():
+            graph, given = opened.graph, None if verdicts else _by_name(opened, data)
+            place = path / f"{name}{target.suffix or ''}" if name else path
+            destination = Destination(place, target.suffix is None, force, graph.files)
+            stages.append(stage := stack.enter_context(staged(destination)))
+            progress(f"Writing {place}")
+            _write(graph, target, options, stage)
+            verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
+            if verify:
+                progress("Verifying")
+                written = Written(str(place), stage.path, target, options)
+                verdict = verify_written(opened, written, given)
+            if verdict.status == Status.MISMATCH:
+                raise MismatchError(f"{verdict}\n{path} was left as it was.")
+            verdicts[name] = verdict.noting(*opened.notes)
+        for stage in stages:
+            stage.commit()
+    verdict = verdicts.get("") or of_parts(verdicts)
+    if not opened.attachments:
+        return verdict
+    folder, owner = (path, ".") if path.is_dir() else (path.parent, path.name)
+    return verdict.noting(*attach(opened.attachments, folder, owner, force))
+
+
+def _by_name(source: Source, data: Inputs | None) -> Inputs | None:
+    graph, data = source.graph, source.relevant(data)
+    if data is None:
+        return None
+    return dict(zip((value.name for value in graph.inputs), Signature(graph).by_name(data)))
 
 
 def _plan(

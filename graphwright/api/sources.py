@@ -34,6 +34,8 @@ def read_options(
     *,
     fix: Mapping[str, Any] | None = None,
     state: Mapping[str, str] | None = None,
+    task: str | None = None,
+    dtype: str | None = None,
 ) -> ReadOptions:
     """The keywords of ``load``, checked."""
     if not isinstance(shapes, Mapping | None):
@@ -59,6 +61,8 @@ def read_options(
         data or {},
         fix=dict(fix or {}),
         state=dict(state or {}),
+        task=None if task is None else str(task),
+        dtype=None if dtype is None else str(dtype).removeprefix("torch."),
     )
 
 
@@ -77,6 +81,8 @@ def load(
     data: Inputs | None = None,
     fix: Mapping[str, Any] | None = None,
     state: Mapping[str, str] | None = None,
+    task: str | None = None,
+    dtype: str | None = None,
 ) -> Graph:
     """Read a model from a path or an ``onnx.ModelProto``.
 
@@ -84,8 +90,11 @@ def load(
     ``inputs`` and ``outputs`` cut the graph at the values that they name. ``weights``,
     ``tracer`` and the example ``data`` are for a source of the form ``net.py:Name``. ``fix``
     turns inputs into constants, and ``state`` names for an output the input that it is next call.
+    ``task`` and ``dtype`` are for a transformers or timm model.
     """
-    options = read_options(shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state)
+    options = read_options(
+        shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state, task=task, dtype=dtype
+    )
     opened = frontends.open(source, options)
     for note in opened.notes:
         warnings.warn(note, stacklevel=2)

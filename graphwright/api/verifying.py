@@ -29,6 +29,8 @@ def verify(
     tracer: str | None = None,
     fix: Mapping[str, Any] | None = None,
     state: Mapping[str, str] | None = None,
+    task: str | None = None,
+    dtype: str | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Verdict:
     """Run two sources or emitted folders on ``data``, or on drawn inputs, and compare them.
@@ -38,7 +40,9 @@ def verify(
     with that of ``numpy.allclose(b, a)``.
     """
     limits = Limits.given(rtol, atol)
-    options = read_options(shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state)
+    options = read_options(
+        shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state, task=task, dtype=dtype
+    )
     progress("Reading the models")
     reference, candidate, notes = open_sides(a, b, options)
     progress("Verifying")

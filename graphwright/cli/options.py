@@ -124,6 +124,16 @@ _READING_OPTIONS = (
         help="For net.py:Name. Default: torch where it is installed, else own.",
     ),
     click.option(
+        "--task",
+        metavar="NAME",
+        help="For a transformers or timm model: optimum's name for it. Default: from the config.",
+    ),
+    click.option(
+        "--dtype",
+        type=click.Choice(["float32", "float16", "bfloat16"]),
+        help="For a transformers or timm model: what it computes in. Default: float32.",
+    ),
+    click.option(
         "--plugin",
         multiple=True,
         callback=_plug_in,

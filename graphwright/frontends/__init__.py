@@ -23,11 +23,16 @@ from graphwright.frontends.common import cache, hub
 from graphwright.frontends.common.binding import bound
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.emitted import is_written_by
+from graphwright.frontends.transformers import is_pretrained
 from graphwright.ir import Graph
 from graphwright.ir.limits import check_limits
 from graphwright.ir.ports import Ports
 
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
+_OWN_OPTIONS = {
+    **dict.fromkeys(("weights", "tracer"), "a source of the form net.py:Name"),
+    **dict.fromkeys(("task", "dtype"), "a transformers or timm model"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Format:
     """A pattern for how its files start, for the hint when one has the wrong suffix."""
     claims: Callable[[Any], bool] = lambda spec: False
     takes: tuple[str, ...] = ()
-    """Which of the options ``weights``, ``tracer``, ``example`` and ``fix`` it has a use for."""
+    """Which of ``weights``, ``tracer``, ``example``, ``fix``, ``task`` and ``dtype`` it uses."""
     runs_code: bool = False
     """Reading it runs the user's code, so it is never downloaded and never cached."""
 
@@ -61,6 +66,13 @@ def _emitted(name: str, module: str, main_file: str, *takes: str) -> Format:
 FORMATS = {
     format_.name: format_
     for format_ in (
+        Format(
+            "transformers",
+            f"{__name__}.transformers.source",
+            "a transformers or timm model, as hf://OWNER/REPO or a save_pretrained folder",
+            claims=is_pretrained,
+            takes=("task", "dtype"),
+        ),
         _emitted("pytorch", "pytorch", "model.py", "tracer"),
         _emitted("numpy", "numpy", "model.py", "tracer"),
         _emitted("onnx-python", "onnx_python", "model.py", "tracer"),
@@ -125,7 +137,7 @@ def find_format(spec: Any) -> Format | None:
 def resolve(source: Any) -> Any:
     """A path as text, once it is on this machine. Anything else stays as it is."""
     spec = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
-    if isinstance(spec, str) and spec.startswith(hub.PREFIX):
+    if isinstance(spec, str) and spec.startswith(hub.PREFIX) and not is_pretrained(spec):
         return str(hub.download(spec, tuple(data_suffixes()), _companions))
     if isinstance(spec, str) and spec.startswith(("http://", "https://")):
         raise ModelError(f"{spec} is a URL. Download it first, or for the Hub write {hub.FORM}")
@@ -134,14 +146,26 @@ def resolve(source: Any) -> Any:
 
 def open(source: Any, options: ReadOptions) -> Source:
     """Open a path, a Hub URL or a model in memory, and read its graph if it has one."""
+    return _finished(_open_format(source, options), options)
+
+
+def open_parts(source: Any, options: ReadOptions) -> dict[str, Source]:
+    """``open`` for a source that may be several graphs. A single one has the empty name."""
+    opened = _open_format(source, options)
+    is_narrowed = options.cuts or options.fix or options.state
+    parts = ({} if is_narrowed else opened.parts) or {"": opened}
+    return {name: _finished(part, options) for name, part in parts.items()}
+
+
+def _open_format(source: Any, options: ReadOptions) -> Source:
     spec = resolve(source)
     format_ = find_format(spec)
     if format_ is None:
         raise _unknown(spec)
-    for name in ("weights", "tracer"):
+    for name, kind in _OWN_OPTIONS.items():
         if getattr(options, name) and name not in format_.takes:
             subject = spec if isinstance(spec, str) else format_.description
-            raise InputError(f"--{name} is for a source of the form net.py:Name, not for {subject}")
+            raise InputError(f"--{name} is for {kind}, not for {subject}")
 
     own = replace(options, fix=options.fix if "fix" in format_.takes else {}, state={})
 
@@ -153,10 +177,13 @@ def open(source: Any, options: ReadOptions) -> Source:
             raise
 
     if format_.runs_code or not isinstance(spec, str):
-        opened = open_anew()
-    else:
-        opened = cache.open_cached(Path(spec), own, open_anew)
-    opened = bound(opened, options)
+        return open_anew()
+    return cache.open_cached(Path(spec), own, open_anew)
+
+
+def _finished(source: Source, options: ReadOptions) -> Source:
+    opened = bound(source, options)
+    opened.attachments = source.attachments
     if opened.unreadable is None:
         check_limits(opened.graph)
         opened.graph.files = [path.absolute() for path in opened.files]

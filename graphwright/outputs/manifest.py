@@ -4,6 +4,7 @@
 ``target``             the target that wrote the folder last
 ``inputs``, ``outputs``  that model's ports, as (name, dtype, sizes)
 ``kernels``            for NumPy source, the functions that were copied into it
+``attachments``        the config and tokenizer files that were copied here, and for which outputs
 
 Folders of release 0.1 have only the first.
 """

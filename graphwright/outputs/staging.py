@@ -29,6 +29,8 @@ class Destination:
     is_folder: bool
     force: bool = False
     sources: Sequence[Path] = ()
+    is_addition: bool = False
+    """The files join the model that the folder holds, and do not take its place."""
 
 
 class Stage:
@@ -50,14 +52,15 @@ class Stage:
         if self._destination.is_folder:
             written = {path.name: seals.digest(path) for path in self._new.iterdir()}
             old = manifest.read(self._home)
-            old["sha256"].pop(metadata.NAME, None)  # It described the model that was here.
+            if not self._destination.is_addition:
+                old["sha256"].pop(metadata.NAME, None)  # It described the model that was here.
             digests = {"sha256": old["sha256"] | written}
             manifest.write(self._new, {**old, **(description or {}), **digests})
         else:
             seals.seal(self.path, _companions(self.path))
 
-    def commit(self) -> None:
-        """Put the staged files in place, all at once."""
+    def commit(self, dropped: Sequence[str] = ()) -> None:
+        """Put the staged files in place, all at once. The files called ``dropped`` go with that."""
         if swap.IS_WINDOWS:
             gc.collect()  # Graphs that were read for verification may still map the files.
         for path in self._new.iterdir():
@@ -67,7 +70,7 @@ class Stage:
                 shutil.copymode(self._home / path.name, path)
         self._check_replaced()
         if self._new.parent.parent == self._home:
-            swap.swap_in(self._new, self._home, self._stale())
+            swap.swap_in(self._new, self._home, [*self._stale(), *dropped])
         else:  # A new folder. This fails if somebody has made it and put files in it meanwhile.
             self._new.rename(self._home)
 
@@ -76,7 +79,8 @@ class Stage:
         if self._destination.is_folder:
             path = self._home / metadata.NAME
             is_left = path.is_file() and not (self._new / path.name).exists()
-            return [path.name] if is_left and not self._foreign([path]) else []
+            is_stale = is_left and not self._destination.is_addition and not self._foreign([path])
+            return [path.name] if is_stale else []
         old = _companions(self._final)
         if not old or _companions(self.path) or any(map(self._is_source, old)):
             return []
@@ -138,6 +142,21 @@ def staged(destination: Destination) -> Iterator[Stage]:
         raise OutputError(f"another process is writing {path}") from None
     except OSError as error:
         raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def holding_parts(folder: Path) -> Iterator[None]:
+    """Round the stages of several outputs in ``folder``. If they fail, no new folder is left."""
+    if folder.exists() and not folder.is_dir():
+        raise OutputError(f"cannot write {folder}: it exists and is not a folder")
+    is_new = not folder.exists()
+    try:
+        yield
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
 
 
 def _final(path: Path) -> Path:

@@ -9,7 +9,9 @@ _EXTRAS = {
     "huggingface_hub": "hub",
     "onnxruntime": "verify",
     "openvino": "openvino",
+    "timm": "transformers",
     "torch": "torch",
+    "transformers": "transformers",
 }
 
 
@@ -33,7 +35,7 @@ def require(module: str, extra: str = "") -> Any:
     """Import an optional dependency, or say which extra installs it."""
     try:
         return import_module(module)
-    except (ImportError, OSError) as error:  # A missing shared library gives either.
+    except (ImportError, OSError, RuntimeError) as error:  # A broken library gives any of them.
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == module
         state = "is not installed" if is_absent else f"is installed, but does not import: {error}"
         command = f"pip install 'graphwright[{extra or _EXTRAS[module]}]'"

@@ -28,7 +28,8 @@ def open_sides(a: Any, b: Any, options: ReadOptions) -> tuple[Side, Side, list[s
         os.fspath(x) if isinstance(x, str | os.PathLike) else n for x, n in ((a, "A"), (b, "B"))
     ]
     specs = [frontends.resolve(a), frontends.resolve(b)]
-    traced = [bool(f and "example" in f.takes) for f in map(frontends.find_format, specs)]
+    takes = [f.takes if f else () for f in map(frontends.find_format, specs)]
+    traced = ["example" in names for names in takes]
     # Where neither is traced, the options for tracing stay, so that they are refused.
     untraced = replace(options, weights=None, tracer=None) if any(traced) else options
     sides: dict[int, Side] = {}
@@ -37,6 +38,8 @@ def open_sides(a: Any, b: Any, options: ReadOptions) -> tuple[Side, Side, list[s
     for index in sorted((0, 1), key=traced.__getitem__):
         other = sides[1 - index].ports if sides else None
         own = replace(options, example_ports=other) if traced[index] else untraced
+        if "task" in takes[1 - index] and "task" not in takes[index]:
+            own = replace(own, task=None, dtype=None)
         source, left_out = _open_fitting(specs[index], own)
         for name in left_out.keys() & refused.keys():
             raise refused[name]

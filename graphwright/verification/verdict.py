@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from graphwright.verification.comparison import Difference
@@ -47,6 +47,14 @@ class Settled(Exception):
 
     def __init__(self, status: Status, summary: str, *details: str) -> None:
         self.verdict = Verdict(status, summary, details)
+
+
+def of_parts(verdicts: Mapping[str, Verdict]) -> Verdict:
+    """The verdict on a model of several graphs: the worst of theirs, and then each in full."""
+    statuses = list(Status)
+    worst = max(verdicts.values(), key=lambda x: (statuses.index(x.status), x.difference or 0))
+    lines = (line for name, x in verdicts.items() for line in f"{name}: {x}".split("\n"))
+    return replace(worst, details=tuple(lines))
 
 
 def on_largest(status: Status, differences: Sequence[Difference], *details: str) -> Verdict:

@@ -1,4 +1,4 @@
-"""``hf://`` sources: files of the Hugging Face Hub, fetched into its client's own cache."""
+"""``hf://`` sources: models on the Hugging Face Hub, fetched into its client's own cache."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from graphwright.runtime.extras import require
 
 PREFIX = "hf://"
 
-FORM = f"{PREFIX}OWNER/REPO[@REVISION]/PATH"
+FORM = f"{PREFIX}OWNER/REPO[@REVISION][/PATH]"
 _MOST_LISTED = 20
 _URL = re.compile(
     r"hf://(?:(model|dataset|space|kernel|bucket)s/)?([^/@]+/[^/@]+)"
@@ -33,12 +33,50 @@ class _Place(NamedTuple):
     path_in_repo: str
 
 
-def download(url: str, suffixes: tuple[str, ...], companions: Callable[[Path], list[str]]) -> Path:
-    """The model that ``url`` names, on this machine, with the files that it names beside it."""
+def _parse(url: str) -> _Place:
     if not (found := _URL.fullmatch(url)) or found[1] == "bucket":
         raise ModelError(f"{url} is not in a repository. A source on the Hub has the form {FORM}")
-    name = found[4].removeprefix("/")
-    place = _Place(found[1] or "model", found[2], found[3] and unquote(found[3]), name)
+    revision = found[3] and unquote(found[3])
+    return _Place(found[1] or "model", found[2], revision, found[4].removeprefix("/"))
+
+
+def is_repository(url: str) -> bool:
+    """Whether ``url`` names a whole repository, and no file in one."""
+    found = _URL.fullmatch(url)
+    return found is not None and not found[4]
+
+
+class Repository:
+    """Fetches the files at the top of a repository, all from one commit."""
+
+    def __init__(self, url: str) -> None:
+        self._place = _parse(url)
+        self._revision = self._place.revision
+
+    def fetch(self, name: str) -> Path | None:
+        """The file on this machine, or None if the repository has none of that name."""
+        path = _fetch(self._place, name, self._revision)
+        if path is not None:
+            self._revision = path.parent.name
+        return path
+
+    def fetch_optional(self, name: str) -> Path | None:
+        """``fetch``, which makes do with what is in the cache if the Hub cannot be reached."""
+        try:
+            return self.fetch(name)
+        except ModelError as error:
+            if isinstance(error.__cause__, require("huggingface_hub").errors.EntryNotFoundError):
+                return None
+            raise
+
+    def choices(self, suffixes: tuple[str, ...]) -> str:
+        return _choices(self._place, suffixes)
+
+
+def download(url: str, suffixes: tuple[str, ...], companions: Callable[[Path], list[str]]) -> Path:
+    """The model that ``url`` names, on this machine, with the files that it names beside it."""
+    place = _parse(url)
+    name = place.path_in_repo
     if ".py:" in name or name.endswith(".py"):
         raise ModelError(
             f"{url} is Python, and graphwright runs no code that it downloads. "

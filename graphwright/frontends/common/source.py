@@ -19,6 +19,9 @@ from graphwright.runtime.runner import Inputs, Runner, RunOptions
 CutPoint: TypeAlias = int | tuple[str, int, int]
 """An output by its place; or a module's path, which call of it, and which tensor that returns."""
 
+DTYPES = ("float32", "float16", "bfloat16")
+"""What a pretrained model may compute in. The first is the default."""
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -42,6 +45,8 @@ class ReadOptions:
     """
     state: Mapping[str, str] = field(default_factory=dict, repr=False)
     """For each output that is the next call's input, that input. ``binding`` applies it."""
+    task: str | None = None
+    dtype: str | None = None
 
     @property
     def cuts(self) -> bool:
@@ -58,6 +63,8 @@ class Source(ABC):
     """What its user must be told, such as that its weights are untrained."""
     dropped: Collection[str] = ()
     """The inputs of the whole model that a cut or ``--fix`` has made needless."""
+    attachments: Sequence[Path] = ()
+    """Files that belong beside a conversion of it, such as a tokenizer's."""
     _failure: GraphwrightError | None = None
 
     def read(self) -> Graph:
@@ -88,6 +95,11 @@ class Source(ABC):
     def recorded_state(self) -> Sequence[State]:
         """The state that the files hold. An output's format tells it without reading the graph."""
         return self.graph.state
+
+    @property
+    def parts(self) -> Mapping[str, Source]:
+        """The graphs of a model that is several, by name. It then has no graph itself."""
+        return {}
 
     @property
     def loads_in_worker(self) -> bool:

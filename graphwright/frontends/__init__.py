@@ -174,6 +174,8 @@ def _open_format(source: Any, options: ReadOptions) -> Source:
             return format_.load().open(spec, own)
         except ModelError as error:
             error.args = (f"{error}{_other_format(spec, format_)}",)
+            if isinstance(error, hub.NoModelError) and spec.startswith(hub.PREFIX):
+                error.args = (f"{error}{hub.model_files(spec, tuple(data_suffixes()))}",)
             raise
 
     if format_.runs_code or not isinstance(spec, str):

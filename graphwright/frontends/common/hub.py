@@ -69,8 +69,14 @@ class Repository:
                 return None
             raise
 
-    def choices(self, suffixes: tuple[str, ...]) -> str:
-        return _choices(self._place, suffixes)
+
+class NoModelError(ModelError):
+    """A repository or a folder is not a model as a whole, though files in it may be."""
+
+
+def model_files(url: str, suffixes: tuple[str, ...]) -> str:
+    """The end of a message: the model files of the repository that ``url`` is in."""
+    return _choices(_parse(url), suffixes)
 
 
 def download(url: str, suffixes: tuple[str, ...], companions: Callable[[Path], list[str]]) -> Path:

@@ -41,26 +41,22 @@ class Checkpoint:
         return _read_json(path) if path in self.attachments else {}
 
 
-def find(spec: str, suffixes: tuple[str, ...]) -> Checkpoint:
-    """The checkpoint in a folder or a repository. ``suffixes`` are those of other model files."""
+def find(spec: str) -> Checkpoint:
+    """The checkpoint in a folder or a repository."""
     repository = hub.Repository(spec) if spec.startswith(hub.PREFIX) else None
 
     def local(name: str) -> Path | None:
         return Path(spec, name) if Path(spec, name).is_file() else None
 
-    def lacks(what: str) -> ModelError:
-        others = repository.choices(suffixes) if repository else ""
-        return ModelError(f"{spec} has no {what}{others}")
-
     fetch = repository.fetch if repository else local
     if (path := fetch(CONFIG)) is None:
-        raise lacks(f"{CONFIG}, and names no model file ({', '.join(suffixes)})")
+        raise hub.NoModelError(f"{spec} has no {CONFIG}, and names no model file")
     config = _read_json(path)
     _screen(config, spec)
     weights = _weights(fetch, spec)
     if not weights:
-        raise lacks(
-            f"{_WEIGHTS}. Pickled weights can run code, so they are not read: "
+        raise hub.NoModelError(
+            f"{spec} has no {_WEIGHTS}. Pickled weights can run code, so they are not read: "
             "if you trust them, load the model and call save_pretrained"
         )
     optional = repository.fetch_optional if repository else local

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from graphwright.errors import InputError
-from graphwright.frontends import data_suffixes
 from graphwright.frontends.common.source import DTYPES, ReadOptions, Source
 from graphwright.frontends.transformers import checkpoint, split_part, tasks
 from graphwright.runtime.extras import require
@@ -15,7 +14,7 @@ def open(spec: str, options: ReadOptions) -> Source:
     if options.task is not None:
         tasks.parse(options.task)
     whole, part = split_part(spec)
-    found = checkpoint.find(whole, tuple(data_suffixes()))
+    found = checkpoint.find(whole)
     require("torch", "transformers")
     require("transformers")
     from graphwright.frontends.transformers import loading, tracing

@@ -31,7 +31,7 @@ def open_model(loaded: Loaded, part: str | None, options: ReadOptions) -> Source
     model, label = loaded.model, loaded.checkpoint.label
     generates = loaded.task.generates and model.can_generate()
     if generates and loaded.task.name != "text-generation":
-        pair = _EncoderDecoder(loaded, options)
+        pair = EncoderDecoder(loaded, options)
         return pair if part is None else pair.part(part, options)
     if part is not None:
         raise InputError(f"{label} is one graph for {loaded.task.name}, so it has no {part}")
@@ -39,7 +39,7 @@ def open_model(loaded: Loaded, part: str | None, options: ReadOptions) -> Source
     return _traced(loaded, call, options, label)
 
 
-class _EncoderDecoder(Source):
+class EncoderDecoder(Source):
     """It has no graph of its own."""
 
     def __init__(self, loaded: Loaded, options: ReadOptions) -> None:
@@ -65,11 +65,13 @@ class _EncoderDecoder(Source):
             return {x: self.part(x, replace(options, shapes=shapes[x])) for x in PARTS}
 
     def part(self, name: str, options: ReadOptions) -> Source:
-        call = self._encoder
-        if name == DECODER:
-            is_masked = {"input_ids", "attention_mask"} <= call.inputs.keys()
-            call = decoders.conditional(self._loaded, self._found.result[0], is_masked)
-        return _traced(self._loaded, call, options, f"{self.label.rstrip('/')}/{name}")
+        return _traced(self._loaded, self.call(name), options, f"{self.label.rstrip('/')}/{name}")
+
+    def call(self, name: str) -> Call:
+        if name == ENCODER:
+            return self._encoder
+        is_masked = {"input_ids", "attention_mask"} <= self._found.inputs.keys()
+        return decoders.conditional(self._loaded, self._found.result[0], is_masked)
 
     @cached_property
     def _found(self) -> Found:

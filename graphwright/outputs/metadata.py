@@ -14,6 +14,7 @@ from graphwright.outputs import manifest
 
 NAME = "metadata.json"
 STATE_NAME = "state.json"
+NAMES = (NAME, STATE_NAME)
 
 
 def write(folder: Path, fields: dict[str, Any]) -> None:

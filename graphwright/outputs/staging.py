@@ -52,8 +52,8 @@ class Stage:
         if self._destination.is_folder:
             written = {path.name: seals.digest(path) for path in self._new.iterdir()}
             old = manifest.read(self._home)
-            if not self._destination.is_addition:
-                old["sha256"].pop(metadata.NAME, None)  # It described the model that was here.
+            for name in () if self._destination.is_addition else metadata.NAMES:
+                old["sha256"].pop(name, None)  # It described the model that was here.
             digests = {"sha256": old["sha256"] | written}
             manifest.write(self._new, {**old, **(description or {}), **digests})
         else:
@@ -77,10 +77,9 @@ class Stage:
     def _stale(self) -> list[str]:
         """The metadata or external data that we wrote for the old output, if the new has none."""
         if self._destination.is_folder:
-            path = self._home / metadata.NAME
-            is_left = path.is_file() and not (self._new / path.name).exists()
-            is_stale = is_left and not self._destination.is_addition and not self._foreign([path])
-            return [path.name] if is_stale else []
+            names = () if self._destination.is_addition else metadata.NAMES
+            left = [self._home / name for name in names if not (self._new / name).exists()]
+            return [path.name for path in left if path.is_file() and not self._foreign([path])]
         old = _companions(self._final)
         if not old or _companions(self.path) or any(map(self._is_source, old)):
             return []

@@ -1,6 +1,7 @@
 """``--fix`` and ``--state``, and how each target keeps the state."""
 
 import json
+import warnings
 
 import numpy as np
 import onnx
@@ -95,7 +96,8 @@ def test_a_cut_keeps_the_state_that_it_reads(dest, tmp_path):
     gw.emit(with_first([[1, 2]]), tmp_path / dest)
     head = gw.load(tmp_path / dest, outputs=["loud"])
     np.testing.assert_array_equal(streamed(head, "loud")[1], 12 * X + [2, 4])
-    assert gw.load(tmp_path / dest, inputs=["h"], outputs=["y"]).state == []
+    with warnings.catch_warnings(action="ignore"):  # The cut loses a check of the batch.
+        assert gw.load(tmp_path / dest, inputs=["loud"], outputs=["y"]).state == []
 
 
 @pytest.mark.parametrize(

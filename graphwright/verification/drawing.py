@@ -21,7 +21,6 @@ from graphwright.ir.types import tensor_of
 from graphwright.runtime.runner import Inputs
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
 from graphwright.runtime.sampling.bounds import SizeBounds
-from graphwright.runtime.sampling.caches import cache_sizes, next_sizes
 from graphwright.runtime.sampling.typical import typical_sizes
 from graphwright.runtime.sampling.usage import usage_of
 from graphwright.runtime.sampling.values import PLAIN, Style, sizes_follow_data
@@ -104,10 +103,10 @@ class Drawing:
         return [one_line(", ".join(f"{x.name} {list(x.shape)}" for x in inputs)) + " only"]
 
     def samples(self) -> list[Sample]:
-        """A few sets at any cost, each side of each threshold, and what else is in budget."""
+        """Two sets whatever they cost, each side of each threshold, and what else is in budget."""
         first, second = self._bases[0], self._bases[-1]
         single = self._sized(1, _ODD) or second
-        needed = [(first, PLAIN), (single, _FAINT), *((x, PLAIN) for x in self._first_calls())]
+        needed = [(first, PLAIN), (single, _FAINT)]
         budget = max(_BUDGET, sum(self._work(sizes) for sizes, _ in needed))
         plans = needed + [(sizes, PLAIN) for sizes in self._around_thresholds()]
         for sizes, style in self._wishes(second, min(first, single, key=self._work)):
@@ -153,15 +152,6 @@ class Drawing:
         most = _BUDGET / 4
         yield next((x for x in odd if self._work(x) <= most), self._sized(1, _PAST_A_TILE)), PLAIN
         yield cheapest, Style(1, -1)
-
-    def _first_calls(self) -> list[Sizes]:
-        """The sizes of a stream's first call, whose caches are empty, and of one step after it."""
-        graph = next((g for g in (self._graph, *self._own) if g.state and g.nodes), self._graph)
-        caches = cache_sizes(graph)
-        first = self._fixed(dict.fromkeys(caches, 0)) if caches else None
-        if first is None or first.keys() != self._bases[0].keys():
-            return []
-        return [first, *filter(None, [self._fixed(next_sizes(caches, first))])]
 
     def _sized(self, batch: int | None, length: int) -> Sizes | None:
         """Sizes with this batch and with other axes at least so long, or as near as can be."""

@@ -12,7 +12,9 @@ import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir import Dim, Graph, OptionalType, SequenceType, Type, dims
+from graphwright.ir.ports import Ports
 from graphwright.ir.types import STRING, Array, DType, Ints, is_float, is_integer
+from graphwright.runtime.decoding import MASK, POSITIONS, History
 from graphwright.runtime.sampling.search import draw_sizes
 from graphwright.runtime.sampling.usage import Usage, usage_of
 from graphwright.runtime.sizes import Sizes, input_symbols
@@ -21,6 +23,7 @@ MAX_DRAWN_ITEMS = 1 << 28
 _SEQUENCE_LENGTH = 3
 _MOST_CONSTANTS = 16
 _HIDDEN_SCORE = -1e4
+_POSITIONS = 100
 _WORDS = ("one", "Two", "three words here", "fünf")
 
 
@@ -46,7 +49,10 @@ def draw_inputs(
     is_whole = sizes is not None and sizes.keys() >= set(input_symbols(graph))
     chosen = sizes if sizes is not None and is_whole else draw_sizes(graph, fixed=sizes)[0]
     drawer = _Drawer(seed, dict(chosen), style, has_settings=sizes_follow_data(graph))
-    return {x.name: drawer.draw(x.name, x.type, usage_of(x)) for x in graph.inputs}
+    inputs = {x.name: drawer.draw(x.name, x.type, usage_of(x)) for x in graph.inputs}
+    if seed % 2 and MASK in inputs and graph.state and History.of(Ports.of(graph)):
+        inputs[MASK] = np.flip(inputs[MASK], -1).copy()  # Prompts are padded on the left.
+    return inputs
 
 
 def sizes_follow_data(graph: Graph) -> bool:
@@ -86,6 +92,11 @@ class _Drawer:
         is_flag = is_integer(dtype) and bool(usage.compared) and usage.compared <= {0, 1}
         if dtype.kind == "b" or "mask" in name.lower() or (is_flag and len(shape) > 1):
             return self._mask(name, dtype, shape, usage)
+        if is_integer(dtype) and name == POSITIONS:
+            telling = [x for x in _telling_values(usage, dtype) if 0 <= x <= most]
+            return self._with_constants(
+                np.asarray(self._random.integers(0, _POSITIONS, shape)), telling
+            )
         if is_integer(dtype):
             return self._integers(dtype, shape, usage)
         sign = self._style.sign

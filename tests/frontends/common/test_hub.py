@@ -200,3 +200,16 @@ def test_a_hub_that_does_not_answer(cli, monkeypatch):
 def test_the_missing_extra_is_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert "[hub]" in cli(f"ops {URL}", status=2)
+
+
+def test_a_whole_repository_is_a_pretrained_model(cli, hub):
+    pytest.importorskip("transformers")
+    from tests.support.pretrained import SMALL, saved
+
+    saved("net", "BertModel", **SMALL)
+    files = {path.name: path.read_bytes() for path in Path("net").iterdir()}
+    hub.commits[COMMITS["v1"]] |= files | {"vocab.txt": b"a", "model.py": b"", "model.bin": b""}
+    assert "\nverified" in cli("convert hf://acme/net@v1 -o out/net.onnx")
+    assert Path("out/vocab.txt").read_text() == "a"
+    assert {name for revision, name in hub.asked if revision != COMMITS["v1"]} == {"config.json"}
+    assert not any(name.endswith((".py", ".bin")) for _, name in hub.asked)

@@ -23,6 +23,7 @@ from graphwright.frontends.common import cache, hub
 from graphwright.frontends.common.binding import bound
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.emitted import is_written_by
+from graphwright.frontends.torch import script
 from graphwright.frontends.transformers import is_pretrained
 from graphwright.ir import Graph
 from graphwright.ir.limits import check_limits
@@ -96,6 +97,13 @@ FORMATS = {
             ),
             takes=("weights", "tracer", "example"),
             runs_code=True,
+        ),
+        Format(
+            "torchscript",
+            f"{__name__}.torch.script.source",
+            f"TorchScript ({', '.join(script.SUFFIXES)})",
+            claims=script.is_torchscript,
+            takes=("example", "fix"),
         ),
         Format(
             "live-module",
@@ -178,7 +186,8 @@ def _open_format(source: Any, options: ReadOptions) -> Source:
                 error.args = (f"{error}{hub.model_files(spec, tuple(data_suffixes()))}",)
             raise
 
-    if format_.runs_code or not isinstance(spec, str):
+    # The cache's key leaves out the example and the fixed values.
+    if format_.runs_code or {"example", "fix"} & set(format_.takes) or not isinstance(spec, str):
         return open_anew()
     return cache.open_cached(Path(spec), own, open_anew)
 

@@ -1,5 +1,5 @@
-"""PyTorch sources: ``net.py:Name``, ``.pt2`` archives and live modules.
+"""PyTorch sources: ``net.py:Name``, ``.pt2`` archives, TorchScript and live modules.
 
 ``export`` traces with ``torch.export``, whose operators ``aten`` converts.
-``tracer`` is our own, and needs no torch.
+``tracer`` is our own, and needs no torch; ``script`` runs TorchScript on it.
 """

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from graphwright.errors import InputError
+from graphwright.frontends.torch import script
 from graphwright.frontends.torch.stateless import trace_stateless
 from graphwright.ir import Graph, TensorType, Type, dims
 from graphwright.ir.ports import note_fixed_sizes
@@ -27,6 +28,10 @@ def trace(
     ``dynamic`` names the axes that may vary, by parameter of ``forward``: ``{"x": {0: "batch"}}``.
     """
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    if script.is_live(module):
+        from graphwright.frontends.torch.script.source import trace_live
+
+        return trace_live(module, args, kwargs or {}, dynamic or {})
     real = sys.modules.get("torch")
     if real is not None and isinstance(module, real.nn.Module):
         return note_fixed_sizes(_trace_real(module, args, kwargs or {}, dynamic))

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from graphwright.errors import ModelError
-from graphwright.frontends.common.cutting import is_new_input, narrowed, split_shapes
 from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
 from graphwright.frontends.common.weights import read_weights
+from graphwright.frontends.torch import script
+from graphwright.frontends.torch.examples import (
+    Input,
+    arguments,
+    describe_inputs,
+    trace_narrowed,
+)
 from graphwright.frontends.torch.hooks import (
     in_own_framework,
     mark_own,
@@ -20,12 +25,6 @@ from graphwright.frontends.torch.hooks import (
     trace_marked,
 )
 from graphwright.frontends.torch.module.building import build, explained, load_weights
-from graphwright.frontends.torch.module.examples import (
-    Input,
-    arguments,
-    describe_inputs,
-    implied_shapes,
-)
 from graphwright.frontends.torch.module.seeding import without_seeded_tables
 from graphwright.frontends.torch.snapshot import preserved
 from graphwright.frontends.torch.stateless import device_of, is_real, run_own, trace_stateless
@@ -35,6 +34,10 @@ from graphwright.runtime.extras import UnavailableError, is_installed, require
 from graphwright.runtime.frameworks.torch import TorchRunner, to_torch
 from graphwright.runtime.importing import imported
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
+
+
+class _IsScript(BaseException):
+    """What the user's code has built is TorchScript, which has a reader of its own."""
 
 
 class TracedSource(Source):
@@ -129,6 +132,8 @@ class ModuleSource(TracedSource):
                 model = build(source, self._name, torch.nn.Module).cpu()
                 if weights is not None:
                     load_weights(model, weights, to_torch)
+                if script.is_live(model):
+                    raise _IsScript(model)
                 yield model
 
     @contextmanager
@@ -178,8 +183,11 @@ def open(spec: Any, options: ReadOptions) -> Source:
         if not Path(path).is_file():
             raise ModelError(f"there is no file {path}")
         make = partial(ModuleSource, Path(path), name)
-    options = replace(options, shapes=implied_shapes(options))
-    own_shapes, new_shapes = split_shapes(options, bare_is_new=False)
-    example = {key: x for key, x in options.example.items() if not is_new_input(key, options)}
-    whole = make(replace(options, shapes=own_shapes, example=example))
-    return narrowed(whole, replace(options, shapes=new_shapes))
+    try:
+        return trace_narrowed(make, options)
+    except _IsScript as built:
+        from graphwright.frontends.torch.script import source
+
+        opened = source.open(built.args[0], options)
+        opened.files = [Path(path), *filter(None, [options.weights])]
+        return opened

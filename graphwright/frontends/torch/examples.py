@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from inspect import Parameter
 from itertools import takewhile
 from typing import Any
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import InputError
+from graphwright.frontends.common.cutting import is_new_input, narrowed, split_shapes
 from graphwright.frontends.common.shapes import SOLE_INPUT, ShapeSpec, by_input
-from graphwright.frontends.common.source import ReadOptions
+from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.ir import TensorType, dims
 from graphwright.ir.ports import Ports, pair_names
 from graphwright.ir.types import FLOAT32, Array, DType, is_float
@@ -84,6 +85,15 @@ def implied_shapes(options: ReadOptions) -> Mapping[str, ShapeSpec]:
         if options.shapes.keys() <= declared.keys()
         else options.shapes
     )
+
+
+def trace_narrowed(trace: Callable[[ReadOptions], Source], options: ReadOptions) -> Source:
+    """Trace the whole model on the examples of its own inputs, and then cut it."""
+    options = replace(options, shapes=implied_shapes(options))
+    own_shapes, new_shapes = split_shapes(options, bare_is_new=False)
+    example = {key: x for key, x in options.example.items() if not is_new_input(key, options)}
+    whole = trace(replace(options, shapes=own_shapes, example=example))
+    return narrowed(whole, replace(options, shapes=new_shapes))
 
 
 def _paired_by_position(model: Any, given: set[str], other: Ports | None) -> dict[str, str]:

@@ -95,7 +95,7 @@ FORMATS = {
             claims=lambda spec: (
                 isinstance(spec, str) and bool(re.fullmatch(r"(?s).*\.py:[^:/(]*(\(.*)?", spec))
             ),
-            takes=("weights", "tracer", "example"),
+            takes=("weights", "tracer", "example", "fix"),
             runs_code=True,
         ),
         Format(
@@ -110,7 +110,7 @@ FORMATS = {
             f"{__name__}.torch.module",
             "a PyTorch module in memory",
             claims=lambda spec: hasattr(spec, "named_modules") and not isinstance(spec, type),
-            takes=("example",),
+            takes=("example", "fix"),
             runs_code=True,
         ),
         Format("pt2", f"{__name__}.torch.pt2.source", "an exported PyTorch program", (".pt2",)),

@@ -64,7 +64,7 @@ class Signature:
                     n: _convert(inputs.get(n), t, text) for n, (text, t) in slots if n in inputs
                 }
                 sizes = sizes_given(self._types, given)
-                first = {x.input: _first(x, self._types[x.input], sizes) for x in absent}
+                first = {x.input: first_value(x, self._types[x.input], sizes) for x in absent}
                 return {**given, **first}
         return inputs
 
@@ -118,7 +118,8 @@ class Signature:
                 raise InputError(f"{node.label} cannot take the sizes of {shapes}: {complaint}")
 
 
-def _first(pair: State, type_: Type, sizes: Mapping[str, int]) -> Array:
+def first_value(pair: State, type_: Type, sizes: Mapping[str, int]) -> Array:
+    """What a first call gets for state of this type, given the sizes of its other inputs."""
     tensor = tensor_of(type_)
     declared = tensor.shape or ()
     own = (0,) * len(declared) if pair.first is None else pair.first.shape

@@ -87,6 +87,11 @@ class _CutSource(Source):
 
         return whole.wrapped(run)
 
+    def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
+        ours, whole = self.ports.without_state(), self._whole.ports.without_state()
+        is_whole = (ours.input_names, ours.output_names) == (whole.input_names, whole.output_names)
+        return self._whole.run_stream(calls) if is_whole else None
+
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         if self._fed or None in self._wanted:
             return None

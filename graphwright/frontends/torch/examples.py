@@ -96,6 +96,20 @@ def trace_narrowed(trace: Callable[[ReadOptions], Source], options: ReadOptions)
     return narrowed(whole, replace(options, shapes=new_shapes))
 
 
+def without_own_state(model: Any, options: ReadOptions) -> ReadOptions:
+    """``options`` without the other model's state, if ``forward`` has no parameters for that."""
+    ports = options.example_ports
+    if ports is None or len(_required(model)) > len(ports.without_state().inputs):
+        return options
+    held = {pair.input for pair in ports.state} - inspect.signature(model.forward).parameters.keys()
+    return replace(
+        options,
+        shapes={name: shape for name, shape in options.shapes.items() if name not in held},
+        example={name: x for name, x in options.example.items() if name not in held},
+        example_ports=Ports([x for x in ports.inputs if x.name not in held], ports.outputs),
+    )
+
+
 def _paired_by_position(model: Any, given: set[str], other: Ports | None) -> dict[str, str]:
     """The parameter for each input, if they are given under the names that ``other`` has."""
     parameters = inspect.signature(model.forward).parameters

@@ -10,9 +10,11 @@ from typing import Any
 
 from graphwright.errors import InputError
 from graphwright.frontends.torch import script
-from graphwright.frontends.torch.stateless import trace_stateless
+from graphwright.frontends.torch.stateful import Example, trace_stateful
+from graphwright.frontends.torch.stateless import device_of
 from graphwright.ir import Graph, TensorType, Type, dims
 from graphwright.ir.ports import note_fixed_sizes
+from graphwright.runtime.frameworks.torch import to_torch
 
 Dynamic = Mapping[str, Mapping[int, str]]
 
@@ -42,11 +44,15 @@ def _trace_real(
     module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Dynamic | None
 ) -> Graph:
     from graphwright.frontends.torch import export
-    from graphwright.frontends.torch.export.capture import call_with, example_sizes
+    from graphwright.frontends.torch.export.capture import call_with, named_examples
 
-    tracing = partial(export.trace, module, args, kwargs, dynamic)
-    sizes = example_sizes(module, args, kwargs, dynamic or {})
-    return trace_stateless(module, tracing, partial(call_with, module, args, kwargs), sizes)
+    def tracing(state: Mapping[str, Example]) -> Graph:
+        tensors = {name: to_torch(x.array, device_of(module)) for name, x in state.items()}
+        axes = {name: x.named_axes for name, x in state.items() if x.named_axes}
+        return export.trace(module, args, {**kwargs, **tensors}, {**(dynamic or {}), **axes})
+
+    examples = [Example(*pair) for pair in named_examples(module, args, kwargs, dynamic or {})]
+    return trace_stateful(module, tracing, partial(call_with, module, args, kwargs), examples)[0]
 
 
 def _trace_own(module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Dynamic) -> Graph:
@@ -78,11 +84,15 @@ def _trace_own(module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Dynam
     for name in dynamic.keys() - given.keys():
         raise InputError(f"dynamic names {name!r}, but the inputs are {', '.join(given)}")
     types = {name: _type(name, x.numpy(), dynamic.get(name, {})) for name, x in given.items()}
-    sizes = {
-        size: given[name].shape[axis] for name in dynamic for axis, size in dynamic[name].items()
-    }
-    call = partial(call_module, module, list(types))
-    return trace_stateless(module, partial(trace_module, module, types), call, sizes)
+    examples = [
+        Example(x.numpy(), {axis % x.ndim: size for axis, size in dynamic.get(name, {}).items()})
+        for name, x in given.items()
+    ]
+
+    def tracing(state: Mapping[str, Example]) -> Graph:
+        return trace_module(module, types | {name: x.type for name, x in state.items()})
+
+    return trace_stateful(module, tracing, partial(call_module, module, list(types)), examples)[0]
 
 
 def _type(name: str, example: Any, named: Mapping[int, str]) -> Type:

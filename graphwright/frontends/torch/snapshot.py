@@ -28,11 +28,12 @@ _DEEPEST = 8
 class Snapshot:
     """The attributes, containers, closures and globals that ``module`` reaches, as they now are.
 
-    With ``tensors``, also the items of the tensors that are not parameters.
+    With ``tensors``, also the items of the tensors that are not parameters: with ``whole``, even
+    those of large ones.
     """
 
-    def __init__(self, module: Any, *, tensors: bool = True) -> None:
-        self._has_tensors = tensors
+    def __init__(self, module: Any, *, tensors: bool = True, whole: bool = False) -> None:
+        self._has_tensors, self._is_whole = tensors, whole
         self._records: list[tuple[str, Any, Any, Any]] = []
         seen: dict[int, Any] = {}
         pending = deque([("self", module)])
@@ -46,7 +47,7 @@ class Snapshot:
         """Record the state of ``item``, and yield what it leads to."""
         if is_tensor(item):
             if self._has_tensors and "Parameter" not in type(item).__name__:
-                self._record(path, item)
+                self._record(path, item, self._is_whole)
         elif isinstance(item, dict):
             yield from _members(path, self._record(path, item))
         elif isinstance(item, list | set | deque):
@@ -70,7 +71,7 @@ class Snapshot:
                 yield from _members(item.__name__, self._record(item.__name__, item))
         elif hasattr(type(item), "cache_clear"):
             self._record(path, item)
-        elif not isinstance(item, ModuleType) and _holds_state(item):
+        elif not isinstance(item, ModuleType) and holds_state(item):
             yield path, vars(item)
             yield path, type(item).__mro__
 
@@ -116,9 +117,9 @@ class Snapshot:
 
 
 @contextmanager
-def preserved(module: Any) -> Iterator[None]:
+def preserved(module: Any, *, whole: bool = False) -> Iterator[None]:
     """Undo whatever the block does to the module's state, its mode included."""
-    snapshot = Snapshot(module)
+    snapshot = Snapshot(module, whole=whole)
     try:
         yield
     finally:
@@ -130,7 +131,10 @@ def is_tensor(item: Any) -> bool:
 
 
 def _read(holder: Any, keys: Any) -> Any:
-    """A shallow copy of what ``holder`` holds, or None if that cannot be had."""
+    """A shallow copy of what ``holder`` holds, or None if that cannot be had.
+
+    ``keys`` chooses among the items of a dict. For a tensor it says to copy even a large one.
+    """
     if isinstance(holder, dict):
         return dict(holder) if keys is None else {k: holder[k] for k in keys if k in holder}
     if isinstance(holder, type):
@@ -144,7 +148,7 @@ def _read(holder: Any, keys: Any) -> Any:
     if isinstance(holder, np.ndarray):
         return holder.copy() if holder.size <= _MOST_ITEMS else None
     if is_tensor(holder):
-        return _items(holder) if _is_small(holder) else None
+        return _items(holder) if keys or _is_small(holder) else None
     if isinstance(holder, count):
         return repr(holder)
     return holder.cache_info().misses
@@ -221,7 +225,7 @@ def _is_equal(a: Any, b: Any, depth: int = 0) -> bool:
         return not _differs(list(a), list(b), same)
     if isinstance(a, FunctionType):
         return a.__code__ is b.__code__
-    return same(vars(a), vars(b)) if _holds_state(a) else bool(a == b)
+    return same(vars(a), vars(b)) if holds_state(a) else bool(a == b)
 
 
 def _member(path: str, key: Any) -> str:
@@ -261,7 +265,7 @@ def _is_users_class(class_: type) -> bool:
     return _is_users_code(class_.__module__, file or "")
 
 
-def _holds_state(item: Any) -> bool:
+def holds_state(item: Any) -> bool:
     """Whether an object's attributes may be the model's: those of a framework's are its own."""
     is_open = hasattr(type(item), "named_modules") or isinstance(item, SimpleNamespace)
     return (is_open or not _is_framework(type(item).__module__)) and hasattr(item, "__dict__")

@@ -1,4 +1,4 @@
-"""Refusing a module whose result depends on its earlier calls, since a graph is one call.
+"""Telling whether a module's result depends on its earlier calls.
 
 Most modules change nothing as they run. One that does is run again on drawn inputs, to tell state
 from a cache or from a result that is only kept.
@@ -44,30 +44,39 @@ def trace_stateless(
 
     ``call`` runs the module on the graph's inputs in order. ``sizes`` are some that it takes.
     """
+    graph, written = trace_watched(module, trace)
+    if written and (state := carried(module, call, graph, sizes or {}, written)):
+        raise refusal(module, state)
+    return graph
+
+
+def refusal(module: Any, state: Sequence[str]) -> UnsupportedError:
+    return UnsupportedError(
+        f"{type(module).__name__} keeps state between calls, in "
+        f"{', '.join(state[:_MOST_LISTED])}, in a way that a graph cannot. "
+        "Make it an argument and a result of forward, and pair the two with --state"
+    )
+
+
+def trace_watched(module: Any, trace: Callable[[], Graph]) -> tuple[Graph, list[str]]:
+    """What ``trace`` gives, and the names of what the module's call wrote. That is undone."""
     snapshots: list[Snapshot] = []
-    written: list[str] = []
+    written: dict[str, None] = {}
 
     def before(*_: Any) -> None:
         snapshots.append(Snapshot(module, tensors=False))
 
     def after(*_: Any) -> None:
-        written[:] = snapshots.pop().changed()
+        written.update(dict.fromkeys(snapshots.pop().changed()))
 
     # torch.export swaps the module's tensors and puts some back, so only hooks see the call alone.
     with preserved(module), ExitStack() as stack:
         stack.enter_context(module.register_forward_pre_hook(before, prepend=True))
         stack.enter_context(module.register_forward_hook(after))
-        graph = trace()
-    if written and (state := _carried(module, call, graph, sizes or {}, written)):
-        raise UnsupportedError(
-            f"{type(module).__name__} keeps state between calls, in "
-            f"{', '.join(state[:_MOST_LISTED])}, which a graph cannot. "
-            "Make it an argument and a result of forward, or remove it"
-        )
-    return graph
+        return trace(), list(written)
 
 
-def _carried(
+def carried(
     module: Any,
     call: Callable[..., Any],
     graph: Graph,
@@ -83,14 +92,14 @@ def _carried(
 
     def after_calls(*calls: Sequence[Array]) -> list[Array]:
         with preserved(module):
-            return [_run(module, call, inputs) for inputs in calls][-1]
+            return [run_once(module, call, inputs) for inputs in calls][-1]
 
     try:
         with preserved(module):
-            expected = _run(module, call, usual)
-            _run(module, call, usual)
+            expected = run_once(module, call, usual)
+            run_once(module, call, usual)
             settled = Snapshot(module)
-            _run(module, call, usual)
+            run_once(module, call, usual)
             if moving := settled.changed(by_value=True):
                 return moving
         results = [after_calls(first, usual) for first in (usual, other, loud)]
@@ -102,7 +111,7 @@ def _carried(
         pairs.append((expected, after_calls(larger, usual)))
     with suppress(Exception):
         pairs.append((after_calls(larger), after_calls(usual, larger)))
-    return [] if all(_agree(*pair) for pair in pairs) else written
+    return [] if all(agree(*pair) for pair in pairs) else written
 
 
 def _draw(
@@ -120,7 +129,8 @@ def _draw(
     return [np.array(items(list(map(fixed, x.shape)), x.dtype), x.dtype) for x in graph.inputs]
 
 
-def _run(module: Any, call: Callable[..., Any], inputs: Sequence[Array]) -> list[Array]:
+def run_once(module: Any, call: Callable[..., Any], inputs: Sequence[Array]) -> list[Array]:
+    """The results of ``call`` in eval mode, with the same random draws each time."""
     if not is_real(module):
         return run_own(call, inputs)
     torch = library()
@@ -139,9 +149,9 @@ def run_own(call: Callable[..., Any], inputs: Sequence[Array]) -> list[Array]:
     return [np.array(y.numpy() if isinstance(y, Tensor) else y) for y in leaves(result)]
 
 
-def _agree(expected: Sequence[Array], actual: Sequence[Array]) -> bool:
+def agree(expected: Sequence[Array], actual: Sequence[Array]) -> bool:
     return len(expected) == len(actual) and all(
-        a.shape == b.shape
+        (a.shape, a.dtype) == (b.shape, b.dtype)
         and np.allclose(b.astype(float), a.astype(float), _ROUNDING, _ROUNDING**2, equal_nan=True)
         for a, b in zip(expected, actual)
     )

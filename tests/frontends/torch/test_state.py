@@ -1,4 +1,4 @@
-"""State between calls is refused, and neither tracing nor verifying changes a module."""
+"""State that cannot be carried is refused. Neither tracing nor verifying changes a module."""
 
 from pathlib import Path
 
@@ -28,10 +28,7 @@ def library(request):
 @pytest.mark.parametrize(
     ("name", "place"),
     [
-        ("Average", "self.last"),
-        ("Warmup", "self.steps"),
         ("History", "self.seen"),
-        ("FirstInput", "self.cache.offset"),
         ("Global", "TOTALS.calls"),
     ],
 )
@@ -47,8 +44,8 @@ def test_state_is_refused_and_left_as_it_was(library, name, place):
 
 @pytest.mark.parametrize("tracer", ["torch", "own"])
 def test_state_is_refused_in_a_file(tracer):
-    with pytest.raises(UnsupportedError, match=r"self\.last"):
-        gw.load(f"{FILE}:Average", shapes=SHAPES, tracer=tracer)
+    with pytest.raises(UnsupportedError, match=r"self\.seen"):
+        gw.load(f"{FILE}:History", shapes=SHAPES, tracer=tracer)
 
 
 def test_state_is_refused_in_an_edited_folder(tmp_path):

@@ -25,6 +25,8 @@ from graphwright.frontends.torch.export.program import Labels, convert, user_inp
 from graphwright.frontends.torch.export.signature import argument_names, input_names
 from graphwright.frontends.torch.versions import require_export
 from graphwright.ir import Graph
+from graphwright.ir.types import Array
+from graphwright.runtime.frameworks.torch import to_numpy
 
 Symbols = dict[tuple[str, int], str]
 _LIBRARIES = (Path(torch.__file__).parent, Path(errors.__file__).parent)
@@ -72,17 +74,23 @@ def trace(
     return graph
 
 
-def example_sizes(
+def named_examples(
     module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Mapping[str, Mapping[int, str]]
-) -> dict[str, int]:
-    """What each symbolic size is in the example."""
+) -> list[tuple[Array, dict[int, str]]]:
+    """Each input of the example, and the names of its symbolic axes."""
     names = input_names(argument_names(module.forward, len(args)), args, kwargs)
     leaves = pytree.tree_leaves((args, kwargs))
-    examples = {
-        name: torch.empty(x.shape, device="meta") for name, x in zip(names, leaves) if _is_input(x)
+    arrays = {
+        name: x if isinstance(x, np.ndarray) else to_numpy(x, copy=False)
+        for name, x in zip(names, leaves)
+        if _is_input(x)
     }
-    symbols = _symbols(dynamic, examples)
-    return {size: examples[name].shape[axis] for (name, axis), size in symbols.items()}
+    shapes = {name: torch.empty(x.shape, device="meta") for name, x in arrays.items()}
+    symbols = _symbols(dynamic, shapes).items()
+    return [
+        (x, {axis: size for (owner, axis), size in symbols if owner == name})
+        for name, x in arrays.items()
+    ]
 
 
 def call_with(module: Any, args: Any, kwargs: Mapping[str, Any], *tensors: Any) -> Any:

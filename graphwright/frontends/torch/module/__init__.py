@@ -17,7 +17,9 @@ from graphwright.frontends.torch.examples import (
     arguments,
     describe_inputs,
     trace_narrowed,
+    without_own_state,
 )
+from graphwright.frontends.torch.forwarding import fixable, fixed_arguments
 from graphwright.frontends.torch.hooks import (
     in_own_framework,
     mark_own,
@@ -27,7 +29,8 @@ from graphwright.frontends.torch.hooks import (
 from graphwright.frontends.torch.module.building import build, explained, load_weights
 from graphwright.frontends.torch.module.seeding import without_seeded_tables
 from graphwright.frontends.torch.snapshot import preserved
-from graphwright.frontends.torch.stateless import device_of, is_real, run_own, trace_stateless
+from graphwright.frontends.torch.stateful import Carrier, Example, trace_stateful
+from graphwright.frontends.torch.stateless import device_of, is_real, run_own
 from graphwright.ir import Graph
 from graphwright.ir.ports import note_fixed_sizes
 from graphwright.runtime.extras import UnavailableError, is_installed, require
@@ -45,16 +48,28 @@ class TracedSource(Source):
 
     _model: Any
     _options: ReadOptions
+    _fixed: Mapping[str, Any]
+    _carrier: Carrier | None
     _branch_note = "{}"
 
     def _trace(self) -> None:
-        model, inputs = self._model, describe_inputs(self._model, self._options)
-        sizes = {name: size for x in inputs.values() for name, size in x.sizes.items()}
-        trace = partial(self._trace_real if is_real(model) else self._trace_own, inputs)
-        call = partial(_call, model, list(inputs))
-        with preserved(model):
+        model, options = self._model, self._options
+        given = {*options.example, *options.shapes}
+        self._fixed = fixable(model, {k: x for k, x in options.fix.items() if k not in given})
+        self.dropped = list(self._fixed)
+        tracer = self._trace_real if is_real(model) else self._trace_own
+
+        def trace(state: Mapping[str, Example]) -> Graph:
+            more = {k: Input(x.axes, x.array.dtype, x.array, x.sizes) for k, x in state.items()}
+            return tracer(inputs | more)
+
+        with preserved(model), fixed_arguments(model, self._fixed):
+            inputs = describe_inputs(model, without_own_state(model, options))
+            examples = [Example(x.example(), x.named_axes) for x in inputs.values()]
+            call = partial(_call, model, list(inputs))
             model.eval()
-            self.graph = note_fixed_sizes(trace_stateless(model, trace, call, sizes))
+            graph, self._carrier = trace_stateful(model, trace, call, examples)
+        self.graph = note_fixed_sizes(graph)
         if is_real(model):
             from graphwright.frontends.torch.export.conditions import frozen_branches
 
@@ -79,6 +94,16 @@ class TracedSource(Source):
     def runner(self, options: RunOptions) -> Runner:
         return TorchRunner(self._first_call(self._in_torch()), self.ports, options)
 
+    def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
+        if self._carrier is None:
+            return None
+        model, ports = self._in_torch(), self.ports.without_state()
+        options = RunOptions(device=device_of(model))
+        runner = TorchRunner(partial(_call, model, ports.input_names), ports, options)
+        with preserved(model, whole=True), fixed_arguments(model, self._fixed):
+            model.eval()
+            return [runner.run(inputs) for inputs in calls]
+
     def part_runner(
         self, fed: Sequence[CutPoint], wanted: Sequence[CutPoint], options: RunOptions
     ) -> Runner:
@@ -97,9 +122,13 @@ class TracedSource(Source):
         def call(*tensors: Any) -> Any:
             if is_real(model):
                 tensors = tuple(x.to(device_of(model)) for x in tensors)
-            with preserved(model):
+            names = self.ports.without_state().input_names
+            run = partial(_call, model, names, *tensors[: len(names)])
+            with preserved(model), fixed_arguments(model, self._fixed):
                 model.eval()
-                return _call(model, self.ports.input_names, *tensors)
+                if self._carrier is None:
+                    return run()
+                return self._carrier.call_faithfully(model, run, tensors[len(names) :])
 
         return call
 

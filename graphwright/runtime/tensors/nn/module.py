@@ -157,7 +157,9 @@ class Module:
             self._vacate(name, keep="_buffers")
             self.register_buffer(name, member, member.persistent)
         elif table == "_buffers":
-            if tracing.active() is not None and member is not self._buffers[name]:
+            old = self._buffers[name]
+            is_stored = old is not None and not old.is_traced
+            if tracing.active() is not None and is_stored and member is not old:
                 raise unsupported(f"this replaces the buffer {name}, which a graph cannot keep")
             self._register(table, name, member, Tensor)
         else:

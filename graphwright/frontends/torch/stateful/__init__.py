@@ -1,0 +1,167 @@
+"""Tracing a module whose ``forward`` writes to its buffers or attributes, which become state.
+
+Most modules write nothing, and are traced once. One that does is run for a few calls
+(``observing``), to choose the tensors that carry its state (``planning``). It is then traced as a
+pure function of those too (``carrying``), by whichever tracer. State that nothing reads is dropped.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from inspect import Parameter
+from typing import Any
+
+from graphwright.errors import GraphwrightError, UnsupportedError
+from graphwright.frontends.torch.forwarding import replaced_forward
+from graphwright.frontends.torch.stateful.attributes import Attribute
+from graphwright.frontends.torch.stateful.carrying import Carrier
+from graphwright.frontends.torch.stateful.observing import Example, Observer
+from graphwright.frontends.torch.stateful.planning import example_of, find_carrier
+from graphwright.frontends.torch.stateless import carried, refusal, trace_watched
+from graphwright.ir import Graph
+from graphwright.ir.names import unused_name
+from graphwright.ir.passes.declare_state import declare_state
+from graphwright.ir.ports import Ports
+from graphwright.ir.rewrite import remove_dead_code
+from graphwright.ir.state import State
+
+__all__ = ["Carrier", "Example", "trace_stateful"]
+
+Trace = Callable[[Mapping[str, Example]], Graph]
+"""Traces the module on its example, and on these further keyword arguments."""
+
+_RESULT, _STATE = "result", "state"
+_MOST_TRACES = 3
+
+
+def trace_stateful(
+    module: Any, trace: Trace, call: Callable[..., Any], examples: Sequence[Example]
+) -> tuple[Graph, Carrier | None]:
+    """The graph, and how the module keeps its state, if it has any. It is left as it was.
+
+    ``call`` runs the module on tensors like ``examples``, which are the graph's inputs in order.
+    """
+    sizes = {name: size for example in examples for name, size in example.sizes.items()}
+    failure: GraphwrightError
+    try:
+        graph, written = trace_watched(module, partial(trace, {}))
+    except GraphwrightError as error:
+        failure = error  # No tracer lets a model write to its own tensors.
+    else:
+        state = written and carried(module, call, graph, sizes, written)
+        if not state:
+            return graph, None
+        failure = refusal(module, state)
+    try:
+        observer = Observer(module, call, examples)
+        carrier = find_carrier(observer) if observer.writes_anything() else None
+    except Exception:
+        carrier = None
+    if carrier is None:
+        raise failure
+    return _trace_carried(observer, trace, carrier)
+
+
+def _trace_carried(
+    observer: Observer, trace: Trace, carrier: Carrier
+) -> tuple[Graph, Carrier | None]:
+    """A branch on the state may write what no call did. That is then carried too."""
+    module, count = observer.module, len(observer.examples)
+    also: list[Attribute] = []
+    for _ in range(_MOST_TRACES):
+        graph, written = _trace_as_function(module, trace, carrier)
+        unseen = [path for path in written if path not in observer.paths]
+        if not unseen:
+            break
+        also += [x for x in observer.present if _covers(x, unseen) and x not in also]
+        carrier = find_carrier(observer, also) or carrier
+    else:
+        raise refusal(module, unseen)
+
+    def call(*tensors: Any) -> Any:
+        return carrier.call(module, partial(observer.call, *tensors[:count]), tensors[count:])
+
+    if written and (state := carried(module, call, graph, observer.sizes, written)):
+        raise refusal(module, state)
+    _declare(graph, carrier)
+    if reason := Ports.of(graph).state_fault():
+        raise UnsupportedError(f"the state of {type(module).__name__} changes its type: {reason}")
+    carrier = _without_unread(graph, carrier)
+    return graph, carrier if carrier.slots else None
+
+
+def _covers(attribute: Attribute, paths: Sequence[str]) -> bool:
+    return any(f"{path}.".startswith(f"self.{attribute.path}.") for path in paths)
+
+
+def _keyword(index: int) -> str:
+    return f"carried_{_STATE}_{index}"
+
+
+def _trace_as_function(module: Any, trace: Trace, carrier: Carrier) -> tuple[Graph, list[str]]:
+    examples = {_keyword(index): example_of(slot) for index, slot in enumerate(carrier.slots)}
+    original = module.forward
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        state = [kwargs.pop(name) for name in examples]
+        result, *new = carrier.call(module, partial(original, *args, **kwargs), state)
+        return {_RESULT: result, _STATE: tuple(new)}
+
+    parameters = list(inspect.signature(original).parameters.values())
+    parameters += [Parameter(name, Parameter.KEYWORD_ONLY) for name in examples]
+    with replaced_forward(module, forward, parameters):
+        return trace_watched(module, partial(trace, examples))
+
+
+def _declare(graph: Graph, carrier: Carrier) -> None:
+    """Name the ports as they would be without state, and the state after its attributes."""
+    count = len(graph.outputs) - len(carrier.slots)
+    if graph.output_names[count:] != [f"{_STATE}_{i}" for i in range(len(carrier.slots))]:
+        raise UnsupportedError("a module that keeps state can be cut only if all of it is traced")
+    inputs = {value.name: value for value in graph.inputs}
+    held = [inputs.pop(_keyword(index)) for index in range(len(carrier.slots))]
+    taken, names = set(inputs), []
+    for name in graph.output_names[:count]:
+        words = name.removeprefix(_RESULT).removeprefix("_")
+        if count == 1 and all(word.isdigit() for word in words.split("_") if word):
+            words = "output"
+        is_plain = words[:1].isdigit() or words in inputs
+        names.append(unused_name(f"output_{words}" if is_plain else words, taken))
+    state = []
+    for value, slot in zip(held, carrier.slots):
+        value.name = unused_name(
+            f"previous_{slot.name}" if slot.name in taken else slot.name, taken
+        )
+        state.append(State(unused_name(f"next_{slot.name}", taken), value.name, slot.first))
+    graph.set_outputs(graph.outputs, names + [pair.output for pair in state])
+    declare_state(graph, state)
+
+
+def _without_unread(graph: Graph, carrier: Carrier) -> Carrier:
+    """Drop from both the attributes on whose old values no result depends, now or later."""
+    pairs = dict(zip(carrier.slots, graph.state))
+    inputs = {value.name: value for value in graph.inputs}
+    outputs = dict(zip(graph.output_names, graph.outputs))
+    results = Ports.of(graph).without_state().output_names
+    # Whether an attribute is set at all may be what tells the first call from the others.
+    read = {slot.attribute for slot in carrier.slots if carrier.has_flag}
+    while True:
+        kept = {slot: pair for slot, pair in pairs.items() if slot.attribute in read}
+        names = results + [pair.output for pair in kept.values()]
+        trial = graph.copy()
+        trial.set_outputs([trial.outputs[graph.output_names.index(name)] for name in names])
+        remove_dead_code(trial)
+        used = {value.name for value in trial.inputs if value.uses}
+        more = {slot.attribute for slot, pair in pairs.items() if pair.input in used} - read
+        if not more:
+            break
+        read |= more
+    graph.set_outputs([outputs[name] for name in names], names)
+    remove_dead_code(graph)
+    gone = {pair.input for slot, pair in pairs.items() if slot not in kept}
+    graph.inputs = [value for name, value in inputs.items() if name not in gone]
+    graph.state = list(kept.values())
+    unread = {slot.attribute for slot in pairs if slot not in kept}
+    return Carrier({x: form for x, form in carrier.forms.items() if x not in unread}, list(kept))

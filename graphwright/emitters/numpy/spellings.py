@@ -10,6 +10,7 @@ from typing import Any
 from graphwright.emitters.numpy import layers
 from graphwright.emitters.numpy.context import NumpyContext, nn, np
 from graphwright.emitters.numpy.kernels import copied
+from graphwright.emitters.program.attention import given_scale, repeated_items, rotated_half
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.control import Control
 from graphwright.emitters.program.literals import (
@@ -22,7 +23,7 @@ from graphwright.emitters.program.literals import (
     unless,
 )
 from graphwright.emitters.program.sizes import Sizes
-from graphwright.emitters.program.tree import Expr, Global, Literal, Unary, binary
+from graphwright.emitters.program.tree import Expr, Global, Literal, Unary, binary, helpers
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.ops.elementwise import UFUNCS
 from graphwright.ir.ops.slicing import ENDLESS
@@ -99,6 +100,8 @@ class Layout(NumpyContext):
     def emit_Reshape(self, x: Value, shape: Value, *, allowzero: bool) -> Spelled:
         if not allowzero or not shape.dims or not all(n is not None for n in shape.dims):
             return self.call_kernel()
+        if (found := repeated_items(self.node.output)) and self.has(found.x):
+            return np.repeat(self.tensor(found.x), found.times, axis=found.axis)
         sizes = self.new_sizes(shape)
         return self.tensor(x).method("reshape", *sizes)
 
@@ -118,6 +121,8 @@ class Layout(NumpyContext):
         return np.expand_dims(self.tensor(x), per_axis(axes.ints))
 
     def emit_Concat(self, *parts: Value, axis: int) -> Expr:
+        if (x := rotated_half(self.node)) is not None and self.has(x):
+            return helpers.rotate_half(self.tensor(x))
         arrays = [self.tensor(part) for part in parts]
         return np.concatenate(arrays, axis=unless(0, from_end(axis, parts[0])))
 
@@ -220,9 +225,8 @@ class Layers(NumpyContext):
     ) -> Expr:
         for operand, name in zip(operands, ("query", "key", "value", "mask")):
             self.suggest(operand, name)
-        scale = None if scale is None else number(scale, self.node.output.dtype)
         causal = unless(False, bool(is_causal))
-        return self._layer_or(layers.attend, None, scale=scale, is_causal=causal)
+        return self._layer_or(layers.attend, None, scale=given_scale(self.node), is_causal=causal)
 
     def emit_GlobalAveragePool(self, x: Value) -> Expr:
         return self.tensor(x).method("mean", per_axis(range(2, x.rank)), keepdims=True)

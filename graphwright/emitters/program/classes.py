@@ -2,35 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from graphwright.emitters.half import stored
 from graphwright.emitters.names import Namespace
-from graphwright.emitters.program import hints, members, naming, unify
+from graphwright.emitters.program import hints, naming, unify
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import Context
-from graphwright.emitters.program.input_checks import check_inputs
-from graphwright.emitters.program.tidy import prune, tidy
+from graphwright.emitters.program.forward import BlockLowering, Instance
+from graphwright.emitters.program.tidy import tidy
 from graphwright.emitters.structure import Block, recover
-from graphwright.emitters.structure.blocks import reads
-from graphwright.emitters.structure.weights import is_learned
-from graphwright.ir import Graph, Node, Value
-from graphwright.ir.types import Array, is_float
+from graphwright.emitters.structure.caches import Cache, find_caches
+from graphwright.ir import Graph, Value
+from graphwright.ir.types import Array
 
-_FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "INPUTS", "OUTPUTS")
-
-
-@dataclass
-class Instance:
-    """How a block is constructed, and its weights by their keys inside it."""
-
-    module: t.Class
-    constructor: t.Expr
-    weights: dict[str, Value]
+_FILE_LEVEL_NAMES = ("Model", "Path", "Tensor", "F", "INPUTS", "OUTPUTS", "LISTS")
 
 
 class Program(NamedTuple):
@@ -41,15 +29,22 @@ class Program(NamedTuple):
     weights: dict[str, Value]
     ties: dict[str, str]
     """For each weight that is tied to a table, its key and that of the table."""
+    caches: Sequence[Cache]
 
     def state(self, half: bool) -> dict[str, Array]:
         """The arrays to store, in which a tied table stands once."""
         return {key: stored(x, half) for key, x in self.weights.items() if key not in self.ties}
 
 
-def build_program(graph: Graph, spellings: type[Context], *, flat: bool = False) -> Program:
-    """``spellings`` must take every node of ``graph``. The last class is the model itself."""
-    root = recover(graph, flat=flat)
+def build_program(
+    graph: Graph, spellings: type[Context], *, flat: bool = False, lists: bool = True
+) -> Program:
+    """``spellings`` must take every node of ``graph``. The last class is the model itself.
+
+    Without ``lists``, each tensor of a cache is an argument of its own.
+    """
+    caches = find_caches(graph) if lists else []
+    root = recover(graph, caches, flat=flat)
 
     def in_dialect(expr: t.Expr) -> t.Expr:
         return (
@@ -64,7 +59,7 @@ def build_program(graph: Graph, spellings: type[Context], *, flat: bool = False)
     for height in sorted(by_height):
         groups: dict[Hashable, list[tuple[Block, t.Class, list[t.Expr]]]] = defaultdict(list)
         for block in by_height[height]:
-            module = _BlockLowering(graph, block, instances, spellings).lower()
+            module = BlockLowering(graph, caches, block, instances, spellings).lower()
             key, numbers = unify.outline(module)
             groups[key].append((block, module, numbers))
         for group in groups.values():
@@ -86,7 +81,7 @@ def build_program(graph: Graph, spellings: type[Context], *, flat: bool = False)
     weights = instances[root].weights
     keys = {value: key for key, value in weights.items()}
     ties = {keys[twin]: keys[table] for twin, table in root.ties}
-    return Program(graph, list(classes.values()), weights, ties)
+    return Program(graph, list(classes.values()), weights, ties, caches)
 
 
 def _state(module: t.Class) -> dict[str, Value]:
@@ -95,122 +90,3 @@ def _state(module: t.Class) -> dict[str, Value]:
         for member in module.members
         for key, value in member.weights.items()
     }
-
-
-class _BlockLowering:
-    def __init__(
-        self, graph: Graph, block: Block, instances: dict[Block, Instance], spellings: type[Context]
-    ) -> None:
-        self.graph = graph
-        self.block = block
-        self.instances = instances
-        self.keys = members.Keys(block)
-        self.lowering = spellings(self.keys.of_member)
-
-    def lower(self) -> t.Class:
-        block, lowering = self.block, self.lowering
-        for value in block.inputs:
-            if block.path:
-                parameter = lowering.variable(value)
-                if value is not block.inputs[0] or not is_float(value.dtype):
-                    lowering.suggest(value, hints.parameter_name(value, block))
-            else:
-                wanted = naming.variable_name(value.name, "x")
-                parameter = t.Variable("x" if wanted == "input" else wanted, value.type)
-                lowering.alias(value, parameter)
-            lowering.module.parameters.append(parameter)
-        if not block.path:
-            check_inputs(self.graph, lowering)
-        checks = lowering.module.body[:]
-        del lowering.module.body[:]
-        for step in self._steps():
-            if isinstance(step, Node):
-                lowering.lower_nodes([step])
-            elif len(step) == 1:
-                self._call(step[0])
-            else:
-                self._repeat(step)
-        results = tuple(lowering.result(value) for value in block.outputs)
-        lowering.add(t.Return, results[0] if len(results) == 1 else results)
-        lowering.define_placement(block.inputs)
-        module = lowering.module
-        module.body[:0] = checks
-        module.results = [value.type for value in block.outputs]
-        module.setup = members.construction(module, lowering.dialect)
-        prune(module)
-        return module
-
-    def _steps(self) -> Iterator[Node | list[Block]]:
-        """The items, with the blocks of a whole list together where each feeds the next."""
-
-        def list_of(item: Node | Block) -> Hashable:
-            if isinstance(item, Node):
-                return item
-            return self.keys.of_children[item].rpartition(".")[0] or item
-
-        for name, group in itertools.groupby(self.block.items, list_of):
-            items = list(group)
-            blocks = [item for item in items if isinstance(item, Block)]
-            if isinstance(name, str) and self._is_chain(name, blocks):
-                yield blocks
-            else:
-                yield from (item if isinstance(item, Node) else [item] for item in items)
-
-    def _is_chain(self, name: str, blocks: list[Block]) -> bool:
-        keys = [self.keys.of_children[block] for block in blocks]
-        if keys != [f"{name}.{index}" for index in range(len(blocks))]:
-            return False
-        prefix = blocks[0].path[:-1]
-        needed = set(self.block.outputs)
-        for item in set(self.block.items).difference(blocks):
-            path = item.path if isinstance(item, Block) else self.block.paths.get(item, ())
-            if path[: len(prefix)] == prefix and (isinstance(item, Block) or is_learned(item)):
-                return False
-            needed.update(reads(item))
-        count = len(blocks[0].outputs)
-        return all(
-            block.inputs == before.outputs + blocks[0].inputs[count:]
-            and len(block.outputs) == count
-            and needed.isdisjoint(before.outputs)
-            for before, block in itertools.pairwise(blocks)
-        )
-
-    def _arguments(self, child: Block) -> list[t.Expr]:
-        for value, parameter in zip(child.inputs, self.instances[child].module.parameters):
-            if parameter.name == "mask":
-                self.lowering.suggest(value, parameter.name)
-        return [self.lowering.tensor(value) for value in child.inputs]
-
-    def _bind(self, call: t.Expr, targets: list[t.Variable]) -> None:
-        self.lowering.add(t.Assign if len(targets) == 1 else t.Unpack, call, *targets)
-
-    def _call(self, child: Block) -> None:
-        instance = self.instances[child]
-        member = self.lowering.add_member(
-            self.keys.of_children[child], "layer", instance.constructor, instance.weights
-        )
-        call = member(*self._arguments(child))
-        self._bind(call, [self.lowering.variable(value) for value in child.outputs])
-
-    def _repeat(self, blocks: list[Block]) -> None:
-        name = self.keys.merge(blocks)
-        instances = [self.instances[block] for block in blocks]
-        weights = {
-            f"{index}.{key}": value
-            for index, instance in enumerate(instances)
-            for key, value in instance.weights.items()
-        }
-        arguments = self._arguments(blocks[0])
-        carried = [self.lowering.variable(value) for value in blocks[-1].outputs]
-        sequential = len(arguments) == 1 == len(carried)
-        constructors = [instance.constructor for instance in instances]
-        initial = members.listed(constructors, self.lowering.dialect, sequential=sequential)
-        member = self.lowering.add_member(name, "layer", initial, weights)
-        if sequential:
-            return self._bind(member(*arguments), carried)
-        for variable, first in zip(carried, arguments):
-            self._bind(first, [variable])
-        layer = t.Variable("layer")
-        with self.lowering.nested() as body:
-            self._bind(layer(*carried, *arguments[len(carried) :]), carried)
-        self.lowering.add(t.For, member, layer, blocks=(body,))

@@ -83,6 +83,10 @@ class Context(ABC):
         variable = self._tensors[value] = Variable(hint, value.type, telling=False)
         return variable
 
+    def has(self, value: Value) -> bool:
+        """Whether the class has computed or been given ``value``."""
+        return value in self._tensors
+
     def alias(self, value: Value, expr: Expr) -> None:
         self._tensors[value] = expr
 

@@ -16,6 +16,8 @@ from graphwright.ir import Node, Sym, Value
 _NOUNS = {
     "mask": "Equal Less LessOrEqual Greater GreaterOrEqual And Or Not IsNaN",
     "hidden": "Relu LeakyRelu Gelu Swish HardSwish Elu Tanh",
+    "cos": "Cos",
+    "sin": "Sin",
     "gate": "Sigmoid HardSigmoid",
     "weights": "Softmax",
     "context": "ScaledDotProductAttention",
@@ -43,6 +45,7 @@ _LONGEST_CHAIN = 8
 """How many steps back a value looks for a name to keep."""
 
 _SHORT_SIZES = {"batch_size": "batch", "sequence_length": "seq", "seq_len": "seq"}
+_SHORT_SIZES |= {f"{word}_sequence_length": word for word in ("past", "total")}
 _SIZES_BY_RANK = {4: ("batch", "channels", "height", "width"), 3: ("batch", "size", "size")}
 _BLAND_CLASSES = ("Layer", "Block", "Self", "Module", "Net", "Model")
 
@@ -69,7 +72,9 @@ def _carried(node: Node) -> Value | None:
     """The operand that ``node`` only rearranges, converts or scales."""
     if node.op.rearranges or node.kind in ("Slice", "Pad", "Expand", "Cast", "Dropout"):
         return node.inputs[0]
-    varying = [value for value in node.operands if value.scalar is None]
+    varying = [
+        value for value in node.operands if value.scalar is None and not value.made_by("Dims")
+    ]
     return varying[0] if node.op.elementwise and len(node.operands) > len(varying) == 1 else None
 
 
@@ -98,7 +103,9 @@ def size_name(value: Value, axis: int) -> str:
     size = value.shape[axis]
     name = size.name if isinstance(size, Sym) else None
     if name is not None and name.isidentifier() and not re.match(r"unk_|s\d+$", name):
-        return variable_name(_SHORT_SIZES.get(name, name), "size")
+        return variable_name(_SHORT_SIZES.get(name, name.replace("sequence_length", "seq")), "size")
+    if name is None and "seq" in str(size):
+        return "length"
     return _SIZES_BY_RANK[value.rank][axis] if value.rank in _SIZES_BY_RANK else "size"
 
 

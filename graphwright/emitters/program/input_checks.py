@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import Context
@@ -11,12 +11,14 @@ from graphwright.ir import Graph, TensorType, Value
 from graphwright.ir.ports import needs_fixed_sizes, repeated_sizes
 
 
-def check_inputs(graph: Graph, lowering: Context) -> None:
+def check_inputs(graph: Graph, lowering: Context, among: Collection[Value]) -> None:
+    """Check the inputs in ``among``."""
+
     def shape_of(value: Value) -> t.Expr:
         return lowering.tensor(value).attribute("shape")
 
     for value in graph.inputs if needs_fixed_sizes(graph) else ():
-        if isinstance(value.type, TensorType) and value.has_rank:
+        if value in among and isinstance(value.type, TensorType) and value.has_rank:
             message = f"{value.name} was traced with the shape [{', '.join(map(str, value.shape))}]"
             for differs in _fixed_size_tests(value, shape_of(value)):
                 lowering.refuse_if(differs, message)
@@ -24,6 +26,8 @@ def check_inputs(graph: Graph, lowering: Context) -> None:
     tests: dict[str, t.Expr] = {}
     for repeat in repeated_sizes(graph):
         value, first = repeat.value, repeat.first
+        if value not in among:
+            continue
         own, other = shape_of(value), shape_of(first)
         if value is not first and value.shape == first.shape:
             tests[f"{value.name} must have the shape of {first.name}"] = t.binary(own, "!=", other)

@@ -28,6 +28,7 @@ _MODULE_ATTRIBUTES = """
 _VARIABLE_LIMIT = 24
 _LONG_LIFE = 12
 """A tensor that lives through more statements than this is not called ``x``."""
+_NEVER_X = ("mask", "positions")
 
 
 @cache
@@ -114,7 +115,8 @@ def name_variables(module: t.Class, hints: dict[t.Variable, str]) -> None:
 
     def give(variable: t.Variable, position: int) -> None:
         hint, end = hints.setdefault(variable, variable.name), last.get(variable, 0)
-        if not variable.telling and end - position <= _LONG_LIFE and "x" not in names:
+        is_plain = not variable.telling and not (position and hint in _NEVER_X)
+        if is_plain and end - position <= _LONG_LIFE and "x" not in names:
             hint = "x"
         variable.name = names.claim(hint)
         named.add(variable)

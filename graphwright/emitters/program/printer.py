@@ -79,7 +79,7 @@ def text(expr: t.Expr) -> str:
         case t.Repeat(item, count):
             return f"{text(item)} for _ in range({text(count)})"
         case t.Starred(items):
-            return f"*({text(items)})"
+            return f"*({text(items)})" if isinstance(items, t.Repeat) else f"*{text(items)}"
         case t.Pair(key, value):
             return f"{_literal(key)}: {text(value)}"
         case t.Dict(pairs):
@@ -114,7 +114,10 @@ def text(expr: t.Expr) -> str:
 
 
 def _is_path(expr: t.Expr) -> bool:
-    return _is_path(expr.owner) if isinstance(expr, t.Attribute) else not expr.children
+    is_layer = isinstance(expr, t.Index) and isinstance(expr.owner, t.Member)
+    if is_layer or isinstance(expr, t.Attribute):
+        return _is_path(expr.children[0])
+    return not expr.children
 
 
 def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
@@ -129,7 +132,7 @@ def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
                 return wrapped(f"{prefix}{_literal(key)}: ", value, suffix, depth)
             case t.Repeat(item, count):
                 return [*wrapped("", item, "", depth), f"{margin}for _ in range({text(count)})"]
-            case t.Starred(only):
+            case t.Starred(t.Repeat() as only):
                 return [f"{margin}{prefix}*(", *_inside(only, depth), f"{margin}){suffix}"]
             case t.Call(f, (t.Repeat() | t.Dict() | t.Items(_, True) as only,)) if _is_path(f):
                 return [f"{margin}{prefix}{text(f)}(", *_inside(only, depth), f"{margin}){suffix}"]
@@ -177,11 +180,13 @@ def head(statement: t.Statement, depth: int) -> list[str]:
     """The lines of a statement, without its blocks."""
     value, margin = statement.value, INDENT * depth
     names = _joined(statement.targets)
+    if statement.place and statement.targets:
+        names = statement.place.format(*map(text, statement.targets))
     match statement:
         case t.If() | t.While():
             return [f"{margin}{'if' if isinstance(statement, t.If) else 'while'} {text(value)}:"]
         case t.For():
-            return [f"{margin}for {names} in {text(value)}:"]
+            return wrapped(f"for {names} in ", value, ":", depth)
         case t.Raise(t.Call(error, (t.Literal(str(message)),))) if (
             len(margin + INDENT + _literal(message)) > WIDTH
         ):
@@ -200,7 +205,8 @@ def head(statement: t.Statement, depth: int) -> list[str]:
     bare = margin + prefix + text(value)[1:-1]
     if is_tuple and isinstance(statement, t.Return | t.Unpack) and len(bare) <= WIDTH:
         return [bare]
-    has_many_targets = isinstance(statement, t.Unpack) and len(margin + prefix) > WIDTH // 2
+    is_plain = isinstance(statement, t.Unpack) and not statement.place
+    has_many_targets = is_plain and len(margin + prefix) > WIDTH // 2
     if has_many_targets and len(margin + prefix + text(value)) > WIDTH:
         opened = _broken("(", statement.targets, "", depth)[:-1]
         return opened + wrapped(") = ", value, "", depth)
@@ -208,6 +214,16 @@ def head(statement: t.Statement, depth: int) -> list[str]:
     if isinstance(statement, t.Store) and len(lines[0]) > WIDTH:
         return [f"{margin}{prefix}(", *_inside(value, depth), f"{margin})"]
     return lines
+
+
+def target_layout(target: t.Expr) -> str:
+    """The target of a loop or an assignment, with ``{}`` in the place of each variable."""
+
+    def blank(expr: t.Expr) -> t.Expr:
+        return t.Code("{}") if isinstance(expr, t.Variable) else expr.map(blank)
+
+    layout = text(blank(target))
+    return layout[1:-1] if len(target.children) > 1 else layout
 
 
 def fits(statement: t.Statement, depth: int) -> bool:
@@ -226,9 +242,12 @@ def _block(block: list[t.Statement], depth: int) -> list[str]:
     return lines
 
 
-def _annotation(type_: Type | None, tensor: str) -> str:
+def _annotation(type_: Type | t.TensorList | None, tensor: str) -> str:
     if type_ is None:
         return "int"
+    if isinstance(type_, t.TensorList):
+        entry = f"tuple[{tensor}, {tensor if type_.widths == {2} else '...'}]"
+        return f"list[{tensor if type_.is_bare else entry}]" + " | None = None" * type_.optional
     if isinstance(type_, TensorType):
         return tensor
     inner = _annotation(type_.element, tensor)
@@ -238,7 +257,7 @@ def _annotation(type_: Type | None, tensor: str) -> str:
 def _signature(module: t.Class, tensor: str) -> list[str]:
     results = [_annotation(type_, tensor) for type_ in module.results]
     returned = results[0] if len(results) == 1 else f"tuple[{', '.join(results) or '()'}]"
-    if len(returned) > WIDTH // 2:
+    if len(returned) > WIDTH // 2 and len(results) > 2:
         returned = f"tuple[{tensor}, ...]" if set(results) == {tensor} else "tuple"
     parameters = [f"{p.name}: {_annotation(p.type, tensor)}" for p in module.parameters]
     return _definition("forward", parameters, returned)

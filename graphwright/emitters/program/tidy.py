@@ -23,8 +23,10 @@ def prune(module: t.Class) -> None:
 def tidy(module: t.Class) -> None:
     """Inline what is used once, name the rest, and make each line fit."""
     writes = Counter(target for statement in t.walk(module.body) for target in statement.targets)
+    hints = {x: x.name for x in module.parameters if not x.telling}
+    for parameter in hints:
+        parameter.name = "x"  # Lines are measured with the name that it will most likely get.
     _Inliner(_read_counts(module.body), writes).visit(module.body, printer.BODY_DEPTH)
-    hints: dict[t.Variable, str] = {}
     name_variables(module, hints)
     while _shorten(module.body, printer.BODY_DEPTH):
         name_variables(module, hints)
@@ -52,7 +54,7 @@ def _prune(block: list[t.Statement], reads: Counter[t.Variable]) -> bool:
             reads.subtract(statement.reads)
             changed = True
             continue
-        if isinstance(statement, t.Unpack) and len(used) == 1:
+        if isinstance(statement, t.Unpack) and len(used) == 1 and not statement.place:
             value, (index,) = statement.value, used
             item = value.items[index] if isinstance(value, t.Items) else value[index]
             statement = t.Assign(item, statement.node, (statement.targets[index],))

@@ -64,15 +64,29 @@ class Expr:
             yield from child.walk()
 
 
+@dataclass(frozen=True)
+class TensorList:
+    """The type of a list whose entries are tuples of these lengths. One that may be left out of
+    a call is ``optional``."""
+
+    widths: frozenset[int]
+    optional: bool = False
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether the entries are tensors, since each tuple would hold just one."""
+        return self.widths == {1}
+
+
 @dataclass(eq=False)
 class Variable(Expr):
-    """A local. ``type`` is the IR's, or None for sizes, dtypes and other plain objects.
+    """A local. ``type`` is that of its tensors, or None for sizes, dtypes and other plain objects.
 
     ``name`` starts as a hint. One that is ``telling`` says more than ``x`` would.
     """
 
     name: str
-    type: Type | None = None
+    type: Type | TensorList | None = None
     telling: bool = True
 
 
@@ -274,7 +288,7 @@ class Store(Statement):
 
 
 class Unpack(Statement):
-    """Binds its targets to the items of the value."""
+    """Binds its targets to the items of the value. A starred one is laid out by ``place``."""
 
 
 class Evaluate(Statement):
@@ -286,7 +300,7 @@ class If(Statement):
 
 
 class For(Statement):
-    """Runs its block with its one target bound to each item of the value."""
+    """Runs its block for each item of the value. Several targets are laid out by ``place``."""
 
 
 class While(Statement):
@@ -324,7 +338,7 @@ class Class:
     members: list[Member] = field(default_factory=list)
     parameters: list[Variable] = field(default_factory=list)
     body: list[Statement] = field(default_factory=list)
-    results: list[Type] = field(default_factory=list)
+    results: list[Type | TensorList] = field(default_factory=list)
 
     @property
     def globals(self) -> list[Global]:

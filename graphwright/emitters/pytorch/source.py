@@ -6,8 +6,8 @@ from graphwright.emitters.program import printer
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.classes import Program, build_program
 from graphwright.emitters.program.header import template_variables
+from graphwright.emitters.pytorch.idioms import IdiomaticLowering
 from graphwright.emitters.pytorch.lowering import prepare
-from graphwright.emitters.pytorch.spellings import Lowering
 from graphwright.emitters.templates import render
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import UnsupportedError
@@ -20,7 +20,7 @@ def torch_program(graph: Graph, *, flat: bool = False) -> Program:
     for value in graph.inputs + graph.outputs:
         if value.dtype.name not in DTYPE_CODES:
             raise UnsupportedError(f"PyTorch source cannot hold {value.name!r}, a {value.type}")
-    program = build_program(graph, Lowering, flat=flat)
+    program = build_program(graph, IdiomaticLowering, flat=flat)
     for twin, table in program.ties.items():
         program.classes[-1].setup.append(t.Store(t.Code(f"self.{table}"), place=f"self.{twin}"))
     return program

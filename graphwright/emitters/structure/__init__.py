@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from graphwright.emitters.structure import sharing
 from graphwright.emitters.structure.blocks import Block, arrange
+from graphwright.emitters.structure.caches import Cache
 from graphwright.emitters.structure.paths import find_paths
+from graphwright.emitters.structure.stacks import hand_down
 from graphwright.emitters.structure.ties import split_ties
 from graphwright.ir import Graph
 
 __all__ = ["Block", "recover"]
 
 
-def recover(graph: Graph, *, flat: bool = False) -> Block:
+def recover(graph: Graph, caches: Sequence[Cache] = (), *, flat: bool = False) -> Block:
     """The tree of blocks whose leaves are the nodes of ``graph``, which may gain Dims nodes."""
-    if flat:
-        return Block((), list(graph.nodes), list(graph.inputs), list(graph.outputs))
+    whole = Block((), list(graph.nodes), list(graph.inputs), list(graph.outputs))
+    root = whole if flat else _modules(graph)
+    hand_down(root, caches)
+    return root
+
+
+def _modules(graph: Graph) -> Block:
     paths, class_names = find_paths(graph)
     homes, ties = dict(paths), split_ties(graph, paths)
     sharing.hoist_shared_work(graph, homes)

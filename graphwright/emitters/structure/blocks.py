@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import networkx as nx
 
 from graphwright.emitters.structure import sharing
+from graphwright.emitters.structure.caches import PortList
 from graphwright.emitters.structure.paths import Paths
 from graphwright.emitters.structure.ties import Tie
 from graphwright.emitters.structure.weights import (
@@ -28,7 +29,10 @@ _MANY_REPEATS = 8
 
 @dataclass(eq=False)
 class Block:
-    """One instance of a module. ``paths`` says where each of its nodes stood in the model."""
+    """One instance of a module. ``paths`` says where each of its nodes stood in the model.
+
+    It ``takes`` and ``gives`` some of its inputs and outputs as whole lists.
+    """
 
     path: Path
     items: list[Node | Block]
@@ -37,6 +41,25 @@ class Block:
     class_name: str = ""
     paths: Paths = field(default_factory=dict)
     ties: list[Tie] = field(default_factory=list)
+    takes: list[PortList] = field(default_factory=list)
+    gives: list[PortList] = field(default_factory=list)
+
+    @property
+    def arguments(self) -> list[Value | PortList]:
+        return self._grouped(self.inputs, self.takes)
+
+    @property
+    def results(self) -> list[Value | PortList]:
+        return self._grouped(self.outputs, self.gives)
+
+    def _grouped(self, values: list[Value], lists: list[PortList]) -> list[Value | PortList]:
+        """The model's own lists stand where their ports do, and those of other blocks last."""
+        if self.path:
+            return [*(x for x in values if not any(x in own.places for own in lists)), *lists]
+        grouped: list[Value | PortList] = list(values)
+        for ports in reversed(lists):
+            grouped[ports.span.start : ports.span.stop] = [ports]
+        return grouped
 
     @property
     def children(self) -> list[Block]:

@@ -29,7 +29,7 @@ def lower(graph: Graph, options: WriteOptions) -> SourceFolder:
 
 
 def _printed(graph: Graph, options: WriteOptions) -> SourceFolder:
-    _, classes, weights, _ = build_program(graph, Lowering, flat=options.flat)
+    _, classes, weights, *_ = build_program(graph, Lowering, flat=options.flat, lists=False)
     for value in (*graph.inputs, *graph.outputs, *weights.values()):
         if not isinstance(value.type, TensorType) or value.dtype.name not in DTYPES:
             raise refusal(f"{value.name!r}, a {value.type}")

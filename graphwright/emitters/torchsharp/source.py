@@ -27,7 +27,7 @@ _ARGUMENT_TYPES = {
 }
 
 
-def _type(type_: Type | None) -> str:
+def _type(type_: Type | t.TensorList | None) -> str:
     if type_ is not None and not isinstance(type_, TensorType):
         raise refusal(f"a {type_}")
     return "long" if type_ is None else "Tensor"

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from graphwright.ir.builder import canonical_attrs, op
-from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.graph import Graph, Node, Role, Value
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.slicing import Span, pad_amounts, slice_spans
+from graphwright.ir.passes.counted_indices import gather_as_slice
 from graphwright.ir.rewrite import rewrite
+from graphwright.ir.types import is_float, is_integer
 
 
 def canonicalize(graph: Graph) -> bool:
@@ -78,10 +80,30 @@ def _and(node: Node, a: Value, b: Value) -> Value | None:
     return next(neutral, None)
 
 
+def _neutral(item: int) -> Callable[..., Value | None]:
+    """A rule that drops an operand which is ``item``. Adding 0.0 would change a negative zero."""
+
+    def drop(node: Node, a: Value, b: Value) -> Value | None:
+        for x, other in ((a, b), (b, a)):
+            is_neutral = other.role is Role.LITERAL and other.scalar == item
+            if (
+                is_neutral
+                and (is_integer(x.dtype) or (item and is_float(x.dtype)))
+                and x.shape == node.output.shape
+            ):
+                return x
+        return None
+
+    return drop
+
+
 _RULES: dict[str, Callable[..., Any]] = {
     "Identity": lambda _, x: x,
     "Size": lambda node, x: node.op.decompose(x),
     "And": _and,
+    "Add": _neutral(0),
+    "Mul": _neutral(1),
+    "GatherND": gather_as_slice,
     "Cast": lambda node, x: x if node.output.dtype == x.dtype else None,
     "Check": lambda _, condition: [] if condition.scalar else None,
     "Concat": lambda _, x, *others: None if others else x,

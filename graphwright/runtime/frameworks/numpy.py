@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir.ports import Ports
-from graphwright.runtime.containers import leaves
+from graphwright.runtime.containers import leaves, take_flat_ports
 from graphwright.runtime.importing import imported
 from graphwright.runtime.runner import Runner, Watcher
 
@@ -21,7 +21,7 @@ class NumpyRunner(Runner):
 
     def __init__(self, file: Path, ports: Ports) -> None:
         with imported(file) as code:
-            self._model = code.load()
+            self._model = take_flat_ports(code.load(), code)
         self._is_single = len(ports.outputs) == 1
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
@@ -44,13 +44,14 @@ class NumpyRunner(Runner):
         for path, _, _, item in members(self._model):
             if _is_module(item) and hasattr(item, "forward"):
                 modules.setdefault(id(item), (".".join(path), item))
+        forwards = [module.forward for _, module in modules.values()]
         for name, module in modules.values():
             module.forward = watched(name, module)
         try:
             yield
         finally:
-            for _, module in modules.values():
-                del module.forward
+            for (_, module), forward in zip(modules.values(), forwards):
+                module.forward = forward
 
 
 def members(

@@ -12,7 +12,7 @@ import numpy as np
 from graphwright.ir import TensorType
 from graphwright.ir.ports import Ports
 from graphwright.ir.types import is_float, is_numpy_dtype
-from graphwright.runtime.containers import leaves
+from graphwright.runtime.containers import leaves, take_flat_ports
 from graphwright.runtime.extras import require
 from graphwright.runtime.importing import imported
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions, Watcher
@@ -25,10 +25,10 @@ def library() -> Any:
 
 
 def load_emitted(file: Path) -> Any:
-    """The module in an emitted ``model.py``, with its weights."""
+    """The module in an emitted ``model.py``, with its weights. It takes its inputs one by one."""
     library()
     with imported(file) as code:
-        return code.load()
+        return take_flat_ports(code.load(), code)
 
 
 def start(folder: Path, input_names: Sequence[str], options: RunOptions) -> Runner:

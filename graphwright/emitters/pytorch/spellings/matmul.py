@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphwright.emitters.program.attention import given_scale
 from graphwright.emitters.program.context import on_floats
-from graphwright.emitters.program.literals import number, unless
+from graphwright.emitters.program.literals import unless
 from graphwright.emitters.program.tree import Expr, binary, helpers
 from graphwright.emitters.pytorch.context import F, TorchContext, nn
 from graphwright.emitters.structure.weights import weight_path
@@ -83,5 +84,5 @@ class Products(TorchContext):
         return F.scaled_dot_product_attention(
             *map(self.tensor, self.node.operands),
             is_causal=unless(False, bool(is_causal)),
-            scale=None if scale is None else number(scale, self.node.output.dtype),
+            scale=given_scale(self.node),
         )

@@ -53,4 +53,4 @@ class Sequences(TorchContext):
         return self.make(torch.tensor, binary(self.tensor(x), "is not", None), dtype=BOOL)
 
     def emit_OptionalGetElement(self, x: Value) -> Expr:
-        return helpers.present(self.tensor(x))
+        return helpers.required(self.tensor(x))

@@ -113,6 +113,16 @@ def swapaxes(x: Traced, first: int, second: int) -> Traced:
     return x.transpose(perm)
 
 
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Traced:
+    if axis is None or not isinstance(repeats, int):
+        refuse("np.repeat without an axis and one fixed count")
+    value = value_of(x)
+    axis %= value.rank
+    before, size, after = value.shape[:axis], value.shape[axis], value.shape[axis + 1 :]
+    copies = op.Expand(op.Unsqueeze(value, [axis + 1]), [*before, size, repeats, *after])
+    return _new(op.Reshape(copies, [*before, size * repeats, *after], allowzero=True))
+
+
 def take(x: Any, indices: Any, axis: int | None = None) -> Traced:
     table = op.Reshape(value_of(x), [-1]) if axis is None else value_of(x)
     return _new(op.Gather(table, value_of(indices, INT64), axis=axis or 0))
@@ -136,7 +146,7 @@ def _filled(fill: int, shape: Any, dtype: Any = np.float64) -> Traced:
     return _new(op.ConstantOfShape(size_list(shape), value=np.dtype(dtype).type(fill)))
 
 
-FUNCTIONS |= {f.__name__: f for f in (array, asarray, full, arange, where, clip, take)}
+FUNCTIONS |= {f.__name__: f for f in (array, asarray, full, arange, where, clip, take, repeat)}
 FUNCTIONS |= {f.__name__: f for f in (concatenate, stack, expand_dims, squeeze, swapaxes)}
 FUNCTIONS |= {name: partial(_reduced, name) for name in ("sum", "mean", "max", "min", "prod")}
 FUNCTIONS |= {

@@ -20,6 +20,7 @@ from graphwright.ir.builder import credited_to, current
 from graphwright.ir.graph import constant
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import is_float
+from graphwright.runtime.containers import take_flat_ports
 from graphwright.runtime.frameworks.numpy import members
 from graphwright.runtime.importing import imported
 
@@ -33,7 +34,7 @@ def load(file: Path) -> Graph:
         replacements = stand_ins(tree, file.parent)
         with imported(file, ast.fix_missing_locations(RequireInPlaceOfRaise().visit(tree))) as code:
             vars(code)[RequireInPlaceOfRaise.NAME] = replacements[RequireInPlaceOfRaise.NAME]
-            model = code.load()
+            model = take_flat_ports(code.load(), code)
             vars(code).update(replacements)
             graph = _trace(model, code)
         restore_outputs(graph, getattr(code, "OUTPUTS", []))

@@ -14,6 +14,7 @@ from graphwright.frontends.torch.tracer.reporting import reporting
 from graphwright.frontends.torch.tracer.signature import declared_inputs, restore_outputs
 from graphwright.frontends.torch.tracer.tracer import call_module, trace_module
 from graphwright.ir import Graph
+from graphwright.runtime.containers import take_flat_ports
 
 __all__ = ["call_module", "load_folder", "load_module", "trace_module"]
 
@@ -28,7 +29,7 @@ def load_folder(
     file = path / "model.py" if path.is_dir() else path
     source = load_module(file)
     with reporting(file):
-        model = _member(source, "load", file)()
+        model = take_flat_ports(_member(source, "load", file)(), source)
         inputs = declared_inputs(_member(source, "INPUTS", file), model)
 
     def trace() -> Graph:

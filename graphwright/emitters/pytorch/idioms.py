@@ -1,0 +1,43 @@
+"""Spellings that stand for several nodes. The statements of the others then go unread."""
+
+from __future__ import annotations
+
+from graphwright.emitters.program.attention import given_scale, repeated_items, rotated_half
+from graphwright.emitters.program.tree import Expr, helpers
+from graphwright.emitters.pytorch.context import F
+from graphwright.emitters.pytorch.spellings import Lowering
+from graphwright.ir import Value
+
+
+class IdiomaticLowering(Lowering):
+    """For Python alone: C# has no counterpart of these calls."""
+
+    def emit_Concat(self, *parts: Value, axis: int) -> Expr:
+        if (x := rotated_half(self.node)) is not None and self.has(x):
+            return helpers.rotate_half(self.tensor(x))
+        return super().emit_Concat(*parts, axis=axis)
+
+    def emit_Reshape(self, x: Value, shape: Value, *, allowzero: bool) -> Expr:
+        if (found := repeated_items(self.node.output)) and self.has(found.x):
+            return self.tensor(found.x).method("repeat_interleave", found.times, dim=found.axis)
+        return super().emit_Reshape(x, shape, allowzero=allowzero)
+
+    def emit_ScaledDotProductAttention(
+        self, *operands: Value | None, scale: float | None, is_causal: bool
+    ) -> Expr:
+        query, key, value, *mask = self.node.operands
+        repeats = [repeated_items(key), repeated_items(value)]
+        heads = [x.x for x in repeats if x and x.axis == 1 and self.has(x.x)]
+        if len(heads) < 2 or query.rank != 4 or heads[0].shape[1] != heads[1].shape[1]:
+            return super().emit_ScaledDotProductAttention(
+                *operands, scale=scale, is_causal=is_causal
+            )
+        grouped = [query, *heads, *mask]
+        for operand, name in zip(grouped, ("query", "key", "value", "mask")):
+            self.suggest(operand, name)
+        return F.scaled_dot_product_attention(
+            *map(self.tensor, grouped),
+            is_causal=bool(is_causal) or None,
+            scale=given_scale(self.node),
+            enable_gqa=True,
+        )

@@ -1,11 +1,13 @@
-"""Making outputs and inputs of a graph its state."""
+"""Making outputs and inputs of a graph its state, and dropping what of that is never read."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from graphwright.ir import Dim, Graph, Value, dims
 from graphwright.ir.infer import infer
+from graphwright.ir.ports import Ports
+from graphwright.ir.rewrite import remove_dead_code
 from graphwright.ir.state import State
 from graphwright.ir.types import map_dims, tensor_of
 
@@ -18,6 +20,32 @@ def declare_state(graph: Graph, state: Sequence[State]) -> None:
     graph.inputs.sort(key=lambda value: inputs.get(value.name, -1))
     named = sorted(zip(graph.output_names, graph.outputs), key=lambda y: outputs.get(y[0], -1))
     graph.set_outputs([value for _, value in named], [name for name, _ in named])
+
+
+def drop_unread_state(graph: Graph, groups: Mapping[str, Hashable]) -> None:
+    """Remove the state on which no other output depends, in this call or a later one.
+
+    ``groups`` has a group for each input that is state, and a group stays or goes as a whole.
+    """
+    results = Ports.of(graph).without_state().output_names
+    read: set[Hashable] = set()
+    while True:
+        kept = [pair for pair in graph.state if groups[pair.input] in read]
+        trial = graph.copy()
+        _keep_outputs(trial, results + [pair.output for pair in kept])
+        used = {groups[x.name] for x in trial.inputs if x.uses and x.name in groups}
+        if used <= read:
+            break
+        read |= used
+    _keep_outputs(graph, trial.output_names)
+    graph.inputs = [x for x in graph.inputs if x.name not in groups or groups[x.name] in read]
+    graph.state = kept
+
+
+def _keep_outputs(graph: Graph, names: Sequence[str]) -> None:
+    outputs = dict(zip(graph.output_names, graph.outputs))
+    graph.set_outputs([outputs[name] for name in names], names)
+    remove_dead_code(graph)
 
 
 def share_batch_sizes(graph: Graph, state: Sequence[State]) -> None:

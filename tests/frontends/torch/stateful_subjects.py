@@ -143,3 +143,15 @@ class Switched(nn.Module):
     def forward(self, x, training, h, scale: torch.Tensor):
         h = h + x.mean(1) * scale.exp()
         return (x * 0 if training else x + h[:, None]), h
+
+
+class Ring(Scratch):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("rows", torch.ones(2, 4))
+        self.register_buffer("bias", torch.ones(4))
+
+    def forward(self, x):
+        self.rows[1] = self.rows[0]
+        self.rows[0].add_(x.mean((0, 1)))
+        return super().forward(x) + self.rows[1] + self.bias

@@ -86,3 +86,17 @@ def test_arguments_are_fixed_and_paired(tracer, tmp_path):
     assert gw.verify(f"{FILE}:Switched", dest, tracer=tracer, **options).status == "verified"
     stream, x = gw.compile(dest, "numpy").stream(), np.ones((1, 2, 4), np.float32)
     assert [stream.run({"x": x})["output_0"].mean() for _ in range(2)] == [2, 3]
+
+
+@pytest.mark.parametrize("is_functional", [False, True])
+def test_an_exported_program_keeps_the_buffers_that_it_writes(is_functional, tmp_path):
+    module, free = import_file(FILE).Ring(), torch.export.Dim.DYNAMIC
+    program = torch.export.export(
+        module, (torch.ones(2, 3, 4),), dynamic_shapes=[(free, free, None)]
+    )
+    torch.export.save(
+        program.run_decompositions({}) if is_functional else program, tmp_path / "m.pt2"
+    )
+    assert gw.convert(tmp_path / "m.pt2", tmp_path / "m.onnx").status == "verified"
+    assert [pair.input for pair in gw.load(tmp_path / "m.onnx").state] == ["rows"]
+    assert_streams_alike(tmp_path / "m.onnx", module)

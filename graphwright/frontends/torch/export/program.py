@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,9 +22,11 @@ from graphwright.frontends.torch.export.guards import enforce_guards
 from graphwright.frontends.torch.export.interpreter import Interpreter
 from graphwright.frontends.torch.export.signature import output_names
 from graphwright.frontends.torch.export.tensors import numpy_dtype, shared_array
-from graphwright.ir import Dim, Graph, Role, TensorType, dims
+from graphwright.ir import Dim, Graph, Role, TensorType, Value, dims
+from graphwright.ir.names import unused_name
 from graphwright.ir.passes.simplify import simplify
-from graphwright.ir.types import INT64
+from graphwright.ir.state import State
+from graphwright.ir.types import INT64, Array
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.numbers import number
 from graphwright.runtime.tensors.core.squeezed import output_value
@@ -54,10 +56,12 @@ def user_inputs(program: Any) -> list[Any]:
     return [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
 
 
-def from_exported(program: Any, guards: Sequence[str] = (), *, gaps: bool = False) -> Graph:
+def from_exported(
+    program: Any, guards: Sequence[str] = (), *, gaps: bool = False, state: Sequence[str] = ()
+) -> Graph:
     """The simplified graph of a ``torch.export.ExportedProgram``, which shares its weights."""
     labels = Labels([node.name for node in user_inputs(program)])
-    return convert(program, labels, range_conditions(program), gaps, guards)
+    return convert(program, labels, range_conditions(program), gaps, guards, state)
 
 
 def convert(
@@ -66,10 +70,12 @@ def convert(
     conditions: Sequence[Condition],
     gaps: bool,
     guards: Sequence[str] = (),
+    state: Sequence[str] = (),
 ) -> Graph:
     """The simplified graph of ``program``. It refuses sizes that break a condition or a guard.
 
-    With ``gaps``, an op that cannot be converted leaves a gap in the graph.
+    With ``gaps``, an op that cannot be converted leaves a gap in the graph. The buffers in
+    ``state``, which the program writes to, become the graph's state in that order.
     """
     graph = Graph()
     sizes: dict[Any, Dim] = {}
@@ -77,20 +83,26 @@ def convert(
         _declare(graph, name, node.meta.get("val"), labels, sizes)
         for name, node in zip(labels.inputs, user_inputs(program), strict=True)
     ]
+    held = {target: _declare_buffer(graph, program, target) for target in state}
     conditions = [*conditions, *equalities(program)]
     program = with_known_ops(program, gaps)
     with tracing.tracing(graph) as trace:
         enforce(conditions, sizes)
-        arguments = [operand() for operand in inputs]
+        arguments = [make() for make in inputs]
         enforce_guards(guards, dict(zip(labels.inputs, arguments)))
         given = iter(arguments)
-        operands = [
-            next(given) if spec.kind == InputKind.USER_INPUT else _weight(program, spec, trace)
-            for spec in program.graph_signature.input_specs
-        ]
+        buffers = {target: Tensor.from_value(value).clone() for target, value in held.items()}
+
+        def operand(spec: Any) -> Any:
+            if spec.kind == InputKind.USER_INPUT:
+                return next(given)
+            return buffers[spec.target] if spec.target in held else _weight(program, spec, trace)
+
+        operands = list(map(operand, program.graph_signature.input_specs))
         interpreter = Interpreter(dict(labels.classes), sizes if gaps else None)
         returned = interpreter.run(program.graph_module, *operands)
-        _set_outputs(graph, program, returned)
+        _set_outputs(graph, program, returned, buffers)
+        _add_state(graph, program, held, buffers)
     simplify(graph)
     return graph
 
@@ -117,23 +129,48 @@ def _declare(graph: Graph, name: str, fake: Any, labels: Labels, sizes: dict[Any
     return lambda: Tensor.from_value(value)
 
 
+def _stored(program: Any, target: str) -> Array:
+    stored = program.state_dict if target in program.state_dict else program.constants
+    return shared_array(stored[target], target)
+
+
+def _declare_buffer(graph: Graph, program: Any, target: str) -> Value:
+    array, taken = _stored(program, target), {value.name for value in graph.inputs}
+    return graph.add_input(unused_name(target, taken), TensorType(array.dtype, array.shape))
+
+
+def _add_state(
+    graph: Graph, program: Any, held: Mapping[str, Value], buffers: Mapping[str, Tensor]
+) -> None:
+    taken = {*graph.output_names, *(value.name for value in graph.inputs)}
+    for target, value in held.items():
+        name, first = unused_name(f"next_{target}", taken), _stored(program, target)
+        new = output_value(buffers[target])
+        graph.set_outputs([*graph.outputs, new], [*graph.output_names, name])
+        graph.state.append(State(name, value.name, first.copy() if first.any() else None))
+
+
 def _weight(program: Any, spec: Any, trace: tracing.Trace) -> Tensor:
     """A tensor on torch's memory. Tied weights have one identity, and take the first name."""
     if spec.kind not in _ROLES:
         raise UnsupportedError(f"the program's input {spec.arg.name} is not a tensor")
-    stored = program.state_dict if spec.target in program.state_dict else program.constants
-    tensor = Tensor.from_array(shared_array(stored[spec.target], spec.target))
+    tensor = Tensor.from_array(_stored(program, spec.target))
     role = _ROLES[spec.kind]
     is_inline = role is Role.LITERAL and "lifted_tensor" in spec.target
     trace.weights.setdefault(tensor.identity, ("" if is_inline else spec.target, role))
     return tensor
 
 
-def _set_outputs(graph: Graph, program: Any, returned: Sequence[Any]) -> None:
+def _set_outputs(
+    graph: Graph, program: Any, returned: Sequence[Any], buffers: dict[str, Tensor]
+) -> None:
+    """``buffers`` gains the new values that the program returns for them."""
     leaves = []
     for spec, result in zip(program.graph_signature.output_specs, returned, strict=True):
         if spec.kind == OutputKind.USER_OUTPUT:
             leaves.append(result)
+        elif spec.kind == OutputKind.BUFFER_MUTATION and spec.target in buffers:
+            buffers[spec.target] = result
         elif spec.kind != OutputKind.USER_INPUT_MUTATION:
             raise UnsupportedError(f"the model changes {spec.target}, which a graph cannot keep")
     kept = [index for index, x in enumerate(leaves) if not isinstance(x, str | None)]

@@ -22,9 +22,8 @@ from graphwright.frontends.torch.stateful.planning import example_of, find_carri
 from graphwright.frontends.torch.stateless import carried, refusal, trace_watched
 from graphwright.ir import Graph
 from graphwright.ir.names import unused_name
-from graphwright.ir.passes.declare_state import declare_state
+from graphwright.ir.passes.declare_state import declare_state, drop_unread_state
 from graphwright.ir.ports import Ports
-from graphwright.ir.rewrite import remove_dead_code
 from graphwright.ir.state import State
 
 __all__ = ["Carrier", "Example", "trace_stateful"]
@@ -141,27 +140,10 @@ def _declare(graph: Graph, carrier: Carrier) -> None:
 
 def _without_unread(graph: Graph, carrier: Carrier) -> Carrier:
     """Drop from both the attributes on whose old values no result depends, now or later."""
-    pairs = dict(zip(carrier.slots, graph.state))
-    inputs = {value.name: value for value in graph.inputs}
-    outputs = dict(zip(graph.output_names, graph.outputs))
-    results = Ports.of(graph).without_state().output_names
+    slots = {pair.input: slot for pair, slot in zip(graph.state, carrier.slots)}
     # Whether an attribute is set at all may be what tells the first call from the others.
-    read = {slot.attribute for slot in carrier.slots if carrier.has_flag}
-    while True:
-        kept = {slot: pair for slot, pair in pairs.items() if slot.attribute in read}
-        names = results + [pair.output for pair in kept.values()]
-        trial = graph.copy()
-        trial.set_outputs([trial.outputs[graph.output_names.index(name)] for name in names])
-        remove_dead_code(trial)
-        used = {value.name for value in trial.inputs if value.uses}
-        more = {slot.attribute for slot, pair in pairs.items() if pair.input in used} - read
-        if not more:
-            break
-        read |= more
-    graph.set_outputs([outputs[name] for name in names], names)
-    remove_dead_code(graph)
-    gone = {pair.input for slot, pair in pairs.items() if slot not in kept}
-    graph.inputs = [value for name, value in inputs.items() if name not in gone]
-    graph.state = list(kept.values())
-    unread = {slot.attribute for slot in pairs if slot not in kept}
-    return Carrier({x: form for x, form in carrier.forms.items() if x not in unread}, list(kept))
+    if not carrier.has_flag:
+        drop_unread_state(graph, {name: slot.attribute for name, slot in slots.items()})
+    kept = [slots[pair.input] for pair in graph.state]
+    unread = {slot.attribute for slot in carrier.slots if slot not in kept}
+    return Carrier({x: form for x, form in carrier.forms.items() if x not in unread}, kept)

@@ -6,6 +6,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -160,15 +161,22 @@ def peer_seconds(loaded: loading.Loaded, folder: Path) -> float:
     return time.perf_counter() - start
 
 
+def timed_conversion(source: str, dest: Path) -> tuple[Any, tuple[float, float]]:
+    """The verdict, and the seconds that it took without and with verification."""
+    steps = [("", time.perf_counter())]
+    verdict = gw.convert(source, dest, progress=lambda x: steps.append((x, time.perf_counter())))
+    steps.append(("", time.perf_counter()))
+    spans = [(step, end - start) for (step, start), (_, end) in pairwise(steps)]
+    converting = sum(seconds for step, seconds in spans if step != "Verifying")
+    return verdict, (converting, steps[-1][1] - steps[0][1])
+
+
 def measure(name: str, count: int, with_peer: bool, folder: Path) -> bool:
     """Print a model's row, and say whether it verifies and gives transformers' tokens."""
     source = MODELS.get(name, name)
     loaded = loading.load(checkpoint.find(source), None, "float32")
-    local, seconds = str(loaded.checkpoint.folder), []
-    for verify in (False, True):
-        start = time.perf_counter()
-        verdict = gw.convert(local, folder / f"{verify}" / "ours.onnx", verify=verify)
-        seconds.append(time.perf_counter() - start)
+    local = str(loaded.checkpoint.folder)
+    verdict, seconds = timed_conversion(local, folder / "ours.onnx")
     cells = [name, verdict.status, *(f"{x:.1f}" for x in seconds), "", ""]
     if with_peer:
         theirs = peer_seconds(loaded, folder)

@@ -23,7 +23,7 @@ def example(tmp_path, monkeypatch, capsys):
 
     def example(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *arguments, "--model", "net"])
-        runpy.run_path(EXAMPLES / name, run_name="__main__")
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr().out.splitlines()
 
     return example

@@ -9,9 +9,9 @@ from typing import Any
 
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
-from graphwright.ir.ops import control
 from graphwright.ir.ops.activations import activation
-from graphwright.ir.ops.rules import cast, positions_along, positive_axis, same_shape, widened
+from graphwright.ir.ops.rules import cast, positive_axis, same_shape, widened
+from graphwright.ir.ops.scans import prefix_scan
 from graphwright.ir.registry import composite
 
 
@@ -87,19 +87,4 @@ def _log_add_exp(a: Value, b: Value) -> Value:
 @composite("LogCumSumExp", shape=same_shape, normalize=positive_axis)
 @_rounded_once
 def log_cum_sum_exp(x: Value, *, axis: int = 0) -> Value:
-    """Each pass doubles the number of items that a total covers."""
-    size, places = x.shape[axis], positions_along(x, axis)
-
-    def extend(totals: Value, reach: Any) -> Value:
-        earlier = op.Gather(totals, op.Max(op.Range(0, size, 1) - reach, 0), axis=axis)
-        return op.Where(places < reach, totals, _log_add_exp(totals, earlier))
-
-    if isinstance(size, int):
-        for doublings in range(max(size - 1, 0).bit_length()):
-            x = extend(x, 2**doublings)
-        return x
-
-    def step(_: Value, __: Value, totals: Value, reach: Value) -> list[Value]:
-        return [op.Less(reach * 2, size), extend(totals, reach), reach * 2]
-
-    return control.loop(None, True, [x, 1], step)[0]
+    return prefix_scan(lambda a, b: [_log_add_exp(b[0], a[0])], [x], axis)[0]

@@ -52,6 +52,18 @@ def _lexical_order(rows: Value) -> Value:
     return loop(width, None, [counting(count)], refine)[0]
 
 
+def runs(rows: Value) -> tuple[Value, Value, Value]:
+    """Where each run of equal rows starts, the run of each row, and the length of each run."""
+    count = rows.shape[0]
+    ranks = counting(count)
+    changes = cast(~op.Equal(rows, op.Gather(rows, op.Max(ranks - 1, 0))), INT64)
+    is_new = (op.ReduceSum(changes, [1], keepdims=False) > 0) | op.Equal(ranks, 0)
+    starts = true_positions(is_new)
+    ends = op.Slice(op.Concat(starts, [count], axis=0), [1], [starts.shape[0] + 1])
+    lengths = op.Reshape(ends, [starts.shape[0]]) - starts
+    return starts, op.CumSum(cast(is_new, INT64), 0) - 1, lengths
+
+
 def _unique_by_sorting(x: Value, *, axis: int | None, sorted: bool) -> list[Value]:
     if axis is None:
         x, axis = op.Reshape(x, [-1]), 0
@@ -59,14 +71,9 @@ def _unique_by_sorting(x: Value, *, axis: int | None, sorted: bool) -> list[Valu
     width = dims.product(x.shape[index] for index in others)
     rows = op.Reshape(op.Transpose(x, perm=(axis, *others)), [count, width])
     rows = cast(rows, INT64) if x.dtype == bool else rows
-    order, ranks = _lexical_order(rows), counting(count)
-    rows = op.Gather(rows, order)
-    changes = cast(~op.Equal(rows, op.Gather(rows, op.Max(ranks - 1, 0))), INT64)
-    is_new = (op.ReduceSum(changes, [1], keepdims=False) > 0) | op.Equal(ranks, 0)
-    starts = true_positions(is_new)
-    ends = op.Slice(op.Concat(starts, [count], axis=0), [1], [starts.shape[0] + 1])
-    first, counts = op.Gather(order, starts), ends - starts
-    inverse = op.ScatterElements(ranks, order, op.CumSum(cast(is_new, INT64), 0) - 1)
+    order = _lexical_order(rows)
+    starts, run, counts = runs(op.Gather(rows, order))
+    first, inverse = op.Gather(order, starts), op.ScatterElements(counting(count), order, run)
     if not sorted:
         seen = sorting_order(first)
         first, counts = op.Gather(first, seen), op.Gather(counts, seen)

@@ -22,6 +22,8 @@ class Usage:
     """The size of each axis that the items index, less whatever is first added to them."""
     lengths: list[Dim] = field(default_factory=list)
     """The size of each axis along which the items are lengths."""
+    offsets: tuple[Dim, bool] | None = None
+    """If the items say where bags start: the number of indices, and whether it is the last item."""
     compared: set[float] = field(default_factory=set)
     """The constants that the items are tested against for equality."""
     thresholds: set[float] = field(default_factory=set)
@@ -80,6 +82,8 @@ def _note(usage: Usage, node: Node, slot: int, shift: int) -> None:
     first = node.inputs[0]
     if operand == "indices" and slot == 1 and first.has_rank:
         usage.tables += [size - shift for size in _indexed_sizes(node)]
+    elif node.kind == "EmbeddingBag" and operand == "offsets":
+        usage.offsets = node.inputs[1].shape[0], node.attrs["include_last_offset"]
     elif operand == "sequence_lens" and first.has_rank:
         usage.lengths.append(first.shape[node.attrs.get("time_axis", node.attrs.get("layout", 0))])
     elif node.kind in ("Equal", *_ORDERINGS):
@@ -122,6 +126,8 @@ def _indexed_sizes(node: Node) -> list[Dim]:
     table, indices = node.inputs[:2]
     if "axis" in node.attrs:
         return [table.shape[node.attrs["axis"]]]
+    if node.kind == "EmbeddingBag":
+        return [table.shape[0]]
     sizes = table.shape[node.attrs.get("batch_dims", 0) :]
     depth = indices.shape[-1] if indices.has_rank else None
     return list(sizes[:depth] if isinstance(depth, int) else sizes)

@@ -89,6 +89,8 @@ class _Drawer:
         most = int(ml_dtypes.iinfo(dtype).max) if is_integer(dtype) else MAX_DRAWN_ITEMS
         if (rows := self._smallest(usage.tables)) is not None:
             return self._indices(shape, max(1, min(rows, most + 1)), usage)
+        if usage.offsets is not None:
+            return self._offsets(shape, *usage.offsets)
         is_flag = is_integer(dtype) and bool(usage.compared) and usage.compared <= {0, 1}
         if dtype.kind == "b" or "mask" in name.lower() or (is_flag and len(shape) > 1):
             return self._mask(name, dtype, shape, usage)
@@ -111,6 +113,14 @@ class _Drawer:
                 indices.flat[place] = end
         telling = _telling_values(usage, np.dtype(np.int64))
         return self._with_constants(indices, [x for x in telling if 0 <= x < rows])
+
+    def _offsets(self, shape: Ints, total: Dim, has_end: bool) -> Array:
+        count = self._smallest([total]) or 0
+        offsets = np.sort(self._random.integers(0, count + 1, math.prod(shape)))
+        if has_end:
+            offsets[-1:] = count
+        offsets[:1] = 0
+        return offsets.reshape(shape)
 
     def _integers(self, dtype: DType, shape: Ints, usage: Usage) -> Any:
         limits, random = ml_dtypes.iinfo(dtype), self._random

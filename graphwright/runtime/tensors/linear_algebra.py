@@ -19,8 +19,8 @@ from graphwright.runtime.tensors.pointwise.support import (
 from graphwright.runtime.tensors.reductions.totals import vector_norm
 
 __all__ = [
-    "addmm", "addmv", "baddbmm", "bmm", "cdist", "cross", "det", "dot", "einsum", "ger", "inner",
-    "matmul", "mm", "mv", "outer", "tensordot", "trace",
+    "addbmm", "addmm", "addmv", "baddbmm", "bmm", "cdist", "cross", "det", "dot", "einsum",
+    "ger", "inner", "matmul", "mm", "mv", "outer", "tensordot", "trace",
 ]  # fmt: skip
 
 
@@ -98,6 +98,13 @@ def addmm(input: Value, mat1: Value, mat2: Value, *, beta: Any = 1, alpha: Any =
 @lowered
 def baddbmm(input: Value, batch1: Value, batch2: Value, *, beta: Any = 1, alpha: Any = 1) -> Value:
     return _added(input, _product("baddbmm", batch1, batch2, (3, 3)), beta, alpha)
+
+
+@method()
+@lowered
+def addbmm(input: Value, batch1: Value, batch2: Value, *, beta: Any = 1, alpha: Any = 1) -> Value:
+    total = op.ReduceSum(_product("addbmm", batch1, batch2, (3, 3)), [0], keepdims=False)
+    return _added(input, total, beta, alpha)
 
 
 @method("outer", "ger")

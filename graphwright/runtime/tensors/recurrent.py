@@ -11,6 +11,7 @@ from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import INT32
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.lowering import lowered
+from graphwright.runtime.tensors.projections import lstm_gates, projected_layers
 
 __all__ = [
     "gru",
@@ -50,10 +51,12 @@ def run_layers(
 ) -> list[Value]:
     """The output and the last states of a stack of layers. No ``states`` means zeros."""
     each = len(weights) // num_layers
-    if each // (1 + bidirectional) % 2:
-        raise unsupported("graphwright's runtime has no LSTM with proj_size")
     if x.rank != 3:
         raise TorchError(f"{mode} needs an input of 2 or 3 axes")
+    if each // (1 + bidirectional) % 2:
+        x = swap_time_and_batch(x) if batch_first else x
+        y, *last = projected_layers(x, lengths, states, weights, num_layers, 1 + bidirectional)
+        return [swap_time_and_batch(y) if batch_first else y, *last]
     # An LSTM is given both of its states or neither.
     h, c = [*([] if all(map(_is_zeros, states)) else states), None, None][:2]
     y, *last = op.TorchRecurrent(
@@ -129,10 +132,7 @@ def lstm_cell(
     b_ih: Value | None = None,
     b_hh: Value | None = None,
 ) -> tuple[Value, Value]:
-    sums = op.Linear(input, w_ih, b_ih) + op.Linear(hx[0], w_hh, b_hh)
-    admit, keep, new, show = equal_parts(sums, 4)
-    cell = op.Sigmoid(keep) * hx[1] + op.Sigmoid(admit) * op.Tanh(new)
-    return op.Sigmoid(show) * op.Tanh(cell), cell
+    return lstm_gates(op.Linear(input, w_ih, b_ih) + op.Linear(hx[0], w_hh, b_hh), hx[1])
 
 
 @lowered

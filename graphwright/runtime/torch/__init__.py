@@ -25,8 +25,11 @@ from graphwright.runtime.tensors.pointwise.arithmetic import *
 from graphwright.runtime.tensors.pointwise.broadcasting import *
 from graphwright.runtime.tensors.pointwise.logic import *
 from graphwright.runtime.tensors.pointwise.maths import *
+from graphwright.runtime.tensors.pointwise.spacing import *
 from graphwright.runtime.tensors.recurrent import *
+from graphwright.runtime.tensors.reductions.binning import *
 from graphwright.runtime.tensors.reductions.ordering import *
+from graphwright.runtime.tensors.reductions.ranks import *
 from graphwright.runtime.tensors.reductions.totals import *
 from graphwright.runtime.tensors.shaping import *
 from graphwright.runtime.tensors.spectrogram import *

@@ -62,11 +62,11 @@ def test_unpacking_never_cuts_a_sequence():
         ours.nn.utils.rnn.pad_packed_sequence(packed, total_length=2)
 
 
-def test_a_projection_is_refused_and_torch_is_left_as_it_was():
-    with pytest.raises(GraphwrightError, match="proj_size"):
-        ours.nn.LSTM(3, 4, proj_size=2)
+def test_a_projection_is_traced_and_torch_is_left_as_it_was():
     layer, x = torch.nn.LSTM(3, 4, proj_size=2).eval(), torch.ones(3, 2, 3)
-    with pytest.raises(GraphwrightError, match="proj_size"):
-        torch_frontend.trace(layer, (x,))
+    shapes = {key: tuple(weight.shape) for key, weight in layer.state_dict().items()}
+    own = ours.nn.LSTM(3, 4, proj_size=2).state_dict()
+    assert [(key, tuple(weight.shape)) for key, weight in own.items()] == list(shapes.items())
+    assert torch_frontend.trace(layer, (x,)).outputs[0].shape == (3, 2, 2)
     packed, _ = layer(torch.nn.utils.rnn.pack_padded_sequence(x, [3, 1]))
     assert packed.data.shape == (4, 2)

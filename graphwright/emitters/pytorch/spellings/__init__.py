@@ -3,6 +3,7 @@
 from graphwright.emitters.program.control import Control
 from graphwright.emitters.program.sizes import Sizes
 from graphwright.emitters.pytorch.spellings.activations import Activations
+from graphwright.emitters.pytorch.spellings.counting import Counting
 from graphwright.emitters.pytorch.spellings.elementwise import Elementwise
 from graphwright.emitters.pytorch.spellings.indexing import Indexing
 from graphwright.emitters.pytorch.spellings.layout import Layout
@@ -23,6 +24,7 @@ from graphwright.emitters.pytorch.spellings.windows import Windows
 class Lowering(
     Activations,
     Control,
+    Counting,
     Elementwise,
     Indexing,
     Layout,

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import from_end, indexed, unless
 from graphwright.emitters.program.tree import Expr, Unpack, Variable, helpers
-from graphwright.emitters.pytorch.context import TorchContext, nn, torch
+from graphwright.emitters.pytorch.context import F, TorchContext, nn, torch
 from graphwright.ir import Role, Value, dims
 from graphwright.ir.types import INT64
 
@@ -43,6 +46,24 @@ class Indexing(TorchContext):
             return layer(self._from_start(indices, x, 0))
         picks = {axis: index or self._index(indices)}
         return indexed(self.tensor(x), picks, x.rank if x.has_rank else None)
+
+    supports_EmbeddingBag = staticmethod(on_floats)
+
+    def emit_EmbeddingBag(
+        self, weight: Value, indices: Value, offsets: Value, scales: Value | None, **attrs: Any
+    ) -> Expr:
+        options = {
+            "mode": unless("mean", attrs["mode"]),
+            "include_last_offset": unless(False, attrs["include_last_offset"]),
+            "padding_idx": attrs["padding_idx"],
+        }
+        index, starts, each = self._index(indices), self._index(offsets), self.optional(scales)
+        if weight.data is not None and (
+            layer := self.layer(nn.EmbeddingBag(*weight.shape, **options), {"weight": weight})
+        ):
+            return layer(index, starts, per_sample_weights=each)
+        table = self.tensor(weight)
+        return F.embedding_bag(index, table, starts, per_sample_weights=each, **options)
 
     def emit_GatherElements(self, x: Value, indices: Value, *, axis: int) -> Expr:
         return self.tensor(x).method(

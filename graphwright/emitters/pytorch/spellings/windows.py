@@ -212,13 +212,14 @@ class Windows(TorchContext):
 
     @staticmethod
     def supports_AdaptiveAveragePool(node: Node) -> bool:
-        return on_floats(node) and node.output.rank - 2 <= _MOST_AXES
+        return on_floats(node) and node.outputs[0].rank - 2 <= _MOST_AXES
 
-    supports_AdaptiveMaxPool = supports_AdaptiveAveragePool
+    supports_AdaptiveMaxPool = supports_AdaptiveMaxPoolWithIndices = supports_AdaptiveAveragePool
 
     def emit_AdaptiveAveragePool(self, x: Value, sizes: Value) -> Expr:
-        name = "max" if self.node.kind == "AdaptiveMaxPool" else "avg"
+        name = "avg" if self.node.kind == "AdaptiveAveragePool" else "max"
         size = tuple(self.integers(sizes)) if sizes.ints is None else per_axis(sizes.ints)
-        return Global("F", f"adaptive_{name}_pool{x.rank - 2}d")(self.tensor(x), size)
+        pool = Global("F", f"adaptive_{name}_pool{x.rank - 2}d")
+        return pool(self.tensor(x), size, return_indices=unless(False, self.node.op.outputs == 2))
 
-    emit_AdaptiveMaxPool = emit_AdaptiveAveragePool
+    emit_AdaptiveMaxPool = emit_AdaptiveMaxPoolWithIndices = emit_AdaptiveAveragePool

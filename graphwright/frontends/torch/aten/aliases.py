@@ -31,6 +31,9 @@ _FUNCTIONS = """
 
     aminmax argwhere bucketize column_stack cross dstack inner isin kthvalue logcumsumexp nanmean
     rot90 searchsorted signbit sinc take trace
+
+    addbmm bincount cummax cummin frexp histc histogram histogramdd index_reduce mode nanmedian
+    nanquantile nextafter nonzero_static put quantile
 """
 
 _METHODS = """
@@ -43,6 +46,8 @@ _LAYERS = """
     hardshrink hardsigmoid hardswish hardtanh leaky_relu linear mish one_hot pad pairwise_distance
     pixel_shuffle pixel_unshuffle prelu relu6 rms_norm scaled_dot_product_attention selu silu
     softplus softshrink threshold
+
+    bilinear pdist
 """
 
 _RENAMED = (
@@ -63,6 +68,7 @@ _RENAMED = (
     (api.Tensor, "new_empty", "new_zeros"),
     (functional, "_adaptive_avg_pool2d", "adaptive_avg_pool2d"),
     (functional, "_adaptive_avg_pool3d", "adaptive_avg_pool3d"),
+    (functional, "_pdist_forward", "pdist"),
     (functional, "affine_grid_generator", "affine_grid"),
     (functional, "col2im", "fold"),
     (functional, "im2col", "unfold"),

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.registry import Lowering, current_node, lowers
+from graphwright.ir import Value, op
+from graphwright.ir.ops.adaptive import fractional_max_pool
 from graphwright.runtime import torch as api
+from graphwright.runtime.tensors.core.lowering import lowered
+from graphwright.runtime.tensors.nn.functional.arguments import batched
 from graphwright.runtime.torch import Tensor
 from graphwright.runtime.torch.nn import functional as F
 
@@ -28,6 +32,7 @@ def _dropout(x: Tensor, p: float, train: bool | None) -> Tensor:
 
 
 lowers("native_dropout")(_first_of(2, _dropout))
+lowers("rrelu")(lambda x, *options: F.rrelu(x, *options[:3]))
 lowers("embedding")(lambda weight, indices, *_: F.embedding(indices, weight))
 lowers("constant_pad_nd")(lambda x, pad, value=0: F.pad(x, pad, value=value))
 lowers("reflection_pad1d", "reflection_pad2d", "reflection_pad3d")(
@@ -88,11 +93,36 @@ def _instance_norm(x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, *opti
     return F.instance_norm(x, mean, var, weight, bias, *options[:3])
 
 
-lowers("native_layer_norm")(_first_of(3, _layer_norm))
-lowers("native_batch_norm", "_native_batch_norm_legit.default")(_first_of(3, _batch_norm))
-lowers("native_group_norm")(
-    _first_of(3, lambda x, weight, bias, *rest: _group_norm(x, rest[3], weight, bias, rest[4]))
-)
+def _with_statistics(y: Tensor, rows: Callable[[], Any], eps: float, shape: Any) -> tuple[Any, ...]:
+    """``y``, and if they are read, the mean and the inverse deviation of each of ``rows``."""
+    if not _uses_others():
+        return y, None, None
+    variance, mean = api.var_mean(rows(), -1, correction=0)
+    return y, mean.reshape(shape), (variance + eps).rsqrt().reshape(shape)
+
+
+@lowers("native_layer_norm")
+def _native_layer_norm(x: Any, shape: Ints, weight: Any, bias: Any, eps: float) -> tuple[Any, ...]:
+    y, kept = _layer_norm(x, shape, weight, bias, eps), (*x.shape[: -len(shape)], *[1] * len(shape))
+    return _with_statistics(y, lambda: x.flatten(-len(shape)), eps, kept)
+
+
+@lowers("native_group_norm")
+def _native_group_norm(x: Any, weight: Any, bias: Any, *options: Any) -> tuple[Any, ...]:
+    batch, channels, pixels, groups, eps = options
+    y, size = _group_norm(x, groups, weight, bias, eps), channels // groups * pixels
+    return _with_statistics(y, lambda: x.reshape(batch, groups, size), eps, (batch, groups))
+
+
+@lowers("native_batch_norm", "_native_batch_norm_legit.default")
+def _native_batch_norm(x: Any, *operands: Any) -> tuple[Any, ...]:
+    *_, training, _, eps = operands
+    y = _batch_norm(x, *operands)
+    if not training:
+        return y, x.new_zeros(0), x.new_zeros(0)
+    return _with_statistics(y, lambda: x.transpose(0, 1).flatten(1), eps, x.shape[1:2])
+
+
 lowers("_native_batch_norm_legit_no_training")(
     _first_of(3, lambda *operands: _batch_norm(*operands[:5], False, *operands[5:]))
 )
@@ -101,7 +131,8 @@ lowers("_native_batch_norm_legit.no_stats")(
 )
 
 
-def _uses_indices() -> bool:
+def _uses_others() -> bool:
+    """Whether the program may read any result of the current op but its first."""
     node = current_node.get(None)
     return node is None or any(user.args[1:2] != (0,) and user.users for user in node.users)
 
@@ -117,7 +148,7 @@ def _register_pools(rank: int) -> None:
 
     def with_indices(pool: Lowering) -> Lowering:
         return lambda *arguments: (
-            pool(*arguments, return_indices=True) if _uses_indices() else (pool(*arguments), None)
+            pool(*arguments, return_indices=True) if _uses_others() else (pool(*arguments), None)
         )
 
     def adaptive(*arguments: Any, **keywords: Any) -> Any:
@@ -152,3 +183,29 @@ for _mode in ("bilinear", "bicubic"):
 def _grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
     modes, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
     return F.grid_sample(x, grid, modes[mode], paddings[padding], corners)
+
+
+@lowers("fractional_max_pool2d", "fractional_max_pool3d")
+@lowered
+def _fractional_max_pool(x: Value, kernel: Ints, sizes: Any, samples: Value) -> Any:
+    """``samples`` has a number for each plane and axis. In 2-D the width comes first."""
+    count = len(kernel)
+
+    def pool(x: Value) -> tuple[Value, ...]:
+        shifts = [op.Gather(samples, axis, axis=2) for axis in range(count)]
+        return fractional_max_pool(x, kernel, sizes, shifts[::-1] if count == 2 else shifts)
+
+    return batched(x, count, pool)
+
+
+@lowers("torch_nn::_linear_cross_entropy_batch_chunked")
+def _linear_cross_entropy(
+    x: Tensor, matrix: Tensor, target: Tensor, bias: Any, weight: Any, *options: Any
+) -> tuple[Any, ...]:
+    settings = dict(zip(("reduction", "ignore_index", "label_smoothing"), options))
+    return F.cross_entropy(F.linear(x, matrix, bias), target, weight, **settings), None, None, None
+
+
+lowers("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction")(
+    lambda *operands: _linear_cross_entropy(*operands[:5], "none", operands[5])[0]
+)

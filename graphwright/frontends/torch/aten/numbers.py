@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.aten.registry import lowers
+from graphwright.frontends.torch.aten.registry import current_node, lowers
 from graphwright.ir import op
 from graphwright.ir.types import BOOL, FLOAT64
 from graphwright.runtime.tensors.core.numbers import Symbolic, maximum, minimum, number, scalar
@@ -31,6 +31,16 @@ lowers(torch.sym_not)(lambda x: number(~scalar(x, BOOL)))
 lowers("sym_size.int")(lambda x, dim: x.shape[dim])
 lowers("sym_numel")(lambda x: x.shape.numel())
 lowers("item", "_local_scalar_dense")(lambda x: number(x.value))
+
+
+@lowers("sym_storage_offset")
+def _storage_offset(x: Tensor) -> int:
+    """Export asserts a range for the offset of a slice whose start comes from the data."""
+    for test in current_node.get().users:
+        is_asserted = all(use.target is torch.ops.aten._assert_scalar.default for use in test.users)
+        if test.target not in (operator.ge, operator.le) or not is_asserted:
+            raise UnsupportedError("a graph's tensors have no place in a storage")
+    return 0
 
 
 @lowers(torch.sym_ite)

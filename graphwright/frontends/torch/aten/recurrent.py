@@ -50,9 +50,13 @@ def _layer_shapes(
     bidirectional: bool,
     batch_first: bool,
 ) -> list[Any]:
-    passes, hidden = 1 + bidirectional, weights[1].shape[1]
-    state = num_layers * passes, x.shape[0 if batch_first else 1], hidden
-    shapes = [(*x.shape[:2], passes * hidden), *[state] * (2 if mode == "LSTM" else 1)]
+    passes, (gates, width) = 1 + bidirectional, weights[1].shape
+    rows = num_layers * passes, x.shape[0 if batch_first else 1]
+    shapes = [
+        (*x.shape[:2], passes * width),
+        (*rows, width),
+        *[(*rows, gates // 4)] * (mode == "LSTM"),
+    ]
     return [x.new_empty(shape) for shape in shapes]
 
 
@@ -108,8 +112,6 @@ def _pad(
 
 
 def _forward(layer: Any, input: Any, hx: Any = None) -> tuple[Any, Any]:
-    if layer.proj_size:
-        raise UnsupportedError("an LSTM with proj_size cannot be traced")
     weights = [getattr(layer, name) for name in layer._flat_weights_names]
     return recurrent.call_layer(
         torch.ops.graphwright.run_layers, _Packed, layer, weights, input, hx

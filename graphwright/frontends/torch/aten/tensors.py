@@ -104,6 +104,14 @@ def _chunk(x: Tensor, chunks: int, dim: int = 0) -> Any:
     return chunked(x, chunks, dim, len(current_node.get().meta["val"]))
 
 
+@lowers("tensor_split.tensor_indices_or_sections")
+def _split_at(x: Tensor, ends: Any, dim: int = 0) -> Any:
+    """torch may know the number of parts where our sizes do not show it."""
+    if ends.ndim and (node := current_node.get(None)) is not None:
+        ends = ends.reshape(len(node.meta["val"]) - 1)
+    return api.tensor_split(x, ends, dim)
+
+
 @lowers("as_strided")
 def _as_strided(x: Tensor, size: Any, stride: Any, storage_offset: Any = None) -> Tensor:
     source = _example(current_node.get().args[0])
@@ -182,6 +190,7 @@ def _scatter_into(view: Lowering) -> Lowering:
 lowers("slice_scatter")(_scatter_into(_slice))
 lowers("select_scatter")(_scatter_into(api.select))
 lowers("diagonal_scatter")(_scatter_into(api.diagonal))
+lowers("as_strided_scatter")(_scatter_into(_as_strided))
 
 
 def _subscript(indices: Sequence[Tensor | None]) -> tuple[Any, ...]:

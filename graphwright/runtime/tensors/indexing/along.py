@@ -9,15 +9,15 @@ from graphwright.ir.ops.rules import cast, with_size
 from graphwright.ir.types import INT64, is_float
 from graphwright.runtime.tensors.basics.copies import fit
 from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError
-from graphwright.runtime.tensors.core.lowering import axis_of, lowered
+from graphwright.runtime.tensors.core.lowering import axis_of, flat, lowered
 from graphwright.runtime.tensors.core.numbers import as_dim, scalar
 from graphwright.runtime.tensors.core.tensor import method
 from graphwright.runtime.tensors.indexing.picking import also_writing, positions, require_dtype
 from graphwright.runtime.tensors.views.making import shaped_like
 
 __all__ = [
-    "gather", "index_add", "index_copy", "index_fill", "index_select", "scatter", "scatter_add",
-    "scatter_reduce", "take", "take_along_dim",
+    "gather", "index_add", "index_copy", "index_fill", "index_reduce", "index_select", "put",
+    "scatter", "scatter_add", "scatter_reduce", "take", "take_along_dim",
 ]  # fmt: skip
 
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
@@ -46,14 +46,16 @@ def index_select(input: Value, dim: int, index: Value) -> Any:
 @method()
 @lowered
 def take(input: Value, index: Value) -> Any:
-    flat = op.Reshape(input, [-1])
-    return op.Gather(flat, positions(index, flat.shape[0], TorchIndexError, wraps=True))
+    items = op.Reshape(input, [-1])
+    return op.Gather(items, positions(index, items.shape[0], TorchIndexError, wraps=True))
 
 
 @method()
 @lowered
 def gather(input: Value, dim: int, index: Value, *, sparse_grad: bool = False) -> Value:
     x, axis = _with_axis(input), axis_of(dim, input.rank)
+    if 0 in index.shape:
+        return fit(0, index.shape, input.dtype)
     places = _with_axis(positions(index, x.shape[axis], TorchError))
     return shaped_like(index, op.GatherElements(x, places, axis=axis))
 
@@ -149,6 +151,27 @@ def index_add(input: Value, dim: int, index: Value, source: Value, *, alpha: Any
     if as_dim(alpha) != 1:
         source = source * scalar(alpha, source.dtype)
     return _scatter_slices(input, dim, index, source, "add")
+
+
+@also_writing
+def index_reduce(
+    input: Any, dim: int, index: Any, source: Any, reduce: str, *, include_self: bool = True
+) -> Any:
+    if reduce == "sum" or index.ndim > 1:
+        raise TorchError("index_reduce needs a vector of indices, and leaves sums to index_add")
+    shape = with_size((1,) * max(input.ndim, 1), axis_of(dim, input.ndim), -1)
+    places = index.reshape(shape).expand_as(source) if source.ndim else index.reshape(())
+    return scatter_reduce(input, dim, places, source, reduce, include_self=include_self)
+
+
+@also_writing
+@lowered
+def put(input: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
+    require_dtype(source, input)
+    items = flat(input)
+    places = positions(flat(index), items.shape[0], TorchIndexError, wraps=True)
+    reduction = "add" if accumulate else "none"
+    return shaped_like(input, op.ScatterElements(items, places, flat(source), reduction=reduction))
 
 
 @also_writing

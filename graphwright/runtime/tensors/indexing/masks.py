@@ -12,8 +12,9 @@ from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.tensor import method
 from graphwright.runtime.tensors.indexing.picking import also_writing, require_dtype, true_places
+from graphwright.runtime.tensors.shaping import cat
 
-__all__ = ["argwhere", "masked_scatter", "masked_select", "nonzero"]
+__all__ = ["argwhere", "masked_scatter", "masked_select", "nonzero", "nonzero_static"]
 
 
 @method("nonzero", "argwhere")
@@ -27,6 +28,12 @@ def nonzero(input: Value, *, as_tuple: bool = False) -> Any:
 
 
 argwhere = nonzero
+
+
+@method()
+def nonzero_static(input: Any, *, size: Any, fill_value: int = -1) -> Any:
+    rows = nonzero(input)
+    return cat([rows, rows.new_full((size, input.ndim), fill_value)]).narrow(0, 0, size).clone()
 
 
 def _flat_places(mask: Value, shape: Any) -> Value:

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphwright.ir.ops.cells import GATES
 from graphwright.runtime.tensors import recurrent
-from graphwright.runtime.tensors.core.errors import TorchError, unsupported
+from graphwright.runtime.tensors.core.errors import TorchError, TorchValueError
 from graphwright.runtime.tensors.creation import filled
 from graphwright.runtime.tensors.nn import init
 from graphwright.runtime.tensors.nn.module import Module
@@ -28,10 +28,13 @@ class _Gated(Module):
         self.mode, self.bias = mode, bias
         self.input_size, self.hidden_size = input_size, hidden_size
 
-    def _add_weights(self, suffix: str, width: int, dtype: Any) -> list[str]:
+    def _add_weights(self, suffix: str, width: int, dtype: Any, proj_size: int = 0) -> list[str]:
         rows = GATES[self.mode.partition("_")[0]] * self.hidden_size
-        shapes = (rows, width), (rows, self.hidden_size), (rows,), (rows,)
+        shapes = [(rows, width), (rows, proj_size or self.hidden_size), (rows,), (rows,)]
         names = [slot + suffix for slot in _SLOTS[: 4 if self.bias else 2]]
+        if proj_size:
+            shapes.insert(len(names), (proj_size, self.hidden_size))
+            names.append(f"weight_hr{suffix}")
         for name, shape in zip(names, shapes):
             setattr(self, name, Parameter(filled.empty(shape, dtype=dtype)))
         return names
@@ -64,16 +67,18 @@ class RNNBase(_Gated):
         dtype: Any = None,
     ) -> None:
         super().__init__(mode, input_size, hidden_size, bias)
-        if proj_size:
-            raise unsupported("graphwright's runtime has no LSTM with proj_size")
+        if proj_size and (mode != "LSTM" or not 0 < proj_size < hidden_size):
+            raise TorchValueError("proj_size needs an LSTM, and must be below its hidden_size")
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, dropout
         self.bidirectional, self.proj_size = bidirectional, proj_size
         self._weight_names: list[str] = []
         directions = ("", "_reverse")[: 1 + bidirectional]
         for layer in range(num_layers):
-            width = hidden_size * len(directions) if layer else input_size
+            width = (proj_size or hidden_size) * len(directions) if layer else input_size
             for direction in directions:
-                self._weight_names += self._add_weights(f"_l{layer}{direction}", width, dtype)
+                self._weight_names += self._add_weights(
+                    f"_l{layer}{direction}", width, dtype, proj_size
+                )
         self.reset_parameters()
 
     def flatten_parameters(self) -> None:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import INT32, INT64
 from graphwright.runtime.tensors.core.errors import TorchIndexError
-from graphwright.runtime.tensors.core.lowering import flat, lowered, promote
+from graphwright.runtime.tensors.core.lowering import flat
 from graphwright.runtime.tensors.core.numbers import integers
 from graphwright.runtime.tensors.core.squeezed import axiswise
 from graphwright.runtime.tensors.core.tensor import Tensor, method
@@ -25,8 +24,8 @@ from graphwright.runtime.tensors.reductions.support import (
 )
 
 __all__ = [
-    "amax", "amin", "aminmax", "argmax", "argmin", "argsort", "bucketize", "kthvalue", "max",
-    "median", "min", "searchsorted", "sort", "topk", "unique",
+    "amax", "amin", "aminmax", "argmax", "argmin", "argsort", "kthvalue", "max",
+    "median", "min", "sort", "topk", "unique",
 ]  # fmt: skip
 
 
@@ -137,6 +136,8 @@ def argsort(input: Tensor, *arguments: Any, **keywords: Any) -> Any:
 
 @method()
 def kthvalue(input: Tensor, k: Any, dim: int = -1, keepdim: bool = False) -> Found:
+    if not input.ndim:
+        return topk(input, k, dim)
     found = (y.narrow(dim, k - 1, 1) for y in topk(input, k, dim, largest=False))
     return Found(*((y if keepdim else y.squeeze(dim)).contiguous() for y in found))
 
@@ -146,28 +147,9 @@ def median(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower of two middle items, or NaN if there is one."""
     if dim is None:
         return median(input.flatten(), 0).values
-    middle = kthvalue(input, (input.shape[dim] + 1) // 2, dim, keepdim)
+    middle = kthvalue(input, (input.shape[dim] + 1) // 2 if input.ndim else 1, dim, keepdim)
     peak = max(input, dim, keepdim)
     return Found(*(a.where(peak.values.isnan(), b) for a, b in zip(peak, middle)))
-
-
-@lowered
-def searchsorted(
-    sorted_sequence: Value,
-    input: Any,
-    *,
-    out_int32: bool = False,
-    right: bool = False,
-    side: str | None = None,
-) -> Value:
-    bounds, x = promote(sorted_sequence, input)
-    bounds, x = op.Unsqueeze(bounds, [-2]) if bounds.rank > 1 else bounds, op.Unsqueeze(x, [-1])
-    is_later = bounds > x if right or side == "right" else bounds >= x
-    return op.ReduceSum(cast(op.Not(is_later), INT32 if out_int32 else INT64), [-1], keepdims=False)
-
-
-def bucketize(input: Any, boundaries: Tensor, **keywords: Any) -> Any:
-    return searchsorted(boundaries, input, **keywords)
 
 
 @reduction
@@ -179,7 +161,7 @@ def unique(
     dim: int | None = None,
 ) -> Any:
     """Always sorted, as torch's is on the CPU."""
-    axis = None if dim is None else one_axis(dim, input.rank)
+    axis = None if dim is None or not input.rank else one_axis(dim, input.rank)
     values, _, inverse, counts = op.Unique(input, axis=axis)
     if axis is None and input.rank != 1:
         inverse = op.Reshape(inverse, list(input.shape))

@@ -8,15 +8,25 @@ import numpy as np
 
 from graphwright.ir import Value, guards, op
 from graphwright.ir.ops.attention import combine_masks, repeat_heads, window_mask
+from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, INT32, INT64
 from graphwright.runtime.tensors.core import tracing
-from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError, unsupported
-from graphwright.runtime.tensors.core.lowering import lowered
+from graphwright.runtime.tensors.core.dtypes import numpy_dtype
+from graphwright.runtime.tensors.core.errors import (
+    TorchError,
+    TorchIndexError,
+    TorchValueError,
+    unsupported,
+)
+from graphwright.runtime.tensors.core.lowering import flat, lowered
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.squeezed import rowwise
 
-__all__ = ["bilinear", "embedding", "linear", "one_hot", "scaled_dot_product_attention"]
+__all__ = [
+    "bilinear", "embedding", "embedding_bag", "grouped_mm", "linear", "one_hot",
+    "scaled_dot_product_attention",
+]  # fmt: skip
 
 
 @rowwise
@@ -30,10 +40,28 @@ def linear(input: Value, weight: Value, bias: Value | None = None) -> Value:
 
 @lowered
 def bilinear(input1: Value, input2: Value, weight: Value, bias: Value | None = None) -> Value:
-    outputs, first, second = weight.shape
-    pairs = op.Unsqueeze(input1, [-1]) * op.Unsqueeze(input2, [-2])
-    flat = op.Reshape(pairs, [*pairs.shape[:-2], first * second])
-    return op.Linear(flat, op.Reshape(weight, [outputs, first * second]), bias)
+    return op.Bilinear(input1, input2, weight, bias)
+
+
+@lowered
+def grouped_mm(
+    mat_a: Value,
+    mat_b: Value,
+    *,
+    offs: Value | None = None,
+    bias: Any = None,
+    out_dtype: Any = None,
+) -> Value:
+    """Rows after the last offset, which torch leaves unset, are zeros."""
+    if bias is not None or numpy_dtype(out_dtype, mat_a.dtype) != mat_a.dtype:
+        raise unsupported("graphwright's runtime has no bias and no out_dtype for grouped_mm")
+    if (mat_a.rank, mat_b.rank) != (3 if offs is None else 2, 3):
+        raise unsupported("grouped_mm needs a stack of matrices on the right, and offsets of rows")
+    if offs is None:
+        return mat_a @ mat_b
+    if (swap := mat_b.made_by("Transpose")) and swap.attrs["perm"] == (0, 2, 1):
+        return op.GroupedMatMul(mat_a, swap.inputs[0], offs, transposed=True)
+    return op.GroupedMatMul(mat_a, mat_b, offs)
 
 
 def _check_indices(indices: Value, count: Any) -> None:
@@ -61,6 +89,43 @@ def embedding(
     guards.same(weight.rank, 2, "the rank of the weight")
     _check_indices(input, weight.shape[0])
     return op.Gather(weight, input)
+
+
+@lowered
+def embedding_bag(
+    input: Value,
+    weight: Value,
+    offsets: Value | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Value | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Any:
+    """Each row of a matrix of indices is a bag. A vector of them needs ``offsets``."""
+    if max_norm is not None:
+        raise unsupported("graphwright's runtime has no max_norm, which rewrites the weights")
+    if input.rank != (2 if offsets is None else 1):
+        raise TorchValueError("embedding_bag needs a matrix of indices, or a vector and offsets")
+    _check_indices(input, weight.shape[0])
+    if offsets is None:
+        offsets, include_last_offset = counting(input.shape[0]) * input.shape[1], False
+    if padding_idx is not None and padding_idx < 0:
+        padding_idx += weight.shape[0]  # type: ignore[assignment]
+    if not isinstance(padding_idx, int | None):
+        raise unsupported("a negative padding_idx needs a table with a fixed number of rows")
+    return op.EmbeddingBag(
+        weight,
+        flat(input),
+        offsets,
+        per_sample_weights and flat(per_sample_weights),
+        mode=mode,
+        include_last_offset=bool(include_last_offset),
+        padding_idx=padding_idx,
+    )
 
 
 @lowered

@@ -22,12 +22,12 @@ from graphwright.runtime.tensors.reductions.totals import p_norm
 
 __all__ = [
     "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm",
-    "local_response_norm", "normalize", "pairwise_distance", "rms_norm",
+    "local_response_norm", "normalize", "pairwise_distance", "pdist", "rms_norm",
 ]  # fmt: skip
 
 
 @lowered
-def _moments(x: Value, over_batch: bool) -> tuple[Value, Value]:
+def moments(x: Value, over_batch: bool) -> tuple[Value, Value]:
     """The mean and the biased variance of each channel, averaged over the samples."""
     guards.no_less(x.rank, 2, "the rank of the input")
     wide, others = widened(floating(x)), [0, *range(2, x.rank)]
@@ -36,17 +36,16 @@ def _moments(x: Value, over_batch: bool) -> tuple[Value, Value]:
     return mean, variance
 
 
-def _track(x: Tensor, mean: Tensor, variance: Tensor, momentum: float, over_batch: bool) -> None:
+def _track(x: Tensor, mean: Any, variance: Any, momentum: float, over_batch: bool) -> None:
     """Move the running statistics towards those of ``x``, as training does."""
-    if tracing.active() is not None:
+    if tracing.active() is not None and any(y.traced_storage.stored for y in (mean, variance)):
         raise unsupported("training mode changes the running statistics: call .eval() to trace")
-    shape = x.array.shape
-    count = math.prod(shape[2:]) * (shape[0] if over_batch else 1)
-    if count == 1:
+    count = math.prod(x.shape[2:]) * (x.shape[0] if over_batch else 1)
+    if as_dim(count) == 1:
         raise TorchError("training mode needs more than one value per channel: call .eval()")
     gains = (momentum, momentum * count / (count - 1))
-    for running, new, gain in zip((mean, variance), _moments(x, over_batch), gains):
-        running.array[...] = running.array * (1 - momentum) + new.array * gain
+    for running, new, gain in zip((mean, variance), moments(x, over_batch), gains):
+        running.write((running * (1 - momentum) + new * gain).to(running.dtype))
 
 
 @lowered
@@ -71,9 +70,11 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Any:
+    if 0 in input.dims:
+        return input.clone()
     if training and running_mean is not None and running_var is not None:
         _track(input, running_mean, running_var, momentum, over_batch=True)
-    statistics = _moments(input, True) if training else (running_mean, running_var)
+    statistics = moments(input, True) if training else (running_mean, running_var)
     return _by_statistics(input, *statistics, weight, bias, momentum, eps)
 
 
@@ -177,3 +178,15 @@ def pairwise_distance(
     x1: Value, x2: Value, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Value:
     return p_norm(op.Sub(*promote(x1, x2, floating=True)) + eps, p, [-1], keepdim)
+
+
+@lowered
+def pdist(input: Value, p: float = 2) -> Value:
+    """The distance of each row from each later one."""
+    guards.same(floating(input).rank, 2, "the rank of the input")
+    count = input.shape[0]
+    rows, pairs = op.Range(0, count, 1), op.Range(0, count * (count - 1) // 2, 1)
+    starts = rows * (2 * count - 1 - rows) / 2
+    first = op.SearchSorted(starts, pairs, right=True) - 1
+    second = pairs - op.Gather(starts, first) + first + 1
+    return p_norm(op.Gather(input, first) - op.Gather(input, second), p, 1, False)

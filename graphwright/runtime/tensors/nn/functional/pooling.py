@@ -129,9 +129,13 @@ def _max_unpool(
 
 
 def adaptive_pool(kind: str, count: int, input: Value, output_size: Any) -> Any:
-    """``kind`` is AveragePool or MaxPool. A size of None keeps the input's."""
+    """``kind`` names a pool. A size of None keeps the input's."""
     wanted = zip(per_axis(output_size, count, "output_size"), input.shape[-count:])
     sizes = [own if size is None else size for size, own in wanted]
+    if kind == "MaxPoolWithIndices":
+        return batched(
+            input, count, lambda x: tuple(op.AdaptiveMaxPoolWithIndices(x, integers(sizes)))
+        )
     if all(as_dim(size) == 1 for size in sizes):
         return batched(input, count, lambda x: bind(f"Global{kind}", x))
     return batched(input, count, lambda x: bind(f"Adaptive{kind}", x, integers(sizes)))
@@ -144,9 +148,8 @@ def _adaptive_avg_pool(count: int, input: Value, output_size: Any) -> Any:
 def _adaptive_max_pool(
     count: int, input: Value, output_size: Any, return_indices: bool = False
 ) -> Any:
-    if return_indices:
-        raise unsupported("graphwright's runtime has no return_indices for adaptive pools")
-    return adaptive_pool("MaxPool", count, input, output_size)
+    kind = "MaxPoolWithIndices" if return_indices else "MaxPool"
+    return adaptive_pool(kind, count, input, output_size)
 
 
 max_pool1d, max_pool2d, max_pool3d = in_1d_2d_3d(_max_pool)

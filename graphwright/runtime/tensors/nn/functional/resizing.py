@@ -17,7 +17,7 @@ from graphwright.ir.ops.resampling import Axis, compute, converted, whole_number
 from graphwright.ir.ops.resizing import scaled_size
 from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import FLOAT32, FLOAT64, INT64
-from graphwright.runtime.tensors.core.errors import TorchError, unsupported
+from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.core.numbers import as_dim, integers, number, scalar
 from graphwright.runtime.tensors.nn.functional.arguments import choice, floating, per_axis
@@ -142,11 +142,21 @@ def _nearest(x: Value, stretches: list[_Stretch], mode: str) -> Value:
     return x
 
 
+def _filter_aligned(x: Value, stretch: _Stretch, a: float | None) -> Value:
+    """Antialiasing with aligned corners: torch takes the step from them, but not the origin."""
+    axis, new = stretch.axis(), converted(stretch.new, FLOAT32)
+    step = compute("Where", new > 1, (axis.old - 1) / compute("Max", new - 1, 1), np.float32(0))
+    step = compute("Where", compute("Equal", new, axis.old), np.float32(1), step)
+    axis.scale = 1 / compute("Max", step, 1)
+    places = (whole_numbers(0, stretch.new) + 0.5) * step - 0.5
+    return axis.filtered(x, places, a, exclude_outside=True)
+
+
 def _blend(
     x: Value, stretches: list[_Stretch], is_cubic: bool, aligned: bool, antialias: bool
 ) -> Value:
     a = -0.5 if antialias else -0.75
-    if all(stretch.suits_resize() for stretch in stretches):
+    if not (aligned and antialias) and all(stretch.suits_resize() for stretch in stretches):
         return _resize(
             x,
             stretches,
@@ -159,6 +169,9 @@ def _blend(
     y = widened(x)
     for stretch in stretches:
         axis = stretch.axis()
+        if aligned:
+            y = _filter_aligned(y, stretch, a if is_cubic else None)
+            continue
         if antialias or not is_cubic:
             is_kept = compute("Equal", converted(stretch.new, FLOAT32), axis.old)
             axis.scale = compute("Where", is_kept, np.float32(1), axis.scale)
@@ -187,8 +200,6 @@ def interpolate(
         raise TorchError(f"the mode {mode} takes no align_corners")
     if antialias and mode not in ("bilinear", "bicubic"):
         raise TorchError("antialias needs the mode bilinear or bicubic")
-    if antialias and align_corners:
-        raise unsupported("graphwright's runtime has no antialias with align_corners")
     stretches = _stretches(input, size, scale_factor, not (recompute_scale_factor or align_corners))
     if mode == "area":
         sizes = [stretch.new for stretch in stretches]

@@ -12,7 +12,7 @@ from graphwright.runtime.tensors.nn import init
 from graphwright.runtime.tensors.nn.module import Module
 from graphwright.runtime.tensors.nn.parameter import Parameter, blank
 
-__all__ = ["Bilinear", "Embedding", "Linear", "PReLU"]
+__all__ = ["Bilinear", "Embedding", "EmbeddingBag", "Linear", "PReLU"]
 
 
 class Weighted(Module):
@@ -65,7 +65,7 @@ class Bilinear(Weighted):
         return F.bilinear(input1, input2, self.weight, self.bias)
 
 
-class Embedding(Module):
+class _Table(Module):
     def __init__(
         self,
         num_embeddings: int,
@@ -102,8 +102,45 @@ class Embedding(Module):
         if self.padding_idx is not None:
             self.weight.array[self.padding_idx] = 0
 
+
+class Embedding(_Table):
     def forward(self, input: Tensor) -> Any:
         return F.embedding(input, self.weight, self.padding_idx, self.max_norm)
+
+
+class EmbeddingBag(_Table):
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight
+        super().__init__(num_embeddings, embedding_dim, *options, dtype=dtype)
+        self.mode, self.include_last_offset = mode, include_last_offset
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Any:
+        return F.embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            self.max_norm,
+            mode=self.mode,
+            per_sample_weights=per_sample_weights,
+            include_last_offset=self.include_last_offset,
+            padding_idx=self.padding_idx,
+        )
 
 
 class PReLU(Module):

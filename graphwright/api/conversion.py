@@ -103,7 +103,7 @@ def convert(
                 verdict = verify_written(opened, written, given)
             if verdict.status == Status.MISMATCH:
                 raise MismatchError(f"{verdict}\n{path} was left as it was.")
-            verdicts[name] = verdict.noting(*opened.notes)
+            verdicts[name] = verdict.of_traced(opened.tracing).noting(*opened.notes)
         for stage in stages:
             stage.commit()
     verdict = verdicts.get("") or of_parts(verdicts)

@@ -46,7 +46,9 @@ def verify(
     progress("Reading the models")
     reference, candidate, notes = open_sides(a, b, options)
     progress("Verifying")
-    verdict = verify_pair(reference, candidate, data, limits).noting(*notes)
+    verdict = verify_pair(reference, candidate, data, limits)
+    verdict = verdict.of_traced(reference.source.tracing).of_traced(candidate.source.tracing)
+    verdict = verdict.noting(*notes)
     if verdict.status == Status.MISMATCH:
         raise MismatchError(str(verdict))
     if verdict.status == Status.NOT_VERIFIED:

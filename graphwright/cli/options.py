@@ -121,7 +121,7 @@ _READING_OPTIONS = (
     click.option(
         "--tracer",
         type=click.Choice(["torch", "own"]),
-        help="For net.py:Name. Default: torch where it is installed, else own.",
+        help="For net.py:Name. Default: whichever can read the module.",
     ),
     click.option(
         "--task",

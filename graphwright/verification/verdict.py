@@ -6,6 +6,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from graphwright.frontends.common.source import Tracing
 from graphwright.verification.comparison import Difference
 
 GIVE_DATA = "Give real inputs with --data"
@@ -37,6 +38,13 @@ class Verdict:
         """This verdict, made no better than ``status``, for the reasons in ``details``."""
         worse = max(self.status, status, key=list(Status).index)
         return replace(self.noting(*details), status=worse)
+
+    def of_traced(self, tracing: Tracing | None) -> Verdict:
+        """This verdict on a source, with its tracer named. Sizes that were lost make it partial."""
+        if tracing is None:
+            return self
+        named = self.noting(f"traced with {tracing.tracer}")
+        return named.at_best(Status.PARTLY_VERIFIED) if tracing.limits else named
 
     def __str__(self) -> str:
         return "\n  ".join([f"{self.status}: {self.summary}", *self.details])

@@ -41,6 +41,7 @@ class _BoundSource(Source):
     def __init__(self, whole: Source, options: ReadOptions) -> None:
         self._whole = whole
         self.label, self.files, self.notes = whole.label, whole.files, whole.notes
+        self.tracing = whole.tracing
         self.dropped = {*whole.dropped, *options.fix}
         readable = whole.unreadable is None
         self._graph = graph = whole.graph.copy() if readable else whole.ports.as_graph()

@@ -12,7 +12,7 @@ import numpy as np
 from graphwright.errors import InputError
 from graphwright.frontends.common.locating import Locator
 from graphwright.frontends.common.shapes import SOLE_INPUT, ShapeSpec, by_input
-from graphwright.frontends.common.source import CutPoint, Pinned, ReadOptions, Source
+from graphwright.frontends.common.source import CutPoint, Pinned, ReadOptions, Source, Tracing
 from graphwright.ir import Graph, Value, dims
 from graphwright.ir.marks import MARK
 from graphwright.ir.passes.cut import cut, free_sizes, with_state
@@ -63,6 +63,11 @@ class _CutSource(Source):
         simplify(graph)
         if unranked := [x.name for x in graph.inputs if x.name in self._fed and lacks_rank(x)]:
             raise InputError(f"the shape of {unranked[0]!r} is not known. Give it with --shape")
+        if whole.tracing is not None:
+            kept = {node.attrs["message"] for node in graph.walk() if node.kind == "Check"}
+            self.tracing = Tracing(
+                whole.tracing.tracer, [x for x in whole.tracing.limits if x in kept]
+            )
         self.notes = [*whole.notes, *locator.notes, *_still_needed(graph, list(starts))]
         if self._fed:
             self.notes += [f"this is no longer checked: {text}" for text in dict.fromkeys(lost)]

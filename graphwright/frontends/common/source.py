@@ -53,6 +53,14 @@ class ReadOptions:
         return bool(self.inputs or self.outputs)
 
 
+@dataclass(frozen=True)
+class Tracing:
+    """Which tracer read a module, and the sizes that the module takes but its graph refuses."""
+
+    tracer: str
+    limits: Sequence[str] = ()
+
+
 class Source(ABC):
     """A model that has been opened. A subclass defines ``read``, or sets ``graph`` at once."""
 
@@ -61,6 +69,7 @@ class Source(ABC):
     """All that it is read from."""
     notes: Sequence[str] = ()
     """What its user must be told, such as that its weights are untrained."""
+    tracing: Tracing | None = None
     dropped: Collection[str] = ()
     """The inputs of the whole model that a cut or ``--fix`` has made needless."""
     attachments: Sequence[Path] = ()

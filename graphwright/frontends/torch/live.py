@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import inspect
 import sys
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from graphwright.errors import InputError
 from graphwright.frontends.torch import script
+from graphwright.frontends.torch.limits import limits_of
 from graphwright.frontends.torch.stateful import Example, trace_stateful
 from graphwright.frontends.torch.stateless import device_of
 from graphwright.ir import Graph, TensorType, Type, dims
 from graphwright.ir.ports import note_fixed_sizes
 from graphwright.runtime.frameworks.torch import to_torch
 
-Dynamic = Mapping[str, Mapping[int, str]]
+Dynamic = Mapping[str, Any]
 
 
 def trace(
@@ -28,6 +30,7 @@ def trace(
     """The graph of ``module(*args, **kwargs)``, for a module of real torch or of our own.
 
     ``dynamic`` names the axes that may vary, by parameter of ``forward``: ``{"x": {0: "batch"}}``.
+    For a list or a dict of tensors it is nested alike. A warning names any sizes that are lost.
     """
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
     if script.is_live(module):
@@ -36,7 +39,10 @@ def trace(
         return trace_live(module, args, kwargs or {}, dynamic or {})
     real = sys.modules.get("torch")
     if real is not None and isinstance(module, real.nn.Module):
-        return note_fixed_sizes(_trace_real(module, args, kwargs or {}, dynamic))
+        graph = _trace_real(module, args, kwargs or {}, dynamic)
+        for limit in limits_of(graph):
+            warnings.warn(limit, stacklevel=2)
+        return note_fixed_sizes(graph)
     return note_fixed_sizes(_trace_own(module, args, kwargs or {}, dynamic or {}))
 
 

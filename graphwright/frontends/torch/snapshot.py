@@ -35,6 +35,8 @@ class Snapshot:
     def __init__(self, module: Any, *, tensors: bool = True, whole: bool = False) -> None:
         self._has_tensors, self._is_whole = tensors, whole
         self._records: list[tuple[str, Any, Any, Any]] = []
+        self.is_complete = True
+        """It has met nothing that it cannot put back, such as an iterator."""
         seen: dict[int, Any] = {}
         pending = deque([("self", module)])
         while pending:
@@ -42,6 +44,8 @@ class Snapshot:
             if not isinstance(item, str | int | float | None) and id(item) not in seen:
                 seen[id(item)] = item
                 pending += self._visit(path, item)
+        self.reached = seen.keys()
+        """The ``id`` of each object that was there."""
 
     def _visit(self, path: str, item: Any) -> Iterator[tuple[str, Any]]:
         """Record the state of ``item``, and yield what it leads to."""
@@ -71,6 +75,9 @@ class Snapshot:
                 yield from _members(item.__name__, self._record(item.__name__, item))
         elif hasattr(type(item), "cache_clear"):
             self._record(path, item)
+        elif isinstance(item, Iterator) or (_is_foreign(type(item)) and _has_slots(item)):
+            self.is_complete = False
+            yield path, getattr(item, "__dict__", None)
         elif not isinstance(item, ModuleType) and holds_state(item):
             yield path, vars(item)
             yield path, type(item).__mro__
@@ -109,6 +116,29 @@ class Snapshot:
             elif _differs(old, new, same):
                 names.append(path)
         return list(dict.fromkeys(names))
+
+    def edits(self) -> dict[tuple[int, Any], tuple[Any, Any]]:
+        """The old and the new content of each entry, or of each other holder, that has changed."""
+        found = {}
+        for index, (_, holder, keys, old) in enumerate(self._records):
+            if not _differs(old, new := _read(holder, keys), _is_identical):
+                continue
+            if not isinstance(old, dict):
+                found[index, None] = old, new
+                continue
+            for key in old | new:
+                pair = old.get(key, _ABSENT), new.get(key, _ABSENT)
+                if not _is_identical(*pair):
+                    found[index, key] = pair
+        return found
+
+    def edit(self, where: tuple[int, Any], content: Any) -> None:
+        """Put ``content`` in a place that ``edits`` has named."""
+        _, holder, keys, _ = self._records[where[0]]
+        now = _read(holder, keys)
+        if isinstance(now, dict):
+            content = {k: x for k, x in (now | {where[1]: content}).items() if x is not _ABSENT}
+        _write(holder, content, now)
 
     def restore(self) -> None:
         for _, holder, keys, old in self._records:
@@ -268,4 +298,12 @@ def _is_users_class(class_: type) -> bool:
 def holds_state(item: Any) -> bool:
     """Whether an object's attributes may be the model's: those of a framework's are its own."""
     is_open = hasattr(type(item), "named_modules") or isinstance(item, SimpleNamespace)
-    return (is_open or not _is_framework(type(item).__module__)) and hasattr(item, "__dict__")
+    return (is_open or _is_foreign(type(item))) and hasattr(item, "__dict__")
+
+
+def _has_slots(item: Any) -> bool:
+    return bool(getattr(type(item), "__slots__", ()))
+
+
+def _is_foreign(class_: type) -> bool:
+    return not all(_is_framework(base.__module__) for base in class_.__mro__)

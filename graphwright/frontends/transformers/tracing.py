@@ -164,6 +164,7 @@ class _CallSource(Source):
         example = dict(zip(shapes, examples.values()))
         self._live = LiveSource(call.module(), replace(options, shapes=shapes, example=example))
         self.graph, self.notes = self._live.graph.copy(), self._live.notes
+        self.tracing = self._live.tracing
         for value, name in zip(self.graph.inputs, call.inputs):
             value.name = name
         self.graph.state = [*call.state, *self.graph.state]

@@ -1,5 +1,7 @@
 """Real torch modules, traced through torch.export and compared with torch at other sizes."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, InputError, UnsupportedError
-from graphwright.frontends.torch.export import from_exported, trace
+from graphwright.frontends.torch.export import capture, from_exported, trace
 from graphwright.ir import Role, Scope, check
 from graphwright.runtime.model import CompiledModel
 
@@ -28,6 +30,12 @@ class Function(nn.Module):
 
 def noise(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def exported(module, x):
+    """The graph by way of torch.export, which serves where the dispatcher fails."""
+    with mock.patch.object(capture, "_dispatched", side_effect=UnsupportedError("not this one")):
+        return trace(module, (x,), dynamic=ROWS)
 
 
 def run(graph, *tensors):
@@ -199,9 +207,9 @@ def test_names_weights_and_scopes_are_kept():
 @pytest.mark.parametrize(
     ("test", "other"), [(lambda n: n > 4, 6), (lambda n: n % 2 == 0, 4), (lambda n: n == 1, 1)]
 )
-def test_a_branch_on_a_size_is_never_frozen_silently(test, other):
+def test_a_branch_on_a_size_is_checked_where_export_serves(test, other):
     module = Function(lambda x: x + 1 if test(x.shape[0]) else x - 1)
-    graph = trace(module, (noise(3, 4),), dynamic=ROWS)
+    graph = exported(module, noise(3, 4))
     assert_agrees(graph, module, noise(3, 4))
     with pytest.raises(GraphwrightError, match=r"branch that was traced at test_export\.py"):
         run(graph, noise(other, 4))
@@ -209,7 +217,7 @@ def test_a_branch_on_a_size_is_never_frozen_silently(test, other):
 
 def test_a_slice_with_a_symbolic_bound_is_checked():
     module = Function(lambda x: x * torch.ones(4)[: x.shape[0]].shape[0])
-    graph = trace(module, (noise(3, 4),), dynamic=ROWS)
+    graph = exported(module, noise(3, 4))
     assert_agrees(graph, module, noise(4, 4))
     with pytest.raises(GraphwrightError, match="needs rows <= 4"):
         run(graph, noise(5, 4))
@@ -217,7 +225,7 @@ def test_a_slice_with_a_symbolic_bound_is_checked():
 
 def test_a_size_that_python_froze_is_checked():
     module = Function(lambda x: x * int(x.shape[0] / 2))
-    graph = trace(module, (noise(4, 4),), dynamic=ROWS)
+    graph = exported(module, noise(4, 4))
     assert_agrees(graph, module, noise(5, 4))
     with pytest.raises(GraphwrightError, match=r"needs .*rows"):
         run(graph, noise(6, 4))
@@ -227,7 +235,7 @@ def test_a_size_that_python_froze_is_checked():
     ("function", "message"),
     [
         (lambda x: x.reshape(12), r"rows \(axis 0 of x\) cannot be symbolic.* at 3"),
-        (lambda x: x if x.sum() > 0 else -x, r"(?s)value from the data.*test_export\.py"),
+        (lambda x: x.numpy() if x.sum() > 0 else -x, r"(?s)value from the data.*test_export\.py"),
         (lambda x: (x.digamma(), torch.special.airy_ai(x)), r"(?s)digamma.*airy_ai"),
         (lambda x: F.dropout(x), "dropout is active"),
         (lambda x: setattr(x, "data", x * 2) or x, r"assignment to \.data"),
@@ -257,4 +265,4 @@ def test_dynamic_must_fit_the_inputs(dynamic):
 def test_a_torch_without_the_function_for_slice_bounds_is_refused(monkeypatch):
     monkeypatch.delattr("torch._subclasses.fake_impls._compute_slice_index")
     with pytest.raises(UnsupportedError, match="has no _compute_slice_index"):
-        trace(Function(lambda x: x[:3]), (noise(4, 2),))
+        exported(Function(lambda x: x[:3]), noise(4, 2))

@@ -127,18 +127,14 @@ def test_chunk_refuses_the_sizes_that_give_fewer_parts(tracer, tmp_path):
         lambda n: n in (1, 4),
     ],
 )
-def test_exactly_the_sizes_of_the_other_branch_are_refused(test):
+def test_both_sides_of_a_branch_on_a_size_are_kept(test):
     class Net(torch.nn.Module):
         def forward(self, x):
             return x + 1 if test(x.shape[0]) else x - 1
 
     model = gw.compile(gw.trace(Net(), noise(3), dynamic={"x": {0: "rows"}}), "numpy")
     for rows in range(6):
-        if bool(test(rows)) == bool(test(3)):
-            assert_right(model, Net(), rows)
-        else:
-            with pytest.raises(gw.GraphwrightError, match="branch that was traced"):
-                model(noise(rows).numpy())
+        assert_right(model, Net(), rows)
 
 
 @pytest.mark.parametrize("route", ["numpy", "native", "pytorch", NUMPY_SOURCE])

@@ -7,12 +7,12 @@ from typing import Any
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.registry import Lowering, copied, current_node, lowers
-from graphwright.ir import op
+from graphwright.ir import Value, op
 from graphwright.runtime import torch as api
 from graphwright.runtime.tensors.core.aliasing import copy_of
 from graphwright.runtime.tensors.core.layout import Layout
 from graphwright.runtime.tensors.core.tensor import Step
-from graphwright.runtime.tensors.views.making import shaped_like
+from graphwright.runtime.tensors.views.making import layout_dim, make_view, shaped_like
 from graphwright.runtime.tensors.views.parts import chunked
 from graphwright.runtime.tensors.views.reshapes import can_view
 from graphwright.runtime.torch import Tensor
@@ -115,9 +115,17 @@ def _split_at(x: Tensor, ends: Any, dim: int = 0) -> Any:
 @lowers("as_strided")
 def _as_strided(x: Tensor, size: Any, stride: Any, storage_offset: Any = None) -> Tensor:
     source = _example(current_node.get().args[0])
-    if not (source.is_contiguous() and x.is_contiguous()):
-        raise UnsupportedError("as_strided needs a contiguous tensor")
-    return x.as_strided(size, stride, storage_offset)
+    if source.is_contiguous() and x.is_contiguous():
+        return x.as_strided(size, stride, storage_offset)
+    order = sorted(range(source.ndim), key=lambda axis: -source.stride(axis))
+    if storage_offset is not None or not source.permute(order).is_contiguous():
+        raise UnsupportedError("as_strided needs a tensor without gaps")
+
+    def replay(base: Value) -> Value:
+        return Tensor.from_value(op.Transpose(base, perm=order)).as_strided(size, stride).value
+
+    layout = Layout(tuple(map(layout_dim, size)), tuple(map(layout_dim, stride)))
+    return make_view(x, layout, Step(replay))
 
 
 @lowers("to.dtype", "to.dtype_layout")

@@ -1,4 +1,4 @@
-"""``nn.TransformerEncoder`` as it runs without gradients, which export alone does not follow."""
+"""``nn.Transformer`` and its parts as they run without gradients, where export does not follow."""
 
 from __future__ import annotations
 
@@ -27,4 +27,12 @@ def _forward(
     return encode_padded(self, src, src_key_padding_mask)
 
 
+def _is_called_causal(mask: Any, is_causal: bool | None = None, size: Any = None) -> bool:
+    """torch reads a mask's items only to choose a faster kernel. The mask itself gives the same."""
+    return is_causal is True
+
+
 around_export(lambda _: mock.patch.object(nn.TransformerEncoder, "forward", _forward))
+around_export(
+    lambda _: mock.patch.object(nn.modules.transformer, "_detect_is_causal_mask", _is_called_causal)
+)

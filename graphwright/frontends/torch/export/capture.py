@@ -1,4 +1,4 @@
-"""Exporting a live module with ``torch.export``."""
+"""Tracing a live module of real torch, with ``torch.export`` or in torch's dispatcher."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import logging
 import re
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,26 @@ from torch.utils import _pytree as pytree
 from graphwright import errors
 from graphwright.errors import GraphwrightError, InputError, UnsupportedError
 from graphwright.frontends.torch.aten.registry import EXPORT_CONTEXTS
-from graphwright.frontends.torch.export.conditions import watching_branches, watching_slices
+from graphwright.frontends.torch.export.conditions import (
+    Condition,
+    watching_branches,
+    watching_slices,
+)
 from graphwright.frontends.torch.export.program import Labels, convert, user_inputs
-from graphwright.frontends.torch.export.signature import argument_names, input_names
+from graphwright.frontends.torch.export.signature import (
+    argument_names,
+    axes_by_leaf,
+    input_names,
+    without_dataclasses,
+)
+from graphwright.frontends.torch.limits import FixedSizeError
 from graphwright.frontends.torch.versions import require_export
 from graphwright.ir import Graph
 from graphwright.ir.types import Array
 from graphwright.runtime.frameworks.torch import to_numpy
 
+EXPORT, DISPATCHER = "torch.export", "PyTorch's dispatcher"
+_NEEDS_DATA = "Python needs a value from the data"
 Symbols = dict[tuple[str, int], str]
 _LIBRARIES = (Path(torch.__file__).parent, Path(errors.__file__).parent)
 
@@ -36,60 +49,99 @@ def trace(
     module: Any,
     args: Any,
     kwargs: Mapping[str, Any] | None = None,
-    dynamic: Mapping[str, Mapping[int, str]] | None = None,
+    dynamic: Mapping[str, Any] | None = None,
     *,
     gaps: bool = False,
+    report: Callable[[str], object] = lambda tracer: None,
 ) -> Graph:
     """The simplified graph of a torch module in eval mode, which shares the module's weights.
 
-    ``dynamic`` names the symbolic axes of inputs, as in ``{"x": {0: "batch"}}``. The items of a
-    container ``x`` are the inputs ``x_0``, ``x_1`` or ``x_key``. With ``gaps`` the graph is about
-    to be cut, and an op that cannot be converted leaves a gap in it.
+    ``dynamic`` names the symbolic axes of inputs, as in ``{"x": {0: "batch"}}``. For a container
+    it is nested alike, or names the items, which are the inputs ``x_0``, ``x_1`` or ``x_key``. With
+    ``gaps`` the graph is about to be cut, and an op that cannot be converted leaves a gap in it.
+    ``report`` is told which tracer served.
     """
     require_export()
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"a torch.nn.Module is needed, not {type(module).__name__}")
     args, kwargs = tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs or {})
-    names = input_names(argument_names(module.forward, len(args)), args, kwargs)
-    leaves, spec = pytree.tree_flatten((args, kwargs))
-    examples = {
-        name: torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf
-        for name, leaf in zip(names, leaves)
-    }
-    symbols = _symbols(dynamic or {}, examples)
+    examples, spec, symbols = _examples(module, args, kwargs, dynamic or {})
+    for name, example in examples.items():
+        if _is_input(example):
+            axes = [axis for owner, axis in symbols if owner == name]
+            tensor = (
+                torch.from_numpy(example.copy()) if isinstance(example, np.ndarray) else example
+            )
+            examples[name] = _stand_in(tensor, axes)
+    tracers = [(EXPORT, partial(_exported, gaps=gaps)), (DISPATCHER, _dispatched)]
+    failures: dict[str, UnsupportedError] = {}
+    # Export knows more ops, but on symbolic sizes it is slow, and keeps one side of each branch.
+    for name, tracer in tracers[:1] if gaps else tracers[::-1] if symbols else tracers:
+        try:
+            graph = tracer(module, examples, spec, symbols)
+        except UnsupportedError as error:
+            failures[name] = error
+        else:
+            graph.name = type(module).__name__
+            report(name)
+            return graph
+    is_about_data = _NEEDS_DATA in str(failures[EXPORT]) and DISPATCHER in failures
+    is_clearer = is_about_data or isinstance(failures.get(DISPATCHER), FixedSizeError)
+    raise failures[DISPATCHER if is_clearer else EXPORT]
+
+
+def _dispatched(module: Any, examples: dict[str, Any], spec: Any, symbols: Symbols) -> Graph:
+    from graphwright.frontends.torch import dispatch
+
+    with _exporting(module, "graphwright"):
+        return dispatch.trace(module, examples, spec, symbols)
+
+
+def _exported(
+    module: Any, examples: dict[str, Any], spec: Any, symbols: Symbols, gaps: bool
+) -> Graph:
     shapes = torch.export.ShapesCollection()
     for name, example in examples.items():
         if isinstance(example, torch.Tensor):
             axes = [axis for owner, axis in symbols if owner == name]
-            examples[name] = _stand_in(example, axes)
-            shapes[examples[name]] = dict.fromkeys(axes, torch.export.Dim.AUTO)
+            shapes[example] = dict.fromkeys(axes, torch.export.Dim.AUTO)
     args, kwargs = pytree.tree_unflatten(examples.values(), spec)
-    with _exporting(module), watching_branches() as conditions, watching_slices(conditions):
+    with (
+        _exporting(module, EXPORT),
+        module.register_forward_hook(lambda *call: without_dataclasses(call[-1])),
+        watching_branches() as conditions,
+        watching_slices(conditions),
+    ):
         program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
-    _check_symbolic(dict(zip(names, user_inputs(program))), symbols)
+    _check_symbolic(dict(zip(examples, user_inputs(program))), symbols, conditions)
     classes = {path: type(m).__name__ for path, m in module.named_modules(remove_duplicate=False)}
     with _quiet():
-        graph = convert(program, Labels(names, symbols, classes), conditions, gaps)
-    graph.name = type(module).__name__
-    return graph
+        return convert(program, Labels(list(examples), symbols, classes), conditions, gaps)
+
+
+def _examples(
+    module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Mapping[str, Any]
+) -> tuple[dict[str, Any], Any, Symbols]:
+    """The leaves of the arguments by name, how they are nested, and their symbolic axes."""
+    positional = argument_names(module.forward, len(args))
+    leaves, spec = pytree.tree_flatten((args, kwargs))
+    examples = dict(zip(input_names(positional, args, kwargs), leaves))
+    axes = axes_by_leaf(dynamic, {**dict(zip(positional, args)), **kwargs})
+    return examples, spec, _symbols(axes, examples)
 
 
 def named_examples(
-    module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Mapping[str, Mapping[int, str]]
+    module: Any, args: Any, kwargs: Mapping[str, Any], dynamic: Mapping[str, Any]
 ) -> list[tuple[Array, dict[int, str]]]:
     """Each input of the example, and the names of its symbolic axes."""
-    names = input_names(argument_names(module.forward, len(args)), args, kwargs)
-    leaves = pytree.tree_leaves((args, kwargs))
-    arrays = {
-        name: x if isinstance(x, np.ndarray) else to_numpy(x, copy=False)
-        for name, x in zip(names, leaves)
-        if _is_input(x)
-    }
-    shapes = {name: torch.empty(x.shape, device="meta") for name, x in arrays.items()}
-    symbols = _symbols(dynamic, shapes).items()
+    examples, _, symbols = _examples(module, args, kwargs, dynamic)
     return [
-        (x, {axis: size for (owner, axis), size in symbols if owner == name})
-        for name, x in arrays.items()
+        (
+            x if isinstance(x, np.ndarray) else to_numpy(x, copy=False),
+            {axis: size for (owner, axis), size in symbols.items() if owner == name},
+        )
+        for name, x in examples.items()
+        if _is_input(x)
     ]
 
 
@@ -105,7 +157,7 @@ def _is_input(leaf: Any) -> bool:
 
 
 def _symbols(dynamic: Mapping[str, Mapping[int, str]], examples: dict[str, Any]) -> Symbols:
-    tensors = {name: x for name, x in examples.items() if isinstance(x, torch.Tensor)}
+    tensors = {name: x for name, x in examples.items() if _is_input(x)}
     symbols: Symbols = {}
     sizes: dict[str, int] = {}
     for name, axes in dynamic.items():
@@ -132,12 +184,19 @@ def _stand_in(example: Any, axes: Sequence[int]) -> Any:
     return result.copy_(example.detach()) if example.numel() else result
 
 
-def _check_symbolic(placeholders: dict[str, Any], symbols: Symbols) -> None:
+def _check_symbolic(
+    placeholders: dict[str, Any], symbols: Symbols, conditions: Sequence[Condition]
+) -> None:
     for (name, axis), symbol in symbols.items():
         size = placeholders[name].meta["val"].shape[axis]
         if isinstance(size, int) or size.node.expr.is_number:
-            raise UnsupportedError(
+            own = set() if isinstance(size, int) else size.node._expr.free_symbols
+            places = (
+                x.line for x in conditions if x.truth.free_symbols & own and x.truth.is_Equality
+            )
+            raise FixedSizeError(
                 f"{symbol} (axis {axis} of {name}) cannot be symbolic: the model fixes it at {size}"
+                + next(filter(None, places), "")
             )
 
 
@@ -154,7 +213,7 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _exporting(module: Any) -> Iterator[None]:
+def _exporting(module: Any, tracer: str) -> Iterator[None]:
     """Put the module in eval mode for the block, and turn any failure into one message."""
     modes = {part: part.training for part in module.modules()}
     try:
@@ -166,7 +225,7 @@ def _exporting(module: Any) -> Iterator[None]:
     except GraphwrightError:
         raise
     except Exception as error:
-        message = f"torch.export cannot trace {type(module).__name__}: {_cause(error)}"
+        message = f"{tracer} cannot trace {type(module).__name__}: {_cause(error)}"
         raise UnsupportedError(message) from error
     finally:
         for part, training in modes.items():
@@ -175,11 +234,10 @@ def _exporting(module: Any) -> Iterator[None]:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, GuardOnDataDependentSymNode):
-        cause = (
-            "Python needs a value from the data; use torch.where, torch.cond or torch.while_loop"
-        )
+        cause = f"{_NEEDS_DATA}; use torch.where, torch.cond or torch.while_loop"
     elif found := re.match(r"Found <class '(.*)'> in output", str(error)):
-        cause = f"it returns a {found[1]}, but only tensors, tuples, lists and dicts can be outputs"
+        cause = f"it returns a {found[1]}, but only tensors, tuples, lists, dicts and dataclasses "
+        cause += "can be outputs"
         cause += "; pass use_cache=False" * found[1].endswith("Cache")
     elif re.search("'indices' to have .* but got torch.(float|FloatTensor)", str(error)):
         cause = "it indexes with floats; give such an input its dtype, as in --shape ids=2,8:int64"

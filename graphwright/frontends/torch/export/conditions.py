@@ -7,6 +7,7 @@ sizes which would take the other side stop the run instead of giving a wrong res
 from __future__ import annotations
 
 import functools
+import linecache
 import math
 import operator
 import sys
@@ -25,15 +26,13 @@ from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.numbers import require
 from graphwright.frontends.torch.aten.registry import find
 from graphwright.frontends.torch.aten.tensors import NO_END
-from graphwright.ir import Dim, Graph
+from graphwright.frontends.torch.limits import BRANCH, FIXED
+from graphwright.ir import Dim
 from graphwright.runtime.tensors.core.numbers import number
 
 _SMALLEST = 2
 """torch reasons as if no symbolic size were less than this."""
-_SHORTCUT_LIBRARIES = ("transformers",)
-"""Their tests for a size of 1 choose a faster way to the same result."""
 
-_BRANCH = "the branch that was traced at"
 _SLICE_BOUND = "_compute_slice_index"
 _RELATIONS = {
     "__eq__": sympy.Eq,
@@ -82,29 +81,42 @@ class Condition:
 
     truth: Any
     source: str
+    line: str = ""
+    """The model's line, as the end of a message."""
 
 
 @contextmanager
 def watching_branches() -> Iterator[list[Condition]]:
     """Collect the tests of symbolic sizes that code outside torch makes inside the block."""
     conditions: list[Condition] = []
-    decide = torch.SymBool.__bool__
+    decide, fix = torch.SymBool.__bool__, torch.SymInt.__int__
 
     def watched(test: Any) -> bool:
         outcome = decide(test)
-        frame: Any = sys._getframe(1)
-        while frame.f_globals is vars(torch):
-            frame = frame.f_back
-        library = frame.f_globals.get("__name__", "").partition(".")[0]
         asked = vars(test).get("asked", test.node._expr)
-        truth = asked if outcome else sympy.Not(asked)
-        if library == "torch" or (library in _SHORTCUT_LIBRARIES and _holds_above_one(truth)):
-            return outcome
-        place = f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
-        conditions.append(Condition(truth, f"{_BRANCH} {place}"))
+        note(asked if outcome else sympy.Not(asked), BRANCH)
         return outcome
 
+    def fixed(size: Any) -> int:
+        expression, value = size.node._expr, fix(size)
+        note(sympy.Eq(expression, value), FIXED)
+        return value
+
+    def note(truth: Any, kind: str) -> None:
+        frame: Any = sys._getframe(2)
+        while frame.f_globals is vars(torch):
+            frame = frame.f_back
+        file, line = frame.f_code.co_filename, frame.f_lineno
+        # To compile a body of torch.while_loop, torch evaluates guards that it has written itself.
+        caller = frame.f_back if file == "<string>" else frame
+        caller = caller if "L" in (*frame.f_code.co_names, *frame.f_code.co_varnames) else frame
+        if caller.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "graphwright"):
+            text = f"\n  {file}:{line}: {linecache.getline(file, line).strip()}"
+            conditions.append(Condition(truth, f"{kind} {Path(file).name}:{line}", text))
+
     with ExitStack() as stack:
+        for name in ("__int__", "__index__"):
+            stack.enter_context(mock.patch.object(torch.SymInt, name, fixed))
         stack.enter_context(mock.patch.object(torch.SymBool, "__bool__", watched))
         for name, relation in _RELATIONS.items():
             compare = _remembering(getattr(torch.SymInt, name), relation)
@@ -153,13 +165,6 @@ def watching_slices(conditions: list[Condition]) -> Iterator[None]:
         yield
 
 
-def _holds_above_one(truth: Any) -> bool:
-    larger = {
-        s: sympy.Dummy(integer=True, nonnegative=True) + _SMALLEST for s in truth.free_symbols
-    }
-    return truth.xreplace(larger) is sympy.true
-
-
 def range_conditions(program: Any) -> list[Condition]:
     """The bounds that a program states for the sizes of its inputs."""
     bounds = []
@@ -199,12 +204,6 @@ def enforce(conditions: Sequence[Condition], sizes: dict[Any, Dim]) -> None:
             text = f"{named.lhs} {named.rel_op} {named.rhs}" if named.is_Relational else named
             message = f"{source} needs {text}"
             require(_evaluate(truth, sizes, message), message)
-
-
-def frozen_branches(graph: Graph) -> list[str]:
-    """What the graph demands of sizes because only one side of an ``if`` was traced."""
-    messages = (node.attrs["message"] for node in graph.nodes if node.kind == "Check")
-    return [message for message in messages if message.startswith(_BRANCH)]
 
 
 def _evaluate(expr: Any, sizes: dict[Any, Dim], message: str) -> Any:

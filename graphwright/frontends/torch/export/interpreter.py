@@ -21,7 +21,7 @@ from graphwright.ir.names import scope_along
 from graphwright.runtime.tensors.core.dtypes import DTYPES
 from graphwright.runtime.torch import Tensor
 
-_PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit"}
+PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit"}
 """Keywords that change where a result is kept, but not its items."""
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n *(.*)')
 _TORCH = str(Path(torch.__file__).parent)
@@ -51,7 +51,7 @@ class Interpreter:
             if node.op == "get_attr":
                 results[node] = functools.partial(self.run, module.get_submodule(node.target))
             elif node.op == "call_function":
-                keywords = {k: ours(x) for k, x in node.kwargs.items() if k not in _PLACEMENT}
+                keywords = {k: ours(x) for k, x in node.kwargs.items() if k not in PLACEMENT}
                 results[node] = self._call_or_skip(node, ours(node.args), keywords)
         return ours(module.graph.output_node().args[0])
 

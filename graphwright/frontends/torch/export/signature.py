@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from torch.utils import _pytree as pytree
 
+from graphwright.errors import InputError
 from graphwright.ir.names import unused_name
 
 
@@ -40,6 +42,52 @@ def input_names(positional: Sequence[str], args: Sequence[Any], kwargs: Any) -> 
         for name, tree in (*zip(positional, args), *kwargs.items())
         for path, _ in pytree.tree_leaves_with_path(tree)
     )
+
+
+def axes_by_leaf(dynamic: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """``dynamic`` by the names of leaves, where it is nested like a container among ``arguments``.
+
+    Axes that are named for a whole container are those of each tensor in it.
+    """
+    flat: dict[str, Any] = {}
+
+    def visit(name: str, axes: Any, value: Any) -> None:
+        if axes is None:
+            return
+        if not isinstance(value, list | tuple | Mapping):
+            flat[name] = axes
+            return
+        if isinstance(value, Mapping):
+            keys, items = list(value), list(value.values())
+        else:
+            keys, items = list(getattr(value, "_fields", range(len(value)))), list(value)
+        if isinstance(axes, Mapping) and all(isinstance(x, str) for x in axes.values()):
+            nested = [None if isinstance(x, int | float | str | None) else axes for x in items]
+        elif isinstance(axes, Mapping) and axes.keys() <= set(keys):
+            nested = [axes.get(key) for key in keys]
+        elif isinstance(axes, list | tuple) and len(axes) == len(keys):
+            nested = list(axes)
+        else:
+            raise InputError(f"dynamic must be nested like {name}, which has the items {keys}")
+        for key, inner, item in zip(keys, nested, items):
+            visit(f"{name}_{key}", inner, item)
+
+    for name, axes in dynamic.items():
+        visit(name, axes, arguments.get(name))
+    return flat
+
+
+def without_dataclasses(tree: Any) -> Any:
+    """``tree`` with a dict of its fields for each dataclass that torch cannot look into."""
+
+    def opened(leaf: Any) -> Any:
+        if not dataclasses.is_dataclass(leaf) or isinstance(leaf, type):
+            return leaf
+        fields = dataclasses.fields(leaf)
+        return without_dataclasses({field.name: getattr(leaf, field.name) for field in fields})
+
+    has_any = any(map(dataclasses.is_dataclass, pytree.tree_leaves(tree)))
+    return pytree.tree_map(opened, tree) if has_any else tree
 
 
 def output_names(spec: Any, kept: Sequence[int]) -> list[str]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphwright.errors import ModelError
-from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
+from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.common.source import CutPoint, ReadOptions, Source, Tracing
 from graphwright.frontends.common.weights import read_weights
 from graphwright.frontends.torch import script
 from graphwright.frontends.torch.examples import (
@@ -26,6 +27,7 @@ from graphwright.frontends.torch.hooks import (
     run_module_part,
     trace_marked,
 )
+from graphwright.frontends.torch.limits import FixedSizeError, limits_of
 from graphwright.frontends.torch.module.building import build, explained, load_weights
 from graphwright.frontends.torch.module.seeding import without_seeded_tables
 from graphwright.frontends.torch.snapshot import preserved
@@ -34,9 +36,13 @@ from graphwright.frontends.torch.stateless import device_of, is_real, run_own
 from graphwright.ir import Graph
 from graphwright.ir.ports import note_fixed_sizes
 from graphwright.runtime.extras import UnavailableError, is_installed, require
-from graphwright.runtime.frameworks.torch import TorchRunner, to_torch
+from graphwright.runtime.frameworks.torch import TorchRunner, to_numpy, to_torch
 from graphwright.runtime.importing import imported
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
+from graphwright.runtime.sampling import draw_sizes
+
+_OWN = "graphwright's own tracer"
+_MOST_LIMITS = 3
 
 
 class _IsScript(BaseException):
@@ -50,7 +56,7 @@ class TracedSource(Source):
     _options: ReadOptions
     _fixed: Mapping[str, Any]
     _carrier: Carrier | None
-    _branch_note = "{}"
+    _tracer = _OWN
 
     def _trace(self) -> None:
         model, options = self._model, self._options
@@ -70,10 +76,8 @@ class TracedSource(Source):
             model.eval()
             graph, self._carrier = trace_stateful(model, trace, call, examples)
         self.graph = note_fixed_sizes(graph)
-        if is_real(model):
-            from graphwright.frontends.torch.export.conditions import frozen_branches
-
-            self.notes = [self._branch_note.format(x) for x in frozen_branches(self.graph)[:1]]
+        self.tracing = Tracing(self._tracer if is_real(model) else _OWN, limits_of(self.graph))
+        self.notes = self.tracing.limits[:_MOST_LIMITS]
 
     def _trace_real(self, inputs: Mapping[str, Input]) -> Graph:
         from graphwright.frontends.torch.export import marking, trace
@@ -82,7 +86,10 @@ class TracedSource(Source):
         examples = {name: to_torch(x.example(), device_of(model)) for name, x in inputs.items()}
         dynamic = {name: x.named_axes for name, x in inputs.items() if x.named_axes}
         args, kwargs = arguments(model, examples)
-        tracing = partial(trace, model, args, kwargs, dynamic, gaps=self._options.cuts)
+        report = partial(setattr, self, "_tracer")
+        tracing = partial(
+            trace, model, args, kwargs, dynamic, gaps=self._options.cuts, report=report
+        )
         return trace_marked(model, tracing, marking.mark, self._options, marking.unwinding)
 
     def _trace_own(self, inputs: Mapping[str, Input]) -> Graph:
@@ -136,8 +143,6 @@ class TracedSource(Source):
 class ModuleSource(TracedSource):
     """A module that a file builds, with the weights that it was traced with."""
 
-    _branch_note = "{}. --tracer own keeps both sides of a branch"
-
     def __init__(self, file: Path, name: str, options: ReadOptions) -> None:
         self._file, self._name, self._options = file, name, options
         self.label = f"{file.name}:{name}"
@@ -145,11 +150,34 @@ class ModuleSource(TracedSource):
         weights = None if options.weights is None else partial(read_weights, options.weights)
         tracer = options.tracer or ("torch" if is_installed("torch") else "own")
         building = self._real_model if tracer == "torch" else self._own_model
+        failure = None
         with explained(file), building(weights) as self._model:
-            self._trace()
+            try:
+                self._trace()
+            except UnsupportedError as error:
+                failure = error
+        is_short = failure is not None or (self.tracing is not None and self.tracing.limits)
+        may_retry = is_short and options.tracer is None and tracer == "torch"
+        if not (may_retry and self._traced_own(isinstance(failure, FixedSizeError))) and failure:
+            raise failure
         if weights is None and self._model.state_dict():
             note = f"no --weights were given: they are fresh, unless {name} loads its own"
             self.notes = [note, *self.notes]
+
+    def _traced_own(self, was_fixed: bool) -> bool:
+        """Whether our own tracer can read the module, with the weights that it has in torch."""
+        other, tensors = copy.copy(self), self._model.state_dict()
+        try:
+            with self._own_model(lambda _: {k: to_numpy(x) for k, x in tensors.items()}) as model:
+                other._model = model
+                other._trace()
+            drawn = draw_sizes(other.graph, 2) if was_fixed else [{}]
+        except Exception:  # It is only a second try, at code that was written for torch.
+            return False
+        if any(drawn[0][name] == drawn[-1][name] for name in drawn[0]):
+            return False
+        vars(self).update(vars(other))
+        return True
 
     @contextmanager
     def _real_model(self, weights: Any) -> Iterator[Any]:

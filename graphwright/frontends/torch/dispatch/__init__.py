@@ -1,0 +1,135 @@
+"""Tracing a module of real torch in its dispatcher. Importing it imports torch.
+
+The module runs on tensors with no data, and each op is lowered as it is called. Sizes are the IR's
+own symbols, which makes that much faster than ``torch.export`` and lets a branch keep both sides.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._export.utils import _compiling_state_context
+from torch.utils import _pytree as pytree
+
+from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.torch.aten.registry import value_of
+from graphwright.frontends.torch.dispatch import explorer, frames, tensors
+from graphwright.frontends.torch.dispatch.calls import Call, call_each_way
+from graphwright.frontends.torch.dispatch.explorer import Explorer, Plan, Refusal, Restart
+from graphwright.frontends.torch.dispatch.numbers import formula_of, is_symbolic
+from graphwright.frontends.torch.dispatch.operators import recording
+from graphwright.frontends.torch.dispatch.solving import Example
+from graphwright.frontends.torch.dispatch.standins import standing_in
+from graphwright.frontends.torch.dispatch.tensors import Traced, Weights, inner_of
+from graphwright.frontends.torch.export.signature import output_names, without_dataclasses
+from graphwright.frontends.torch.export.tensors import numpy_dtype
+from graphwright.frontends.torch.snapshot import Snapshot
+from graphwright.ir import Graph, TensorType, Value, dims
+from graphwright.ir.names import scope_along
+from graphwright.ir.passes.simplify import simplify
+from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.squeezed import output_value
+from graphwright.runtime.torch import Tensor
+
+Symbols = Mapping[tuple[str, int], str]
+
+
+def trace(module: Any, examples: Mapping[str, Any], spec: Any, symbols: Symbols) -> Graph:
+    """The simplified graph of a module. ``spec`` nests the examples into its args and kwargs."""
+    plan, snapshot = Plan(), Snapshot(module, tensors=False)
+    token = tensors.weights.set(Weights(module))
+    try:
+        while True:
+            try:
+                graph = _attempt(module, examples, spec, symbols, plan)
+                break
+            except Restart:
+                snapshot.restore()
+    except Refusal as refusal:
+        raise refusal.error from refusal.__cause__
+    finally:
+        tensors.weights.reset(token)
+        snapshot.restore()
+    with tensors.untraced():
+        simplify(graph)
+    return graph
+
+
+def _attempt(
+    module: Any, examples: Mapping[str, Any], spec: Any, symbols: Symbols, plan: Plan
+) -> Graph:
+    graph = Graph()
+    for name, x in examples.items():
+        if isinstance(x, torch.Tensor):
+            axes = enumerate(x.shape)
+            shape = (dims.symbol(symbols[name, a]) if (name, a) in symbols else n for a, n in axes)
+            graph.add_input(name, TensorType(numpy_dtype(x.dtype), tuple(shape)))
+    sizes = Example({size: examples[name].shape[axis] for (name, axis), size in symbols.items()})
+    described = {s: f"{s} (axis {a} of {name})" for (name, a), s in reversed(symbols.items())}
+    forward = getattr(inspect.unwrap(module.forward), "__code__", None)
+    with ExitStack() as stack:
+        trace = stack.enter_context(tracing.tracing(graph))
+        stack.enter_context(_scoping(module, trace))
+        for function in plan.functions.values():
+            stack.enter_context(frames.intercepted(function, call_each_way))
+        for namespace in plan.namespaces.values():
+            stack.enter_context(standing_in(namespace))
+        token = explorer.active.set(Explorer(plan, sizes, described, _outputs.__code__, forward))
+        stack.callback(explorer.active.reset, token)
+        inputs = {x.name: Traced.of(Tensor.from_value(x), examples[x.name]) for x in graph.inputs}
+        args, kwargs = pytree.tree_unflatten((dict(examples) | inputs).values(), spec)
+        stack.enter_context(mock.patch.object(torch, "compile", _refuse_compiling))
+        with _compiling_state_context(), recording():
+            outputs = Call(_outputs, (module, args, kwargs), {}, is_root=True).result()
+    taken = {value.name for value in graph.inputs}
+    graph.set_outputs(outputs.values(), [f"output_{x}" if x in taken else x for x in outputs])
+    return graph
+
+
+def _refuse_compiling(*_: Any, **__: Any) -> None:
+    """``torch.cond`` and its like compile their bodies, which only ``torch.export`` can follow."""
+    raise explorer.explorer().refusal("it calls torch.compile")
+
+
+def _outputs(module: Any, args: Any, kwargs: Any) -> dict[str, Value]:
+    leaves, spec = pytree.tree_flatten(without_dataclasses(module(*args, **kwargs)))
+    kept = [index for index, x in enumerate(leaves) if not isinstance(x, str | None)]
+    if not kept:
+        raise ModelError("the model returns no tensor")
+    return dict(zip(output_names(spec, kept), (_output(leaves[index]) for index in kept)))
+
+
+def _output(leaf: Any) -> Value:
+    if isinstance(leaf, torch.Tensor):
+        return output_value(inner_of(leaf))
+    if is_symbolic(leaf) or isinstance(leaf, int | float):
+        return value_of(formula_of(leaf).traced())
+    kind = type(leaf).__name__
+    hint = "; pass use_cache=False" * kind.endswith("Cache")
+    raise UnsupportedError(
+        f"it returns a {kind}, but only tensors, tuples, lists, dicts and dataclasses can be "
+        f"outputs{hint}"
+    )
+
+
+@contextmanager
+def _scoping(module: Any, trace: tracing.Trace) -> Iterator[None]:
+    """Credit each node to the modules that it is made in."""
+    parts = dict(module.named_modules(remove_duplicate=False))
+    classes = {path: type(part).__name__ for path, part in parts.items()}
+    for path, part in parts.items():
+        if path:
+            trace.module_paths.setdefault(id(part), scope_along(path.split("."), classes, {}))
+    usual: Callable[..., Any] = torch.nn.Module._call_impl
+
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with tracing.module_scope(self):
+            return usual(self, *args, **kwargs)
+
+    with mock.patch.object(torch.nn.Module, "_call_impl", call):
+        yield

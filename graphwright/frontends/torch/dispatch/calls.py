@@ -1,0 +1,361 @@
+"""Calling a function once for each path through it, and joining the paths into one result."""
+
+from __future__ import annotations
+
+import dis
+import operator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+from torch.utils import _pytree as pytree
+
+from graphwright.errors import GraphwrightError, UnsupportedError
+from graphwright.frontends.torch.aten.numbers import require
+from graphwright.frontends.torch.dispatch import joining
+from graphwright.frontends.torch.dispatch.explorer import (
+    Decision,
+    Path,
+    Refusal,
+    Restart,
+    active,
+    explorer,
+)
+from graphwright.frontends.torch.dispatch.formulas import Formula, apply, size_at
+from graphwright.frontends.torch.dispatch.results import Item, Part, Unjoinable
+from graphwright.frontends.torch.dispatch.solving import Example, proved, solve
+from graphwright.frontends.torch.dispatch.tensors import Traced
+from graphwright.frontends.torch.limits import BRANCH
+from graphwright.frontends.torch.snapshot import Snapshot
+from graphwright.ir import Dim, Graph, UnknownRank, Value, building, dims
+from graphwright.ir.builder import current
+from graphwright.ir.types import BOOL, FLOAT64, INT64
+from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.numbers import scalar
+from graphwright.runtime.tensors.core.tracing import TracedStorage
+
+_MOST_PATHS = 64
+_MOST_OPS = 40_000
+"""Once a trace has taken so many ops, it takes no further side of a branch."""
+_RESULT = "result"
+
+
+@dataclass
+class Side:
+    """One or more paths through a call: their graph and all that they leave, or why they fail."""
+
+    graph: Graph
+    path: Path
+    sizes: Example
+    failure: Refusal | None = None
+    parts: dict[Hashable, Part] = field(default_factory=dict)
+    """The result, and the attributes and items that were assigned."""
+    writes: dict[TracedStorage, Value] = field(default_factory=dict)
+    """What in-place ops have left in tensors that are older than the call."""
+    calls: Counter[int] = field(default_factory=Counter)
+
+
+def call_each_way(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What the function returns. Other threads, which are not being traced, just call it."""
+    if active.get() is None:
+        return function(*args, **kwargs)
+    return Call(function, args, kwargs).result()
+
+
+class Call:
+    """One call by the model, or with ``is_root`` the call of the model, which returns values."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        is_root: bool = False,
+    ) -> None:
+        self._call = lambda: function(*args, **kwargs)
+        self._code = None if is_root else function.__code__
+        self._explorer, self._outer, self._since = explorer(), current(), dims.watermark()
+        self._trace: Any = tracing.active()
+        self._snapshot = Snapshot((function, args, kwargs), tensors=False)
+        self._sizes, self._calls = self._explorer.sizes, self._trace.calls
+        given = (x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Traced))
+        self._near = [x.last_value for x in given if x.last_value is not None]
+        self._count = 0
+
+    def result(self) -> Any:
+        side = self._explore([])
+        self._explorer.sizes = side.sizes
+        if side.failure is not None and side.path.decisions:
+            raise side.failure
+        joining.move(side.graph.nodes, self._outer.graph)
+        self._outer.notice(value for node in side.graph.nodes for value in node.outputs)
+        self._trace.calls = side.calls
+        if side.failure is not None:  # It is raised as it was, since the model may catch it.
+            raise side.failure if side.failure.__traceback__ else side.failure.error
+        if self._code is not None:
+            self._explorer.paths[-1].facts += side.path.facts
+            self._explorer.settle()
+        for storage, value in side.writes.items():
+            self._trace.writes.append((storage, storage.value))
+            storage.value = value
+        trees = {key: part.rebuilt() for key, part in side.parts.items()}
+        returned = trees.pop(_RESULT)
+        for where, tree in trees.items():
+            self._snapshot.edit(where, tree)  # type: ignore[arg-type]
+        return returned
+
+    def _explore(self, forced: list[Decision]) -> Side:
+        """Every path that starts with these decisions."""
+        side = self._run(forced)
+        decisions = side.path.decisions
+        if decisions and side.failure is not None and not (forced or side.failure.is_models):
+            raise side.failure
+        if decisions and self._code is not None and not self._snapshot.is_complete:
+            self._explorer.plan.passed.update((self._code, x.place) for x in decisions)
+            raise Restart
+        for depth in reversed(range(len(forced), len(decisions))):
+            flipped = replace(decisions[depth], outcome=not decisions[depth].outcome)
+            if self._count < _MOST_PATHS and self._explorer.ops < _MOST_OPS:
+                other = self._explore([*decisions[:depth], flipped])
+            else:
+                cause = "the model has too many paths to trace them all"
+                other = Side(Graph(), side.path, side.sizes, Refusal(UnsupportedError(cause)))
+            side = self._joined(side, other, depth, is_main=not forced)
+        return side
+
+    def _run(self, forced: list[Decision]) -> Side:
+        explorer, trace = self._explorer, self._trace
+        self._count += 1
+        explorer.sizes, trace.calls = self._sizes.copy(), self._calls.copy()
+        side = Side(Graph(parent=self._outer.graph), Path(self._code, forced), explorer.sizes)
+        start = len(trace.writes)
+        with self._on(side):
+            try:
+                side.parts[_RESULT] = Part(self._call())
+                if side.path.decisions:
+                    self._record(side)
+            except Refusal as refusal:
+                side.failure = refusal
+            except Exception as error:
+                side.failure = Refusal(error, _is_raised_on_purpose(error))
+        side.sizes, side.calls = explorer.sizes, trace.calls
+        if side.path.decisions:
+            while len(trace.writes) > start:
+                storage, before = trace.writes.pop()
+                if storage.born < self._since:
+                    if self._code is not None:
+                        side.writes.setdefault(storage, storage.value)
+                    storage.value = before
+            self._snapshot.restore()
+        return side
+
+    @contextmanager
+    def _on(self, side: Side) -> Iterator[None]:
+        top = self._trace.graph
+        self._trace.graph = side.graph if self._code is None else top
+        self._explorer.paths.append(side.path)
+        try:
+            with building(side.graph, self._outer.origin, self._near):
+                yield
+        finally:
+            self._explorer.paths.pop()
+            self._trace.graph = top
+
+    def _record(self, side: Side) -> None:
+        """Take what the path leaves. After the model's own call, only its result matters."""
+        for where, (old, new) in self._snapshot.edits().items() if self._code else ():
+            side.parts[where] = Part(new, old)
+        for part in side.parts.values():
+            part.flatten(self._snapshot.reached)
+
+    def _joined(self, first: Side, second: Side, depth: int, is_main: bool) -> Side:
+        """The two sides of the decision at ``depth``, as one."""
+        if first.failure is not None and second.failure is not None:
+            return second if first.failure.is_models and not second.failure.is_models else first
+        if first.failure is not None or second.failure is not None:
+            kept, lost = (second, first) if first.failure else (first, second)
+            return self._checked(kept, lost, depth, is_main)
+        decision = first.path.decisions[depth]
+        try:
+            return self._merged(first, second, depth)
+        except (Unjoinable, GraphwrightError, UnknownRank) as error:
+            if self._code is not None:
+                self._explorer.plan.passed.add((self._code, decision.place))
+            elif decision.truth.reads_data:
+                raise Refusal(UnsupportedError(f"{error}{decision.place.quoted}")) from None
+            else:
+                self._explorer.plan.abandoned[decision.place] = str(error)
+            raise Restart from None
+
+    def _checked(self, kept: Side, lost: Side, depth: int, is_main: bool) -> Side:
+        """The side that can be had, with a check that a run takes it."""
+        assert lost.failure is not None
+        lost.graph.detach()
+        decision, failure = kept.path.decisions[depth], lost.failure
+        truth, cause = decision.truth, str(failure.error).strip().partition("\n")[0][:300]
+        if truth.reads_data and not failure.is_models:
+            raise Refusal(UnsupportedError(f"{cause}{decision.place.quoted}"))
+        if is_main and failure.is_models:
+            self._explorer.sizes = self._sizes
+            self._explorer.refuse_pinned(truth, self._facts(kept, depth), decision.place)
+        message = str(decision.place) + ("" if truth.reads_data else f" needs {truth}")
+        message += f": {cause}" * bool(cause)
+        nodes, count = kept.graph.nodes, len(kept.graph.nodes)
+        with building(kept.graph, self._outer.origin):
+            require(self._truth(truth), message if failure.is_models else f"{BRANCH} {message}")
+        # The check goes as early as it can, ahead of the work that relies on it.
+        added = nodes[count:]
+        del nodes[count:]
+        makers = {value.producer for node in added for value in node.operands}
+        place = max((index + 1 for index, node in enumerate(nodes) if node in makers), default=0)
+        nodes[place:place] = added
+        return kept
+
+    def _facts(self, side: Side, depth: int) -> list[Formula]:
+        """What is known before the decision at ``depth``."""
+        return self._explorer.facts + [x.truth for x in side.path.decisions[:depth]]
+
+    def _truth(self, truth: Formula) -> Value:
+        """A condition in the current graph, from the tensors that the model read it from."""
+        builder = current()
+        graphs = [builder.graph]
+        while graphs[-1].parent is not None:
+            graphs.append(graphs[-1].parent)
+
+        def in_reach(value: Value) -> bool:
+            return value.producer is None or value.producer.graph in graphs
+
+        if not all(in_reach(x.leaf) for x in truth.parts() if isinstance(x.leaf, Value)):
+            raise Refusal(UnsupportedError("a test of the data is made inside another branch"))
+        sources = (x.source for x in truth.parts() if x.source is not None and in_reach(x.source))
+        made = (value for node in builder.graph.nodes for value in node.outputs)
+        with building(builder.graph, builder.origin, chain(sources, self._near, made)):
+            return scalar(truth.traced(), BOOL)
+
+    def _merged(self, first: Side, second: Side, depth: int) -> Side:
+        for key in first.parts.keys() ^ second.parts.keys():
+            has, lacks = (first, second) if key in first.parts else (second, first)
+            lacks.parts[key] = has.parts[key].unassigned(self._snapshot.reached)
+        if any(part.outline != second.parts[key].outline for key, part in first.parts.items()):
+            raise Unjoinable("the two sides of the branch give different kinds of result")
+        merged = Graph(parent=self._outer.graph)
+        first.graph.parent = second.graph.parent = merged
+        with building(merged, self._outer.origin, self._near):
+            _Merger(self, first, second, depth).merge()
+        first.graph, first.calls = merged, first.calls | second.calls
+        first.path.facts = [fact for fact in first.path.facts if fact in second.path.facts]
+        return first
+
+
+class _Merger:
+    """Makes the first side's items stand for both sides, in the current graph."""
+
+    def __init__(self, call: Call, first: Side, second: Side, depth: int) -> None:
+        self._call, self._first, self._second, self._depth = call, first, second, depth
+        self._truth = first.path.decisions[depth].truth
+        self._twins = joining.take_common(first.graph, second.graph)
+        self._symbols = joining.twin_sizes(self._twins)
+        self._pairs: dict[joining.Pair, list[Item]] = {}
+
+    def merge(self) -> None:
+        first, second = self._first, self._second
+        items = [
+            (key, a, b)
+            for key, part in first.parts.items()
+            for a, b in zip(part.items, second.parts[key].items)
+        ]
+        for _, a, b in items:
+            if a.value is not None:
+                self._meet_tensors(a, b)
+        written = {
+            storage: [
+                Item(value=side.writes.get(storage, storage.value)) for side in (first, second)
+            ]
+            for storage in first.writes | second.writes
+        }
+        for a, b in written.values():
+            self._meet_tensors(a, b)
+        axes = {
+            (self._renamed(m), self._renamed(n)): (a, b, axis)
+            for a, b in self._pairs
+            if a.has_rank and b.has_rank and a.rank == b.rank
+            for axis, (m, n) in enumerate(zip(a.shape, b.shape))
+        }
+        read: list[tuple[Item, Any]] = []
+        for key, a, b in items:
+            if a.formula is not None and b.formula is not None:
+                pair = [x.renamed(self._symbols, self._twins) for x in (a.formula, b.formula)]
+                if pair[0] != pair[1] and (axis := axes.get((pair[0].dim, pair[1].dim))):
+                    read.append((a, axis))
+                elif pair[0] != pair[1]:
+                    self._meet_numbers(a, *pair, is_state=key != _RESULT)
+        values, origins = joining.join(
+            lambda: self._call._truth(self._truth), first.graph, second.graph, list(self._pairs)
+        )
+        first.sizes.update({name: size_at(was, first.sizes) for name, was in origins.items()})
+        joined = dict(zip(self._pairs, values))
+        for pair, waiting in self._pairs.items():
+            for item in waiting:
+                item.become(joined[pair])
+        for item, (a, b, axis) in read:
+            item.formula = Formula.of(joined[a, b].shape[axis], joined[a, b])
+        first.writes = {storage: a.value for storage, (a, _) in written.items()}
+
+    def _renamed(self, size: Dim) -> Dim | None:
+        return dims.substitute(size, self._symbols)
+
+    def _meet_tensors(self, a: Item, b: Item) -> None:
+        assert a.value is not None and b.value is not None
+        pair = a.value, self._twins.get(b.value, b.value)
+        if not joining.are_same(self._twins.get(a.value, a.value), pair[1]):
+            is_root = self._call._code is None
+            if pair[0].dtype != pair[1].dtype or not (is_root or pair[0].rank == pair[1].rank):
+                raise Unjoinable(f"one side gives {pair[0].type}, the other {pair[1].type}")
+            self._pairs.setdefault(pair, []).append(a)
+        elif a.storages == b.storages or all(map(self._is_private, a.storages | b.storages)):
+            return
+        a.tensor, a.storages = None, a.storages | b.storages
+
+    def _is_private(self, storage: TracedStorage) -> bool:
+        return storage.born > self._call._since and not (storage.stored or storage.entangled)
+
+    def _meet_numbers(self, item: Item, a: Formula, b: Formula, is_state: bool) -> None:
+        """Use one formula if it serves on both sides. An attribute of a module may be either."""
+        facts = self._call._facts(self._first, self._depth)
+        if a.kind is b.kind is int and not (a.reads_data or b.reads_data or self._truth.reads_data):
+            equal = apply(operator.eq, a, b)
+            for kept, truth in ((a, self._truth), (b, self._truth.negated())):
+                others = [*facts, truth.negated()]
+                differs = apply(operator.and_, truth.negated(), equal.negated())
+                if equal.is_constant or solve(differs, others, self._first.sizes, equal.symbols):
+                    continue
+                self._call._truth(equal)  # It raises if a size is found on one side only.
+                if not proved(equal, others):
+                    place = self._first.path.decisions[self._depth].place
+                    either = apply(operator.or_, truth, equal)
+                    require(self._call._truth(either), f"{place} needs {either}")
+                item.formula = kept
+                return
+        code = self._call._code
+        if not (is_state and a.kind is b.kind is not bool and code and code.co_name == "forward"):
+            raise Unjoinable("the two sides of the branch give different numbers")
+        values = []
+        for side, formula in ((self._first, item.formula), (self._second, b)):
+            assert formula is not None
+            with building(side.graph, current().origin):
+                values.append(scalar(formula.traced(), INT64 if a.kind is int else FLOAT64))
+        self._pairs.setdefault((values[0], values[1]), []).append(item)
+
+
+def _is_raised_on_purpose(error: Exception) -> bool:
+    """Whether a ``raise`` or an ``assert`` of the model or of torch's Python made the error."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or isinstance(error, GraphwrightError | TypeError | AttributeError):
+        return False
+    is_raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raised or isinstance(error, ZeroDivisionError)

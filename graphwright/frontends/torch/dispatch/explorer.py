@@ -1,0 +1,218 @@
+"""Answering the model's tests of sizes and of data, on one path through its code at a time.
+
+Where both answers are possible, the function that asks is called again for each (``calls``). The
+trace starts over whenever it learns of such a function, which a ``Plan`` remembers.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from graphwright.errors import UnsupportedError
+from graphwright.frontends.torch.aten.numbers import require
+from graphwright.frontends.torch.dispatch import frames
+from graphwright.frontends.torch.dispatch.formulas import Formula, apply
+from graphwright.frontends.torch.dispatch.frames import Place
+from graphwright.frontends.torch.dispatch.solving import Example, holds, proved, solve
+from graphwright.frontends.torch.limits import BRANCH, FIXED, FixedSizeError
+from graphwright.ir import dims
+
+_FEW_VALUES = 4
+"""A size with no more values than this, such as ``n % 2``, is a branch where Python needs it."""
+_MOST_TESTS = 500
+_EXTREMES = frozenset({"min", "max"})
+_CONVERTERS = frozenset({"int", "float", "len", "math", "range"})
+
+
+class Restart(BaseException):
+    """The plan has changed. Like ``Refusal``, it passes the model's own ``except``."""
+
+
+class Refusal(BaseException):
+    """A path cannot be traced. It ``is_models`` if torch fails there too."""
+
+    def __init__(self, error: Exception, is_models: bool = False) -> None:
+        self.error, self.is_models = error, is_models
+
+
+@dataclass
+class Plan:
+    """What the attempts so far have learnt."""
+
+    functions: dict[CodeType, FunctionType] = field(default_factory=dict)
+    """Those that are called once for each path through them."""
+    passed: set[tuple[CodeType, Place]] = field(default_factory=set)
+    """A test whose sides cannot be joined when this function returns is left to its caller."""
+    abandoned: dict[Place, str] = field(default_factory=dict)
+    """The tests whose sides cannot be joined at all, and why."""
+    namespaces: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """The globals of code that passes sizes to ``int``, ``max`` and their like."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A test that could have gone either way. ``truth`` holds on the side that was taken."""
+
+    truth: Formula
+    outcome: bool
+    place: Place
+
+
+@dataclass
+class Path:
+    """One way through a call of ``code``, whose first tests get the ``forced`` outcomes."""
+
+    code: CodeType | None
+    forced: list[Decision]
+    decisions: list[Decision] = field(default_factory=list)
+    facts: list[Formula] = field(default_factory=list)
+
+
+class Explorer:
+    """The state of one attempt. ``axes`` describes each named size of the inputs."""
+
+    def __init__(
+        self, plan: Plan, sizes: Example, axes: Mapping[str, str], entry: CodeType, forward: Any
+    ) -> None:
+        self.plan, self.sizes, self.axes = plan, sizes, axes
+        self._entry, self._forward = entry, forward
+        self.paths: list[Path] = []
+        self.ops = 0
+        self._unpinned: set[Formula] = set()
+
+    @property
+    def facts(self) -> list[Formula]:
+        return [fact for path in self.paths for fact in path.facts]
+
+    def _frames(self) -> list[FrameType]:
+        stack = frames.callers(self._entry)
+        return [frame for frame in stack if not frames.is_library(frame) or frames.is_layer(frame)]
+
+    @property
+    def place(self) -> Place:
+        """The innermost line of the model's own code, or failing that of torch's layers."""
+        stack = self._frames() or list(frames.callers(self._entry))
+        return frames.place_of(next((x for x in stack if not frames.is_library(x)), stack[0]))
+
+    def refusal(self, cause: str) -> Refusal:
+        return Refusal(UnsupportedError(cause + self.place.quoted))
+
+    def decide(self, test: Formula) -> bool:
+        """The outcome of a test on this path."""
+        facts = self.facts
+        if (known := proved(test, facts)) is not None:
+            return known
+        self._keep_symbolic(_EXTREMES)
+        outcome = not test.reads_data and holds([test], self.sizes)
+        truth, place = test if outcome else test.negated(), self.place
+        if not test.reads_data and solve(truth.negated(), facts, self.sizes) is None:
+            self.require(truth, f"{place} needs {truth}")
+        elif place in self.plan.abandoned:
+            self.require(truth, f"{BRANCH} {place} needs {truth}: {self.plan.abandoned[place]}")
+        else:
+            return self._take(self._owner(place), Decision(truth, outcome, place))
+        return outcome
+
+    def _owner(self, place: Place) -> Path:
+        """The call that is repeated for the other side of the test at ``place``."""
+        for frame in self._frames():
+            code = frame.f_code
+            if code is self._forward or (code, place) in self.plan.passed:
+                continue
+            if code in self.plan.functions:
+                owners = (path for path in reversed(self.paths) if path.code is code)
+                if (owner := next(owners, None)) is not None:
+                    return owner
+            elif (function := frames.function_of(frame)) is not None:
+                self.plan.functions[code] = function
+                raise Restart
+        return self.paths[0]
+
+    def _take(self, path: Path, decision: Decision) -> bool:
+        if len(path.decisions) > _MOST_TESTS:
+            raise self.refusal(f"a function makes over {_MOST_TESTS} tests of sizes or data")
+        if len(path.decisions) < len(path.forced):
+            forced = path.forced[len(path.decisions)]
+            if forced.place != decision.place:
+                raise self.refusal("the model takes another path each time that it is called")
+            if forced.outcome != decision.outcome:
+                decision = Decision(decision.truth.negated(), forced.outcome, forced.place)
+        path.decisions.append(decision)
+        path.facts.append(decision.truth)
+        self.settle(is_exact=not decision.truth.reads_data)
+        return decision.outcome
+
+    def settle(self, is_exact: bool = True) -> None:
+        """Move the example to sizes that take this path."""
+        facts = self.facts
+        for fact in facts:
+            if not holds([fact], self.sizes):
+                self.sizes, is_exact = solve(fact, facts, self.sizes) or self.sizes, False
+        self.sizes.is_given &= is_exact
+
+    def require(self, truth: Formula, message: str) -> None:
+        """Have the graph refuse the runs in which ``truth`` is false."""
+        require(truth.traced(), message)
+        self.paths[-1].facts.append(truth)
+
+    def fix(self, number: Formula) -> Any:
+        """A plain number for Python, which has to be the same in every run that the graph takes."""
+        self._keep_symbolic(_CONVERTERS)
+        if number.reads_data or not number.symbols <= self.sizes.keys():
+            raise self.refusal("Python needs a value from the data")
+        low, high = (0, float("inf")) if number.dim is None else dims.bounds(number.dim)
+        if high - low < _FEW_VALUES:
+            values = range(int(low), int(high))
+            tests = (n for n in values if self.decide(apply(operator.eq, number, Formula.of(n))))
+            return next(tests, int(high))
+        value, place = number.at(self.sizes), self.place
+        truth = apply(operator.eq, number, Formula.of(value))
+        if not proved(truth, self.facts):
+            self.refuse_pinned(truth, self.facts, place)
+            is_free = solve(truth.negated(), self.facts, self.sizes) is not None
+            self.require(
+                truth, f"{FIXED} {place} needs {truth}" if is_free else f"{place} needs {truth}"
+            )
+        return value
+
+    def refuse_pinned(
+        self, truth: Formula, facts: list[Formula], place: Place | None = None
+    ) -> None:
+        """Refuse a demand on the example's path that leaves a named size only one value."""
+        if not self.sizes.is_given or truth.reads_data or truth in self._unpinned:
+            return
+        fitting = solve(truth, facts, self.sizes)
+        for name in sorted(truth.symbols & self.axes.keys()) if fitting else ():
+            assert fitting is not None
+            differs = apply(operator.ne, Formula.of(dims.symbol(name)), Formula.of(fitting[name]))
+            is_pinned = solve(differs, [*facts, truth], fitting, may_be_zero=()) is None
+            if is_pinned and solve(differs, facts, fitting, may_be_zero=()) is not None:
+                cause = f"cannot be symbolic: the model fixes it at {fitting[name]}"
+                raise Refusal(
+                    FixedSizeError(f"{self.axes[name]} {cause}{(place or self.place).quoted}")
+                )
+        self._unpinned.add(truth)
+
+    def _keep_symbolic(self, names: frozenset[str]) -> None:
+        """Start over with stand-ins, if the code may have called one of these built-ins."""
+        frame = next(iter(self._frames()), None)
+        if frame is None or frames.is_library(frame) or id(frame.f_globals) in self.plan.namespaces:
+            return
+        if not names.isdisjoint(frame.f_code.co_names):
+            self.plan.namespaces[id(frame.f_globals)] = frame.f_globals
+            raise Restart
+
+
+active: ContextVar[Explorer | None] = ContextVar("explorer", default=None)
+
+
+def explorer() -> Explorer:
+    found = active.get()
+    if found is None:
+        raise UnsupportedError("a traced tensor or size is used after its trace has ended")
+    return found

@@ -23,6 +23,8 @@ from graphwright.ir.passes.widen_narrow import widen_narrow
 
 
 def _has_torch_dtypes(node: Node) -> bool:
+    if node.kind in ("ViewAsComplex", "ViewAsReal"):
+        return True
     return all(value.dtype.name in DTYPE_CODES for value in node.operands + node.outputs)
 
 

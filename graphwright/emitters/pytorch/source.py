@@ -18,7 +18,7 @@ def torch_program(graph: Graph, *, flat: bool = False) -> Program:
     """Lower a copy of ``graph``. Raises ``UnsupportedError`` if torch cannot say it."""
     graph = prepare(graph)
     for value in graph.inputs + graph.outputs:
-        if value.dtype.name not in DTYPE_CODES:
+        if value.dtype.name not in DTYPE_CODES and value.dtype.kind != "c":
             raise UnsupportedError(f"PyTorch source cannot hold {value.name!r}, a {value.type}")
     program = build_program(graph, IdiomaticLowering, flat=flat)
     for twin, table in program.ties.items():

@@ -169,3 +169,8 @@ def first_order(rank: int) -> Ints:
 def with_rank(x: Value, rank: int) -> Value:
     """``x`` with the leading axes that broadcasting would give it."""
     return x if x.rank >= rank else op.Unsqueeze(x, list(range(rank - x.rank)))
+
+
+def anywhere(mask: Value) -> Value:
+    """Whether any item of ``mask`` is true, as a scalar."""
+    return op.ReduceSum(op.Cast(mask, to=FLOAT32), None, keepdims=False) > 0

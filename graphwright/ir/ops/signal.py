@@ -37,7 +37,7 @@ def signal_axis(x: Value, axis: Value | None) -> int | None:
 
 
 def _dft_shape(
-    x: Value, length: Value | None, axis: Value | None, *, inverse: bool, onesided: bool
+    x: Value, length: Value | None, axis: Value | None, *, inverse: bool, onesided: bool, **_: Any
 ) -> Shape:
     guards.no_less(x.rank, 2, "the rank of the signal")
     subject = "the size of the signal's last axis"
@@ -91,8 +91,13 @@ def dft(
     *,
     inverse: bool = False,
     onesided: bool = False,
+    precise: bool = False,
 ) -> Array:
-    """Both ``inverse`` and ``onesided`` turn half a spectrum into a real signal."""
+    """Both ``inverse`` and ``onesided`` turn half a spectrum into a real signal.
+
+    With ``precise``, emitted ONNX avoids the forms in which ONNX Runtime loses digits. A node that
+    was read from ONNX lacks it, and is written as it was.
+    """
     index = -2 if axis is None else axis.item()
     index += x.ndim * (index < 0)
     if not 0 <= index < x.ndim - 1:
@@ -111,6 +116,7 @@ def stft(
     frame_length: Value | None = None,
     *,
     onesided: bool = True,
+    precise: bool = False,
 ) -> Value:
     """A real signal may lack its last axis, as PyTorch exports it."""
     x = op.Unsqueeze(x, [2]) if x.rank == 2 else x
@@ -134,8 +140,8 @@ def stft(
     if window is not None:
         frames = frames * op.Unsqueeze(widened(window), [1])
     if onesided and x.shape[2] != 1:
-        return cast(op.Slice(op.DFT(frames), [0], [width // 2 + 1], [2]), x.dtype)
-    return cast(op.DFT(frames, onesided=onesided), x.dtype)
+        return cast(op.Slice(op.DFT(frames, precise=precise), [0], [width // 2 + 1], [2]), x.dtype)
+    return cast(op.DFT(frames, onesided=onesided, precise=precise), x.dtype)
 
 
 @composite("CosineWindow", dtype=lambda _, dtype, **__: dtype)

@@ -8,5 +8,8 @@ each attaches its own methods to the tensor.
 import importlib
 import pkgutil
 
+from graphwright.runtime.tensors.complex_numbers.dispatch import extend_tensors
+
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
+extend_tensors()

@@ -1,48 +1,79 @@
-"""``torch.linalg``: norms, products and the determinant."""
+"""``torch.linalg``."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from graphwright.runtime.tensors import linear_algebra
-from graphwright.runtime.tensors.core.errors import unsupported
+from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.tensor import Tensor
 from graphwright.runtime.tensors.linear_algebra import det, matmul
+from graphwright.runtime.tensors.matrices.factors import (
+    cholesky,
+    cholesky_ex,
+    householder_product,
+    lu,
+    lu_factor,
+    lu_factor_ex,
+    qr,
+    slogdet,
+)
+from graphwright.runtime.tensors.matrices.spectra import (
+    cond,
+    eigvalsh,
+    lstsq,
+    matrix_norm,
+    matrix_rank,
+    norm,
+    pinv,
+    svdvals,
+)
+from graphwright.runtime.tensors.matrices.systems import (
+    inv,
+    inv_ex,
+    lu_solve,
+    matrix_exp,
+    matrix_power,
+    solve,
+    solve_ex,
+    solve_triangular,
+    tensorinv,
+    tensorsolve,
+)
 from graphwright.runtime.tensors.reductions.totals import vector_norm
+from graphwright.runtime.tensors.shaping import cat
 
-__all__ = ["cross", "det", "matmul", "matrix_norm", "multi_dot", "norm", "vecdot", "vector_norm"]
-
-
-def matrix_norm(
-    input: Tensor, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, **options: Any
-) -> Any:
-    if ord == "fro":
-        return vector_norm(input, 2, dim, keepdim, **options)
-    if ord == "nuc" or abs(ord) not in (1, math.inf):
-        raise unsupported(f"graphwright's runtime has no matrix norm of order {ord}")
-    sums = vector_norm(input, 1, dim[abs(ord) != 1], True, **options)
-    return sums.amax(dim, keepdim) if ord > 0 else sums.amin(dim, keepdim)
-
-
-def norm(
-    input: Tensor, ord: Any = None, dim: Any = None, keepdim: bool = False, **options: Any
-) -> Any:
-    axes = range(input.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
-    if ord is not None and len(axes) != 1:
-        return matrix_norm(input, ord, tuple(axes), keepdim, **options)
-    return vector_norm(input, 2 if ord is None else ord, dim, keepdim, **options)
+__all__ = [
+    "cholesky", "cholesky_ex", "cond", "cross", "det", "diagonal", "eigvalsh",
+    "householder_product", "inv", "inv_ex", "lstsq", "lu", "lu_factor", "lu_factor_ex", "lu_solve",
+    "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm",
+    "pinv", "qr", "slogdet", "solve", "solve_ex", "solve_triangular", "svdvals", "tensorinv",
+    "tensorsolve", "vander", "vecdot", "vector_norm",
+]  # fmt: skip
 
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Any:
     return linear_algebra.cross(input, other, dim)
 
 
+def diagonal(A: Any, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
+    return A.diagonal(offset, dim1, dim2)
+
+
 def vecdot(x: Any, y: Tensor, *, dim: int = -1) -> Any:
-    return (x * y).sum(dim)
+    return (x.conj() * y).sum(dim)
 
 
 def multi_dot(tensors: Sequence[Tensor]) -> Any:
     return functools.reduce(matmul, tensors)
+
+
+def vander(x: Any, *, N: Any = None) -> Any:
+    x = x.unsqueeze(0) if x.ndim == 0 else x
+    count = x.shape[-1] if N is None else N
+    if isinstance(count, int) and count < 2:
+        raise TorchError("vander needs an N above 1")
+    powers = x.unsqueeze(-1).expand(*x.shape, count - 1).cumprod(-1)
+    return cat([powers.new_ones((*x.shape, 1)), powers], -1)

@@ -9,7 +9,9 @@ from graphwright.runtime.tensors.basics.devices import *
 from graphwright.runtime.tensors.basics.modes import *
 from graphwright.runtime.tensors.basics.names import *
 from graphwright.runtime.tensors.basics.queries import *
-from graphwright.runtime.tensors.complex_numbers import *
+from graphwright.runtime.tensors.complex_numbers.dispatch import extend_functions as _extend
+from graphwright.runtime.tensors.complex_numbers.maths import *
+from graphwright.runtime.tensors.complex_numbers.tensor import *
 from graphwright.runtime.tensors.core.errors import lacking as _lacking
 from graphwright.runtime.tensors.core.tensor import Size as Size
 from graphwright.runtime.tensors.core.tensor import Tensor as Tensor
@@ -21,11 +23,13 @@ from graphwright.runtime.tensors.indexing.along import *
 from graphwright.runtime.tensors.indexing.masks import *
 from graphwright.runtime.tensors.indexing.picking import *
 from graphwright.runtime.tensors.linear_algebra import *
+from graphwright.runtime.tensors.matrices.older_names import *
 from graphwright.runtime.tensors.pointwise.arithmetic import *
 from graphwright.runtime.tensors.pointwise.broadcasting import *
 from graphwright.runtime.tensors.pointwise.logic import *
 from graphwright.runtime.tensors.pointwise.maths import *
 from graphwright.runtime.tensors.pointwise.spacing import *
+from graphwright.runtime.tensors.pointwise.special_functions import *
 from graphwright.runtime.tensors.recurrent import *
 from graphwright.runtime.tensors.reductions.binning import *
 from graphwright.runtime.tensors.reductions.ordering import *
@@ -42,4 +46,5 @@ from graphwright.runtime.torch import linalg as linalg
 from graphwright.runtime.torch import nn as nn
 from graphwright.runtime.torch import special as special
 
+_extend(globals())
 __getattr__ = _lacking("torch")

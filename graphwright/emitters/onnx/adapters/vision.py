@@ -1,10 +1,9 @@
-"""The rarer ops on images and signals, which are decomposed where ONNX Runtime lacks their form."""
+"""The rarer ops on images, which are decomposed where ONNX Runtime lacks their form."""
 
 from __future__ import annotations
 
 from graphwright.emitters.onnx.calls import NO_KERNEL, Call, adapter, require
 from graphwright.ir import Node
-from graphwright.ir.ops.signal import signal_axis
 
 
 @adapter("LRN")
@@ -24,13 +23,3 @@ def roi_align(node: Node, call: Call, opset: int) -> None:
     if opset < 16:
         mode = call.attrs.pop("coordinate_transformation_mode")
         require(mode == "output_half_pixel", "half_pixel needs opset 16")
-
-
-@adapter("DFT")
-def dft(node: Node, call: Call, opset: int) -> None:
-    if opset < 20:
-        x, _, axis = node.inputs
-        index = signal_axis(x, axis)
-        require(index is not None, "this opset needs a constant for the axis")
-        call.attrs["axis"] = index
-        del call.inputs[2]

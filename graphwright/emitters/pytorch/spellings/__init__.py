@@ -9,6 +9,7 @@ from graphwright.emitters.pytorch.spellings.indexing import Indexing
 from graphwright.emitters.pytorch.spellings.layout import Layout
 from graphwright.emitters.pytorch.spellings.maths import Maths
 from graphwright.emitters.pytorch.spellings.matmul import Products
+from graphwright.emitters.pytorch.spellings.matrices import Matrices
 from graphwright.emitters.pytorch.spellings.normalization import Normalization
 from graphwright.emitters.pytorch.spellings.randomness import Randomness
 from graphwright.emitters.pytorch.spellings.recurrent import Recurrent
@@ -17,6 +18,7 @@ from graphwright.emitters.pytorch.spellings.resizing import Resizing
 from graphwright.emitters.pytorch.spellings.sequences import Sequences
 from graphwright.emitters.pytorch.spellings.signal import Signal
 from graphwright.emitters.pytorch.spellings.slicing import Slicing
+from graphwright.emitters.pytorch.spellings.special_functions import SpecialFunctions
 from graphwright.emitters.pytorch.spellings.vision import Vision
 from graphwright.emitters.pytorch.spellings.windows import Windows
 
@@ -29,6 +31,7 @@ class Lowering(
     Indexing,
     Layout,
     Maths,
+    Matrices,
     Normalization,
     Products,
     Randomness,
@@ -39,6 +42,7 @@ class Lowering(
     Signal,
     Sizes,
     Slicing,
+    SpecialFunctions,
     Vision,
     Windows,
 ):

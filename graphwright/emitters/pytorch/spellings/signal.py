@@ -1,4 +1,4 @@
-"""Fourier transforms."""
+"""Fourier transforms, and complex inputs and outputs."""
 
 from __future__ import annotations
 
@@ -11,6 +11,12 @@ from graphwright.ir.ops.signal import signal_axis
 
 
 class Signal(TorchContext):
+    def emit_ViewAsReal(self, x: Value) -> Expr:
+        return torch.view_as_real(self.tensor(x).method("resolve_conj"))
+
+    def emit_ViewAsComplex(self, x: Value) -> Expr:
+        return torch.complex(self.tensor(x)[..., 0], self.tensor(x)[..., 1])
+
     lower_DFT = staticmethod(widen_halves)
 
     @staticmethod
@@ -19,7 +25,14 @@ class Signal(TorchContext):
         return in_full_precision(node) and signal_axis(x, axis) is not None
 
     def emit_DFT(
-        self, x: Value, length: Value | None, axis: Value | None, *, inverse: bool, onesided: bool
+        self,
+        x: Value,
+        length: Value | None,
+        axis: Value | None,
+        *,
+        inverse: bool,
+        onesided: bool,
+        **_: bool,
     ) -> Expr:
         signal = self.tensor(x)
         if x.shape[-1] == 1 or (onesided and not inverse):
@@ -41,7 +54,7 @@ class Signal(TorchContext):
         return in_full_precision(node) and window is not None and x.shape[2:] in ((), (1,))
 
     def emit_STFT(
-        self, x: Value, step: Value, window: Value, _: Value | None, *, onesided: bool
+        self, x: Value, step: Value, window: Value, _: Value | None, *, onesided: bool, **__: bool
     ) -> Expr:
         spectrum = torch.stft(
             self.tensor(x)[..., 0] if x.rank == 3 else self.tensor(x),

@@ -15,6 +15,7 @@ import numpy as np
 
 from graphwright.ir import Value
 from graphwright.ir.builder import as_value
+from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor
 from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.torch import Tensor
 
@@ -96,4 +97,4 @@ def in_place(pure: Lowering) -> Lowering:
 
 def value_of(x: Any) -> Value:
     """A tensor or a number as a value of the current graph."""
-    return x.value if isinstance(x, Tensor | Symbolic) else as_value(np.asarray(x))
+    return x.value if isinstance(x, Tensor | ComplexTensor | Symbolic) else as_value(np.asarray(x))

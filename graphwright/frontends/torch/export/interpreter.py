@@ -11,14 +11,15 @@ import torch
 from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, UnsupportedError
+from graphwright.frontends.torch.aten.complex_numbers import on_complex
 from graphwright.frontends.torch.aten.registry import current_node, find, op_name
 from graphwright.frontends.torch.aten.squeezing import as_traced, passing_squeezes
-from graphwright.frontends.torch.export.tensors import numpy_dtype
+from graphwright.frontends.torch.export.tensors import numpy_dtype, our_dtype
 from graphwright.ir import Dim, Origin, Scope, TensorType, dims
 from graphwright.ir.builder import credited_to, current
 from graphwright.ir.marks import gap
 from graphwright.ir.names import scope_along
-from graphwright.runtime.tensors.core.dtypes import DTYPES
+from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor, is_complex
 from graphwright.runtime.torch import Tensor
 
 PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit"}
@@ -45,7 +46,7 @@ class Interpreter:
                 return results[x]
             if isinstance(x, list | tuple):
                 return [ours(item) for item in x]
-            return DTYPES[numpy_dtype(x)] if isinstance(x, torch.dtype) else x
+            return our_dtype(x) if isinstance(x, torch.dtype) else x
 
         for node in module.graph.nodes:
             if node.op == "get_attr":
@@ -63,7 +64,7 @@ class Interpreter:
         token = current_node.set(node)
         try:
             with credited_to(Origin(node.name, scope)):
-                result = passing_squeezes(node.target, lowering)(*arguments, **keywords)
+                result = _adapted(node, lowering, arguments, keywords)(*arguments, **keywords)
             if result is None and node.users:
                 raise UnsupportedError("this result, which serves training, is not computed")
             _compare(as_traced(result), node.meta.get("val"))
@@ -83,7 +84,7 @@ class Interpreter:
             schema, fake = getattr(node.target, "_schema", None), node.meta.get("val")
             fakes = fake if isinstance(fake, list | tuple) else [fake]
             is_pure = schema is not None and not any(a.alias_info for a in schema.arguments)
-            are_tensors = all(isinstance(x, torch.Tensor) for x in fakes)
+            are_tensors = all(isinstance(x, torch.Tensor) and not x.is_complex() for x in fakes)
             if self._sizes is None or not (is_pure and are_tensors):
                 raise
             types = [_type_of(x, self._sizes) for x in fakes]
@@ -91,6 +92,16 @@ class Interpreter:
             operands = [x.value for x in leaves if isinstance(x, Tensor)]
             results = list(map(Tensor.from_value, gap(operands, types, str(error))))
             return results if fakes is fake else results[0]
+
+
+def _adapted(node: Any, lowering: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    """``lowering``, for complex numbers if the node has any, and else for squeezed operands."""
+    fake = node.meta.get("val")
+    gives_complex = isinstance(fake, torch.Tensor) and fake.is_complex()
+    if not (gives_complex or is_complex([arguments, *keywords.values()])):
+        return passing_squeezes(node.target, lowering)
+    name, _, overload = node.target.__name__.partition(".")
+    return on_complex(name, overload, lowering)
 
 
 def _type_of(fake: Any, sizes: dict[Any, Dim]) -> TensorType:
@@ -131,8 +142,8 @@ def _compare(result: Any, fake: Any) -> None:
     if isinstance(result, list | tuple) and isinstance(fake, list | tuple):
         for pair in zip(result, fake):
             _compare(*pair)
-    elif isinstance(result, Tensor) and isinstance(fake, torch.Tensor):
-        shape = result.layout_.shape
+    elif isinstance(result, Tensor | ComplexTensor) and isinstance(fake, torch.Tensor):
+        shape = (result if isinstance(result, Tensor) else as_traced(result.real)).layout_.shape
         pairs = zip(shape, fake.shape)
         differs = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
         if differs or len(shape) != fake.ndim or result.numpy_dtype != numpy_dtype(fake.dtype):

@@ -27,6 +27,11 @@ from graphwright.ir.names import unused_name
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.state import State
 from graphwright.ir.types import INT64, Array
+from graphwright.runtime.tensors.complex_numbers.tensor import (
+    as_pairs,
+    tensor_of_value,
+    view_as_complex,
+)
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.numbers import number
 from graphwright.runtime.tensors.core.squeezed import output_value
@@ -91,7 +96,7 @@ def convert(
         arguments = [make() for make in inputs]
         enforce_guards(guards, dict(zip(labels.inputs, arguments)))
         given = iter(arguments)
-        buffers = {target: Tensor.from_value(value).clone() for target, value in held.items()}
+        buffers = {target: tensor_of_value(value).clone() for target, value in held.items()}
 
         def operand(spec: Any) -> Any:
             if spec.kind == InputKind.USER_INPUT:
@@ -126,7 +131,7 @@ def _declare(graph: Graph, name: str, fake: Any, labels: Labels, sizes: dict[Any
         sizes[size.node._expr] = shape[-1]
         sizes.setdefault(size.node.expr, shape[-1])
     value = graph.add_input(name, TensorType(numpy_dtype(fake.dtype), tuple(shape)))
-    return lambda: Tensor.from_value(value)
+    return lambda: tensor_of_value(value)
 
 
 def _stored(program: Any, target: str) -> Array:
@@ -150,15 +155,16 @@ def _add_state(
         graph.state.append(State(name, value.name, first.copy() if first.any() else None))
 
 
-def _weight(program: Any, spec: Any, trace: tracing.Trace) -> Tensor:
+def _weight(program: Any, spec: Any, trace: tracing.Trace) -> Any:
     """A tensor on torch's memory. Tied weights have one identity, and take the first name."""
     if spec.kind not in _ROLES:
         raise UnsupportedError(f"the program's input {spec.arg.name} is not a tensor")
-    tensor = Tensor.from_array(_stored(program, spec.target))
+    array = _stored(program, spec.target)
+    tensor = Tensor.from_array(as_pairs(array))
     role = _ROLES[spec.kind]
     is_inline = role is Role.LITERAL and "lifted_tensor" in spec.target
     trace.weights.setdefault(tensor.identity, ("" if is_inline else spec.target, role))
-    return tensor
+    return view_as_complex(tensor) if array.dtype.kind == "c" else tensor
 
 
 def _set_outputs(

@@ -13,6 +13,7 @@ from graphwright.frontends.torch.tracer.reporting import reporting
 from graphwright.ir import Graph, Role, Scope, SequenceType, Type, Value
 from graphwright.ir.builder import as_value
 from graphwright.ir.passes.simplify import simplify
+from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor, tensor_of_value
 from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.tensors.core.squeezed import output_value
 from graphwright.runtime.tensors.core.tensor import Tensor
@@ -72,14 +73,14 @@ def _argument(value: Value) -> Any:
             f"the input {value.name!r} is {value.type}: tracing needs a tensor with a known "
             "number of axes, or a list of them"
         )
-    return Tensor.from_value(value)
+    return tensor_of_value(value)
 
 
 def _flatten(tree: Any, path: tuple[int | str, ...]) -> Iterator[tuple[Any, Value]]:
     """Each output, with the keys and positions that lead to it. None is left out."""
     if isinstance(tree, Tensor):
         yield path, output_value(tree)
-    elif isinstance(tree, Symbolic):
+    elif isinstance(tree, Symbolic | ComplexTensor):
         yield path, tree.value
     elif isinstance(tree, bool | int | float):
         yield path, as_value(tree)

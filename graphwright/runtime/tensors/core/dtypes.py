@@ -16,6 +16,7 @@ class dtype:
     """One of torch's dtypes, which stands for NumPy's of the same name."""
 
     numpy: DType
+    is_complex = False
 
     @property
     def is_floating_point(self) -> bool:

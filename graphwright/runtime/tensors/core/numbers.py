@@ -166,6 +166,8 @@ def scalar(x: Any, dtype: DType) -> Value:
         return as_value(dim, dtype)
     if isinstance(x, np.generic):
         x = x.item()
+    if isinstance(x, complex):
+        raise unsupported("graphwright takes only a real number here")
     return cast(x.value if isinstance(x, Symbolic) else as_value(x, dtype), dtype)
 
 

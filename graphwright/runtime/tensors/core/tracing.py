@@ -75,6 +75,11 @@ class TracedStorage:
             )
         for aliasing in self.doubts:
             for sizes in aliasing():
+                if not sizes:
+                    raise unsupported(
+                        "a write is not passed between a complex tensor and its conj or "
+                        "view_as_real: write to a clone"
+                    )
                 wanted = " or ".join(f"{size} != 1" for size in sizes)
                 message = f"an in-place write after reshape or contiguous needs {wanted}"
                 tests = (op.Equal(size, 1) for size in sizes)

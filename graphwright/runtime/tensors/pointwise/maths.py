@@ -55,6 +55,7 @@ expm1 = _of_reals(op.Expm1, "expm1")
 log = _of_reals(op.Log, "log")
 log1p = _of_reals(op.Log1p, "log1p")
 erf = _of_reals(op.Erf, "erf")
+erfc = _of_reals(op.Erfc, "erfc")
 sigmoid = _of_reals(op.Sigmoid, "sigmoid")
 sin = _of_reals(op.Sin, "sin")
 cos = _of_reals(op.Cos, "cos")
@@ -89,20 +90,6 @@ def logarithm(x: Value, base: int) -> Value:
 
 log2 = _formula(lambda x: logarithm(x, 2), "log2")
 log10 = _formula(lambda x: logarithm(x, 10), "log10")
-
-_FRACTION_FROM, _FRACTION_DEPTH = 1.5, 48
-
-
-def _complementary_error(x: Value) -> Value:
-    """1 - erf(x) cancels in the tail, where Laplace's continued fraction takes over."""
-    tail = far = op.Max(x, _FRACTION_FROM)
-    for depth in range(_FRACTION_DEPTH, 0, -1):
-        tail = far + (depth / 2) / tail
-    small = op.Exp(-far * far) / (tail * math.sqrt(math.pi))
-    return op.Where(x > _FRACTION_FROM, small, 1 - op.Erf(x))
-
-
-erfc = _formula(_complementary_error, "erfc")
 
 
 @pointwise()

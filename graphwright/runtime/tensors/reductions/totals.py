@@ -11,7 +11,6 @@ from graphwright.ir import Value, dims, op
 from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, is_float
 from graphwright.runtime.tensors.core.dtypes import numpy_dtype
-from graphwright.runtime.tensors.core.errors import unsupported
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.squeezed import axiswise
 from graphwright.runtime.tensors.core.tensor import method
@@ -156,7 +155,9 @@ def p_norm(x: Value, ord: float, dim: Any, keepdim: bool) -> Value:
 @method()
 def norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
     if p == "nuc":
-        raise unsupported("graphwright's runtime has no nuclear norm")
+        from graphwright.runtime.tensors.matrices import spectra
+
+        return spectra.norm(input, p, dim, keepdim, **options)
     return vector_norm(input, 2 if p in (None, "fro") else p, dim, keepdim, **options)
 
 

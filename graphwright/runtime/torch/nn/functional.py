@@ -1,5 +1,6 @@
 """``torch.nn.functional``."""
 
+from graphwright.runtime.tensors.complex_numbers.dispatch import extend_functions as _extend
 from graphwright.runtime.tensors.core.errors import lacking as _lacking
 from graphwright.runtime.tensors.nn.functional.activations import *
 from graphwright.runtime.tensors.nn.functional.convolution import *
@@ -12,4 +13,5 @@ from graphwright.runtime.tensors.nn.functional.pooling import *
 from graphwright.runtime.tensors.nn.functional.resizing import *
 from graphwright.runtime.tensors.nn.functional.sampling import *
 
+_extend(globals())
 __getattr__ = _lacking("torch.nn.functional")

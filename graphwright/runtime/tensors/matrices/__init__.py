@@ -1,0 +1,1 @@
+"""Dense linear algebra: what ``torch.linalg`` has, and its older names in ``torch``."""

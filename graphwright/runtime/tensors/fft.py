@@ -97,7 +97,7 @@ def _over_axes(last: Transform, others: Transform, default: Any = None) -> Trans
             return from_parts(*parts(input * 1.0))
         steps = list(zip([*[others] * (len(axes) - 1), last], sizes, axes))
         for function, n, axis in steps if last in (irfft, hfft) else reversed(steps):
-            n = input.shape[axis] if isinstance(n, int) and n == -1 else n
+            n = None if isinstance(n, int) and n == -1 else n
             input = function(input, n, axis, norm)
         return input
 

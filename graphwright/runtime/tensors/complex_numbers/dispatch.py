@@ -35,7 +35,8 @@ def _dispatching(rule: Function, function: Function) -> Function:
 def extend_functions(namespace: MutableMapping[str, Any]) -> None:
     """Let each function of a public module take complex operands, if it has a rule."""
     for name in RULES.keys() & namespace.keys():
-        namespace[name] = _dispatching(RULES[name], namespace[name])
+        if callable(namespace[name]):
+            namespace[name] = _dispatching(RULES[name], namespace[name])
 
 
 def _in_place(pure: Function) -> Function:

@@ -111,3 +111,10 @@ def test_the_checker_finds_nodes_out_of_order():
     graph.nodes.reverse()
     with pytest.raises(BrokenGraph, match="out of reach"):
         check(graph)
+
+
+def test_only_exactly_neutral_operands_are_dropped():
+    assert kinds(simplified(lambda x: op.Relu(x * 1.0), ("n",))) == ["Relu"]
+    assert kinds(simplified(lambda x: op.Cast(x, to=np.dtype(int)) + 0, ("n",))) == ["Cast"]
+    assert kinds(simplified(lambda x: x + 0.0, ("n",))) == ["Add"]
+    assert kinds(simplified(lambda x: x * np.ones((1, 1), np.float32), ("n",))) == ["Mul"]

@@ -57,7 +57,8 @@ def _numbered(data: object, number: int, field: str) -> t.Expr:
     """``data``, in which each text that has ``number`` is an f-string with ``field`` for it."""
     if isinstance(data, list | tuple):
         return t.Items(tuple(_numbered(x, number, field) for x in data), isinstance(data, list))
-    split = numbered(data) if isinstance(data, str) else None
+    is_name = isinstance(data, str) and " " not in data  # A size such as "past + 1" is not.
+    split = numbered(str(data)) if is_name else None
     if split is None or split.number != number:
         return t.Literal(data)
     before, after = (x.replace("{", "{{").replace("}", "}}") for x in (split.before, split.after))

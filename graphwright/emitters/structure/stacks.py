@@ -87,11 +87,13 @@ def _stack(parent: Block, layers: list[Block], start: int) -> Stack | None:
     arguments = list(zip(*(layer.inputs for layer in looped)))
     results = list(zip(*(layer.outputs for layer in looped)))
     taken = {x[start:] for ports in parent.takes for x in ports.columns}
+    ready = set(layers[0].outputs).union(*(ports.places for ports in parent.takes))
     gives = [
         ports
         for ports in parent.gives
         if {x[start:] for x in ports.columns} - taken <= set(results)
         and any(x[start:] in results for x in ports.columns)
+        and ready.issuperset(itertools.chain(*ports.entries[:start]))
     ]
     kept = {x[start:] for ports in gives for x in ports.columns}
     carried = len(list(itertools.takewhile(lambda column: column not in kept, results)))

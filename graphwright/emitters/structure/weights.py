@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from graphwright.ir import Graph, Node, Role, Value
 
@@ -25,11 +26,32 @@ def is_learned(node: Node) -> bool:
 
 def learned_values(graph: Graph) -> set[Value]:
     """The activations: what depends on weights, unlike sizes, masks and position tables."""
-    learned: set[Value] = set()
+    angles = _angles(graph)
+    return _results_of(graph, lambda node: is_learned(node) and angles.isdisjoint(node.outputs))
+
+
+def _results_of(graph: Graph, starts: Callable[[Node], bool]) -> set[Value]:
+    """All that depends on the nodes which ``starts`` picks, but for sizes."""
+    found: set[Value] = set()
     for node in graph.nodes:
-        if node.kind != "Dims" and (is_learned(node) or not learned.isdisjoint(node.reads)):
-            learned.update(node.outputs)
-    return learned
+        if node.kind != "Dims" and (starts(node) or not found.isdisjoint(node.reads)):
+            found.update(node.outputs)
+    return found
+
+
+def _angles(graph: Graph) -> set[Value]:
+    """What sines and cosines are taken of, where no weights but a vector of frequencies go in."""
+    angles = {node.inputs[0] for node in graph.nodes if node.kind in ("Cos", "Sin")}
+    if angles:
+        angles -= _results_of(graph, lambda node: not all(map(_is_vector, stored_by(node))))
+        for node in reversed(graph.nodes):
+            if node.kind != "Dims" and not angles.isdisjoint(node.outputs):
+                angles.update(node.reads)
+    return angles
+
+
+def _is_vector(value: Value) -> bool:
+    return sum(size != 1 for size in value.shape) <= 1
 
 
 def weight_path(value: Value) -> Path:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from graphwright.errors import ShapeError
 from graphwright.ir.builder import building, results_of
 from graphwright.ir.graph import Graph, Node, UnknownRank, Value
 from graphwright.ir.infer import infer_node
@@ -31,15 +32,19 @@ def _rewrite(graph: Graph, rule: Rewrite, revisit: bool) -> bool:
     pending, graph.nodes = graph.nodes[::-1], []
     while pending:
         node = pending.pop()
-        if node.stale:
-            infer_node(node)
-        for subgraph in node.subgraphs:
-            if subgraph.failure is None:
-                changed |= _rewrite(subgraph, rule, revisit)
-        if node.stale:
-            infer_node(node)
-        kept = len(graph.nodes)
-        results = _apply(rule, node)
+        try:
+            if node.stale:
+                infer_node(node)
+            for subgraph in node.subgraphs:
+                if subgraph.failure is None:
+                    changed |= _rewrite_inner(node, subgraph, rule, revisit)
+            if node.stale:
+                infer_node(node)
+            kept = len(graph.nodes)
+            results = _apply(rule, node)
+        except ShapeError:
+            graph.nodes += [node, *reversed(pending)]
+            raise
         built = graph.nodes[kept:]
         if results is None or revisit:
             del graph.nodes[kept:]
@@ -57,6 +62,18 @@ def _rewrite(graph: Graph, rule: Rewrite, revisit: bool) -> bool:
         if revisit:
             pending.extend(reversed(built))
     return changed
+
+
+def _rewrite_inner(node: Node, subgraph: Graph, rule: Rewrite, revisit: bool) -> bool:
+    """A rewrite may show that a branch's shapes cannot fit, which only makes taking it an error."""
+    try:
+        return _rewrite(subgraph, rule, revisit)
+    except ShapeError:
+        if node.kind == "If":
+            infer_node(node)
+        if subgraph.failure is None:
+            raise
+        return True
 
 
 def _apply(rule: Rewrite, node: Node) -> list[Value] | None:

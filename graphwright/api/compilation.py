@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from graphwright.api.sources import SourceLike, load
 from graphwright.ir import Graph
@@ -17,13 +18,14 @@ def compile(
     *,
     device: str | None = None,
     progress: Callable[[str], None] | None = None,
+    **reading: Any,
 ) -> CompiledModel:
     """Make a graph, or anything that ``load`` reads, ready to run.
 
     ``engine`` is "native", "numpy" or "torch"; the default is native where a C compiler exists.
     ``threads`` defaults to one for each core. ``device`` is for the torch engine. ``progress`` is
-    told when the C compiler starts.
+    told when the C compiler starts. ``reading`` holds the keywords of ``load``.
     """
-    loaded = graph if isinstance(graph, Graph) else load(graph)
+    loaded = graph if isinstance(graph, Graph) and not reading else load(graph, **reading)
     with reporting(progress):
         return CompiledModel(loaded, engine, threads, device)

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir.ports import Ports
-from graphwright.ir.types import Array, TensorType
+from graphwright.ir.types import Array, TensorType, is_float
 from graphwright.runtime.casting import as_array
 
 MASK, POSITIONS = "attention_mask", "position_ids"
@@ -39,6 +39,8 @@ class History:
             if isinstance(type_, TensorType)
             and len(type_.shape or ()) in (2, 2 + (name in _TOKENS))
         }
+        if MASK in types and is_float(types[MASK].dtype):  # It may be one that is added.
+            del types[MASK]
         tokens = next((name for name in _TOKENS if name in types), None)
         has_cache = any(pair.input.startswith(_CACHE) for pair in ports.state)
         return cls(types, tokens) if tokens and has_cache else None

@@ -59,13 +59,9 @@ class Signature:
                 inputs = dict.fromkeys(plain, inputs[UNNAMED])
             self._check_names(inputs)
             if absent := [pair for name, pair in self._state.items() if name not in inputs]:
-                slots = zip(self._types, self._slots)
-                given = {
-                    n: _convert(inputs.get(n), t, text) for n, (text, t) in slots if n in inputs
-                }
-                sizes = sizes_given(self._types, given)
+                sizes = sizes_given(self._types, inputs)
                 first = {x.input: first_value(x, self._types[x.input], sizes) for x in absent}
-                return {**given, **first}
+                return {**inputs, **first}
         return inputs
 
     def check_shapes(self, shapes: Mapping[str, Ints]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -75,9 +76,10 @@ def sizes_given(types: Mapping[str, Type], inputs: Mapping[str, Any]) -> dict[st
     sizes: dict[str, int] = {}
     for name, type_ in types.items():
         if isinstance(type_, TensorType) and name in inputs:
-            for dim, size in zip(type_.shape or (), np.shape(inputs[name])):
-                if not isinstance(dim, int):
-                    sizes.setdefault(str(dim), size)
+            with suppress(ValueError, TypeError, RuntimeError):  # It is no array.
+                for dim, size in zip(type_.shape or (), np.shape(inputs[name])):
+                    if not isinstance(dim, int):
+                        sizes.setdefault(str(dim), size)
     return sizes
 
 

@@ -213,9 +213,10 @@ class Trial:
         kind = "drawn" if self._data is None else "other"
         grounds += [f"{count_of(drawn, 'set')} of {kind} inputs"] * bool(drawn)
         grounds += [f"a stream of {count_of(calls, 'call')}"] * bool(calls)
+        listing = " and ".join(filter(None, [", ".join(grounds[:-1]), *grounds[-1:]]))
         compared = (
             f"compared {candidate.label} in {candidate.framework} "
-            f"with {reference.label} in {reference.framework}, on {' and '.join(grounds)}"
+            f"with {reference.label} in {reference.framework}, on {listing}"
         )
         samples.sort(key=lambda sample: sorted((sample.sizes or {}).items()))
         sizes = "; ".join(dict.fromkeys(filter(None, map(str, samples))))

@@ -44,7 +44,8 @@ def _documented_members(model):
     with tempfile.TemporaryDirectory() as folder:
         verdict = gw.convert(model, Path(folder, "net.gw"), verify=False)
     return {
-        "model": (compiled, ["__call__", "batches", "engine", "fallbacks", "run"]),
+        "model": (compiled, ["__call__", "batches", "engine", "fallbacks", "run", "stream"]),
+        "stream": (compiled.stream(), ["reset", "run"]),
         "batches": (batches, ["batch_size"]),
         "batch": (batches[0], ["inputs", "outputs", "rows"]),
         "verdict": (verdict, ["difference", "status"]),

@@ -41,7 +41,7 @@ def ys(stream, x, calls):
 def test_each_stream_keeps_its_own_state(engine):
     if engine == "torch":
         pytest.importorskip("torch")
-    model = gw.compile(load(TOTAL, next="sum"), engine)
+    model = gw.compile(load(TOTAL), engine, state={"next": "sum"})
     one, other = model.stream(), model.stream()
     assert ys(one, [[1, 2]], 2) == [[[1, 4]], [[2, 8]]]
     assert ys(other, [[1, 1], [3, 3]], 2) == [[[1, 1], [9, 9]], [[2, 2], [18, 18]]]

@@ -33,11 +33,11 @@ def missing_operators(code: Code, reached: str) -> UnsupportedError:
     lines = [
         (name if "::" in name else f"aten::{name}")
         + (f"   {len(found)} call{'s' * (len(found) > 1)}, first at {found[0]}" if found else "")
-        for name, found in sorted(places.items())
+        for name, found in places.items()
     ]
     return UnsupportedError(
         "the TorchScript code uses operators that graphwright does not have\n  "
-        + "\n  ".join(lines)
+        + "\n  ".join(sorted(lines))
         + "\nCut the model before them with --output and a module's path."
     )
 

@@ -22,6 +22,7 @@ from graphwright.frontends.torch.script.state import Slot, StateFinder, first_ar
 from graphwright.frontends.torch.script.values import (
     Instance,
     Maybe,
+    Uncomputed,
     fresh_copy,
     objects,
     rebuilt,
@@ -141,8 +142,8 @@ class _Call:
             return {"": self._marked[next(iter(self._ends))]}
         state = finder.finish()
         for x in walk(result):
-            if isinstance(x, Maybe | Instance | str | complex):
-                kind = "state that may be None" if isinstance(x, Maybe) else f"{x!r:.40}"
+            if isinstance(x, Maybe | Instance | Uncomputed | str | complex):
+                kind = "state that may be None" if isinstance(x, Maybe) else f"{x!r:.80}"
                 raise UnsupportedError(f"forward returns {kind}, which a graph cannot")
         result = settled(result)
         if not state:

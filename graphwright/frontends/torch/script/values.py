@@ -51,6 +51,16 @@ class Device:
 CPU = Device()
 
 
+@dataclass(frozen=True)
+class Uncomputed:
+    """A result of an operator that only training has a use for. It may be left unused."""
+
+    operator: str
+
+    def __repr__(self) -> str:
+        return f"a result of {self.operator} that only training needs"
+
+
 class Maybe(NamedTuple):
     """State that is None in some calls. As a tuple, it passes through an If."""
 

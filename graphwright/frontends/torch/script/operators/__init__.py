@@ -15,7 +15,14 @@ from graphwright.frontends.torch import aten
 from graphwright.frontends.torch.aten.registry import Lowering, copied, in_place
 from graphwright.frontends.torch.script.operators import plain, recurrent, tensors, transformer
 from graphwright.frontends.torch.script.operators.optional import settled, with_empty
-from graphwright.frontends.torch.script.values import Emptiable, Maybe, bounded, walk
+from graphwright.frontends.torch.script.values import (
+    Emptiable,
+    Maybe,
+    Uncomputed,
+    bounded,
+    like,
+    walk,
+)
 from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError
 from graphwright.runtime.torch import Tensor
 
@@ -43,6 +50,8 @@ def call(name: str, arguments: list[Any], keywords: dict[str, Any], version: int
         bounded([arguments, keywords])
         lowering = _for_tensors(name)
         if lowering is None or (name in plain.OPERATORS and _is_plain(name, arguments)):
+            if any(isinstance(x, Tensor) for x in arguments[:1]) and name not in plain.ON_ANYTHING:
+                raise UnsupportedError(f"graphwright has {name} for numbers, but not for tensors")
             if name not in plain.STORING:
                 arguments = settled(arguments)
             return bounded(plain.OPERATORS[name](*arguments, **keywords))
@@ -54,7 +63,10 @@ def call(name: str, arguments: list[Any], keywords: dict[str, Any], version: int
             return tensors.written_to(out, lowering(*arguments, **keywords))
         if any(isinstance(x, Maybe | Emptiable) for x in walk([arguments, keywords])):
             return with_empty(name, lowering, arguments, keywords)
-        return tensors.as_value(lowering(*arguments, **keywords))
+        result = tensors.as_value(lowering(*arguments, **keywords))
+        if isinstance(result, tuple) and name not in transformer.OPERATORS:
+            return like(result, [Uncomputed(name) if x is None else x for x in result])
+        return result
     except GraphwrightError:
         raise
     except (ZeroDivisionError, IndexError, KeyError) as error:

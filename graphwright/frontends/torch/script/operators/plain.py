@@ -39,6 +39,7 @@ CHANGING = {
 }  # fmt: skip
 STORING = CHANGING | {"dict", "get", "list", "copy", "slice", "values", "items", "add", "add_"}
 """These do not look at the items that they are given."""
+ON_ANYTHING = {"str", "prim::Print", "_unwrap_optional", "prim::unchecked_unwrap_optional"}
 UNINSPECTED = {"append", "__getitem__", "_set_item", "__is__", "__isnot__", "wait"}
 """These take the same time whatever their operands hold."""
 

@@ -1,4 +1,4 @@
-"""Run damaged ONNX, .gw and Keras files through the command line, each in a limited process.
+"""Run damaged model files through the command line, each in a limited process.
 
 A case passes with a result, or with a clear refusal that leaves its destination as it was.
 """

@@ -12,7 +12,7 @@ import onnx
 
 from graphwright.ir.mapped import padded
 from graphwright.outputs.seals import BLANK_SEAL
-from tests.mutation.edits import edit_bytes, edit_json, edit_message
+from tests.mutation.edits import edit_bytes, edit_code, edit_json, edit_message
 
 _GW_PREAMBLE = struct.Struct("<8sQQ")
 
@@ -63,15 +63,32 @@ def _gw(random, data):
 def _keras(random, data):
     if data.startswith(b"\x89HDF"):
         return _hdf5(random, data)
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
+    members = _unzipped(data)
     name = random.choices(["config.json", "model.weights.h5", "metadata.json"], [12, 7, 1])[0]
     edit = _hdf5 if name.endswith(".h5") else random.choices([_json, edit_bytes], [9, 1])[0]
     members[name], what = edit(random, members[name])
+    return _zipped(members), f"{name}: {what}"
+
+
+def _torchscript(random, data):
+    members = _unzipped(data)
+    suffix = random.choices([".py", ".pkl", ""], [6, 3, 1])[0]
+    name = random.choice([x for x in members if x.endswith(suffix) and members[x]])
+    edit = edit_code if suffix == ".py" and random.random() < 0.9 else edit_bytes
+    members[name], what = edit(random, members[name])
+    return _zipped(members), f"{name}: {what}"
+
+
+def _unzipped(data):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def _zipped(members):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for member, content in members.items():
             archive.writestr(zipfile.ZipInfo(member), content)
-    return buffer.getvalue(), f"{name}: {what}"
+    return buffer.getvalue()
 
 
 def _hdf5(random, data):
@@ -115,4 +132,4 @@ def _edit_entry(random, file):
     return f"{kind} of {name} {shape}"
 
 
-_BY_SUFFIX = {".onnx": _onnx, ".gw": _gw, ".keras": _keras, ".h5": _hdf5}
+_BY_SUFFIX = {".onnx": _onnx, ".gw": _gw, ".keras": _keras, ".h5": _hdf5, ".pt": _torchscript}

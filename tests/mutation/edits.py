@@ -1,6 +1,7 @@
 """Random edits of bytes, of protobuf messages and of JSON. Each returns a word on what it did."""
 
 import copy
+import re
 
 from onnx import TensorProto, defs, numpy_helper
 
@@ -13,6 +14,20 @@ _INTEGERS = [
 _FLOATS = [0.0, -1.0, 0.5, 3.0, 1e-30, 1e30, float("inf"), float("nan")]
 _WORDS = ["", "x", "ü", "../x", "/", "a\0b", "a\nb", "float64", "int8", "bool", "object"]
 _OP_TYPES = sorted({schema.name for schema in defs.get_all_schemas() if not schema.domain})
+_WORDS = [
+    "0",
+    "-1",
+    "7",
+    "2147483648",
+    "9" * 30,
+    "1e999",
+    "None",
+    "True",
+    "[]",
+    '"a"',
+    "self",
+    "()",
+]
 
 
 def edit_bytes(random, data):
@@ -32,6 +47,24 @@ def edit_bytes(random, data):
         case "splice":
             piece = data[random.randrange(len(data)) :][:length]
     return data[:start] + piece + data[end:], f"{kind} {end - start} at {start}"
+
+
+def edit_code(random, data):
+    """Replace a word or a number of source code by another, or drop or repeat a line."""
+    text = data.decode()
+    if random.random() < 0.2:
+        lines = text.splitlines(keepends=True)
+        at, count = random.randrange(len(lines)), random.choice([0, 2])
+        lines[at : at + 1] = [lines[at]] * count
+        return "".join(lines).encode(), f"line {at + 1} occurs {count} times"
+    pattern = random.choice(
+        [r"(?<=[(\[ ])-?\d+\.?\d*", r"(?<=[(\[ ])\w+(?=[,)\]])", r"(?<=torch\.)\w+", r"\w+"]
+    )
+    words = list(re.finditer(pattern, text)) or list(re.finditer(r"\w+", text))
+    old = random.choice(words)
+    new = random.choice([random.choice(words)[0], random.choice(_LITERALS)])
+    edited = text[: old.start()] + new + text[old.end() :]
+    return edited.encode(), f"{old[0]} at {old.start()} is {new}"
 
 
 def edit_message(random, model):

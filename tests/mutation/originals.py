@@ -1,5 +1,7 @@
 """The sound files that get damaged, each as the bytes of a model and of the files beside it."""
 
+import subprocess
+import sys
 import tempfile
 import zipfile
 from dataclasses import dataclass, field
@@ -89,6 +91,7 @@ def originals():
         "onnx, compound": [*parsed, *parsed, *texts, _with_external_data(), _with_sparse_weight()],
         "gw": [_saved(original) for original in plain + parsed],
         "keras": list(_keras()),
+        "torchscript": list(_torchscript()),
     }
 
 
@@ -130,3 +133,11 @@ def _keras():
         for name in map(Path, sorted(archive.namelist())):
             if name.suffix in (".keras", ".h5"):
                 yield Original(name.stem, name.suffix, archive.read(str(name)))
+
+
+def _torchscript():
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-W", "ignore", "-m", "tests.mutation.torchscript", folder]
+        subprocess.run(command, cwd=_TESTS.parent, check=True)
+        for path in sorted(Path(folder).iterdir()):
+            yield Original(path.stem, path.suffix, path.read_bytes())

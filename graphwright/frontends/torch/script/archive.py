@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 import io
+import pickle
+import pickletools
 import re
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -127,12 +130,24 @@ def _leaf(x: Any) -> Any:
     return x
 
 
+def _with_tuples(stream: bytes) -> bytes:
+    """torch calls an enum's class on a bare value, where Python's pickles need a tuple."""
+    steps = pairwise(pickletools.genops(stream))
+    cuts = [
+        at for (last, *_), (op, _, at) in steps if op.name == "REDUCE" and "TUPLE" not in last.name
+    ]
+    return pickle.TUPLE1.join(stream[start:end] for start, end in pairwise([0, *cuts, None]))
+
+
 class _Unpickler(ArchiveUnpickler):
     """Also builds objects of the classes in ``code``, without running any of their methods."""
 
     def __init__(self, archive: Archive, name: str, code: Code) -> None:
         super().__init__(archive, name)
         self._code = code
+        if any(isinstance(x, Class) and x.base == "Enum" for x in code.definitions.values()):
+            stream = _with_tuples(archive.read(f"{self._folder}.pkl"))
+            pickle.Unpickler.__init__(self, io.BytesIO(stream))
         self.states: list[tuple[Instance, Any]] = []
 
     def find_other(self, module: str, name: str) -> Any:

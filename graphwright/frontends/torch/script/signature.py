@@ -140,13 +140,20 @@ class Signature:
         numbers = {name: _NUMBERS[kind] for name, kind in self.kinds.items() if kind != "Tensor"}
         tensors = [name for name in self.kinds if name not in numbers]
         others = numbers.keys() | self.fixed
+        # The data, and a model that this is compared with, may also have the ports of its state.
+        is_compared = self.options.example_ports is not None
+        others |= {
+            x
+            for x in (*self.options.example, *(shapes if is_compared else ()))
+            if self._is_state(x)
+        }
         data = {name: x for name, x in self.options.example.items() if name not in others}
         for name in numbers.keys() & shapes.keys():
             if shapes[name].dims:
                 raise InputError(f"the input {name!r} is one {self.kinds[name]}, and has no axes")
         shapes = {name: shape for name, shape in shapes.items() if name not in others}
         for name in {*shapes, *data} - {*tensors, SOLE_INPUT, UNNAMED}:
-            if self.options.example_ports is None:
+            if not is_compared:
                 raise InputError(f"forward has no input {name!r}. It takes {', '.join(self.kinds)}")
         if len(tensors) == 1:
             shapes = {name or tensors[0]: shape for name, shape in shapes.items()}
@@ -170,6 +177,10 @@ class Signature:
             name: TensorType(numbers[name], ()) if name in numbers else described[name].type
             for name in self.kinds
         }
+
+    def _is_state(self, name: str) -> bool:
+        attribute = name.removeprefix("self.").partition(".")[0].removesuffix("_is_set")
+        return name not in self.kinds and attribute in self.saved.root.attributes
 
     def _stand_in(self, names: list[str]) -> Any:
         """What ``describe_inputs`` asks of a module."""

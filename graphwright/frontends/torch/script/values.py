@@ -115,7 +115,7 @@ def walk(tree: Any, into_objects: bool = False) -> Iterator[Any]:
 def bounded(tree: Any) -> Any:
     """``tree``, unless it is too large to go through."""
     for x in walk(tree):
-        if isinstance(x, str) and len(x) > MAX_ITEMS:
+        if isinstance(x, str) and str.__len__(x) > MAX_ITEMS:
             raise ModelError(f"a text has more than {MAX_ITEMS:,} letters")
     return tree
 

@@ -160,7 +160,7 @@ class Language(nn.Module):
         for index, weight in enumerate(self.weights):
             x = x * weight + index + self.table["b"]
         sizes = [size * 2 for size in x.shape]
-        sizes += [int(round(1.25 * len(sizes))) + sizes[0] // 3]
+        sizes += [int(round(1.25 * len(sizes)) * 1.0) + sizes[0] // 3]
         del sizes[0]
         anything: Any = sizes
         if torch.jit.isinstance(anything, list[int]):

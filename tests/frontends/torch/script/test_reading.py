@@ -53,7 +53,7 @@ def test_without_shapes_the_traced_example_says_what_is_free(path):
     flat = nn.Sequential(nn.Embedding(5, 2), nn.Flatten(), nn.Linear(6, 1))
     (x,) = gw.load(save(flat, path, torch.ones(2, 3, dtype=torch.int64))).inputs
     assert (x.dtype, str(x.shape[0]), x.shape[1]) == (np.int64, "input_0", 3)
-    with pytest.raises(InputError, match="does not say what shapes.*--shape input="):
+    with pytest.raises(InputError, match=r"does not say what shapes.*--shape input="):
         gw.load(save(flat, path))
 
 
@@ -91,7 +91,7 @@ def test_fixed_arguments_fold_away(path):
 def test_the_rest_of_the_language(path):
     calls = [{"x": noise(2, 3) * scale} for scale in (1, -40, 40)]
     save(scripted.Language(), path)
-    stream = gw.compile(path, shapes={"x": "rows,3"}, engine="numpy")
+    stream = gw.compile(gw.load(path, shapes={"x": "rows,3"}), engine="numpy")
     for call in calls:
         (values, count), sizes = torch.jit.load(path)(torch.tensor(call["x"]))
         for got, wanted in zip(stream(call["x"]), (values.detach(), count, sizes), strict=True):
@@ -184,10 +184,9 @@ def test_a_module_in_memory_or_from_a_function(path, tmp_path):
         f"import torch\ndef make(): return torch.jit.load({str(path)!r})"
     )
     traced = gw.trace(module, torch.ones(1, 3, 9, 5), dynamic={"x": {0: "batch"}})
-    for source in (module, f"{tmp_path}/net.py:make", traced):
-        model = gw.compile(
-            source, engine="numpy", **({} if source is traced else {"shapes": {"x": x.shape}})
-        )
+    loaded = [gw.load(each, data=IMAGES[1]) for each in (module, f"{tmp_path}/net.py:make")]
+    for graph in (traced, *loaded):
+        model = gw.compile(graph, engine="numpy")
         np.testing.assert_allclose(model(x.numpy()), module(x).detach(), 1e-4, 1e-5)
 
 

@@ -18,6 +18,7 @@ from graphwright.frontends.torch.script.values import (
     Maybe,
     Member,
     bounded,
+    walk,
 )
 from graphwright.frontends.torch.tracer import calls, lists
 from graphwright.frontends.torch.tracer.branches import truth
@@ -116,6 +117,8 @@ def _xor(a: Any, b: Any) -> Any:
 
 
 def _add(a: Any, b: Any) -> Any:
+    if isinstance(a, _Message) or isinstance(b, _Message):
+        return _Message(a + b)
     return a + b if isinstance(a, list | str) else _numeric(operator.add)(a, b)
 
 
@@ -273,19 +276,23 @@ class _Message(str):
     def __eq__(self, other: object) -> bool:
         return bool(hash(self))
 
+    __len__ = __hash__
+
 
 def _format(template: str, *items: Any) -> str:
     first, *rest = str.split(template, "{}")
     if len(rest) > len(items):
         raise TorchError("format is given too few arguments")
     text = first + "".join(_text(item) + after for item, after in zip(items, rest))
-    is_known = all(x is None or type(x) in (str, int, float, bool) for x in items)
+    is_known = all(
+        x is None or type(x) in (str, int, float, bool, list, tuple) for x in walk(items)
+    )
     return text if is_known else _Message(text)
 
 
 def failure(message: Any = "", kind: Any = None) -> str:
     """What a ``raise`` says."""
-    name = _text(kind or "an error").rpartition(".")[2]
+    name = _text("an error" if kind is None else kind).rpartition(".")[2]
     return f"the model raises {name}: {_text(message)[:500]}".removesuffix(": ")
 
 

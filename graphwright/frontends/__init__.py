@@ -29,7 +29,7 @@ from graphwright.ir import Graph
 from graphwright.ir.limits import check_limits
 from graphwright.ir.ports import Ports
 
-_WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
+_WEIGHT_SUFFIXES = (".ckpt", ".safetensors")
 _OWN_OPTIONS = {
     **dict.fromkeys(("weights", "tracer"), "a source of the form net.py:Name"),
     **dict.fromkeys(("task", "dtype"), "a transformers or timm model"),
@@ -101,8 +101,9 @@ FORMATS = {
         Format(
             "torchscript",
             f"{__name__}.torch.script.source",
-            f"TorchScript ({', '.join(script.SUFFIXES)})",
-            claims=script.is_torchscript,
+            "TorchScript",
+            (".pt", ".pth", ".jit", ".ptl", ".torchscript"),
+            claims=script.is_live,
             takes=("example", "fix"),
         ),
         Format(

@@ -14,20 +14,7 @@ _INTEGERS = [
 _FLOATS = [0.0, -1.0, 0.5, 3.0, 1e-30, 1e30, float("inf"), float("nan")]
 _WORDS = ["", "x", "ü", "../x", "/", "a\0b", "a\nb", "float64", "int8", "bool", "object"]
 _OP_TYPES = sorted({schema.name for schema in defs.get_all_schemas() if not schema.domain})
-_WORDS = [
-    "0",
-    "-1",
-    "7",
-    "2147483648",
-    "9" * 30,
-    "1e999",
-    "None",
-    "True",
-    "[]",
-    '"a"',
-    "self",
-    "()",
-]
+_LITERALS = ["0", "-1", "7", "2147483648", "9" * 30, "1e999", "None", "True", "[]", '"a"', "self"]
 
 
 def edit_bytes(random, data):

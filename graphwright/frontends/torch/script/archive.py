@@ -48,9 +48,13 @@ def read_file(path: Path) -> Saved:
     check_file(path)
     if first_bytes(path)[4:8] == b"PTMF":
         raise UnsupportedError(f"{path} is a mobile flatbuffer, which holds bytecode and no code")
+    if first_bytes(path).startswith(pickle.PROTO):
+        raise _not_torchscript(path)
     try:
         with _Recording(path) as archive:
-            return _read(archive)
+            names = {name.partition("/")[2] for name in archive.namelist()}
+            if "data.pkl" not in names or "constants.pkl" in names:
+                return _read(archive)
     except zipfile.BadZipFile as error:
         hint = guess_kind(path, "zip", "PyTorch")
         raise ModelError(f"{path} is not a whole TorchScript archive: {error}{hint}") from None
@@ -62,6 +66,15 @@ def read_file(path: Path) -> Saved:
         raise ModelError(f"the modules of {path} are nested too deeply") from None
     except Exception as error:  # A damaged pickle can raise anything.
         raise ModelError(f"{path} is damaged: {type(error).__name__}: {error}") from None
+    raise _not_torchscript(path)
+
+
+def _not_torchscript(path: Path) -> ModelError:
+    """``torch.save`` uses the same suffixes, but writes no ``constants.pkl``."""
+    return ModelError(
+        f"{path} is a PyTorch checkpoint, not TorchScript. "
+        f"Weights need their module's code: net.py:Name --weights {path}"
+    )
 
 
 def repacked(members: dict[str, bytes]) -> bytes:

@@ -11,13 +11,13 @@ from graphwright.frontends.torch.script.operators.plain import BUILTINS
 from graphwright.frontends.torch.script.syntax import ROOT, Code, CodeFile, dotted, operator_name
 from graphwright.runtime.extras import UnavailableError
 
-_ONLY_COMPUTE = {
-    "prim::RaiseException", "_upsample_lanczos2d_aa", "embedding_renorm_", "fractional_max_pool2d",
-    "fractional_max_pool3d", "_no_grad_embedding_renorm_", "torchvision::deform_conv2d",
-    "torchvision::nms", "torchvision::ps_roi_align", "torchvision::ps_roi_pool",
-    "torchvision::roi_align", "torchvision::roi_pool",
+_SELDOM_RUN = {
+    "_no_grad_embedding_renorm_", "_upsample_lanczos2d_aa", "binary_cross_entropy_with_logits",
+    "cross_entropy_loss", "embedding_renorm_", "prim::RaiseException", "smooth_l1_loss",
+    "torchvision::box_iou_rotated",
 }  # fmt: skip
-"""Operators that we may lack, which torch's and torchvision's layers have in some branch."""
+"""These only compute. We may lack them, but torch's and torchvision's layers have them in branches
+for training or for rare settings."""
 _SPECIAL = {"annotate", "unchecked_cast", "uninitialized", "isinstance", "getattr", "setattr"}
 _CALLABLE = {*BUILTINS, *_SPECIAL, "range", "fork"}
 _NAMESPACES = ("torch", "ops", ROOT)
@@ -28,17 +28,17 @@ def missing_operators(code: Code, reached: str) -> UnsupportedError:
     places: dict[str, list[str]] = {reached: []}
     for file, call in _calls(code):
         name = operator_name(call.func)
-        if name == reached or (name and not operators.exists(name) and name not in _ONLY_COMPUTE):
+        if name and not operators.exists(name) and (name == reached or name not in _SELDOM_RUN):
             places.setdefault(name, []).append(f"{file.name}:{call.lineno}")
-    lines = [
-        (name if "::" in name else f"aten::{name}")
+    first, *others = (
+        f"\n  {name if '::' in name else f'aten::{name}'}"
         + (f"   {len(found)} call{'s' * (len(found) > 1)}, first at {found[0]}" if found else "")
         for name, found in places.items()
-    ]
+    )
+    also = "\nIts code also has these, which a call may or may not reach" if others else ""
     return UnsupportedError(
-        "the TorchScript code uses operators that graphwright does not have\n  "
-        + "\n  ".join(sorted(lines))
-        + "\nCut the model before them with --output and a module's path."
+        f"the model uses an operator that graphwright does not have{first}{also}"
+        f"{''.join(sorted(others))}\nCut the model before that with --output and a module's path."
     )
 
 
@@ -57,7 +57,7 @@ def screen(code: Code) -> set[str]:
 
 
 def _computes(name: str) -> bool:
-    return operators.exists(name) or name in _ONLY_COMPUTE
+    return operators.exists(name) or name in _SELDOM_RUN
 
 
 def _screen_scope(scope: ast.stmt, file: CodeFile) -> set[str]:

@@ -147,8 +147,8 @@ class Language(nn.Module):
     def __init__(self):
         super().__init__()
         self.mode, self.weights, self.table = Mode.DOUBLE, [0.5, 1.5], {"a": 1, "b": 2}
-        self.heads = nn.ModuleDict({"in": nn.Linear(3, 3), "a-b": Restored()})
-        self.heads["in"].register_forward_pre_hook(double_input)
+        self.heads = nn.ModuleDict({"from": nn.Linear(3, 3), "a-b": Restored()})
+        self.heads["from"].register_forward_pre_hook(double_input)
         self.register_forward_pre_hook(double_input)
 
     def forward(self, x: Tensor):

@@ -241,10 +241,9 @@ def _extreme(pick: Callable[[Any, Any], Any], known: Any, *operands: Any) -> Any
     if not any(isinstance(x, Symbolic) for x in items):
         result = known(items)
         return float(result) if float in map(type, items) else result
-    # The count of a loop with no end of its own would overflow in arithmetic on sizes.
-    return reduce(
-        pick, [x for x in items if isinstance(x, Symbolic) or known(x, _LARGEST - 2) == x]
-    )
+    if known is min:  # The count of a loop with no end of its own would overflow a size.
+        items = [x for x in items if type(x) is not int or x < _LARGEST - 1]
+    return reduce(pick, items)
 
 
 def _range_length(start: Any, stop: Any, step: Any) -> Any:

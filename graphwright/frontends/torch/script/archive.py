@@ -21,7 +21,8 @@ from graphwright.files import Archive, check_file, first_bytes, guess_kind
 from graphwright.frontends.common.pickles import ArchiveUnpickler
 from graphwright.frontends.torch.script.syntax import ROOT, Class, Code, parse
 from graphwright.frontends.torch.script.values import CPU, Device, Instance, Member, rebuilt, walk
-from graphwright.runtime.torch import Tensor
+from graphwright.runtime.tensors.complex_numbers.tensor import as_pairs
+from graphwright.runtime.torch import Tensor, view_as_complex
 
 _LISTS = ("build_intlist", "build_doublelist", "build_boollist", "build_tensorlist")
 _VERSIONS = (".data/version", "version")
@@ -137,7 +138,8 @@ def _values(unpicklers: list[_Unpickler]) -> tuple[list[Any], list[tuple[Instanc
 
 def _leaf(x: Any) -> Any:
     if isinstance(x, np.ndarray):
-        return Tensor.from_array(x)
+        tensor = Tensor.from_array(as_pairs(x))
+        return view_as_complex(tensor) if x.dtype.kind == "c" else tensor
     if not isinstance(x, _PLAIN):
         raise ModelError(f"it holds a {type(x).__name__}, which is no value of TorchScript")
     return x

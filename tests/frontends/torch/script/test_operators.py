@@ -57,6 +57,7 @@ TENSORS = """
     torch.stft(x.flatten(1), 4, 2, window=torch.hann_window(4), return_complex=True).abs()
     torch.fft.irfft(torch.fft.rfft(x) * 2); torch.view_as_real(torch.fft.fft(x))
     torch.unique(x > 0)[0]
+    (x.to(torch.complex64) * 2j).imag; torch.fft.fft(x).size(2); torch.fft.fft2(x)[:, 1].real
 """
 
 CALLS = [

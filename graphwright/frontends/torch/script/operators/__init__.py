@@ -12,6 +12,7 @@ from typing import Any
 
 from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.torch import aten
+from graphwright.frontends.torch.aten.complex_numbers import on_complex
 from graphwright.frontends.torch.aten.registry import Lowering, copied, in_place
 from graphwright.frontends.torch.script.operators import plain, recurrent, tensors, transformer
 from graphwright.frontends.torch.script.operators.optional import settled, with_empty
@@ -23,6 +24,7 @@ from graphwright.frontends.torch.script.values import (
     like,
     walk,
 )
+from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor, is_complex
 from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError
 from graphwright.runtime.torch import Tensor
 
@@ -59,6 +61,8 @@ def call(name: str, arguments: list[Any], keywords: dict[str, Any], version: int
         if "dtype" in keywords:
             keywords["dtype"] = tensors.dtype_of(keywords["dtype"])
         lowering = tensors.as_of_version(name, version) or lowering
+        if is_complex([arguments, *keywords.values()]) and not tensors.takes_complex(name):
+            lowering = on_complex(name, "default", lowering)
         if (out := keywords.pop("out", None)) is not None:
             return tensors.written_to(out, lowering(*arguments, **keywords))
         if any(isinstance(x, Maybe | Emptiable) for x in walk([arguments, keywords])):
@@ -88,7 +92,7 @@ def call(name: str, arguments: list[Any], keywords: dict[str, Any], version: int
 def _is_plain(name: str, arguments: list[Any]) -> bool:
     if arguments and isinstance(arguments[0], list | tuple | dict | str):
         return not isinstance(arguments[0], Maybe | Emptiable | transformer.Nested)
-    return not any(isinstance(x, Tensor | Emptiable) for x in arguments)
+    return not any(isinstance(x, Tensor | ComplexTensor | Emptiable) for x in arguments)
 
 
 def _pure_name(name: str) -> str | None:

@@ -30,7 +30,14 @@ from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.numbers import Symbolic, maximum, minimum, number, scalar
 from graphwright.runtime.torch import Tensor
 
-BUILTINS = {"int": "Int", "float": "Float", "bool": "Bool", "str": "str", "print": "prim::Print"}
+BUILTINS = {
+    "sorted": "sorted",
+    "int": "Int",
+    "float": "Float",
+    "bool": "Bool",
+    "str": "str",
+    "print": "prim::Print",
+}
 """The functions that the code calls by a bare name."""
 IMPLICIT = {"int": "Int", "float": "Float", "number": "item"}
 """What ``annotate`` does to a tensor, by the type."""

@@ -18,7 +18,7 @@ from graphwright.frontends.torch.tracer.calls import aware
 from graphwright.ir import op
 from graphwright.ir.types import FLOAT64, INT64
 from graphwright.runtime import torch as api
-from graphwright.runtime.tensors.core.dtypes import DTYPES
+from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor
 from graphwright.runtime.tensors.core.numbers import Symbolic, scalar
 from graphwright.runtime.torch import Size, Tensor
 from graphwright.runtime.torch.nn import functional as F
@@ -28,16 +28,17 @@ _SCALAR_TYPES = dict(
 ) | {9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16"}
 """The code gives a dtype as its number in ATen."""
 _CODES = {name: code for code, name in _SCALAR_TYPES.items()}
+_FOR_ANY_DTYPE = {"dim", "is_complex", "is_floating_point", "len", "numel", "size", "to"}
 _REDUCTIONS = ("none", "mean", "sum")
 
 _FUNCTIONS = """
     allclose arccos arccosh arcsin arcsinh arctan arctan2 arctanh as_strided bernoulli chunk
-    det diff equal fix flatten fliplr flipud ger hamming_window hann_window is_complex
-    is_floating_point logspace multinomial normal numel randint randint_like randperm ravel
+    det diff equal fix flatten fliplr flipud ger is_complex
+    is_floating_point logspace multinomial normal randint randint_like randperm ravel
     repeat_interleave reshape swapdims
 """
 _METHODS = """
-    contiguous copy_ cpu dim element_size fill_ item reshape_as stride storage_offset tolist
+    contiguous copy_ cpu element_size fill_ item reshape_as stride storage_offset tolist
     type_as uniform_ zero_
 """
 _LAYERS = "bilinear conv_tbc rrelu"
@@ -58,11 +59,14 @@ def _operator(*names: str) -> Any:
 
 
 def dtype_of(code: Any) -> Any:
-    if code is None:
-        return None
-    if code not in _SCALAR_TYPES or np.dtype(_SCALAR_TYPES[code]) not in DTYPES:
+    if code is not None and code not in _SCALAR_TYPES:
         raise UnsupportedError(f"graphwright has no dtype for ATen's scalar type {code}")
-    return DTYPES[np.dtype(_SCALAR_TYPES[code])]
+    return None if code is None else getattr(api, _SCALAR_TYPES[code])
+
+
+def takes_complex(name: str) -> bool:
+    """Whether an operator's own lowering serves complex operands too."""
+    return name in _FOR_ANY_DTYPE or (name.startswith("prim::") and name != "prim::abs")
 
 
 def as_value(result: Any) -> Any:
@@ -115,7 +119,9 @@ _operator("squeeze")(lambda x, dim=None: api.squeeze(x, dim=dim))
 _operator("index")(_SHARED["index.Tensor"])
 _operator("_index_put_impl")(lambda *operands: _SHARED["index_put"](*operands[:4]))
 _operator("size")(lambda x, dim=None: x.size(dim))
-_operator("len")(Tensor.__len__)  # type: ignore[attr-defined]
+_operator("len")(lambda x: x.size(0))
+_operator("dim")(lambda x: x.ndim)
+_operator("numel")(lambda x: x.numel())
 _operator("Bool", "is_nonzero")(truth)
 _operator("Int", "IntImplicit")(lambda x: plain.OPERATORS["Int"](x.item()))
 _operator("Float", "FloatImplicit")(lambda x: plain.OPERATORS["Float"](x.item()))
@@ -124,15 +130,14 @@ _operator("_shape_as_tensor")(lambda x: api.tensor(list(x.shape), dtype=api.int6
 _operator("is_contiguous")(lambda x: x.is_contiguous())
 _operator("requires_grad_", "detach_", "cuda", "pin_memory")(lambda x, *_: x)
 _operator("_add_relu")(lambda *operands, **alpha: api.relu(_SHARED["add"](*operands, **alpha)))
-_operator("prim::data")(api.detach)
+_operator("prim::data")(lambda x: x.detach())
 _operator("prim::abs")(api.abs)
 _operator("prim::dtype")(lambda x: _CODES[x.numpy_dtype.name])
 _operator("prim::device")(lambda x: CPU)
 _operator("prim::layout")(lambda x: 0)
 _operator("prim::shape")(lambda x: x.shape)
 _operator("prim::is_cpu")(lambda x: True)
-_operator("matrix_H")(api.t)
-_operator("mH", "adjoint")(_SHARED["mT"])
+_operator("matrix_H")(_SHARED["mH"])
 _operator("get_default_dtype")(lambda: _CODES["float32"])
 _operator("result_type")(lambda a, b: _CODES[api.result_type(a, b).numpy.name])
 _operator("promote_types")(
@@ -165,15 +170,18 @@ _operator("as_tensor")(lambda data, dtype=None: api.as_tensor(lists.closed(data)
 
 
 @_operator("to")
-def _to(x: Any, *arguments: Any, dtype: Any = None, copy: bool = False) -> Tensor:
+def _to(x: Any, *arguments: Any, dtype: Any = None, copy: bool = False) -> Any:
     """Its overloads take a device, a dtype, both, or a tensor, before two flags."""
     targets = [each for each in arguments[:2] if not isinstance(each, bool)]
     for target in targets:
-        if isinstance(target, Tensor):
+        if isinstance(target, Tensor | ComplexTensor):
             dtype = target.dtype
         elif target is not None and not isinstance(target, Device):
             dtype = dtype_of(target)
     flags = arguments[len(targets) :]
+    if dtype is not None and dtype.is_complex and isinstance(x, Tensor):
+        real = x.to(dtype.part)
+        return api.complex(real, api.zeros_like(real))
     return x.to(dtype=dtype, copy=copy or flags[1:2] == (True,))
 
 
@@ -264,18 +272,11 @@ _operator("__interpolate", "__upsample")(F.interpolate)
 
 @_operator("stft")
 def _stft(x: Tensor, *arguments: Any) -> Any:
-    """The older overload has no ``center``, since Python padded the signal."""
-    if not any(isinstance(each, str) for each in arguments):
-        arguments = (*(*arguments, None, None, None)[:4], False, "reflect", *arguments[4:])
-    size, hop, length, window, center, mode, normalized, onesided, is_complex, *rest = (
-        *arguments,
-        *(False, None, None)[len(arguments) - 6 :],
-    )
-    if any(rest):
-        raise UnsupportedError("stft cannot be traced with align_to_window")
-    return api.stft(
-        x, size, hop, length, window, center, mode, normalized, onesided, bool(is_complex)
-    )
+    """The older overload has no ``center``, and the oldest files give no ``return_complex``."""
+    if any(isinstance(each, str) for each in arguments):
+        return _SHARED["stft.center"](x, *arguments)
+    defaults = (None, None, None, None, False, None, False)
+    return _SHARED["stft.default"](x, *arguments, *defaults[len(arguments) :])
 
 
 def _loss(function: Lowering) -> Lowering:

@@ -33,7 +33,7 @@ _REDUCTIONS = ("none", "mean", "sum")
 
 _FUNCTIONS = """
     allclose arccos arccosh arcsin arcsinh arctan arctan2 arctanh as_strided bernoulli chunk
-    det diff equal fix flatten fliplr flipud ger is_complex
+    diff equal fix flatten fliplr flipud ger is_complex
     is_floating_point logspace multinomial normal randint randint_like randperm ravel
     repeat_interleave reshape swapdims
 """
@@ -41,11 +41,10 @@ _METHODS = """
     contiguous copy_ cpu element_size fill_ item reshape_as stride storage_offset tolist
     type_as uniform_ zero_
 """
-_LAYERS = "bilinear conv_tbc rrelu"
 
 OPERATORS: dict[str, Lowering] = {
     name: getattr(owner, name)
-    for owner, names in ((api, _FUNCTIONS), (Tensor, _METHODS), (F, _LAYERS))
+    for owner, names in ((api, _FUNCTIONS), (Tensor, _METHODS), (F, "conv_tbc"))
     for name in names.split()
 }
 

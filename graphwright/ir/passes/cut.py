@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Dim, Graph, Node, Value, dims
@@ -70,6 +70,12 @@ def with_state(
                 needed.add(feeds[value.name])
                 pending.append(outputs[feeds[value.name]])
     return ends | {name: outputs[name] for name in feeds.values() if name in needed}
+
+
+def inputs_read(graph: Graph, values: Sequence[Value]) -> list[Value]:
+    """The inputs on whose items ``values`` depend, and not only on their sizes."""
+    read = set(values).union(*map(_items_read, _sources(values, through_sizes=False)))
+    return [value for value in graph.inputs if value in read]
 
 
 def _within(node: Node) -> list[Node]:

@@ -125,6 +125,42 @@ class Late(nn.Module):
         return x - self.anchor
 
 
+class Rare(nn.Module):
+    """No drawn input makes it write."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("anchor", torch.zeros(4))
+
+    def forward(self, x):
+        if x[0, 0, 0] == 7:
+            self.anchor = x.mean((0, 1))
+        return x - self.anchor
+
+
+class Regrown(InPlace):
+    """Beside its state, it has a table that it builds again for a longer input."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = torch.arange(100.0).sin()
+
+    def forward(self, x):
+        if x.shape[1] > len(self.table):
+            self.table = torch.arange(x.shape[1]).float().sin()
+        return super().forward(x) + self.table[: x.shape[1], None]
+
+
+class Learning(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(4))
+
+    def forward(self, x):
+        self.bias.data.add_(x.mean((0, 1)))
+        return x + self.bias
+
+
 class Scratch(nn.Module):
     """Nothing that it writes is read by a later call."""
 

@@ -23,6 +23,9 @@ STATE = {
     "Position": ["offset", "gain"],
     "Delay": [f"line.{index}" for index in range(5)],
     "Nested": ["parts.0.peak", "parts.1.total", "parts.1.count"],
+    "Late": ["steps", "anchor"],
+    "Rare": ["anchor"],
+    "Regrown": ["total", "count"],
     "Scratch": [],
 }
 
@@ -31,22 +34,21 @@ def assert_streams_alike(source, module):
     stream, random = gw.compile(source, "numpy").stream(), np.random.default_rng(1)
     for steps in (3, 1, 2, 5, 1, 2, 4):
         x = random.normal(size=(3, steps, 4)).astype(np.float32)
+        x[0, 0, 0] = steps + 2
         with torch.no_grad():
             expected = leaves(module(torch.from_numpy(x)))
         for actual, wanted in zip(stream.run({"x": x}).values(), expected, strict=True):
             np.testing.assert_allclose(actual, wanted.numpy(), atol=1e-5, strict=True)
 
 
-@pytest.mark.parametrize(
-    ("name", "tracer"),
-    [*((name, tracer) for name in STATE for tracer in ("torch", "own")), ("Late", "own")],
-)
+@pytest.mark.parametrize("tracer", ["torch", "own"])
+@pytest.mark.parametrize("name", STATE)
 def test_what_is_written_and_read_becomes_state(name, tracer, tmp_path):
     module, weights = getattr(import_file(FILE), name)(), tmp_path / "weights.pt"
     torch.save(module.state_dict(), weights)
     options = {"weights": weights} if module.state_dict() else {}
     graph = gw.load(f"{FILE}:{name}", shapes=SHAPES, tracer=tracer, **options)
-    assert {pair.input for pair in graph.state} == set(STATE.get(name, ["steps", "anchor"]))
+    assert {pair.input for pair in graph.state} == set(STATE[name])
     assert_streams_alike(graph, module)
 
 
@@ -62,6 +64,13 @@ def test_a_live_module_is_verified_and_goes_on_from_where_it_is(name, tmp_path):
     assert_streams_alike(tmp_path / "m.onnx", module)
     with pytest.raises(gw.MismatchError, match="starts from other values"):
         gw.verify(module, tmp_path / "m.onnx", data={"x": x}, shapes=shapes)
+
+
+def test_a_write_to_a_parameter_is_refused_and_not_made():
+    module = import_file(FILE).Learning()
+    with pytest.raises(gw.GraphwrightError, match="writes to the parameter bias"):
+        gw.load(module, shapes=SHAPES)
+    assert not module.bias.any()
 
 
 def test_trace_keeps_state_and_the_names_of_results():

@@ -9,19 +9,22 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from inspect import Parameter
 from typing import Any
 
-from graphwright.errors import GraphwrightError, UnsupportedError
+from graphwright.errors import GraphwrightError, UnsupportedError, describe
 from graphwright.frontends.torch.forwarding import replaced_forward
 from graphwright.frontends.torch.stateful.attributes import Attribute
 from graphwright.frontends.torch.stateful.carrying import Carrier
 from graphwright.frontends.torch.stateful.observing import Example, Observer
-from graphwright.frontends.torch.stateful.planning import example_of, find_carrier
+from graphwright.frontends.torch.stateful.planning import candidates, example_of, find_carrier
+from graphwright.frontends.torch.stateful.weights import weights_kept
 from graphwright.frontends.torch.stateless import carried, refusal, trace_watched
 from graphwright.ir import Graph
 from graphwright.ir.names import unused_name
+from graphwright.ir.passes.cut import inputs_read
 from graphwright.ir.passes.declare_state import declare_state, drop_unread_state
 from graphwright.ir.ports import Ports
 from graphwright.ir.state import State
@@ -33,6 +36,8 @@ Trace = Callable[[Mapping[str, Example]], Graph]
 
 _RESULT, _STATE = "result", "state"
 _MOST_TRACES = 3
+_CANNOT_KEEP = "which a graph cannot keep"
+"""How each tracer ends its refusal of a write."""
 
 
 def trace_stateful(
@@ -43,41 +48,71 @@ def trace_stateful(
     ``call`` runs the module on tensors like ``examples``, which are the graph's inputs in order.
     """
     sizes = {name: size for example in examples for name, size in example.sizes.items()}
+    observe = partial(Observer, module, call, examples)
     failure: GraphwrightError
     try:
         graph, written = trace_watched(module, partial(trace, {}))
     except GraphwrightError as error:
-        failure = error  # No tracer lets a model write to its own tensors.
+        if _CANNOT_KEEP not in str(error):  # No tracer lets a model write to its own tensors.
+            raise
+        failure, written = error, []
     else:
-        state = written and carried(module, call, graph, sizes, written)
-        if not state:
+        if not written:
             return graph, None
-        failure = refusal(module, state)
+        state = carried(module, call, graph, sizes, written)
+        if not (state or _is_read_on_rare_inputs(observe(is_brief=True), trace, written)):
+            return graph, None
+        failure = refusal(module, state or written)
     try:
-        observer = Observer(module, call, examples)
-        carrier = find_carrier(observer) if observer.writes_anything() else None
-    except Exception:
-        carrier = None
+        with weights_kept(module):
+            observer = observe()
+            also = observer.never_written(written)
+            carrier = find_carrier(observer, also)
+    except Exception as error:
+        failure.args = (
+            f"{failure}\nIt was run for a few calls to find its state: {describe(error)}",
+        )
+        raise failure from None
     if carrier is None:
         raise failure
-    return _trace_carried(observer, trace, carrier)
+    return _trace_carried(observer, trace, carrier, also)
+
+
+def _is_read_on_rare_inputs(observer: Observer, trace: Trace, written: Sequence[str]) -> bool:
+    """Whether the graph shows state that drawn inputs did not: items that a later call may read.
+
+    What follows from sizes alone is a table, as is one that is built again for a longer input.
+    """
+    with suppress(Exception):
+        also = observer.never_written(written)
+        if also or observer.keeps_items():
+            carrier = next(candidates(observer, also))
+            graph, _ = _trace_as_function(observer.module, trace, carrier)
+            _declare(graph, carrier)
+            _without_unread(graph, carrier)
+            held = {pair.input for pair in graph.state}
+            new = graph.outputs[len(graph.outputs) - len(graph.state) :]
+            return any(value.name not in held for value in inputs_read(graph, new))
+    return False
 
 
 def _trace_carried(
-    observer: Observer, trace: Trace, carrier: Carrier
+    observer: Observer, trace: Trace, carrier: Carrier, also: list[Attribute]
 ) -> tuple[Graph, Carrier | None]:
     """A branch on the state may write what no call did. That is then carried too."""
     module, count = observer.module, len(observer.examples)
-    also: list[Attribute] = []
     for _ in range(_MOST_TRACES):
         graph, written = _trace_as_function(module, trace, carrier)
         unseen = [path for path in written if path not in observer.paths]
         if not unseen:
             break
-        also += [x for x in observer.present if _covers(x, unseen) and x not in also]
+        also = [*also, *observer.never_written(unseen)]
         carrier = find_carrier(observer, also) or carrier
     else:
         raise refusal(module, unseen)
+    if also and _are_tables(also, graph, carrier) and (plainer := find_carrier(observer)):
+        carrier = plainer
+        graph, written = _trace_as_function(module, trace, carrier)
 
     def call(*tensors: Any) -> Any:
         return carrier.call(module, partial(observer.call, *tensors[:count]), tensors[count:])
@@ -91,8 +126,12 @@ def _trace_carried(
     return graph, carrier if carrier.slots else None
 
 
-def _covers(attribute: Attribute, paths: Sequence[str]) -> bool:
-    return any(f"{path}.".startswith(f"self.{attribute.path}.") for path in paths)
+def _are_tables(attributes: Sequence[Attribute], graph: Graph, carrier: Carrier) -> bool:
+    """Whether their new values follow from sizes and from their old ones alone."""
+    places = [index for index, slot in enumerate(carrier.slots) if slot.attribute in attributes]
+    new = graph.outputs[-len(carrier.slots) :]
+    read = inputs_read(graph, [new[index] for index in places if index < len(new)])
+    return {value.name for value in read} <= set(map(_keyword, places))
 
 
 def _keyword(index: int) -> str:

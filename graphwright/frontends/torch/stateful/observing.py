@@ -67,29 +67,50 @@ class Run:
 
 
 class Observer:
-    """``call`` runs ``module`` on tensors like the ``examples``. The module is left as it was."""
+    """``call`` runs ``module`` on tensors like the ``examples``. The module is left as it was.
 
-    def __init__(self, module: Any, call: Callable[..., Any], examples: Sequence[Example]) -> None:
+    One that ``is_brief`` makes only two single calls, at the examples' sizes.
+    """
+
+    def __init__(
+        self,
+        module: Any,
+        call: Callable[..., Any],
+        examples: Sequence[Example],
+        is_brief: bool = False,
+    ) -> None:
+        self._is_brief = is_brief
         self.module, self.call, self.examples = module, call, examples
         self.sizes = {name: max(2, n) for x in examples for name, n in x.sizes.items()}
         self._owners, self._random = owners(module), np.random.default_rng(0)
         self._copies: dict[Attribute, Any] = {}
         """The first copy of each attribute, which the runs share while it stays the same."""
-        self.present = list(attributes(self._owners))
+        self._present = list(attributes(self._owners))
         self.written: dict[Attribute, int] = {}
         """Each attribute that a call writes, and the last call of a run to do so, from 0."""
         self.paths: set[str] = set()
         """All that a call was seen to change, as ``Snapshot`` names it."""
 
-    def writes_anything(self) -> bool:
-        self._run(self.sizes, calls=1)
-        return bool(self.written)
+    def never_written(self, paths: Sequence[str]) -> list[Attribute]:
+        """The attributes among the ``paths`` of a ``Snapshot`` that no run writes."""
+        _ = self.runs
+        return [
+            attribute
+            for attribute in self._present
+            if attribute not in self.written
+            and any(f"{path}.".startswith(f"self.{attribute.path}.") for path in paths)
+        ]
+
+    def keeps_items(self) -> bool:
+        """Whether what a call leaves depends on the items of its inputs."""
+        first, second = (run.held[0] for run in self.runs[:2])
+        return not all(is_equal(first.get(x), second.get(x)) for x in self.written)
 
     @cached_property
     def runs(self) -> list[Run]:
         """The first two are on ordinary inputs. A module need not take those of the others."""
         runs = [self._run(self.sizes) for _ in range(2)]
-        for sizes, style in self._variations():
+        for sizes, style in () if self._is_brief else self._variations():
             with suppress(Exception):
                 runs.append(self._run(sizes, style))
         return runs
@@ -106,13 +127,12 @@ class Observer:
         self,
         sizes: Mapping[str, int],
         style: Callable[[Array], Array] = np.asarray,
-        calls: int = _CALLS,
     ) -> Run:
         run = Run(sizes)
         with preserved(self.module, whole=True):
             self.module.eval()
             snapshot, marks = Snapshot(self.module, tensors=False), self._marks()
-            for call in range(calls):
+            for call in range(1 if self._is_brief else _CALLS):
                 run.inputs.append([self._draw(x, sizes, style) for x in self.examples])
                 run.results.append(run_once(self.module, self.call, run.inputs[-1]))
                 before, marks = marks, self._marks()

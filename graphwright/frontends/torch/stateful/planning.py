@@ -27,13 +27,14 @@ def find_carrier(observer: Observer, also: Collection[Attribute] = ()) -> Carrie
 
     ``also`` are attributes to carry although no call was seen to write them.
     """
-    return next((x for x in _carriers(observer, also) if x.slots and _holds(x, observer)), None)
+    return next((x for x in candidates(observer, also) if x.slots and _holds(x, observer)), None)
 
 
-def _carriers(observer: Observer, also: Collection[Attribute]) -> Iterator[Carrier]:
-    """An attribute that starts as None often stands for zeros, or for an empty cache.
+def candidates(observer: Observer, also: Collection[Attribute]) -> Iterator[Carrier]:
+    """The carriers to try, from the plainest on.
 
-    Where it does not, the first call is told apart by a flag.
+    An attribute that starts as None often stands for zeros, or for an empty cache. Where it does
+    not, the first call is told apart by a flag.
     """
     runs = observer.runs
     written = [x for x in dict.fromkeys([*observer.written, *also]) if _is_steady(x, runs)]

@@ -130,7 +130,7 @@ class Rare(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.register_buffer("anchor", torch.zeros(4))
+        self.anchor = torch.zeros(4)
 
     def forward(self, x):
         if x[0, 0, 0] == 7:

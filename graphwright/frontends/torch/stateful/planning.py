@@ -27,7 +27,9 @@ def find_carrier(observer: Observer, also: Collection[Attribute] = ()) -> Carrie
 
     ``also`` are attributes to carry although no call was seen to write them.
     """
-    return next((x for x in candidates(observer, also) if x.slots and _holds(x, observer)), None)
+    return next(
+        (x for x in candidates(observer, also) if x.forms and x.slots and _holds(x, observer)), None
+    )
 
 
 def candidates(observer: Observer, also: Collection[Attribute]) -> Iterator[Carrier]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from graphwright.ir import Value, guards, op
+from graphwright.ir import Value, dims, guards, op
 from graphwright.ir.types import INT64
 from graphwright.runtime.tensors import fft
 from graphwright.runtime.tensors.complex_numbers.maths import parts
@@ -46,8 +46,12 @@ def _window(window: Any, length: Any, size: Any, like: Any) -> Any:
 
 @lowered
 def _spectra(x: Value, hop: Any, window: Value, pad_mode: str | None, onesided: bool) -> Value:
+    margin = window.shape[0] // 2
+    if pad_mode == "reflect" and not dims.at_least(x.shape[1], margin + 1):
+        message = f"stft reflects {margin} items, so the signal must be longer than that"
+        op.Check(op.Greater(x.shape[1], margin), message=message)
     if pad_mode is not None:
-        x = op.Pad(x, [0, window.shape[0] // 2, 0] * 2, mode=PAD_MODES[pad_mode])
+        x = op.Pad(x, [0, margin, 0] * 2, mode=PAD_MODES[pad_mode])
     x, window = promote(x, window)
     return op.STFT(
         require_float(x, "stft"), scalar(hop, INT64), window, onesided=onesided, precise=True

@@ -4,5 +4,5 @@ from graphwright.runtime.tensors.complex_numbers.dispatch import extend_function
 from graphwright.runtime.tensors.core.errors import lacking as _lacking
 from graphwright.runtime.tensors.linalg import *
 
-_extend(globals())
+_extend(globals(), "linalg_")
 __getattr__ = _lacking("torch.linalg")

@@ -26,7 +26,8 @@ torch.fft.ifftshift(x, 1); torch.fft.fftfreq(5, 0.1); torch.fft.rfftfreq(6, dtyp
 torch.istft(Z, 6, 2, window=torch.hann_window(6)); torch.istft(Z, 7, 3, 5, v, length=14)
 torch.istft(Z, 6, 6, window=torch.hann_window(6)); torch.istft(Z, 4, 2, None, None, False, True)
 torch.bartlett_window(5); torch.blackman_window(6, False); torch.kaiser_window(7, False, 3.0)
-torch.kaiser_window(1); torch.bartlett_window(0)
+torch.kaiser_window(1); torch.bartlett_window(0); torch.linalg.norm(Z, 1)
+torch.linalg.norm(Z, dim=1); torch.stft(m, 10, return_complex=False)
 """
 
 
@@ -71,7 +72,9 @@ def test_a_trace_refuses_a_write_that_a_conjugate_would_show():
         on_ours("traced", function, INPUTS["m"])
 
 
-@pytest.mark.parametrize("expression", ["z.cumprod(0)", "torch.linalg.inv(z)", "m.clamp(1j)"])
+@pytest.mark.parametrize(
+    "expression", rows("z.cumprod(0); torch.linalg.inv(z); torch.linalg.norm(z, 2); m.clamp(1j)")
+)
 def test_a_function_without_a_rule_refuses_complex_numbers(expression):
     def function(torch, m):
         return [eval(expression, {"torch": torch, "m": m, "z": m[:, :4] * 1j})]

@@ -23,6 +23,8 @@ _TAKE_COMPLEX = {
     "sym_size",
     "sym_numel",
     "_assert_tensor_metadata",
+    "linalg_matrix_norm",
+    "linalg_norm",
     "linalg_vecdot",
 }
 """The ops whose own lowerings take complex operands."""

@@ -32,11 +32,11 @@ def _dispatching(rule: Function, function: Function) -> Function:
     return call
 
 
-def extend_functions(namespace: MutableMapping[str, Any]) -> None:
+def extend_functions(namespace: MutableMapping[str, Any], prefix: str = "") -> None:
     """Let each function of a public module take complex operands, if it has a rule."""
-    for name in RULES.keys() & namespace.keys():
-        if callable(namespace[name]):
-            namespace[name] = _dispatching(RULES[name], namespace[name])
+    for name, function in list(namespace.items()):
+        if prefix + name in RULES and callable(function):
+            namespace[name] = _dispatching(RULES[prefix + name], function)
 
 
 def _in_place(pure: Function) -> Function:

@@ -217,7 +217,7 @@ RULES: dict[str, Rule] = {
         ("to type type_as _to_copy", _converted),
         ("float double half bfloat16", lambda function, z: function(z.real).clone()),
         ("bool", lambda _, z: ~maths.equal(z, 0)),
-        ("norm vector_norm linalg_vector_norm", _norm),
+        ("norm linalg_vector_norm", _norm),
         ("contiguous", _contiguous),
         *((names, _formula(formula)) for names, formula in _FORMULAS.items()),
     )

@@ -98,6 +98,10 @@ def lstsq(input: Any, b: Any, rcond: float | None = None, *, driver: str | None 
     )
 
 
+def _magnitudes(x: Any) -> Any:
+    return x.abs() if x.is_complex() else x
+
+
 def matrix_norm(
     input: Any, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
@@ -105,9 +109,9 @@ def matrix_norm(
     if len(axes) != 2 or axes[0] == axes[1]:
         raise TorchError("a matrix norm needs two different dimensions")
     if ord == "fro":
-        return vector_norm(input, 2, axes, keepdim, dtype=dtype)
+        return vector_norm(_magnitudes(input), 2, axes, keepdim, dtype=dtype)
     if ord in (1, -1, math.inf, -math.inf):
-        sizes = vector_norm(input, 1, axes[abs(ord) != 1], True, dtype=dtype)
+        sizes = vector_norm(_magnitudes(input), 1, axes[abs(ord) != 1], True, dtype=dtype)
     elif ord in (2, -2, "nuc"):
         values = svdvals((input if dtype is None else input.to(dtype)).movedim(axes, [-2, -1]))
         sizes = values.unsqueeze(-1).movedim([-2, -1], axes)
@@ -124,7 +128,7 @@ def norm(
     axes = range(input.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
     if isinstance(ord, str) or (ord is not None and len(axes) != 1):
         return matrix_norm(input, ord, tuple(axes), keepdim, dtype=dtype)
-    return vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
+    return vector_norm(_magnitudes(input), 2 if ord is None else ord, dim, keepdim, dtype=dtype)
 
 
 def cond(input: Any, p: Any = None) -> Any:

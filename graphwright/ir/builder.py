@@ -39,6 +39,11 @@ class Builder:
         """Remember ``values`` as places to read their sizes, unless earlier ones serve."""
         self._noticed += values
 
+    def forget(self, values: Iterable[Value]) -> None:
+        """Stop reading sizes from ``values``."""
+        gone = set(values)
+        self._anchors = {size: x for size, x in self.anchors.items() if x[0] not in gone}
+
     @property
     def anchors(self) -> dict[Dim, Anchor]:
         """Where to read each size. Most builders never ask, so it is worked out on demand."""

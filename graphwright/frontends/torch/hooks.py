@@ -31,7 +31,7 @@ class _Stop(Exception):
 
 @contextmanager
 def _hooked(
-    model: Any, paths: Iterable[str], visit: Visit, last: Iterable[tuple[str, int]] = ()
+    model: Any, paths: Iterable[str], visit: Visit, last: Sequence[tuple[str, int]] = ()
 ) -> Iterator[None]:
     """Have ``visit`` see the results of these modules. Stop once the calls in ``last`` are made."""
     modules = dict(model.named_modules(remove_duplicate=False))
@@ -51,7 +51,13 @@ def _hooked(
                 raise _Stop
         return result
 
+    def start(*_: Any) -> None:
+        """A trace may call the model several times."""
+        calls.clear()
+        awaited.update(last)
+
     with ExitStack() as stack:
+        stack.enter_context(model.register_forward_pre_hook(start))
         for path in modules.keys() & set(paths) - {""}:
             stack.enter_context(modules[path].register_forward_hook(functools.partial(hook, path)))
         yield

@@ -132,6 +132,10 @@ class Snapshot:
                     found[index, key] = pair
         return found
 
+    def holder(self, where: tuple[int, Any]) -> Any:
+        """The container of a place that ``edits`` has named."""
+        return self._records[where[0]][1]
+
     def edit(self, where: tuple[int, Any], content: Any) -> None:
         """Put ``content`` in a place that ``edits`` has named."""
         _, holder, keys, _ = self._records[where[0]]

@@ -82,13 +82,14 @@ def carried(
     graph: Graph,
     sizes: Mapping[str, int],
     written: list[str],
+    growth: int = 2,
 ) -> list[str]:
     """What one call leaves for the next, of all that is ``written``. Unproved means all of it."""
     if not all(isinstance(x.type, TensorType) and x.has_rank for x in graph.inputs):
         return written
     rng = np.random.default_rng(0)
     usual, other, loud = (_draw(graph, sizes, rng, scale=scale) for scale in (1, 1, 100))
-    larger = _draw(graph, sizes, rng, growth=2)
+    larger = _draw(graph, sizes, rng, growth=growth)
 
     def after_calls(*calls: Sequence[Array]) -> list[Array]:
         with preserved(module):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 from unittest import mock
 
@@ -42,22 +43,38 @@ Symbols = Mapping[tuple[str, int], str]
 def trace(module: Any, examples: Mapping[str, Any], spec: Any, symbols: Symbols) -> Graph:
     """The simplified graph of a module. ``spec`` nests the examples into its args and kwargs."""
     plan, snapshot = Plan(), Snapshot(module, tensors=False)
-    token = tensors.weights.set(Weights(module))
-    try:
-        while True:
-            try:
+    sizes = Example({size: examples[name].shape[axis] for (name, axis), size in symbols.items()})
+    axes = {s: f"{s} (axis {axis} of {name})" for (name, axis), s in reversed(symbols.items())}
+    forward = getattr(inspect.unwrap(module.forward), "__code__", None)
+    weights = Weights(module)
+    while True:
+        tracer = Explorer(plan, sizes.copy(), axes, _outputs.__code__, forward)
+        try:
+            with _set(tensors.weights, weights), _set(explorer.active, tracer):
                 graph = _attempt(module, examples, spec, symbols, plan)
-                break
-            except Restart:
-                snapshot.restore()
-    except Refusal as refusal:
-        raise refusal.error from refusal.__cause__
+        except Restart:
+            continue
+        except (Refusal, Exception) as failure:
+            if tracer.loops:
+                plan.failed_loops.update(tracer.loops)
+                continue
+            if isinstance(failure, Refusal):
+                raise failure.error from failure.__cause__
+            raise
+        finally:
+            snapshot.restore()
+        with tensors.untraced():
+            simplify(graph)
+        return graph
+
+
+@contextmanager
+def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
     finally:
-        tensors.weights.reset(token)
-        snapshot.restore()
-    with tensors.untraced():
-        simplify(graph)
-    return graph
+        variable.reset(token)
 
 
 def _attempt(
@@ -69,9 +86,6 @@ def _attempt(
             axes = enumerate(x.shape)
             shape = (dims.symbol(symbols[name, a]) if (name, a) in symbols else n for a, n in axes)
             graph.add_input(name, TensorType(numpy_dtype(x.dtype), tuple(shape)))
-    sizes = Example({size: examples[name].shape[axis] for (name, axis), size in symbols.items()})
-    described = {s: f"{s} (axis {a} of {name})" for (name, a), s in reversed(symbols.items())}
-    forward = getattr(inspect.unwrap(module.forward), "__code__", None)
     with ExitStack() as stack:
         trace = stack.enter_context(tracing.tracing(graph))
         stack.enter_context(_scoping(module, trace))
@@ -79,8 +93,6 @@ def _attempt(
             stack.enter_context(frames.intercepted(function, call_each_way))
         for namespace in plan.namespaces.values():
             stack.enter_context(standing_in(namespace))
-        token = explorer.active.set(Explorer(plan, sizes, described, _outputs.__code__, forward))
-        stack.callback(explorer.active.reset, token)
         inputs = {x.name: Traced.of(Tensor.from_value(x), examples[x.name]) for x in graph.inputs}
         args, kwargs = pytree.tree_unflatten((dict(examples) | inputs).values(), spec)
         stack.enter_context(mock.patch.object(torch, "compile", _refuse_compiling))
@@ -88,7 +100,23 @@ def _attempt(
             outputs = Call(_outputs, (module, args, kwargs), {}, is_root=True).result()
     taken = {value.name for value in graph.inputs}
     graph.set_outputs(outputs.values(), [f"output_{x}" if x in taken else x for x in outputs])
+    _check_reach(graph, set())
     return graph
+
+
+def _check_reach(graph: Graph, outer: set[Value]) -> None:
+    """Refuse a graph that reads what another path, or an earlier turn of a loop, has made."""
+    known = outer | set(graph.inputs)
+    for node in graph.nodes:
+        if not all(value in known or value.data is not None for value in node.operands):
+            raise UnsupportedError("a tensor outlives the branch or the loop that made it")
+        if node.kind == "Mark" and graph.parent is not None:
+            raise UnsupportedError("a module to cut at is called inside a branch or a loop")
+        for inner in node.subgraphs:
+            _check_reach(inner, known)
+        known.update(node.outputs)
+    if not all(value in known or value.data is not None for value in graph.outputs):
+        raise UnsupportedError("a tensor outlives the branch or the loop that made it")
 
 
 def _refuse_compiling(*_: Any, **__: Any) -> None:

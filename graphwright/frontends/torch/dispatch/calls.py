@@ -28,7 +28,6 @@ from graphwright.frontends.torch.dispatch.formulas import Formula, apply, size_a
 from graphwright.frontends.torch.dispatch.results import Item, Part, Unjoinable
 from graphwright.frontends.torch.dispatch.solving import Example, proved, solve
 from graphwright.frontends.torch.dispatch.tensors import Traced
-from graphwright.frontends.torch.limits import BRANCH
 from graphwright.frontends.torch.snapshot import Snapshot
 from graphwright.ir import Dim, Graph, UnknownRank, Value, building, dims
 from graphwright.ir.builder import current
@@ -38,6 +37,8 @@ from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.tracing import TracedStorage
 
 _MOST_PATHS = 64
+_MOST_REPEATS = 12
+"""How deep the Ifs for the turns of one ``while`` are nested."""
 _MOST_OPS = 40_000
 """Once a trace has taken so many ops, it takes no further side of a branch."""
 _RESULT = "result"
@@ -118,7 +119,9 @@ class Call:
             raise Restart
         for depth in reversed(range(len(forced), len(decisions))):
             flipped = replace(decisions[depth], outcome=not decisions[depth].outcome)
-            if self._count < _MOST_PATHS and self._explorer.ops < _MOST_OPS:
+            repeats = sum(x.place == flipped.place for x in decisions[:depth])
+            has_room = self._count < _MOST_PATHS and self._explorer.ops < _MOST_OPS
+            if has_room and repeats < _MOST_REPEATS:
                 other = self._explore([*decisions[:depth], flipped])
             else:
                 cause = "the model has too many paths to trace them all"
@@ -131,16 +134,19 @@ class Call:
         self._count += 1
         explorer.sizes, trace.calls = self._sizes.copy(), self._calls.copy()
         side = Side(Graph(parent=self._outer.graph), Path(self._code, forced), explorer.sizes)
-        start = len(trace.writes)
+        start, loops = len(trace.writes), len(explorer.open_loops)
         with self._on(side):
             try:
                 side.parts[_RESULT] = Part(self._call())
+                if len(explorer.open_loops) > loops:
+                    raise explorer.refusal("a loop over a symbolic size is left before its end")
                 if side.path.decisions:
                     self._record(side)
             except Refusal as refusal:
                 side.failure = refusal
             except Exception as error:
                 side.failure = Refusal(error, _is_raised_on_purpose(error))
+        del explorer.open_loops[loops:]
         side.sizes, side.calls = explorer.sizes, trace.calls
         if side.path.decisions:
             while len(trace.writes) > start:
@@ -187,7 +193,7 @@ class Call:
             elif decision.truth.reads_data:
                 raise Refusal(UnsupportedError(f"{error}{decision.place.quoted}")) from None
             else:
-                self._explorer.plan.abandoned[decision.place] = str(error)
+                self._explorer.plan.abandoned[decision.key] = str(error)
             raise Restart from None
 
     def _checked(self, kept: Side, lost: Side, depth: int, is_main: bool) -> Side:
@@ -201,11 +207,13 @@ class Call:
         if is_main and failure.is_models:
             self._explorer.sizes = self._sizes
             self._explorer.refuse_pinned(truth, self._facts(kept, depth), decision.place)
-        message = str(decision.place) + ("" if truth.reads_data else f" needs {truth}")
-        message += f": {cause}" * bool(cause)
+        message = str(decision.place)
+        if not failure.is_models:
+            message = self._explorer.lost(truth, self._facts(kept, depth), decision.place)
+        message += f" needs {truth}" * (not truth.reads_data) + f": {cause}" * bool(cause)
         nodes, count = kept.graph.nodes, len(kept.graph.nodes)
         with building(kept.graph, self._outer.origin):
-            require(self._truth(truth), message if failure.is_models else f"{BRANCH} {message}")
+            require(self._truth(truth), message)
         # The check goes as early as it can, ahead of the work that relies on it.
         added = nodes[count:]
         del nodes[count:]
@@ -262,6 +270,7 @@ class _Merger:
 
     def merge(self) -> None:
         first, second = self._first, self._second
+        decision = first.path.decisions[self._depth]
         items = [
             (key, a, b)
             for key, part in first.parts.items()
@@ -293,7 +302,11 @@ class _Merger:
                 elif pair[0] != pair[1]:
                     self._meet_numbers(a, *pair, is_state=key != _RESULT)
         values, origins = joining.join(
-            lambda: self._call._truth(self._truth), first.graph, second.graph, list(self._pairs)
+            lambda: self._call._truth(decision.test),
+            decision.outcome,
+            first.graph,
+            second.graph,
+            list(self._pairs),
         )
         first.sizes.update({name: size_at(was, first.sizes) for name, was in origins.items()})
         joined = dict(zip(self._pairs, values))

@@ -7,7 +7,8 @@ trace starts over whenever it learns of such a function, which a ``Plan`` rememb
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType, FrameType, FunctionType
@@ -48,10 +49,14 @@ class Plan:
     """Those that are called once for each path through them."""
     passed: set[tuple[CodeType, Place]] = field(default_factory=set)
     """A test whose sides cannot be joined when this function returns is left to its caller."""
-    abandoned: dict[Place, str] = field(default_factory=dict)
+    abandoned: dict[Hashable, str] = field(default_factory=dict)
     """The tests whose sides cannot be joined at all, and why."""
     namespaces: dict[int, dict[str, Any]] = field(default_factory=dict)
     """The globals of code that passes sizes to ``int``, ``max`` and their like."""
+    failed_loops: Counter[Place] = field(default_factory=Counter)
+    """How often each ``for`` has not become a Loop."""
+    whole: set[CodeType] = field(default_factory=set)
+    """The functions inside which the graph will be cut, and which are thus called only once."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,16 @@ class Decision:
     truth: Formula
     outcome: bool
     place: Place
+
+    @property
+    def test(self) -> Formula:
+        return self.truth if self.outcome else self.truth.negated()
+
+    @property
+    def key(self) -> Hashable:
+        """The same for this test in every attempt, in which fresh symbols have other names."""
+        is_lasting = not (self.truth.reads_data or any(map(dims.is_fresh, self.truth.symbols)))
+        return self.place, self.test if is_lasting else None
 
 
 @dataclass
@@ -83,6 +98,11 @@ class Explorer:
         self._entry, self._forward = entry, forward
         self.paths: list[Path] = []
         self.ops = 0
+        self.loops: set[Place] = set()
+        self.open_loops: list[tuple[int, int]] = []
+        """For each loop that is running, the watermark and the number of paths at its start."""
+        self.measured: set[int] = set()
+        """The ``id`` of each list whose length the model has asked for."""
         self._unpinned: set[Formula] = set()
 
     @property
@@ -107,22 +127,31 @@ class Explorer:
         facts = self.facts
         if (known := proved(test, facts)) is not None:
             return known
-        self._keep_symbolic(_EXTREMES)
+        self.keep_symbolic(_EXTREMES)
         outcome = not test.reads_data and holds([test], self.sizes)
         truth, place = test if outcome else test.negated(), self.place
         if not test.reads_data and solve(truth.negated(), facts, self.sizes) is None:
             self.require(truth, f"{place} needs {truth}")
-        elif place in self.plan.abandoned:
-            self.require(truth, f"{BRANCH} {place} needs {truth}: {self.plan.abandoned[place]}")
+        elif (cause := self.plan.abandoned.get(Decision(truth, outcome, place).key)) is not None:
+            self.require(truth, f"{self.lost(truth, facts, place)} needs {truth}: {cause}")
         else:
             return self._take(self._owner(place), Decision(truth, outcome, place))
         return outcome
+
+    def lost(self, truth: Formula, facts: list[Formula], place: Place) -> str:
+        """How the message for a lost side starts. One that only empty tensors take is no limit."""
+        takes_items = solve(truth.negated(), facts, self.sizes, may_be_zero=()) is not None
+        return f"{BRANCH} {place}" if takes_items else str(place)
 
     def _owner(self, place: Place) -> Path:
         """The call that is repeated for the other side of the test at ``place``."""
         for frame in self._frames():
             code = frame.f_code
-            if code is self._forward or (code, place) in self.plan.passed:
+            if (
+                code is self._forward
+                or code in self.plan.whole
+                or (code, place) in self.plan.passed
+            ):
                 continue
             if code in self.plan.functions:
                 owners = (path for path in reversed(self.paths) if path.code is code)
@@ -134,6 +163,14 @@ class Explorer:
         return self.paths[0]
 
     def _take(self, path: Path, decision: Decision) -> bool:
+        for since, depth in self.open_loops:
+            is_inner = any(dims.is_fresh(name, since) for name in decision.truth.symbols)
+            if (is_inner or decision.truth.reads_data) and any(
+                x is path for x in self.paths[:depth]
+            ):
+                raise self.refusal(
+                    "a test in a loop over a symbolic size changes from turn to turn"
+                )
         if len(path.decisions) > _MOST_TESTS:
             raise self.refusal(f"a function makes over {_MOST_TESTS} tests of sizes or data")
         if len(path.decisions) < len(path.forced):
@@ -146,6 +183,21 @@ class Explorer:
         path.facts.append(decision.truth)
         self.settle(is_exact=not decision.truth.reads_data)
         return decision.outcome
+
+    def leave_calls(self) -> None:
+        """Have the model's own call answer the tests of the calls that are running."""
+        if codes := {path.code for path in self.paths if path.code is not None}:
+            self.plan.whole |= codes
+            self.plan.functions = {k: x for k, x in self.plan.functions.items() if k not in codes}
+            raise Restart
+
+    def varies(self, count: Formula) -> bool:
+        """Whether a number has more than a few values."""
+        if count.reads_data or count.is_constant:
+            return count.reads_data
+        many = apply(operator.gt, count, Formula.of(_FEW_VALUES))
+        other = apply(operator.ne, count, Formula.of(count.at(self.sizes)))
+        return all(solve(x, self.facts, self.sizes) is not None for x in (many, other))
 
     def settle(self, is_exact: bool = True) -> None:
         """Move the example to sizes that take this path."""
@@ -162,7 +214,7 @@ class Explorer:
 
     def fix(self, number: Formula) -> Any:
         """A plain number for Python, which has to be the same in every run that the graph takes."""
-        self._keep_symbolic(_CONVERTERS)
+        self.keep_symbolic()
         if number.reads_data or not number.symbols <= self.sizes.keys():
             raise self.refusal("Python needs a value from the data")
         low, high = (0, float("inf")) if number.dim is None else dims.bounds(number.dim)
@@ -198,7 +250,7 @@ class Explorer:
                 )
         self._unpinned.add(truth)
 
-    def _keep_symbolic(self, names: frozenset[str]) -> None:
+    def keep_symbolic(self, names: frozenset[str] = _CONVERTERS) -> None:
         """Start over with stand-ins, if the code may have called one of these built-ins."""
         frame = next(iter(self._frames()), None)
         if frame is None or frames.is_library(frame) or id(frame.f_globals) in self.plan.namespaces:

@@ -13,7 +13,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_LIBRARIES = ("torch", "graphwright", "contextlib")
+_LIBRARIES = ("torch", "graphwright", "contextlib", "numpy", "collections")
 _TORCH_LAYERS = ("torch.nn.functional", "torch.nn.modules.")
 
 

@@ -47,7 +47,7 @@ def are_same(a: Value, b: Value) -> bool:
     return a is b or (are_constants and _constant_key(a) == _constant_key(b))
 
 
-def _form(node: Node) -> tuple[Hashable, tuple[Value, ...]]:
+def form_of(node: Node) -> tuple[Hashable, tuple[Value, ...]]:
     """What a node computes, and the values other than constants that it computes it from."""
     reads: list[Value] = []
     inner: dict[Value, int] = {}
@@ -87,7 +87,7 @@ def take_common(first: Graph, second: Graph) -> dict[Value, Value]:
     draws: Counter[Graph] = Counter()
 
     def group_of(node: Node) -> list[Node]:
-        form, reads = _form(node)
+        form, reads = form_of(node)
         is_random = any(x.op.random for x in chain([node], *(g.walk() for g in node.subgraphs)))
         draws[node.graph] += is_random
         return groups[form, draws[node.graph] * is_random, *(twins.get(x, x) for x in reads)]
@@ -123,9 +123,13 @@ def twin_sizes(twins: dict[Value, Value]) -> dict[str, Dim]:
 
 
 def join(
-    condition: Callable[[], Value], first: Graph, second: Graph, pairs: Sequence[Pair]
+    condition: Callable[[], Value],
+    outcome: bool,
+    first: Graph,
+    second: Graph,
+    pairs: Sequence[Pair],
 ) -> tuple[list[Value], dict[str, Dim]]:
-    """For each pair, a value of the current graph: the first if ``condition`` holds.
+    """For each pair, a value of the current graph: the first if ``condition`` has that outcome.
 
     Sizes that differ get new symbols. The second result says what each was in the first graph.
     """
@@ -141,11 +145,14 @@ def join(
         graph.set_outputs([pair[index] for pair in needed] or [as_value(True)])
     firsts = [a for a, _ in needed] + [value for node, _ in tail for value in node.outputs]
     before = [value.type for value in firsts]
-    joined = dict(zip(needed, op.If(test, then_branch=first, else_branch=second)))
+    then, otherwise = (first, second) if outcome else (second, first)
+    joined = dict(zip(needed, op.If(test, then_branch=then, else_branch=otherwise)))
     for node, twin in tail:
-        wanted = iter([joined.get(pair, pair[0]) for pair in zip(_form(node)[1], _form(twin)[1])])
+        wanted = iter(
+            [joined.get(pair, pair[0]) for pair in zip(form_of(node)[1], form_of(twin)[1])]
+        )
         twin.detach()
-        _redirect(node, wanted)
+        redirect(node, wanted)
         move([node], current().graph)
         infer_node(node)
         joined |= {pair: pair[0] for pair in zip(node.outputs, twin.outputs)}
@@ -184,7 +191,7 @@ def _take_tail(
         twin = next((x.producer for value in node.outputs for x in partners[value]), None)
         if twin is None or twin.graph is not second or not is_last(node, twin):
             continue
-        (form, reads), (twin_form, twin_reads) = _form(node), _form(twin)
+        (form, reads), (twin_form, twin_reads) = form_of(node), form_of(twin)
         differing = [(a, b) for a, b in zip(reads, twin_reads) if a is not b]
         if form != twin_form or not is_last(twin, node) or not all(map(_can_meet, differing)):
             continue
@@ -217,7 +224,7 @@ def _can_meet(pair: Pair) -> bool:
     if a.contents is not None or b.contents is not None:
         if a.producer is None or b.producer is None:
             return False
-        (form, reads), (twin_form, twin_reads) = _form(a.producer), _form(b.producer)
+        (form, reads), (twin_form, twin_reads) = form_of(a.producer), form_of(b.producer)
         return form == twin_form and all(
             x is y or _can_meet((x, y)) for x, y in zip(reads, twin_reads)
         )
@@ -226,8 +233,8 @@ def _can_meet(pair: Pair) -> bool:
     )
 
 
-def _redirect(node: Node, wanted: Iterable[Value]) -> None:
-    """Have ``node`` read these values, which are in the order that ``_form`` gives."""
+def redirect(node: Node, wanted: Iterable[Value]) -> None:
+    """Have ``node`` read these values, which are in the order that ``form_of`` gives."""
     inner: set[Value] = set()
     given = iter(wanted)
 

@@ -24,10 +24,12 @@ from graphwright.frontends.torch.aten.registry import Lowering, copied, current_
 from graphwright.frontends.torch.aten.squeezing import as_traced, passing_squeezes
 from graphwright.frontends.torch.dispatch.explorer import explorer
 from graphwright.frontends.torch.dispatch.formulas import Formula, apply, size_at
+from graphwright.frontends.torch.dispatch.loops import joined_rows
 from graphwright.frontends.torch.dispatch.numbers import for_torch, formula_of, is_symbolic
 from graphwright.frontends.torch.dispatch.solving import holds
 from graphwright.frontends.torch.dispatch.tensors import (
     Pattern,
+    Rows,
     Traced,
     inner_of,
     pattern_of,
@@ -100,8 +102,13 @@ def _as_node(x: Any) -> Any:
 
 
 @lru_cache(maxsize=8192)
-def _rehearsed(function: Any, frozen: Any, keys: tuple[str, ...]) -> tuple[_FxNode, Any]:
-    """The node for a call, and torch's error or else the patterns of its results."""
+def _rehearsed(
+    function: Any, frozen: Any, keys: tuple[str, ...], default: Any
+) -> tuple[_FxNode, Any]:
+    """The node for a call, and torch's error or else the patterns of its results.
+
+    Those depend on the ``default`` dtype too.
+    """
     with untraced():
         positional, values = _thawed(frozen)
         node = _FxNode({}, _as_node(positional), dict(zip(keys, values)), [_READER])
@@ -149,7 +156,7 @@ def _lower(function: Any, lowering: Lowering, args: Any, kwargs: Mapping[str, An
     token = None
     try:
         frozen = _frozen((tuple(args), tuple(kwargs.values())))
-        node, patterns = _rehearsed(function, frozen, tuple(kwargs))
+        node, patterns = _rehearsed(function, frozen, tuple(kwargs), torch.get_default_dtype())
         token = current_node.set(node)
         with credited_to(Origin(function.__name__.partition(".")[0], builder.origin.scope)):
             arguments = [_ours(x, tensors, list if is_op else None) for x in args]
@@ -265,7 +272,7 @@ def _sizes(x: Traced) -> list[Any]:
 
 
 _QUERIES: dict[str, Callable[..., Any]] = {
-    "dim": lambda x: as_traced(x.inner).ndim,
+    "dim": lambda x: x.dim() if isinstance(x, Rows) else as_traced(x.inner).ndim,
     "sym_size": lambda x, dim=None: _sizes(x) if dim is None else _sizes(x)[dim],
     "size": lambda x: list(map(int, _sizes(x))),
     "sym_numel": Traced.numel,
@@ -306,6 +313,11 @@ def dispatch(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             return _QUERIES[name](*args, **kwargs)
         with untraced():
             return func(*args, **kwargs)
+    if name in ("stack", "cat", "concat") and any(isinstance(x, Rows) for x in args[0]):
+        with recording():
+            return joined_rows(name, *args, **kwargs)
+    if name == "graphwright::mark":
+        explorer().leave_calls()
     if func.namespace == "profiler":
         with untraced():
             return func(*args, **kwargs)

@@ -13,7 +13,7 @@ from graphwright.frontends.torch.dispatch.formulas import RELATIONS, Formula, Fu
 from graphwright.ir import Dim, dims
 
 _SMALL = range(2, 67)
-_LARGEST = 2**40
+_LARGEST = 2**31
 _DRAWS = 400
 _UNKNOWN_SIZE = 7
 

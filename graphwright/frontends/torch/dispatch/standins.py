@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphwright.frontends.torch.dispatch.explorer import active
 from graphwright.frontends.torch.dispatch.formulas import Function, apply
+from graphwright.frontends.torch.dispatch.loops import counting
 from graphwright.frontends.torch.dispatch.numbers import for_torch, formula_of, is_symbolic
-from graphwright.frontends.torch.dispatch.tensors import Traced
+from graphwright.frontends.torch.dispatch.tensors import Rows, Traced
 
 
 def _keeping(plain: Function, function: Function) -> Function:
@@ -65,23 +67,42 @@ def _extreme(plain: Function) -> Function:
 
 
 def _len(x: Any) -> Any:
+    if isinstance(x, list) and (tracer := active.get()) is not None:
+        tracer.measured.add(id(x))
+        if any(isinstance(item, Rows) for item in x):
+            raise tracer.refusal("Python needs the length of a list that a loop has filled")
     return x.shape[0] if isinstance(x, Traced) and x.dim() else len(x)
+
+
+class _Counted:
+    """A ``range`` with symbolic bounds. A ``for`` over it need not know its length."""
+
+    def __init__(self, start: Any, count: Any, step: Any) -> None:
+        self._start, self._count, self._step = start, count, step
+
+    def __iter__(self) -> Iterator[Any]:
+        return counting(self._start, self._count, self._step)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return counting(self._start + (self._count - 1) * self._step, self._count, -self._step)
+
+    def __len__(self) -> int:
+        return int(self._count)
+
+    def __getitem__(self, index: Any) -> Any:
+        return list(self)[index]
 
 
 class _Range(type):
     def __call__(cls, *bounds: Any) -> Any:
-        """Python needs only the number of items, which ``range(0, n, n)`` has at every size."""
         bounds = tuple(x.item() if isinstance(x, Traced) else x for x in bounds)
         if not any(isinstance(x, torch.SymInt) for x in bounds):
             return range(*bounds)
         start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-        count = torch.sym_max(-((start - stop) // step), 0)
-        if not (is_symbolic(start) or is_symbolic(step)):
-            return range(start, start + int(count) * step, step)
-        return [start + index * step for index in range(count)]
+        return _Counted(start, torch.sym_max(-((start - stop) // step), 0), step)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, range)
+        return isinstance(instance, range | _Counted)
 
 
 def _pow(base: Any, exponent: Any) -> Any:

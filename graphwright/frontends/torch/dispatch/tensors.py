@@ -106,6 +106,14 @@ class Traced(torch.Tensor):
         return inner.value if is_plain and not inner._storage.is_uncertain else None  # type: ignore[union-attr]
 
     @property
+    def made_as(self) -> Any:
+        """The value that it was last seen to have. Asking for it adds no node."""
+        inner = as_traced(self.inner)
+        if not inner.is_traced:
+            return inner.identity
+        return inner._replayed[1] if inner._steps and inner._replayed else inner._storage.value  # type: ignore[union-attr]
+
+    @property
     def shape(self) -> Any:  # type: ignore[override]
         sizes = self.inner.dims
         source = self.inner.value if self.inner.is_traced else None
@@ -137,6 +145,16 @@ class Traced(torch.Tensor):
         from graphwright.frontends.torch.dispatch.operators import subscript
 
         return subscript(self, key)
+
+    def __iter__(self) -> Iterator[Any]:
+        from graphwright.frontends.torch.dispatch.loops import counting
+
+        if not self.dim():
+            raise TypeError("iteration over a 0-d tensor")
+        if isinstance(self.inner.dims[0], int):
+            return iter(self.unbind(0))
+        explorer().keep_symbolic()
+        return map(self.__getitem__, counting(0, self.shape[0], 1))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         from graphwright.frontends.torch.dispatch.operators import assign
@@ -179,6 +197,26 @@ class Traced(torch.Tensor):
 
     def __format__(self, spec: str) -> str:
         return repr(self)
+
+
+class Rows(Traced):
+    """Stands in a list for the tensors that a Loop has appended, which can only be joined."""
+
+    stack: Traced
+
+    @staticmethod
+    def of_stack(stack: Tensor, like: Traced) -> Traced:
+        rows = Traced.of(like.inner, like)
+        vars(rows).update(stack=Traced.of(stack, like.device))
+        rows.__class__ = Rows
+        return rows
+
+    @property
+    def inner(self) -> Tensor:  # type: ignore[override]
+        raise explorer().refusal("a list that a loop has filled can only be stacked or joined")
+
+    def dim(self) -> int:
+        return self.stack.dim() - 1
 
 
 def inner_of(tensor: Any) -> Tensor:

@@ -76,7 +76,7 @@ def trace(
     tracers = [(EXPORT, partial(_exported, gaps=gaps)), (DISPATCHER, _dispatched)]
     failures: dict[str, UnsupportedError] = {}
     # Export knows more ops, but on symbolic sizes it is slow, and keeps one side of each branch.
-    for name, tracer in tracers[:1] if gaps else tracers[::-1] if symbols else tracers:
+    for name, tracer in tracers[::-1] if symbols else tracers:
         try:
             graph = tracer(module, examples, spec, symbols)
         except UnsupportedError as error:

@@ -50,6 +50,7 @@ def trace_stateful(
     sizes = {name: size for example in examples for name, size in example.sizes.items()}
     observe = partial(Observer, module, call, examples)
     failure: GraphwrightError
+    follows_sizes = False
     try:
         graph, written = trace_watched(module, partial(trace, {}))
     except GraphwrightError as error:
@@ -63,6 +64,9 @@ def trace_stateful(
         if not (state or _is_read_on_rare_inputs(observe(is_brief=True), trace, written)):
             return graph, None
         failure = refusal(module, state or written)
+        # Settings that a branch on sizes overwrites, such as a window's, shape the graph itself.
+        if state and any(node.kind == "If" for node in graph.nodes):
+            follows_sizes = not carried(module, call, graph, sizes, written, growth=1)
     try:
         with weights_kept(module):
             observer = observe()
@@ -74,6 +78,8 @@ def trace_stateful(
         )
         raise failure from None
     if carrier is None:
+        raise failure
+    if follows_sizes and all(x.is_number or x.attribute is None for x in carrier.slots):
         raise failure
     return _trace_carried(observer, trace, carrier, also)
 

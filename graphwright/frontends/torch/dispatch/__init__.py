@@ -33,9 +33,9 @@ from graphwright.frontends.torch.snapshot import Snapshot
 from graphwright.ir import Graph, TensorType, Value, dims
 from graphwright.ir.names import scope_along
 from graphwright.ir.passes.simplify import simplify
+from graphwright.runtime.tensors.complex_numbers.tensor import tensor_of_value
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.squeezed import output_value
-from graphwright.runtime.torch import Tensor
 
 Symbols = Mapping[tuple[str, int], str]
 
@@ -93,7 +93,7 @@ def _attempt(
             stack.enter_context(frames.intercepted(function, call_each_way))
         for namespace in plan.namespaces.values():
             stack.enter_context(standing_in(namespace))
-        inputs = {x.name: Traced.of(Tensor.from_value(x), examples[x.name]) for x in graph.inputs}
+        inputs = {x.name: Traced.of(tensor_of_value(x), examples[x.name]) for x in graph.inputs}
         args, kwargs = pytree.tree_unflatten((dict(examples) | inputs).values(), spec)
         stack.enter_context(mock.patch.object(torch, "compile", _refuse_compiling))
         with _compiling_state_context(), recording():

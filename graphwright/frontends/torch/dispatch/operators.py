@@ -20,6 +20,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphwright.errors import GraphwrightError, UnsupportedError
+from graphwright.frontends.torch.aten.complex_numbers import on_complex
 from graphwright.frontends.torch.aten.registry import Lowering, copied, current_node, find, op_name
 from graphwright.frontends.torch.aten.squeezing import as_traced, passing_squeezes
 from graphwright.frontends.torch.dispatch.explorer import explorer
@@ -36,12 +37,12 @@ from graphwright.frontends.torch.dispatch.tensors import (
     untraced,
 )
 from graphwright.frontends.torch.export.interpreter import PLACEMENT
-from graphwright.frontends.torch.export.tensors import numpy_dtype
+from graphwright.frontends.torch.export.tensors import numpy_dtype, our_dtype
 from graphwright.ir import Node, Origin, Sym, dims
 from graphwright.ir.builder import credited_to, current
 from graphwright.runtime import torch as api
 from graphwright.runtime.containers import leaves
-from graphwright.runtime.tensors.core.dtypes import DTYPES
+from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor, is_complex
 from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.torch import Tensor
 
@@ -144,7 +145,7 @@ def _ours(x: Any, tensors: list[Any], sequence: type | None = list) -> Any:
         return slice(*_ours((x.start, x.stop, x.step), tensors))
     if is_symbolic(x):
         return formula_of(x).traced()
-    return DTYPES[numpy_dtype(x)] if isinstance(x, torch.dtype) else x
+    return our_dtype(x) if isinstance(x, torch.dtype) else x
 
 
 def _lower(function: Any, lowering: Lowering, args: Any, kwargs: Mapping[str, Any]) -> Any:
@@ -161,7 +162,8 @@ def _lower(function: Any, lowering: Lowering, args: Any, kwargs: Mapping[str, An
         with credited_to(Origin(function.__name__.partition(".")[0], builder.origin.scope)):
             arguments = [_ours(x, tensors, list if is_op else None) for x in args]
             keywords = {k: _ours(x, tensors) for k, x in kwargs.items() if k not in PLACEMENT}
-            result = lowering(*arguments, **keywords)
+            adapted = _adapted(function, lowering, node, [arguments, *keywords.values()])
+            result = adapted(*arguments, **keywords)
         is_exact = _is_exact([args, list(kwargs.values())])
         results = _each(result)
         if isinstance(patterns, Exception) or len(patterns) != len(results):
@@ -187,6 +189,16 @@ def _lower(function: Any, lowering: Lowering, args: Any, kwargs: Mapping[str, An
     return tuple(made) if is_op and len(function._schema.returns) > 1 else made
 
 
+def _adapted(function: Any, lowering: Lowering, node: _FxNode, operands: list[Any]) -> Lowering:
+    """``lowering``, for complex numbers if the op has any, and else for squeezed operands."""
+    example = node.meta["val"]
+    gives_complex = isinstance(example, torch.Tensor) and example.dtype.is_complex
+    if hasattr(function, "_schema") and (gives_complex or is_complex(operands)):
+        name, _, overload = function.__name__.partition(".")
+        return on_complex(name, overload, lowering)
+    return passing_squeezes(function, lowering)
+
+
 def _is_exact(arguments: Any) -> bool:
     """Whether the example's sizes are those that the model was given, or follow from those."""
     sizes = explorer().sizes
@@ -206,7 +218,7 @@ def _is_exact(arguments: Any) -> bool:
 
 def _compare(result: Any, pattern: Pattern | None, is_exact: bool) -> Pattern | None:
     """Refuse a result whose type is not the one that torch worked out."""
-    if not isinstance(result, Tensor) or pattern is None:
+    if not isinstance(result, Tensor | ComplexTensor) or pattern is None:
         return None
     ours, (shape, _, dtype), sizes = as_traced(result), pattern, explorer().sizes
     fits = ours.ndim == len(shape) and ours.numpy_dtype == numpy_dtype(dtype)
@@ -240,7 +252,7 @@ def _check_guards(nodes: Sequence[Node], patterns: Any) -> None:
 def _theirs(result: Any, pattern: Pattern | None, operands: Sequence[Any], device: Any) -> Any:
     if isinstance(result, Symbolic):
         return for_torch(Formula.of(result))
-    if not isinstance(result, Tensor):
+    if not isinstance(result, Tensor | ComplexTensor):
         return result
     same = (x for x in operands if isinstance(x, Traced) and x.inner is result)
     found = next(same, None)
@@ -296,8 +308,7 @@ def _lowering(func: Any) -> Lowering | None:
         return copied
     if func.overloadpacket is _aten._is_all_true:
         return api.all
-    found = find(func)
-    return None if found is None else passing_squeezes(func, found)
+    return find(func)
 
 
 @cache

@@ -14,6 +14,7 @@ from graphwright.frontends.torch.dispatch.formulas import Formula
 from graphwright.frontends.torch.dispatch.numbers import Shape, for_torch, formula_of, is_symbolic
 from graphwright.frontends.torch.dispatch.tensors import Traced, inner_of
 from graphwright.ir import Value
+from graphwright.runtime.tensors.complex_numbers.tensor import view_as_complex, view_as_real
 from graphwright.runtime.tensors.core.numbers import number
 from graphwright.runtime.tensors.core.tracing import TracedStorage
 from graphwright.runtime.torch import Tensor
@@ -61,7 +62,7 @@ class Part:
             if isinstance(leaf, Value):
                 self.items.append(Item(value=leaf))
             elif isinstance(leaf, torch.Tensor):
-                inner = inner_of(leaf)
+                inner = view_as_real(inner_of(leaf)) if leaf.dtype.is_complex else inner_of(leaf)
                 self.items.append(Item(leaf, inner.value, None, frozenset([inner.traced_storage])))
             else:
                 self.items.append(Item(formula=formula_of(leaf)))
@@ -92,10 +93,12 @@ class Part:
             if isinstance(leaf, Value) or item.tensor is not None:
                 return item.value if item.tensor is None else item.tensor
             if item.value not in made:
-                made[item.value] = Traced.of(Tensor.from_value(item.value), leaf)
+                inner = Tensor.from_value(item.value)
+                whole = view_as_complex(inner) if leaf.dtype.is_complex else inner
+                made[item.value] = inner, Traced.of(whole, leaf)
             for storage in item.storages:
-                inner_of(made[item.value]).traced_storage.entangle(storage)
-            return made[item.value]
+                made[item.value][0].traced_storage.entangle(storage)
+            return made[item.value][1]
 
         return _Walk(current, self._older, []).visit(self.tree)
 
@@ -109,7 +112,7 @@ class _Walk:
 
     def visit(self, tree: Any) -> Any:
         if isinstance(tree, torch.Tensor | Value):
-            self._outline.append(torch.Tensor)
+            self._outline.append((torch.Tensor, torch.is_tensor(tree) and tree.dtype.is_complex))
             return self._change(tree)
         if isinstance(tree, int | float) or is_symbolic(tree):
             self._outline.append(float)

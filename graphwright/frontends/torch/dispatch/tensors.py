@@ -20,6 +20,11 @@ from graphwright.frontends.torch.export.tensors import shared_array
 from graphwright.ir import Role, Value
 from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.types import Array
+from graphwright.runtime.tensors.complex_numbers.tensor import (
+    ComplexTensor,
+    as_pairs,
+    view_as_complex,
+)
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.numbers import number
 from graphwright.runtime.torch import Tensor
@@ -49,15 +54,16 @@ class Weights:
             for name, tensor in tensors:
                 self._names.setdefault(id(tensor), (name, role))
 
-    def lift(self, tensor: Any) -> Tensor:
+    def lift(self, tensor: Any) -> Any:
         name, role = self._names.get(id(tensor), ("", Role.LITERAL))
         if id(tensor) not in self._lifted:
             with untraced():
-                self._lifted[id(tensor)] = tensor, Tensor.from_array(shared_array(tensor, name))
+                array = as_pairs(shared_array(tensor, name))
+            self._lifted[id(tensor)] = tensor, Tensor.from_array(array)
         ours, trace = self._lifted[id(tensor)][1], tracing.active()
         if name and trace is not None:
             trace.weights.setdefault(ours.identity, (name, role))
-        return ours
+        return view_as_complex(ours) if tensor.dtype.is_complex else ours
 
 
 weights: ContextVar[Weights] = ContextVar("weights")
@@ -73,13 +79,13 @@ def untraced() -> Iterator[None]:
 class Traced(torch.Tensor):
     """It has no data. ``pattern`` is what torch would have made, at the sizes of an example."""
 
-    inner: Tensor
+    inner: Any
     pattern: Pattern | None
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @staticmethod
-    def of(inner: Tensor, like: Any = None, pattern: Pattern | None = None) -> Traced:
+    def of(inner: Any, like: Any = None, pattern: Pattern | None = None) -> Traced:
         """A tensor on the device of ``like``, and by default in the same order in memory."""
         device = "cpu" if like is None else like if isinstance(like, torch.device) else like.device
         tensor = torch.Tensor._make_wrapper_subclass(
@@ -99,24 +105,28 @@ class Traced(torch.Tensor):
         return dispatch(func, args, kwargs or {})
 
     @property
+    def _real(self) -> Any:
+        return self.inner.real if isinstance(self.inner, ComplexTensor) else self.inner
+
+    @property
     def last_value(self) -> Value | None:
         """Its value, unless that would settle a squeeze."""
-        inner = self.inner
+        inner = self._real
         is_plain = as_traced(inner) is inner and inner.is_traced
-        return inner.value if is_plain and not inner._storage.is_uncertain else None  # type: ignore[union-attr]
+        return inner.value if is_plain and not inner._storage.is_uncertain else None
 
     @property
     def made_as(self) -> Any:
         """The value that it was last seen to have. Asking for it adds no node."""
-        inner = as_traced(self.inner)
+        inner = as_traced(self._real)
         if not inner.is_traced:
             return inner.identity
-        return inner._replayed[1] if inner._steps and inner._replayed else inner._storage.value  # type: ignore[union-attr]
+        return inner._replayed[1] if inner._steps and inner._replayed else inner._storage.value
 
     @property
     def shape(self) -> Any:  # type: ignore[override]
         sizes = self.inner.dims
-        source = self.inner.value if self.inner.is_traced else None
+        source = self._real.value if self._real.is_traced else None
         return Shape.of(for_torch(Formula.of(size, source)) for size in sizes)
 
     def size(self, dim: int | None = None) -> Any:  # type: ignore[override]
@@ -212,14 +222,14 @@ class Rows(Traced):
         return rows
 
     @property
-    def inner(self) -> Tensor:  # type: ignore[override]
+    def inner(self) -> Any:  # type: ignore[override]
         raise explorer().refusal("a list that a loop has filled can only be stacked or joined")
 
     def dim(self) -> int:
         return self.stack.dim() - 1
 
 
-def inner_of(tensor: Any) -> Tensor:
+def inner_of(tensor: Any) -> Any:
     return tensor.inner if isinstance(tensor, Traced) else weights.get().lift(tensor)
 
 

@@ -38,6 +38,7 @@ from graphwright.frontends.torch.versions import require_export
 from graphwright.ir import Graph
 from graphwright.ir.types import Array
 from graphwright.runtime.frameworks.torch import to_numpy
+from graphwright.runtime.tensors.core.tracing import KEEPS_NO_STATE
 
 EXPORT, DISPATCHER = "torch.export", "PyTorch's dispatcher"
 _NEEDS_DATA = "Python needs a value from the data"
@@ -80,6 +81,8 @@ def trace(
         try:
             graph = tracer(module, examples, spec, symbols)
         except UnsupportedError as error:
+            if KEEPS_NO_STATE in str(error):
+                raise
             failures[name] = error
         else:
             graph.name = type(module).__name__

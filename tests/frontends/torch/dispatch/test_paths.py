@@ -205,9 +205,18 @@ def overlapping_windows(x):
     return y.as_strided((y.shape[0], 2, 2), (y.stride(0), y.stride(1), y.stride(1)))
 
 
+def turned(z):
+    return z * 1j if z.shape[0] > 2 else z.conj()
+
+
+def spectrum(x):
+    return turned(torch.fft.fft(x))[:, :3].exp().real
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        spectrum,
         size_that_a_branch_returns,
         result_of_another_kind,
         write_on_one_side,

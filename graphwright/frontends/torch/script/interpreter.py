@@ -20,6 +20,7 @@ from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.torch.script import operators
 from graphwright.frontends.torch.script.archive import Saved
 from graphwright.frontends.torch.script.operators import plain
+from graphwright.frontends.torch.script.operators.optional import refine
 from graphwright.frontends.torch.script.screening import missing_operators
 from graphwright.frontends.torch.script.syntax import (
     ROOT,
@@ -256,15 +257,16 @@ class Interpreter:
     ) -> Variables:
         outer, sides = current().graph, _Sides()
 
-        def side(block: list[ast.stmt], seen: Variables) -> Variables:
+        def side(block: list[ast.stmt], holds: bool) -> Variables:
             sides.graphs.append(current().graph)
-            results = self._run(block, dict(seen), wanted)
+            refine(test, holds, own := dict(seen))
+            results = self._run(block, own, wanted)
             sides.finished += current().graph is not outer
             return results
 
         seen = _only(variables, {*mentioned(then + otherwise), *wanted})
         try:
-            return branches.choose(test, partial(side, then, seen), partial(side, otherwise, seen))
+            return branches.choose(test, partial(side, then, True), partial(side, otherwise, False))
         except (UnsupportedError, _Unjoinable) as error:
             for graph in sides.graphs:
                 if graph is not outer:

@@ -214,9 +214,7 @@ def merged(a: Layout, b: Layout) -> Layout:
     empty, full = (a, b) if a.sizes == (0,) else (b, a)
     if empty.sizes != (0,) or not full.sizes:
         raise Mismatch("its number of axes changes")
-    # A real tensor with no rows must not be taken for the empty one.
-    varying = 1 if full.sizes[0] or full.is_emptiable else 2
-    return _Tensor(a.dtype, (*[None] * varying, *full.sizes[varying:]), is_emptiable=True)
+    return _Tensor(a.dtype, (None, *full.sizes[1:]), is_emptiable=True)
 
 
 def symbolic(name: str, sizes: Sizes) -> tuple[dims.Dim, ...]:

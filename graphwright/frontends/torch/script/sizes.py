@@ -9,6 +9,7 @@ from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.shapes import ShapeSpec
 from graphwright.frontends.torch.script.tracing import Traced
 from graphwright.ir import Graph, dims
+from graphwright.ir.names import size_name
 from graphwright.ir.types import Ints
 
 _MOST_ROUNDS = 4
@@ -20,7 +21,8 @@ def trace_freely(
     """Trace with every size free that the code does not tie down. Equal shapes stay equal."""
     names: dict[Ints, list[str]] = {}
     for name, shape in examples.items():
-        names.setdefault(shape, [f"{name}_{axis}" for axis in range(len(shape))])
+        taken = {size for axes in names.values() for size in axes}
+        names.setdefault(shape, [size_name(name, axis, taken) for axis in range(len(shape))])
     sizes = {name: size for shape, axes in names.items() for name, size in zip(axes, shape)}
     leading = {axes[0] for axes in names.values() if axes}
     free = set(sizes)

@@ -52,7 +52,7 @@ def test_without_shapes_the_traced_example_says_what_is_free(path):
     assert [size for size in graph.inputs[0].shape if isinstance(size, int)] == [3]
     flat = nn.Sequential(nn.Embedding(5, 2), nn.Flatten(), nn.Linear(6, 1))
     (x,) = gw.load(save(flat, path, torch.ones(2, 3, dtype=torch.int64))).inputs
-    assert (x.dtype, str(x.shape[0]), x.shape[1]) == (np.int64, "input_0", 3)
+    assert (x.dtype, str(x.shape[0]), x.shape[1]) == (np.int64, "input_dim0", 3)
     with pytest.raises(InputError, match=r"does not say what shapes.*--shape input="):
         gw.load(save(flat, path))
 

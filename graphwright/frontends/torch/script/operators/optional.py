@@ -5,11 +5,19 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from graphwright.errors import UnsupportedError
 from graphwright.frontends.torch.aten.registry import Lowering
 from graphwright.frontends.torch.script.operators.tensors import as_value
-from graphwright.frontends.torch.script.values import Emptiable, Maybe, items_of, like, walk
+from graphwright.frontends.torch.script.values import (
+    Emptiable,
+    Instance,
+    Maybe,
+    items_of,
+    like,
+    walk,
+)
 from graphwright.frontends.torch.tracer.branches import choose, not_
-from graphwright.ir import op
+from graphwright.ir import dims, op
 from graphwright.ir.types import BOOL
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.numbers import Symbolic, scalar
@@ -33,8 +41,11 @@ def with_empty(name: str, lowering: Lowering, arguments: list[Any], keywords: An
     if isinstance(first, Emptiable):
         if name in _SAME_WHEN_EMPTY or (name == "size" and rest == [0]):
             return lowering(first.tensor, *rest)
+        if name == "dim" and isinstance(first.is_empty, Symbolic):
+            # Its port cannot tell torch.zeros([0]) from a tensor with no rows.
+            raise UnsupportedError("the number of axes of this state differs between calls")
         if name == "dim":
-            return choose(first.is_empty, lambda: 1, lambda: first.tensor.ndim)
+            return 1 if first.is_empty else first.tensor.ndim
         if name in _KEEP_ITEMS:
             return first._replace(tensor=lowering(first.tensor, *settled(rest), **keywords))
     elif name in ("cat", "concat") and len(first) > 1:
@@ -60,6 +71,25 @@ def settled(tree: Any) -> Any:
     if items is None or not any(isinstance(x, Emptiable) for x in walk(tree)):
         return tree
     return like(tree, [settled(item) for item in items])
+
+
+def refine(test: Symbolic, holds: bool, variables: dict[str, Any]) -> None:
+    """Note which state is not empty on the side of a branch that has found it to have a length."""
+    value = test.value
+    while negation := value.made_by("Not"):
+        value, holds = negation.operands[0], not holds
+    equal = value.made_by("Equal")
+    if holds or equal is None or equal.operands[1].scalar != 0 or not equal.operands[0].dims:
+        return
+    count = equal.operands[0].dims[0]
+    owners = (x for x in walk(variables, into_objects=True) if isinstance(x, Instance))
+    for table in (variables, *(owner.attributes for owner in owners)):
+        for name, x in table.items():
+            if isinstance(x, Emptiable) and count in (
+                x.tensor.dims[0],
+                dims.product(x.tensor.dims),
+            ):
+                table[name] = x._replace(is_empty=False)
 
 
 def _replaced(tree: Any, old: Any, new: Any) -> Any:

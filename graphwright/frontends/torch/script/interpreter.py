@@ -43,6 +43,7 @@ from graphwright.frontends.torch.script.values import (
 )
 from graphwright.frontends.torch.tracer import branches, loops
 from graphwright.frontends.torch.tracer.forms import UNUSED
+from graphwright.frontends.torch.tracer.state import Snapshot
 from graphwright.ir import Graph
 from graphwright.ir.builder import current
 from graphwright.runtime.tensors.core.errors import TorchError
@@ -125,7 +126,8 @@ class Interpreter:
     def call(self, function: Function | _Closure, /, *arguments: Any, **keywords: Any) -> Any:
         variables: Variables = {}
         if isinstance(function, _Closure):
-            function, variables = function.function, dict(function.variables)
+            variables = dict(function.variables)
+            function = function.function
         if len(self._files) >= MAX_DEPTH:
             raise ModelError(f"calls are nested more than {MAX_DEPTH} deep")
         self._files.append(function.file)
@@ -265,12 +267,17 @@ class Interpreter:
             return results
 
         seen = _only(variables, {*mentioned(then + otherwise), *wanted})
+        # The tracer does not undo a side that an exception ends, as an inner branch's may.
+        has_inner = any(isinstance(x, ast.If | ast.With) for x in then + otherwise)
+        before = Snapshot(seen) if has_inner else None
         try:
             return branches.choose(test, partial(side, then, True), partial(side, otherwise, False))
         except (UnsupportedError, _Unjoinable) as error:
             for graph in sides.graphs:
                 if graph is not outer:
                     graph.detach()
+            if before is not None:
+                before.undo()
             if isinstance(error, UnsupportedError) and sides.finished == 2:
                 raise _Unjoinable(error) from None
             raise

@@ -97,7 +97,8 @@ def _screen_scope(scope: ast.stmt, file: CodeFile) -> set[str]:
 
 def _bindings(scope: ast.stmt) -> tuple[set[str], set[str]]:
     """The variables that are given one of the file's functions, and those given anything else."""
-    functions, others = set(), set()
+    functions: set[str] = set()
+    others: set[str] = set()
     aliases: set[ast.expr] = set()
     for node in ast.walk(scope):
         match node:
@@ -119,7 +120,7 @@ def may_keep_state(code: Code) -> bool:
     for function in code.functions():
         if function.tree.name in ("__init__", "__setstate__", "__enter__"):
             continue
-        held = set()
+        held: set[str] = set()
         for node in sorted(_placed(function.tree), key=lambda x: (x.lineno, x.col_offset)):
             match node:
                 case ast.Attribute(ctx=ast.Store()) | ast.Name(id="setattr"):

@@ -158,7 +158,7 @@ class Signature:
         if len(tensors) == 1:
             shapes = {name or tensors[0]: shape for name, shape in shapes.items()}
         for name in tensors:
-            if name not in shapes and np.ndim(self.options.fix.get(name)):
+            if name not in shapes and np.ndim(self.options.fix.get(name, 0)):
                 data.setdefault(name, np.asarray(self.options.fix[name]))
             if name in self.examples and name not in data and UNNAMED not in data:
                 example = self.examples[name]

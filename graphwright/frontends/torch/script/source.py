@@ -75,7 +75,9 @@ class ScriptSource(Source):
 
         def run(inputs: Sequence[Any]) -> list[Any]:
             held = iter(inputs[count:])
-            state = {slot: layout.decode(held) for slot, layout in self._layouts.items()}
+            state: torchscript.Attributes = {
+                slot: layout.decode(held) for slot, layout in self._layouts.items()
+            }
             result, state = call(self._signature.arguments(dict(zip(names, inputs))), state)
             after = [
                 x for slot, layout in self._layouts.items() for x in layout.encode(state[slot])
@@ -133,7 +135,8 @@ def trace_live(
     dynamic: Mapping[str, Mapping[int, str]],
 ) -> Graph:
     """``gw.trace`` for TorchScript. As for any module, arguments that are no tensors are fixed."""
-    saved, data, fix = _read_live(module), {}, {}
+    saved, data = _read_live(module), {}
+    fix: dict[str, Any] = {}
     parameters = [x.arg for x in entry_point(saved.root).tree.args.args[1:]]
     if len(args) > len(parameters):
         raise InputError(f"the arguments do not suit forward, which takes {', '.join(parameters)}")

@@ -138,6 +138,19 @@ def test_containers_are_taken_apart_and_defaults_kept(path):
         gw.load(path, data=data)
 
 
+def test_a_branch_that_is_traced_again_starts_from_the_same_values(path):
+    def pick(x):
+        found: torch.Tensor | None = None
+        if x[0] > 0:
+            x.add_(1)
+            if x[1] > 2:
+                found = x * 2
+        return x if found is None else found
+
+    calls = [{"x": np.float32(x)} for x in ([1, 0], [1, 3], [-1, 3])]
+    assert_same(save(pick, path), calls, shapes={"x": "2"})
+
+
 def test_a_long_loop_is_not_unrolled(path):
     def repeat(x):
         for _ in range(5000):

@@ -168,7 +168,8 @@ def _item(container: Any, index: Any) -> Any:
         raise TypeError("it takes a list, a tuple, a dict or a text")
     if isinstance(index, Symbolic) and container and all(map(_is_number, container)):
         dtype = api.float64 if float in map(_kind, container) else None
-        return api.tensor(list(container), dtype=dtype)[index].item()
+        items: Any = api.tensor(list(container), dtype=dtype)
+        return items[index].item()
     return calls.item(container, integer(index))
 
 
@@ -200,7 +201,7 @@ def not_(x: Any) -> Any:
 
 def _every(tests: Any) -> Any:
     known = [truth(test) for test in tests]
-    unknown = [test for test in known if isinstance(test, Symbolic)]
+    unknown: list[Any] = [test for test in known if isinstance(test, Symbolic)]
     holds = all(test for test in known if not isinstance(test, Symbolic))
     return holds and reduce(operator.and_, unknown or [True])
 

@@ -32,7 +32,7 @@ def _unpacked(data: Any, batch_sizes: Any, padding: Any = 0) -> tuple[Any, Any]:
 def _pad(
     data: Any, batch_sizes: Any, batch_first: bool, padding: Any, total_length: Any
 ) -> tuple[Tensor, Tensor]:
-    extra = api.zeros([total_length], dtype=api.int64)[batch_sizes.shape[0] :]
+    extra = batch_sizes.new_zeros([total_length])[batch_sizes.shape[0] :]
     steps, is_kept = _unpacked(data, api.cat([batch_sizes, extra]), padding)
     return steps.transpose(0, 1) if batch_first else steps, is_kept.sum(0)
 

@@ -55,8 +55,10 @@ def _attention(
 ) -> tuple[Any, Any]:
     """Any item of a mask that is not zero bars attention, even in a mask of floats."""
     if isinstance(query, Nested):
-        operands = *[query.padded] * 3, width, heads, qkv_weight, qkv_bias, weight, bias
-        y, _ = _attention(*operands, query.is_padding, False, average, _BY_KEY)
+        x, mask = query
+        y, _ = _attention(
+            x, x, x, width, heads, qkv_weight, qkv_bias, weight, bias, mask, False, True, _BY_KEY
+        )
         return query._replace(padded=y), None
     if query is key is value:
         parts = F.linear(query, qkv_weight, qkv_bias).chunk(3, -1)
@@ -84,9 +86,10 @@ def _encoder_layer(x: Any, width: int, heads: int, *operands: Any) -> Any:
     projections, (use_gelu, norm_first, eps) = operands[:4], operands[4:7]
     norm1, norm2, linear1, linear2 = (operands[at : at + 2] for at in range(7, 15, 2))
     mask, mask_type = (*operands[15:], None, None)[:2]
+    options: Any = mask, False, True, mask_type
 
     def attend(x: Any) -> Any:
-        return _attention(x, x, x, width, heads, *projections, mask, False, True, mask_type)[0]  # type: ignore[call-arg, arg-type]
+        return _attention(x, x, x, width, heads, *projections, *options)[0]
 
     def feed_forward(x: Any) -> Any:
         hidden = F.linear(x, *linear1)

@@ -11,6 +11,7 @@ from graphwright.ir import Role, check, op
 from graphwright.ir.evaluate import evaluate
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.registry import OPS
 from tests.ir.graphs import kinds, parameter, trace
 
 
@@ -138,3 +139,12 @@ def test_attention_with_a_mask_and_an_unusual_scale():
     graph = raised(model, (2, 3, 4, 8), (2, 3, 5, 8), (2, 3, 5, 6), (2, 1, 1, 5))
     assert kinds(graph) == ["ScaledDotProductAttention"]
     assert_computes(graph, lambda *args: F.scaled_dot_product_attention(*args, scale=32**-0.5))
+
+
+def test_attention_is_raised_from_its_own_decomposition():
+    def model(q, k, v, mask):
+        return OPS["ScaledDotProductAttention"].decompose(q, k, v, mask > 0.5)
+
+    graph = raised(model, (2, 3, 4, 8), (2, 3, 2, 8), (2, 3, 2, 6), (2, 1, 4, 2))
+    assert kinds(graph) == ["Greater", "ScaledDotProductAttention"]
+    assert_computes(graph, lambda q, k, v, m: F.scaled_dot_product_attention(q, k, v, m > 0.5))

@@ -12,6 +12,7 @@ from graphwright.ir import guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Node, Role, Value
 from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.passes.raising.inspection import is_close, number, private, unscaled
 from graphwright.ir.pattern import P, Rule
 from graphwright.ir.types import BOOL
@@ -34,13 +35,13 @@ def _product(scores: Value) -> tuple[Node, float] | None:
     return product, scale
 
 
-def _unmasked(scores: Value) -> tuple[Value, Value | None]:
+def _unmasked(scores: Value, uses: int) -> tuple[Value, Value | None]:
     """The scores before their mask, and the mask in the form that the op takes."""
-    if (node := scores.made_by("Add")) and private(node):
+    if (node := scores.made_by("Add")) and len(scores.uses) == uses:
         for bare, mask in (node.inputs, node.inputs[::-1]):
             if _product(bare) is not None:
                 return bare, mask
-    if (node := scores.made_by("Where")) and private(node):
+    if (node := scores.made_by("Where")) and len(scores.uses) == uses:
         condition, a, b = node.inputs
         if number(b) == -math.inf:
             return a, condition
@@ -63,12 +64,12 @@ def _plain_mask(mask: Value) -> Value | None:
     return None if (source.known == (mask.dtype == BOOL)).all() else mask
 
 
-def _attention(softmax: Node, value: Value, uses: int = 1) -> Value | None:
+def _attention(softmax: Node, value: Value, uses: int = 1, score_uses: int = 1) -> Value | None:
     if softmax.attrs["axis"] != softmax.output.rank - 1:
         return None
     if len(softmax.output.uses) != uses:
         return None
-    scores, mask = _unmasked(softmax.inputs[0])
+    scores, mask = _unmasked(softmax.inputs[0], score_uses)
     if (found := _product(scores)) is None:
         return None
     product, scale = found
@@ -93,6 +94,16 @@ def _guarded_attention(guard: Node, weights: Value, value: Value) -> Value | Non
     return _attention(softmax, value, uses=2) if softmax and private(guard) else None
 
 
+def _decomposed_attention(
+    guard: Node, largest: Node, softmax: Node, value: Value, scores: Value
+) -> Value | None:
+    """The op's own decomposition, which is what our ONNX files hold."""
+    is_last = reduced_axes(scores, largest.inputs[1]) == [scores.rank - 1]
+    return _attention(softmax, value, score_uses=2) if is_last and private(guard) else None
+
+
+_SEES_NOTHING = P.Equal(P.ReduceMax("scores", name="largest", keepdims=True), -math.inf)
+
 LAYOUT_RULES: list[Rule] = [
     (
         P.Reshape(P.Transpose(P.Reshape("x"), name="turn", perm=(0, 2, 1)), name="node"),
@@ -105,5 +116,11 @@ RULES: list[Rule] = [
     (
         P.MatMul(P.Where(P.IsNaN("weights"), 0, "weights", name="guard"), "value"),
         _guarded_attention,
+    ),
+    (
+        P.MatMul(
+            P.Where(_SEES_NOTHING, 0, P.Softmax("scores", name="softmax"), name="guard"), "value"
+        ),
+        _decomposed_attention,
     ),
 ]

@@ -17,7 +17,7 @@ from graphwright.ir.passes.resize_inputs import resize_inputs
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.ports import Ports
 from graphwright.ir.state import State
-from graphwright.ir.types import BOOL, Array, Shape, tensor_of
+from graphwright.ir.types import BOOL, STRING, Array, Shape, tensor_of
 from graphwright.runtime.casting import as_array
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
 from graphwright.runtime.sizes import sizes_given
@@ -139,6 +139,8 @@ def _array(name: str, value: Any, type_: Type) -> Array:
     tensor = type_.element if isinstance(type_, OptionalType) else type_
     if not isinstance(tensor, TensorType):
         raise InputError(f"{label} is a {type_}, and only a tensor can be fixed")
+    if isinstance(value, str) and tensor.dtype != STRING:
+        raise InputError(f"{label} must be {tensor.dtype.name}, not the text {value!r:.80}")
     if tensor.dtype == BOOL and type(value) is int and value in (0, 1):
         value = bool(value)
     array = as_array(value, tensor.dtype, label).copy()

@@ -60,7 +60,7 @@ def test_an_array_fixes_the_sizes_that_it_shares():
     [
         ({"fix": {"sr": 1}}, "no input 'sr'. Its inputs are 'h', 'x'"),
         ({"fix": {"rate": 1.5}}, "'rate' must be int64, not float64"),
-        ({"fix": {"rate": "fast"}}, "'rate' must be int64"),
+        ({"fix": {"rate": "fast"}}, "'rate' must be int64, not the text 'fast'"),
         ({"fix": {"gain": [1, 2, 3]}}, r"takes a float32\[.*, 2\] or one number, not \[3\]"),
         ({"fix": {"h": 0}}, "one number cannot fill 'h'"),
         ({"state": {"h": "g"}}, "no output 'h'. Its outputs are 'g', 'y'"),

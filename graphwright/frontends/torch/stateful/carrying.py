@@ -111,7 +111,7 @@ class Carrier:
                 raise UnsupportedError(f"what self.{attribute.path} holds changes its form")
         torch, new = _library(module), []
         for slot in self.slots:
-            x = True if slot.attribute is None else held[slot.attribute][slot.key]
+            x: Any = True if slot.attribute is None else held[slot.attribute][slot.key]
             dtype = getattr(torch, slot.dtype.name)
             new.append(x.clone() if is_tensor(x) else torch.full((), x, dtype=dtype))
             if slot.is_number and is_tensor(x) and _is_widening(x.dtype, dtype):

@@ -92,7 +92,7 @@ def _slots(
             values = [value for _, value in seen]
             if not (has_flag and set(values) == {leaf} and repr(start) != repr(leaf)):
                 is_float = any(type(value) is float for value in values)
-                example = np.array(leaf, _NUMBERS[float if is_float else type(leaf)])
+                example: Array = np.array(leaf, _NUMBERS[float if is_float else type(leaf)])
                 first = None if has_flag else _first(start, example, (), ())
                 yield Slot(attribute, key, (), example, first, is_number=True)
 

@@ -70,7 +70,8 @@ def embedding_bag(
     if include_last_offset:
         # Where it is not, torch's result depends on the dtype and the mode.
         is_whole = op.Equal(cast(op.Gather(offsets, -1), INT64), indices.shape[0])
-        op.Check(is_whole, message="the last offset must be the number of indices")
+        has_no_bags = op.Equal(offsets.shape[0], 1)
+        op.Check(is_whole | has_no_bags, message="the last offset must be the number of indices")
     pooled = _maxima(rows, slots, count) if mode == "max" else _pooled(rows, slots, count, "add", 0)
     if mode != "sum":
         sizes = op.Unsqueeze(bin_totals(slots, 1, count), [1])

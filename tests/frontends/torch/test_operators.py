@@ -203,7 +203,7 @@ class Layers(nn.Module):
 )
 def test_a_model_agrees_with_torch(kind, calls, tmp_path):
     torch.manual_seed(0)
-    model, input_sets = kind().eval(), [[torch.randn(count, 8)] for count in (7, 2)]
+    model, input_sets = kind().eval(), [[torch.randn(count, 8)] for count in (7, 1, 2)]
     assert_right(traced(model, [torch.randn(5, 8)], "x"), model, input_sets, EVERY_ROUTE, tmp_path)
     source = (tmp_path / "pytorch" / "model.py").read_text()
     assert [call for call in calls if call not in source] == []
@@ -220,7 +220,7 @@ def test_offsets_are_drawn_so_that_bags_verify(has_end, tmp_path):
         "    def forward(self, ids, offsets):\n"
         "        return self.bag(ids, offsets)\n"
     )
-    shapes = {"ids": "count:int64", "offsets": "4:int64"}
+    shapes = {"ids": "count:int64", "offsets": "bags:int64"}
     report = gw.convert(f"{tmp_path}/bags.py:Bags", tmp_path / "bags.onnx", shapes=shapes)
     assert report.status == "verified"
 

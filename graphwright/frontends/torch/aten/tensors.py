@@ -107,8 +107,9 @@ def _chunk(x: Tensor, chunks: int, dim: int = 0) -> Any:
 @lowers("tensor_split.tensor_indices_or_sections")
 def _split_at(x: Tensor, ends: Any, dim: int = 0) -> Any:
     """torch may know the number of parts where our sizes do not show it."""
-    if ends.ndim and (node := current_node.get(None)) is not None:
-        ends = ends.reshape(len(node.meta["val"]) - 1)
+    node = current_node.get(None)
+    if ends.ndim and node is not None and isinstance(parts := node.meta["val"], list | tuple):
+        ends = ends.reshape(len(parts) - 1)
     return api.tensor_split(x, ends, dim)
 
 

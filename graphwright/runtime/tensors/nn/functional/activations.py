@@ -9,11 +9,11 @@ from typing import Any
 from graphwright.ir import Value, guards, op
 from graphwright.ir.ops.rules import per_channel
 from graphwright.ir.types import FLOAT64
-from graphwright.runtime.tensors.core.errors import unsupported
 from graphwright.runtime.tensors.core.lowering import axis_of, lowered
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.squeezed import itemwise
 from graphwright.runtime.tensors.core.tensor import Tensor
+from graphwright.runtime.tensors.creation.randomness import rand_like
 from graphwright.runtime.tensors.nn.functional.arguments import Function, choice, floating, writable
 
 __all__ = [
@@ -65,7 +65,7 @@ def leaky_relu(input: Value, negative_slope: float = 0.01) -> Value:
 @writable
 def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Any:
     if training:
-        raise unsupported("graphwright's runtime has no rrelu in training mode: call .eval()")
+        return input.where(input >= 0, input * (lower + (upper - lower) * rand_like(input)))
     return leaky_relu(input, (lower + upper) / 2)
 
 

@@ -19,6 +19,7 @@ import torch
 from graphwright.frontends.torch.dispatch import frames, joining
 from graphwright.frontends.torch.dispatch.explorer import explorer
 from graphwright.frontends.torch.dispatch.formulas import Formula, apply
+from graphwright.frontends.torch.dispatch.lists import is_only_joined
 from graphwright.frontends.torch.dispatch.numbers import for_torch, formula_of, is_symbolic
 from graphwright.frontends.torch.dispatch.tensors import Rows, Traced, inner_of
 from graphwright.frontends.torch.snapshot import Snapshot
@@ -125,6 +126,8 @@ class _Loop:
                     self._refuse("a list gains something other than one tensor in each turn")
                 if len({x.made_as for x in new}) < len(new) or any(map(operator.is_not, old, new)):
                     self._refuse("a list holds one tensor twice")
+                if not is_only_joined(holder, self._frame):
+                    self._refuse("a list that it fills is reordered, indexed or shared")
                 lists.append(holder)
             elif len(before) != len(after) or not all(map(follows, before, after)):
                 self._refuse("a Python value changes from turn to turn")

@@ -315,6 +315,20 @@ def first_row(x):
     return rows[1] + rows[0]
 
 
+def reversed_rows(x):
+    rows = []
+    for row in x:
+        rows.append(row * 2)
+    return torch.stack(rows[::-1])
+
+
+def third_last_row(x):
+    rows = [x[0] + 1, x[0] + 2]
+    for row in x:
+        rows.append(row * 2)
+    return rows[-3]
+
+
 def left_early(x):
     total = x[0]
     for row, weight in zip(x, (1, 2)):
@@ -329,6 +343,8 @@ def left_early(x):
         measured,
         delayed,
         first_row,
+        reversed_rows,
+        third_last_row,
         left_early,
         lambda x: sum(x[t] for t in range(len(x))),
         lambda x: x + torch.ones(3, 1),

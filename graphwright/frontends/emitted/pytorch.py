@@ -21,7 +21,8 @@ class TorchSource(PythonSource):
     def read(self) -> Graph:
         from graphwright.frontends.torch.tracer import load_folder  # It is slow to import.
 
-        around = partial(trace_marked, visit=mark_own, options=self.options)
+        has_state = bool(self.recorded_state())
+        around = partial(trace_marked, visit=mark_own, options=self.options, has_state=has_state)
         return self.with_metadata(load_folder(self.file, around))
 
     def declared_ports(self) -> Ports:

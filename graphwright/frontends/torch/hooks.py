@@ -79,17 +79,19 @@ def trace_marked(
     visit: Visit,
     options: ReadOptions,
     unwinding: Callable[[], AbstractContextManager[None]] = nullcontext,
+    has_state: bool = False,
 ) -> Graph:
     """The graph that ``trace`` gives, with a mark on each module that ``options`` cut at.
 
-    If what follows the wanted modules cannot be traced, or limits the sizes, it is not run.
+    If what follows the wanted modules cannot be traced, or limits the sizes, it is not run. A
+    model that ``has_state`` is always run to its end, where it returns the next state.
     """
     if not options.cuts:
         return trace()
     ends = [Request.parse(name) for name in options.outputs]
     paths = [request.path for request in [*ends, *map(Request.parse, options.inputs)]]
     modules = dict(model.named_modules(remove_duplicate=False))
-    can_stop = bool(ends) and all(request.path in modules for request in ends)
+    can_stop = bool(ends) and not has_state and all(request.path in modules for request in ends)
     try:
         with _hooked(model, paths, visit):
             graph = trace()

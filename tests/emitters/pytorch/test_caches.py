@@ -102,6 +102,14 @@ def test_a_folder_verifies_and_reads_back_with_flat_ports(target, tmp_path):
     assert (back.output_names, back.state) == (graph.output_names, graph.state)
 
 
+def test_a_part_of_a_folder_keeps_the_state_that_it_reads(tmp_path):
+    gw.emit(decoder(4, 2)[1], tmp_path)
+    check = "        if input_ids.shape[1] > 99:\n            raise ValueError('too long')\n"
+    edit(tmp_path / "model.py", "        present = []\n", f"{check}        present = []\n")
+    part = gw.load(tmp_path, outputs=["layers.0.up_proj"])
+    assert [pair.output for pair in part.state] == ["present.0.key", "present.0.value"]
+
+
 def test_a_cache_that_does_not_fit_is_refused(tmp_path):
     original, graph = decoder(4, 2)
     call, _ = written(graph, tmp_path)

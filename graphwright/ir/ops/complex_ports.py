@@ -38,9 +38,7 @@ def _part_dtype(x: Value) -> DType:
     return np.finfo(x.dtype).dtype
 
 
-@primitive(
-    "ViewAsComplex", shape=_without_pairs, dtype=_complex_dtype, decompose=_refuse, axes=(-1,)
-)
+@primitive("ViewAsComplex", shape=_without_pairs, dtype=_complex_dtype, decompose=_refuse)
 def view_as_complex(x: Array) -> Array:
     return np.ascontiguousarray(x).view(np.result_type(x.dtype, np.complex64))[..., 0]
 

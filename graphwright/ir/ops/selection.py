@@ -102,3 +102,15 @@ def unique(x: Array, *, axis: int | None = None, sorted: bool = True) -> list[Ar
         seen = np.argsort(first)
         first, counts, inverse = first[seen], counts[seen], np.argsort(seen)[inverse]
     return [np.take(x, first, axis), first, inverse.ravel(), counts]
+
+
+@composite(
+    "UniqueBySorting",
+    shape=_unique_shapes,
+    dtype=lambda x, **_: [x.dtype, INT64, INT64, INT64],
+    normalize=_optional_axis,
+    outputs=4,
+)
+def unique_by_sorting(x: Value, *, axis: int | None = None) -> list[Value]:
+    """A sorted Unique in which each NaN stands alone. ONNX Runtime's takes a NaN for any number."""
+    return _unique_by_sorting(x, axis=axis, sorted=True)

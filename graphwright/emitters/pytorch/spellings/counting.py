@@ -45,7 +45,10 @@ class Counting(TorchContext):
     @staticmethod
     def supports_Unique(node: Node) -> bool:
         """torch does not say where each item is first, and refuses some empty axes."""
-        return node.attrs == {"axis": None, "sorted": True} and not node.outputs[1].uses
+        is_plain = node.attrs["axis"] is None and node.attrs.get("sorted", True)
+        return is_plain and not node.outputs[1].uses
+
+    supports_UniqueBySorting = supports_Unique
 
     def emit_Unique(self, x: Value, **_: object) -> None:
         values, _first, inverse, counts = self.node.outputs
@@ -54,3 +57,5 @@ class Counting(TorchContext):
         flags = {"return_inverse": inverse.uses, "return_counts": counts.uses}
         found = items.method("unique", **{name: True for name, used in flags.items() if used})
         self.add(Unpack if wanted[1:] else Assign, found, *map(self.variable, wanted))
+
+    emit_UniqueBySorting = emit_Unique

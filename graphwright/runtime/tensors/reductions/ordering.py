@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
+from graphwright.ir.types import is_float
 from graphwright.runtime.tensors.core.errors import TorchIndexError
 from graphwright.runtime.tensors.core.lowering import flat
 from graphwright.runtime.tensors.core.numbers import integers
@@ -162,7 +163,8 @@ def unique(
 ) -> Any:
     """Always sorted, as torch's is on the CPU."""
     axis = None if dim is None or not input.rank else one_axis(dim, input.rank)
-    values, _, inverse, counts = op.Unique(input, axis=axis)
+    distinct = op.UniqueBySorting if is_float(input.dtype) else op.Unique
+    values, _, inverse, counts = distinct(input, axis=axis)
     if axis is None and input.rank != 1:
         inverse = op.Reshape(inverse, list(input.shape))
     extras = [inverse] * return_inverse + [counts] * return_counts

@@ -10,7 +10,7 @@ from typing import Any
 
 from graphwright.errors import ModelError
 from graphwright.frontends.common import hub
-from graphwright.frontends.transformers import CONFIG
+from graphwright.frontends.transformers import CONFIG, PARTS
 
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
@@ -54,6 +54,9 @@ def find(spec: str) -> Checkpoint:
     config = _read_json(path)
     _screen(config, spec)
     weights = _weights(fetch, spec)
+    if not weights and (parts := sorted(x for name in PARTS for x in Path(spec).glob(f"{name}*"))):
+        names = " or ".join(str(part) for part in parts if part.suffix != ".data")
+        raise ModelError(f"{spec} holds two models. Name one of them: {names}")
     if not weights:
         raise hub.NoModelError(
             f"{spec} has no {_WEIGHTS}. Pickled weights can run code, so they are not read: "

@@ -37,15 +37,6 @@ def causal(loaded: Loaded) -> Call:
     def forward(inputs: Tensors, **keywords: Any) -> Any:
         return model(**{k: x for k, x in inputs.items() if not k.startswith(PAST)}, **keywords)
 
-    def without_past(names: list[str]) -> Call:
-        inputs = {k: Input.of(x, {1: SEQUENCE}) for k, x in _step(ids, 0, names).items()}
-        return Call(model, inputs, lambda x: {"logits": forward(x, use_cache=False).logits})
-
-    def with_past(names: list[str]) -> Call:
-        decoder = _Decoder(loaded, forward, [Layout.of(cache)])
-        call = decoder.call(ids, names, {}, cache, expected)
-        return _named(call, {"attention_mask": TOTAL}, SEQUENCE, {"": PAST_SEQUENCE})
-
     with _refusing(loaded):
         first = run(forward, _step(ids, 0, names), use_cache=loaded.with_past)
         expected = first.logits
@@ -55,9 +46,11 @@ def causal(loaded: Loaded) -> Call:
             placed = run(forward, _step(ids, 0, [*names, "position_ids"]), use_cache=False)
             names += ["position_ids"] * _agree(expected, placed.logits)
         if not loaded.with_past:
-            return without_past([name for name in names if name != "position_ids"])
+            inputs = {k: Input.of(x, {1: SEQUENCE}) for k, x in _step(ids, 0, names).items()}
+            return Call(model, inputs, lambda x: {"logits": forward(x, use_cache=False).logits})
         cache = _cache_of(first)
-        return with_past(names)
+        call = _Decoder(loaded, forward, [Layout.of(cache)]).call(ids, names, {}, cache, expected)
+    return _named(call, {"attention_mask": TOTAL}, SEQUENCE, {"": PAST_SEQUENCE})
 
 
 def conditional(loaded: Loaded, hidden: Any, is_masked: bool) -> Call:

@@ -178,5 +178,6 @@ def _layouts(loaded: Loaded, signal: str, given: ShapeSpec | None) -> Iterator[_
     positions = setting("max_source_positions")
     lengths = [setting("nb_max_frames"), 2 * (positions or 0), setting("max_length"), _FRAMES]
     for frames in dict.fromkeys(filter(None, lengths)):
-        yield _Layout((bins, frames), {2: ("num_frames", frames // 2 + 1)})
+        # In this order: a model that cuts a spectrogram into patches runs on its transpose too.
         yield _Layout((frames, bins), {1: ("num_frames", frames // 2 + 1)})
+        yield _Layout((bins, frames), {2: ("num_frames", frames // 2 + 1)})

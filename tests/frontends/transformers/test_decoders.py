@@ -77,6 +77,7 @@ def test_an_encoder_decoder_is_two_models(cli):
     tokens = decoding.greedy([encoder.run, step], prompt, 6, 0)
     np.testing.assert_array_equal(tokens, decoding.generated(model, prompt, 6, 0))
     assert "net/encoder_model or net/decoder_model" in cli("inspect net", status=2)
+    assert "out/decoder_model.onnx or" in cli("inspect out", status=2)
     assert "last_hidden_state" in cli("inspect net/encoder_model")
 
 
@@ -95,4 +96,4 @@ def test_a_model_that_steps_give_other_logits_is_refused(cli, monkeypatch):
     monkeypatch.setattr(transformers.models.llama.modeling_llama.LlamaMLP, "forward", mean_of_call)
     assert "gives other logits" in cli("convert net -o out", status=2)
     graph = gw.load("net", task="text-generation")
-    assert [x.name for x in graph.inputs] == ["input_ids", "attention_mask"] and not graph.state
+    assert [x.name for x in graph.inputs] == ["input_ids", "attention_mask", "position_ids"]

@@ -50,6 +50,13 @@ def edit_config(**changes):
             ["1", "height", "width"],
             "logits",
         ),
+        (
+            "ASTForAudioClassification",
+            SMALL | {"num_mel_bins": 16, "max_length": 40},
+            {"input_values": noise(1, 40, 16)},
+            ["40", "16"],
+            "logits",
+        ),
         ("Wav2Vec2ForCTC", WAV, {"input_values": noise(1, 333)}, ["num_samples"], "logits"),
     ],
 )

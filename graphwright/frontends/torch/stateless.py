@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def is_real(module: Any) -> bool:
 
 def device_of(module: Any) -> Any:
     """Where a module of real torch computes."""
-    return next((x.device for x in (*module.parameters(), *module.buffers())), "cpu")
+    return next((x.device for x in chain(module.parameters(), module.buffers())), "cpu")
 
 
 def trace_stateless(

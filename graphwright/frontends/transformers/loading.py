@@ -63,8 +63,9 @@ def load(checkpoint: Checkpoint, task: str | None, dtype: str) -> Loaded:
     for name in missing:
         weights[name].fill_(torch.nan)
     notes = []
-    if report["unexpected_keys"] and type(model).__name__ in (config.architectures or ()):
-        notes.append(f"the model does not use the weights {_some(report['unexpected_keys'])}")
+    unused = [name for name in report["unexpected_keys"] if "num_batches_tracked" not in name]
+    if unused and type(model).__name__ in (config.architectures or ()):
+        notes.append(f"the model does not use the weights {_some(unused)}")
     with_past = choice.with_past and model.can_generate()
     return Loaded(checkpoint, model.eval(), choice.task, with_past, missing, notes)
 

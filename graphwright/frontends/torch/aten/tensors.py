@@ -44,7 +44,11 @@ def _example(node: Any) -> Any:
 def _view_of(x: Tensor, reshaped: Tensor) -> Tensor:
     """A view of ``x`` with the shape of ``reshaped``. Torch's strides allow it, if ours do not."""
     shape = list(reshaped.dims)
-    step = Step(lambda base: op.Reshape(base, shape), shaped_like)
+    # With the same operand, the two nodes merge. The first would else stay, to read sizes from.
+    first = reshaped.value.made_by("Reshape")
+    is_alike = first is not None and first.inputs[0] is x.value and first.inputs[1].dims == shape
+    sizes = first.inputs[1] if first is not None and is_alike else shape
+    step = Step(lambda base: op.Reshape(base, sizes), shaped_like)
     return x.viewed(lambda _: Layout.dense(shape), step)
 
 

@@ -18,10 +18,12 @@ from torch._export.utils import _compiling_state_context
 from torch.utils import _pytree as pytree
 
 from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.torch.aten.numbers import require
 from graphwright.frontends.torch.aten.registry import value_of
 from graphwright.frontends.torch.dispatch import explorer, frames, tensors
 from graphwright.frontends.torch.dispatch.calls import Call, call_each_way
 from graphwright.frontends.torch.dispatch.explorer import Explorer, Plan, Refusal, Restart
+from graphwright.frontends.torch.dispatch.formulas import Formula
 from graphwright.frontends.torch.dispatch.numbers import formula_of, is_symbolic
 from graphwright.frontends.torch.dispatch.operators import recording
 from graphwright.frontends.torch.dispatch.solving import Example
@@ -30,7 +32,7 @@ from graphwright.frontends.torch.dispatch.tensors import Traced, Weights, inner_
 from graphwright.frontends.torch.export.signature import output_names, without_dataclasses
 from graphwright.frontends.torch.export.tensors import numpy_dtype
 from graphwright.frontends.torch.snapshot import Snapshot
-from graphwright.ir import Graph, TensorType, Value, dims
+from graphwright.ir import Graph, Node, TensorType, Value, building, dims
 from graphwright.ir.names import scope_along
 from graphwright.ir.passes.simplify import simplify
 from graphwright.runtime.tensors.complex_numbers.tensor import tensor_of_value
@@ -101,7 +103,18 @@ def _attempt(
     taken = {value.name for value in graph.inputs}
     graph.set_outputs(outputs.values(), [f"output_{x}" if x in taken else x for x in outputs])
     _check_reach(graph, set())
+    _check_first(graph, explorer.explorer().checks)
     return graph
+
+
+def _check_first(graph: Graph, checks: Mapping[Node, Formula]) -> None:
+    """Check the inputs' sizes at the start, and not in the first of several equal layers."""
+    nodes, graph.nodes = graph.nodes, []
+    with building(graph, near=graph.inputs):
+        for node in filter(checks.__contains__, nodes):
+            node.detach()
+            require(checks[node].traced(), node.attrs["message"])
+    graph.nodes += [node for node in nodes if node not in checks]
 
 
 def _check_reach(graph: Graph, outer: set[Value]) -> None:

@@ -204,16 +204,19 @@ class Call:
         truth, cause = decision.truth, str(failure.error).strip().partition("\n")[0][:300]
         if truth.reads_data and not failure.is_models:
             raise Refusal(UnsupportedError(f"{cause}{decision.place.quoted}"))
+        facts, self._explorer.sizes = self._facts(kept, depth), self._sizes
+        if failure.is_models and self._explorer.excludes_only_empty(truth, facts):
+            return kept  # torch has no result for these empty inputs, so none can be wrong.
         if is_main and failure.is_models:
-            self._explorer.sizes = self._sizes
-            self._explorer.refuse_pinned(truth, self._facts(kept, depth), decision.place)
+            self._explorer.refuse_pinned(truth, facts, decision.place)
         message = str(decision.place)
         if not failure.is_models:
-            message = self._explorer.lost(truth, self._facts(kept, depth), decision.place)
+            message = self._explorer.lost(truth, facts, decision.place)
         message += f" needs {truth}" * (not truth.reads_data) + f": {cause}" * bool(cause)
         nodes, count = kept.graph.nodes, len(kept.graph.nodes)
         with building(kept.graph, self._outer.origin):
             require(self._truth(truth), message)
+            self._explorer.note_check(truth)
         # The check goes as early as it can, ahead of the work that relies on it.
         added = nodes[count:]
         del nodes[count:]

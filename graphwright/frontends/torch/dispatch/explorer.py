@@ -21,7 +21,8 @@ from graphwright.frontends.torch.dispatch.formulas import Formula, apply
 from graphwright.frontends.torch.dispatch.frames import Place
 from graphwright.frontends.torch.dispatch.solving import Example, holds, proved, solve
 from graphwright.frontends.torch.limits import BRANCH, FIXED, FixedSizeError
-from graphwright.ir import dims
+from graphwright.ir import Node, dims
+from graphwright.ir.builder import current
 
 _FEW_VALUES = 4
 """A size with no more values than this, such as ``n % 2``, is a branch where Python needs it."""
@@ -98,6 +99,7 @@ class Explorer:
         self._entry, self._forward = entry, forward
         self.paths: list[Path] = []
         self.ops = 0
+        self.checks: dict[Node, Formula] = {}
         self.loops: set[Place] = set()
         self.open_loops: list[tuple[int, int]] = []
         """For each loop that is running, the watermark and the number of paths at its start."""
@@ -140,8 +142,13 @@ class Explorer:
 
     def lost(self, truth: Formula, facts: list[Formula], place: Place) -> str:
         """How the message for a lost side starts. One that only empty tensors take is no limit."""
-        takes_items = solve(truth.negated(), facts, self.sizes, may_be_zero=()) is not None
-        return f"{BRANCH} {place}" if takes_items else str(place)
+        return str(place) if self.excludes_only_empty(truth, facts) else f"{BRANCH} {place}"
+
+    def excludes_only_empty(self, truth: Formula, facts: list[Formula]) -> bool:
+        """Whether ``truth`` seems to hold wherever no size is 0."""
+        if truth.reads_data or not truth.symbols <= self.axes.keys():
+            return False
+        return solve(truth.negated(), facts, self.sizes, may_be_zero=()) is None
 
     def _owner(self, place: Place) -> Path:
         """The call that is repeated for the other side of the test at ``place``."""
@@ -211,6 +218,13 @@ class Explorer:
         """Have the graph refuse the runs in which ``truth`` is false."""
         require(truth.traced(), message)
         self.paths[-1].facts.append(truth)
+        self.note_check(truth)
+
+    def note_check(self, truth: Formula) -> None:
+        """Remember the latest node, if it is a check that the inputs' sizes alone decide."""
+        nodes = current().graph.nodes
+        if nodes and nodes[-1].kind == "Check" and not truth.reads_data:
+            self.checks |= {nodes[-1]: truth} if truth.symbols <= self.axes.keys() else {}
 
     def fix(self, number: Formula) -> Any:
         """A plain number for Python, which has to be the same in every run that the graph takes."""
@@ -253,7 +267,9 @@ class Explorer:
     def keep_symbolic(self, names: frozenset[str] = _CONVERTERS) -> None:
         """Start over with stand-ins, if the code may have called one of these built-ins."""
         frame = next(iter(self._frames()), None)
-        if frame is None or frames.is_library(frame) or id(frame.f_globals) in self.plan.namespaces:
+        if frame is None or id(frame.f_globals) in self.plan.namespaces:
+            return
+        if frames.is_library(frame) and (names is not _EXTREMES or "min" not in frame.f_code.co_names):
             return
         if not names.isdisjoint(frame.f_code.co_names):
             self.plan.namespaces[id(frame.f_globals)] = frame.f_globals

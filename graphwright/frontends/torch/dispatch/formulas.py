@@ -36,6 +36,7 @@ _INFIXES = RELATIONS | {
 _ON_DIMS: dict[Function, Function] = {
     operator.add: operator.add, operator.sub: operator.sub, operator.mul: operator.mul,
     operator.floordiv: dims.floordiv, operator.mod: dims.mod, min: dims.minimum, max: dims.maximum,
+    operator.neg: operator.neg, operator.abs: lambda size: dims.maximum(size, -size),
 }  # fmt: skip
 _ON_INTS: dict[str, Function] = {
     "floordiv": operator.floordiv, "mod": operator.mod, "min": min, "max": max,
@@ -131,6 +132,8 @@ def apply(function: Function, *operands: Formula) -> Formula:
     first, sizes = operands[0], [operand.dim for operand in operands]
     if function in _ON_DIMS and None not in sizes:
         return Formula.of(_ON_DIMS[function](*sizes))
+    if function is operator.pow and sizes[0] is not None and sizes[1] in (0, 1, 2, 3):
+        return Formula.of(dims.product([sizes[0]] * operands[1].leaf))
     if function in _ROUNDINGS and first.kind is int:
         return first
     if function in _ROUNDINGS and (ratio := _ratio(first)) is not None:

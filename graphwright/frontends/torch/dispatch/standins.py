@@ -135,6 +135,8 @@ def standing_in(namespace: dict[str, Any]) -> Iterator[None]:
         and not re.search(rf"\bis\s+(not\s+)?{name}\b(?!\()\s*([:)\n]|and\b|or\b|else\b)", source)
     }
     names |= {"math": _MATH} if namespace.get("math") is math else {}
+    if namespace.get("__name__", "").startswith("torch."):
+        names = {name: names[name] for name in ("min", "max") if name in names}
     before = {name: namespace[name] for name in names if name in namespace}
     namespace.update(names)
     try:

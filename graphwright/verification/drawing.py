@@ -21,6 +21,7 @@ from graphwright.ir.types import tensor_of
 from graphwright.runtime.runner import Inputs
 from graphwright.runtime.sampling import draw_inputs, draw_sizes
 from graphwright.runtime.sampling.bounds import SizeBounds
+from graphwright.runtime.sampling.branches import sizes_taking
 from graphwright.runtime.sampling.typical import typical_sizes
 from graphwright.runtime.sampling.usage import usage_of
 from graphwright.runtime.sampling.values import PLAIN, Style, sizes_follow_data
@@ -128,6 +129,12 @@ class Drawing:
     def further(self, branches: Sequence[Graph], graph: Graph) -> Iterator[Sample]:
         """Sets of many styles, for reaching what the first ones did not, such as ``branches``."""
         choices = [min(self._bases, key=self._work)]
+        budget = _THRESHOLD_BUDGET
+        for sizes in sizes_taking(graph, branches, choices[0], self._lengths, self._bounds.fits):
+            if (budget := budget - self._work(sizes)) < 0:
+                break
+            resized = None if self._data is None else self._resized(sizes)
+            yield from filter(None, [resized or self._draw(self._graph, sizes, PLAIN)])
         for branch in branches[:_MOST_AXES]:
             with suppress(InputError):
                 sizes = draw_sizes(graph, branch=branch)[0]

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType, FrameType, FunctionType
@@ -98,7 +99,7 @@ class Explorer:
         self.plan, self.sizes, self.axes = plan, sizes, axes
         self._entry, self._forward = entry, forward
         self.paths: list[Path] = []
-        self.ops = 0
+        self.ops = self._decompositions = 0
         self.checks: dict[Node, Formula] = {}
         self.loops: set[Place] = set()
         self.open_loops: list[tuple[int, int]] = []
@@ -132,13 +133,23 @@ class Explorer:
         self.keep_symbolic(_EXTREMES)
         outcome = not test.reads_data and holds([test], self.sizes)
         truth, place = test if outcome else test.negated(), self.place
-        if not test.reads_data and solve(truth.negated(), facts, self.sizes) is None:
+        is_moot = self._decompositions and self.excludes_only_empty(truth, facts)
+        if is_moot or (not test.reads_data and solve(truth.negated(), facts, self.sizes) is None):
             self.require(truth, f"{place} needs {truth}")
         elif (cause := self.plan.abandoned.get(Decision(truth, outcome, place).key)) is not None:
             self.require(truth, f"{self.lost(truth, facts, place)} needs {truth}: {cause}")
         else:
             return self._take(self._owner(place), Decision(truth, outcome, place))
         return outcome
+
+    @contextmanager
+    def decomposing(self) -> Iterator[None]:
+        """Round torch's definition of an op, whose special cases for empty tensors are refused."""
+        self._decompositions += 1
+        try:
+            yield
+        finally:
+            self._decompositions -= 1
 
     def lost(self, truth: Formula, facts: list[Formula], place: Place) -> str:
         """How the message for a lost side starts. One that only empty tensors take is no limit."""
@@ -269,7 +280,9 @@ class Explorer:
         frame = next(iter(self._frames()), None)
         if frame is None or id(frame.f_globals) in self.plan.namespaces:
             return
-        if frames.is_library(frame) and (names is not _EXTREMES or "min" not in frame.f_code.co_names):
+        if frames.is_library(frame) and (
+            names is not _EXTREMES or "min" not in frame.f_code.co_names
+        ):
             return
         if not names.isdisjoint(frame.f_code.co_names):
             self.plan.namespaces[id(frame.f_globals)] = frame.f_globals

@@ -65,6 +65,7 @@ class _FxNode:
     args: Sequence[Any] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     users: Sequence[Any] = ()
+    target: Any = None
 
 
 _READER = _FxNode({}, users=[None])
@@ -112,7 +113,7 @@ def _rehearsed(
     """
     with untraced():
         positional, values = _thawed(frozen)
-        node = _FxNode({}, _as_node(positional), dict(zip(keys, values)), [_READER])
+        node = _FxNode({}, _as_node(positional), dict(zip(keys, values)), [_READER], function)
         args, values = _thawed(frozen)
         kwargs = dict(zip(keys, values))
         if any(x.name == "device" and x.kwarg_only for x in _arguments(function)):
@@ -347,7 +348,7 @@ def dispatch(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 
 def _decomposed(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """An op that has no lowering, by torch's own definition of it in other ops."""
-    with recording(), torch._C.DisableTorchFunction():
+    with recording(), torch._C.DisableTorchFunction(), explorer().decomposing():
         result = func.decompose(*args, **kwargs)
         if result is not NotImplemented:
             return result

@@ -80,7 +80,11 @@ def trace_stateful(
     if carrier is None:
         raise failure
     if follows_sizes and all(x.is_number or x.attribute is None for x in carrier.slots):
-        raise failure
+        raise UnsupportedError(
+            f"at some sizes {type(module).__name__} overwrites its own settings, such as "
+            f"{state[-1]}, which changes its later results at other sizes. Give it fixed sizes, "
+            "or call it once on the example first, so that the graph has the settings it leaves"
+        )
     return _trace_carried(observer, trace, carrier, also)
 
 

@@ -279,6 +279,15 @@ def test_an_if_holds_only_what_differs(route, tmp_path):
         assert_right(lambda x: run({"x": x}), module, noise(1, 2, *size))
 
 
+def test_verification_finds_the_sizes_for_each_side(tmp_path):
+    def function(x):
+        y = size_that_a_branch_returns(x)
+        return y.exp() if x.shape[0] % 7 == 6 or y.shape[1] % 9 == 5 else y
+
+    verdict = gw.convert(Net(function), tmp_path / "m.gw", shapes={"x": "rows,columns"})
+    assert verdict.status == "verified"
+
+
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_loop_runs_on_every_route(route, tmp_path):
     graph = export.trace(module := Net(recurrence), noise(3, 4), dynamic=AXES)

@@ -24,7 +24,7 @@ from graphwright.frontends.torch.dispatch import explorer, frames, tensors
 from graphwright.frontends.torch.dispatch.calls import Call, call_each_way
 from graphwright.frontends.torch.dispatch.explorer import Explorer, Plan, Refusal, Restart
 from graphwright.frontends.torch.dispatch.formulas import Formula
-from graphwright.frontends.torch.dispatch.numbers import formula_of, is_symbolic
+from graphwright.frontends.torch.dispatch.numbers import formula_of, fuller_numbers, is_symbolic
 from graphwright.frontends.torch.dispatch.operators import recording
 from graphwright.frontends.torch.dispatch.solving import Example
 from graphwright.frontends.torch.dispatch.standins import standing_in
@@ -98,7 +98,7 @@ def _attempt(
         inputs = {x.name: Traced.of(tensor_of_value(x), examples[x.name]) for x in graph.inputs}
         args, kwargs = pytree.tree_unflatten((dict(examples) | inputs).values(), spec)
         stack.enter_context(mock.patch.object(torch, "compile", _refuse_compiling))
-        with _compiling_state_context(), recording():
+        with _compiling_state_context(), fuller_numbers(), recording():
             outputs = Call(_outputs, (module, args, kwargs), {}, is_root=True).result()
     taken = {value.name for value in graph.inputs}
     graph.set_outputs(outputs.values(), [f"output_{x}" if x in taken else x for x in outputs])

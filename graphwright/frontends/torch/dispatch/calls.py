@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.utils import _pytree as pytree
 
@@ -40,8 +40,17 @@ _MOST_PATHS = 64
 _MOST_REPEATS = 12
 """How deep the Ifs for the turns of one ``while`` are nested."""
 _MOST_OPS = 40_000
-"""Once a trace has taken so many ops, it takes no further side of a branch."""
+"""Once the other sides of branches have taken so many ops, no more are traced."""
 _RESULT = "result"
+
+
+class Failure(NamedTuple):
+    """Why a path cannot be traced. It ``is_models`` if torch fails there too."""
+
+    error: Exception
+    is_models: bool = False
+    is_raised: bool = False
+    """The error itself came out of the function, and not a ``Refusal``."""
 
 
 @dataclass
@@ -51,7 +60,7 @@ class Side:
     graph: Graph
     path: Path
     sizes: Example
-    failure: Refusal | None = None
+    failure: Failure | None = None
     parts: dict[Hashable, Part] = field(default_factory=dict)
     """The result, and the attributes and items that were assigned."""
     writes: dict[TracedStorage, Value] = field(default_factory=dict)
@@ -90,12 +99,13 @@ class Call:
         side = self._explore([])
         self._explorer.sizes = side.sizes
         if side.failure is not None and side.path.decisions:
-            raise side.failure
+            raise Refusal(side.failure.error, side.failure.is_models)
         joining.move(side.graph.nodes, self._outer.graph)
         self._outer.notice(value for node in side.graph.nodes for value in node.outputs)
         self._trace.calls = side.calls
-        if side.failure is not None:  # It is raised as it was, since the model may catch it.
-            raise side.failure if side.failure.__traceback__ else side.failure.error
+        if side.failure is not None:
+            error, is_models, is_raised = side.failure
+            raise error if is_raised else Refusal(error, is_models)  # The model may catch its own.
         if self._code is not None:
             self._explorer.paths[-1].facts += side.path.facts
             self._explorer.settle()
@@ -113,19 +123,19 @@ class Call:
         side = self._run(forced)
         decisions = side.path.decisions
         if decisions and side.failure is not None and not (forced or side.failure.is_models):
-            raise side.failure
+            raise Refusal(side.failure.error)
         if decisions and self._code is not None and not self._snapshot.is_complete:
             self._explorer.plan.passed.update((self._code, x.place) for x in decisions)
             raise Restart
         for depth in reversed(range(len(forced), len(decisions))):
             flipped = replace(decisions[depth], outcome=not decisions[depth].outcome)
             repeats = sum(x.place == flipped.place for x in decisions[:depth])
-            has_room = self._count < _MOST_PATHS and self._explorer.ops < _MOST_OPS
+            has_room = self._count < _MOST_PATHS and self._explorer.further_ops < _MOST_OPS
             if has_room and repeats < _MOST_REPEATS:
                 other = self._explore([*decisions[:depth], flipped])
             else:
                 cause = "the model has too many paths to trace them all"
-                other = Side(Graph(), side.path, side.sizes, Refusal(UnsupportedError(cause)))
+                other = Side(Graph(), side.path, side.sizes, Failure(UnsupportedError(cause)))
             side = self._joined(side, other, depth, is_main=not forced)
         return side
 
@@ -137,15 +147,19 @@ class Call:
         start, loops = len(trace.writes), len(explorer.open_loops)
         with self._on(side):
             try:
-                side.parts[_RESULT] = Part(self._call())
+                try:
+                    side.parts[_RESULT] = Part(self._call())
+                finally:
+                    if explorer.signal is not None:
+                        raise explorer.signal
                 if len(explorer.open_loops) > loops:
                     raise explorer.refusal("a loop over a symbolic size is left before its end")
                 if side.path.decisions:
                     self._record(side)
             except Refusal as refusal:
-                side.failure = refusal
+                side.failure, explorer.signal = Failure(refusal.error, refusal.is_models), None
             except Exception as error:
-                side.failure = Refusal(error, _is_raised_on_purpose(error))
+                side.failure = Failure(error, _is_raised_on_purpose(error), is_raised=True)
         del explorer.open_loops[loops:]
         side.sizes, side.calls = explorer.sizes, trace.calls
         if side.path.decisions:
@@ -269,6 +283,8 @@ class _Merger:
         self._truth = first.path.decisions[depth].truth
         self._twins = joining.take_common(first.graph, second.graph)
         self._symbols = joining.twin_sizes(self._twins)
+        self._shared: set[TracedStorage] = set()
+        """The storages that hold several tensors, which on the other side are apart."""
         self._pairs: dict[joining.Pair, list[Item]] = {}
 
     def merge(self) -> None:
@@ -279,9 +295,13 @@ class _Merger:
             for key, part in first.parts.items()
             for a, b in zip(part.items, second.parts[key].items)
         ]
-        for _, a, b in items:
-            if a.value is not None:
-                self._meet_tensors(a, b)
+        tensors = [(a, b) for _, a, b in items if a.value is not None]
+        held = {(a.storages, b.storages) for a, b in tensors}
+        for side in (0, 1):
+            counts = Counter(pair[side] for pair in held)
+            self._shared.update(*(storages for storages, count in counts.items() if count > 1))
+        for a, b in tensors:
+            self._meet_tensors(a, b)
         written = {
             storage: [
                 Item(value=side.writes.get(storage, storage.value)) for side in (first, second)
@@ -336,7 +356,8 @@ class _Merger:
         a.tensor, a.storages = None, a.storages | b.storages
 
     def _is_private(self, storage: TracedStorage) -> bool:
-        return storage.born > self._call._since and not (storage.stored or storage.entangled)
+        is_shared = storage.stored or storage.entangled or storage in self._shared
+        return storage.born > self._call._since and not is_shared
 
     def _meet_numbers(self, item: Item, a: Formula, b: Formula, is_state: bool) -> None:
         """Use one formula if it serves on both sides. An attribute of a module may be either."""

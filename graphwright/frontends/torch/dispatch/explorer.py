@@ -32,14 +32,23 @@ _EXTREMES = frozenset({"min", "max"})
 _CONVERTERS = frozenset({"int", "float", "len", "math", "range"})
 
 
-class Restart(BaseException):
-    """The plan has changed. Like ``Refusal``, it passes the model's own ``except``."""
+class Signal(BaseException):
+    """It passes the model's ``except Exception``, and is kept in case of a bare ``except``."""
+
+    def __init__(self) -> None:
+        if (tracer := active.get()) is not None and tracer.signal is None:
+            tracer.signal = self
 
 
-class Refusal(BaseException):
+class Restart(Signal):
+    """The plan has changed."""
+
+
+class Refusal(Signal):
     """A path cannot be traced. It ``is_models`` if torch fails there too."""
 
     def __init__(self, error: Exception, is_models: bool = False) -> None:
+        super().__init__()
         self.error, self.is_models = error, is_models
 
 
@@ -99,7 +108,10 @@ class Explorer:
         self.plan, self.sizes, self.axes = plan, sizes, axes
         self._entry, self._forward = entry, forward
         self.paths: list[Path] = []
-        self.ops = self._decompositions = 0
+        self.signal: Signal | None = None
+        self.further_ops = 0
+        """How many ops have been traced on the other sides of branches."""
+        self._decompositions = 0
         self.checks: dict[Node, Formula] = {}
         self.loops: set[Place] = set()
         self.open_loops: list[tuple[int, int]] = []

@@ -8,8 +8,10 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -79,6 +81,14 @@ class SymNode:
             return SymNode(Formula.of(round(self._plain(), digits)))
         return SymNode(apply(round, self.formula))
 
+    def lshift(self, other: SymNode) -> SymNode:
+        power = apply(operator.pow, Formula.of(2), other.formula)
+        return SymNode(apply(operator.mul, self.formula, power))
+
+    def rshift(self, other: SymNode) -> SymNode:
+        power = apply(operator.pow, Formula.of(2), other.formula)
+        return SymNode(apply(operator.floordiv, self.formula, power))
+
     def _plain(self, *_: object) -> Any:
         return self.formula.leaf if self.formula.is_constant else explorer().fix(self.formula)
 
@@ -110,6 +120,22 @@ def for_torch(formula: Formula) -> Any:
     if formula.kind is bool:
         return explorer().decide(formula)
     return (torch.SymInt if formula.kind is int else torch.SymFloat)(SymNode(formula))
+
+
+@contextmanager
+def fuller_numbers() -> Iterator[None]:
+    """Give torch's numbers what ``divmod``, ``np.sqrt`` and a dict ask of them."""
+    methods: dict[str, Any] = {
+        "__divmod__": lambda a, b: (a // b, a % b),
+        "__rdivmod__": lambda b, a: (a // b, a % b),
+        "__hash__": lambda x: hash(x.node._plain()),
+        "sqrt": lambda x: for_torch(apply(math.sqrt, formula_of(x))),
+    }
+    with (
+        mock.patch.multiple(torch.SymInt, create=True, **methods),
+        mock.patch.multiple(torch.SymFloat, create=True, **methods),
+    ):
+        yield
 
 
 def is_symbolic(x: Any) -> bool:

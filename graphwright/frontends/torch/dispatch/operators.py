@@ -152,7 +152,7 @@ def _ours(x: Any, tensors: list[Any], sequence: type | None = list) -> Any:
 def _lower(function: Any, lowering: Lowering, args: Any, kwargs: Mapping[str, Any]) -> Any:
     """Add the nodes for ``function(*args, **kwargs)``, and give its results as the model's."""
     tracer, builder = explorer(), current()
-    tracer.ops += 1
+    tracer.further_ops += any(path.forced for path in tracer.paths)
     is_op = hasattr(function, "_schema")
     start, tensors, patterns = len(builder.graph.nodes), [], None
     token = None

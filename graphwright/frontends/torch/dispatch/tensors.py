@@ -58,7 +58,7 @@ class Weights:
         name, role = self._names.get(id(tensor), ("", Role.LITERAL))
         if id(tensor) not in self._lifted:
             with untraced():
-                array = as_pairs(shared_array(tensor, name))
+                array = as_pairs(shared_array(tensor if name else tensor.clone(), name))
             self._lifted[id(tensor)] = tensor, Tensor.from_array(array)
         ours, trace = self._lifted[id(tensor)][1], tracing.active()
         if name and trace is not None:
@@ -187,6 +187,12 @@ class Traced(torch.Tensor):
         if (known := constant_items(self.inner.value)) is None:
             raise explorer().refusal("NumPy needs a value from the data")
         return known.copy()
+
+    def data_ptr(self) -> int:
+        raise explorer().refusal("a traced tensor has no address")
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.clone()
 
     def __bool__(self) -> bool:
         return bool(self.item() != 0)

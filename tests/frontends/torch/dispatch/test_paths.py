@@ -1,5 +1,6 @@
 """Real modules whose Python depends on sizes or data: one graph is right at every size."""
 
+import copy
 import dataclasses
 import math
 
@@ -126,6 +127,7 @@ def iterator_as_argument(x):
 def builtins_of_sizes(x):
     rows, columns = len(x), float(x.shape[1])
     y = x[: max(1, int(rows * 0.7)), : min(math.ceil(columns / 2), 3)]
+    y = y * np.sqrt(rows) + divmod(rows, 2)[1] + (1 << rows) + (rows >> 1)
     return y / math.sqrt(columns) + int(rows / 2) + math.log(rows) + round(columns / 3)
 
 
@@ -158,6 +160,13 @@ def caught_error(x):
         return x.sum(0) if x.shape[0] > 2 else x.no_such_method()
     except AttributeError:
         return x.mean(0)
+
+
+def bare_except(x):
+    try:
+        return padded(copy.deepcopy(x))[0] + 1
+    except:  # noqa: E722
+        return x
 
 
 def recurrence(x):
@@ -229,6 +238,7 @@ def spectrum(x):
         far_threshold,
         sizes_as_a_tensor,
         caught_error,
+        bare_except,
         recurrence,
         sum_from_zero,
         backwards_into_a_buffer,
@@ -404,11 +414,17 @@ def same_or_copy(x):
     return x if x.shape[0] > 2 else x * 1.5
 
 
-def test_a_write_that_reaches_a_tensor_on_one_side_only_is_refused():
+def twice_or_cloned(x):
+    y = x * 2
+    return y, y if x.shape[0] > 2 else y.clone()
+
+
+@pytest.mark.parametrize("pair", [lambda x: (x, same_or_copy(x)), twice_or_cloned])
+def test_a_write_that_reaches_a_tensor_on_one_side_only_is_refused(pair):
     def function(x):
-        y = x + 1
-        same_or_copy(y).add_(1)
-        return y
+        kept, written = pair(x + 1)
+        written.add_(1)
+        return kept * 2
 
     with pytest.raises(UnsupportedError, match="in-place write"):
         gw.trace(Net(function), noise(3, 4), dynamic=AXES)

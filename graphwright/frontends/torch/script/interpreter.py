@@ -20,7 +20,7 @@ from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.torch.script import operators
 from graphwright.frontends.torch.script.archive import Saved
 from graphwright.frontends.torch.script.operators import plain
-from graphwright.frontends.torch.script.operators.optional import refine
+from graphwright.frontends.torch.script.operators.optional import refine, tested_count
 from graphwright.frontends.torch.script.screening import missing_operators
 from graphwright.frontends.torch.script.syntax import (
     ROOT,
@@ -44,7 +44,7 @@ from graphwright.frontends.torch.script.values import (
 from graphwright.frontends.torch.tracer import branches, loops
 from graphwright.frontends.torch.tracer.forms import UNUSED
 from graphwright.frontends.torch.tracer.state import Snapshot
-from graphwright.ir import Graph
+from graphwright.ir import Graph, op
 from graphwright.ir.builder import current
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.numbers import Symbolic, maximum
@@ -245,9 +245,15 @@ class Interpreter:
         try:
             return self._branch(test, node.body + rest, node.orelse + rest, variables, wanted)
         except _Unjoinable as error:
-            if _RESULT in wanted:
+            if _RESULT not in wanted:
+                raise
+            if (tested := tested_count(test)) is None:
                 raise error.reason from None
-            raise
+        # Code that gives an empty result another shape, as detectors do: such a run is stopped.
+        is_then = tested[1]
+        message = "the model takes a path for empty tensors here, which was not converted"
+        op.Check(test.value if is_then else ~test.value, message=message)
+        return self._run((node.body if is_then else node.orelse) + rest, variables, wanted)
 
     def _branch(
         self,

@@ -34,6 +34,7 @@ from graphwright.ir import Graph, TensorType
 from graphwright.ir.evaluate import evaluate
 from graphwright.ir.limits import check_limits
 from graphwright.ir.modules import Request
+from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.state import State
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.torch import Tensor, nn
@@ -87,8 +88,29 @@ def trace(signature: Signature, inputs: Mapping[str, TensorType], options: ReadO
             firsts = [x for pair in layouts.items() for x in first_arrays(saved.root, *pair)]
             outputs = graph.output_names[len(graph.outputs) - len(ports) :]
             graph.state = list(map(State, outputs, ports, firsts))
-            return Traced(graph, layouts)
+            return _without_idle_state(graph, layouts)
     raise UnsupportedError(f"the model's state is not settled after {_MOST_TRACES} traces")
+
+
+def _without_idle_state(graph: Graph, layouts: dict[Slot, Layout]) -> Traced:
+    """Drop state on which no result ever depends, such as a flag that a warning has been given."""
+    pairs = iter(graph.state)
+    ports = {slot: [next(pairs) for _ in layout.ports("")] for slot, layout in layouts.items()}
+    idle = set(layouts)
+    while idle:
+        dropped = [pair for slot in idle for pair in ports[slot]]
+        inputs, outputs = {x.input for x in dropped}, {x.output for x in dropped}
+        lean = graph.copy()
+        kept = {name: y for name, y in zip(lean.output_names, lean.outputs) if name not in outputs}
+        lean.state = [pair for pair in lean.state if pair.input not in inputs]
+        lean.set_outputs(kept.values(), kept)
+        simplify(lean)
+        read = {x.name for x in lean.inputs if x.uses}
+        if read.isdisjoint(inputs) and kept:
+            lean.inputs = [x for x in lean.inputs if x.name not in inputs]
+            return Traced(lean, {slot: x for slot, x in layouts.items() if slot not in idle})
+        idle = {slot for slot in idle if kept and read.isdisjoint(x.input for x in ports[slot])}
+    return Traced(graph, layouts)
 
 
 def _state_ports(

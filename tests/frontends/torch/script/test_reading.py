@@ -151,6 +151,16 @@ def test_a_branch_that_is_traced_again_starts_from_the_same_values(path):
     assert_same(save(pick, path), calls, shapes={"x": "2"})
 
 
+def test_a_run_stops_where_an_empty_result_has_other_axes(path):
+    def positives(x):
+        found = x[x > 0]
+        return found.reshape(-1, 1) if found.size(0) > 0 else found
+
+    graph = assert_same(save(positives, path), [{"x": np.float32([1, -1, 2])}], shapes={"x": "3"})
+    with pytest.raises(gw.GraphwrightError, match="path for empty tensors"):
+        gw.compile(graph, engine="numpy")(np.float32([-1, -1, 0]))
+
+
 def test_a_long_loop_is_not_unrolled(path):
     def repeat(x):
         for _ in range(5000):

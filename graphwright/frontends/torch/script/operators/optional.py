@@ -73,15 +73,22 @@ def settled(tree: Any) -> Any:
     return like(tree, [settled(item) for item in items])
 
 
+def tested_count(test: Symbolic) -> tuple[dims.Dim, bool] | None:
+    """The size that ``test`` compares with 0, and what it gives where that is not 0."""
+    value, is_plain = test.value, True
+    while negation := value.made_by("Not"):
+        value, is_plain = negation.operands[0], not is_plain
+    node = value.made_by("Equal") or value.made_by("Greater")
+    if node is None or node.operands[1].scalar != 0 or not node.operands[0].dims:
+        return None
+    return node.operands[0].dims[0], is_plain == (node.kind == "Greater")
+
+
 def refine(test: Symbolic, holds: bool, variables: dict[str, Any]) -> None:
     """Note which state is not empty on the side of a branch that has found it to have a length."""
-    value = test.value
-    while negation := value.made_by("Not"):
-        value, holds = negation.operands[0], not holds
-    equal = value.made_by("Equal")
-    if holds or equal is None or equal.operands[1].scalar != 0 or not equal.operands[0].dims:
+    count, is_nonzero = tested_count(test) or (None, None)
+    if holds is not is_nonzero:
         return
-    count = equal.operands[0].dims[0]
     owners = (x for x in walk(variables, into_objects=True) if isinstance(x, Instance))
     for table in (variables, *(owner.attributes for owner in owners)):
         for name, x in table.items():

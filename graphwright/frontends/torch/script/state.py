@@ -26,6 +26,10 @@ Slot = tuple[str, ...]
 """An attribute, by the names that lead to it."""
 
 
+class StateError(UnsupportedError):
+    """An attribute that is read and written cannot be a port."""
+
+
 def value_at(root: Instance, slot: Slot) -> Any:
     for name in slot:
         root = root.attributes[name]
@@ -149,7 +153,7 @@ class StateFinder(Observer):
             raise UnsupportedError("two attributes that are written in place may be one tensor")
 
     def _refuse(self, slot: Slot, reason: str) -> NoReturn:
-        raise UnsupportedError(
+        raise StateError(
             f"the model keeps state in {'.'.join(slot)}, which a graph cannot: {reason}"
         )
 

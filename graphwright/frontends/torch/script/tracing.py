@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
 
-from graphwright.errors import ModelError, UnsupportedError
+from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.common.source import ReadOptions
 from graphwright.frontends.torch.hooks import mark_own
 from graphwright.frontends.torch.script.archive import Saved
-from graphwright.frontends.torch.script.interpreter import Interpreter, Retrace
+from graphwright.frontends.torch.script.interpreter import Interpreter, Observer, Retrace
 from graphwright.frontends.torch.script.layouts import Layout, symbolic
 from graphwright.frontends.torch.script.operators.optional import settled
 from graphwright.frontends.torch.script.screening import may_keep_state
 from graphwright.frontends.torch.script.signature import Signature, entry_point
-from graphwright.frontends.torch.script.state import Slot, StateFinder, first_arrays
+from graphwright.frontends.torch.script.state import Slot, StateError, StateFinder, first_arrays
 from graphwright.frontends.torch.script.values import (
     Instance,
     Maybe,
@@ -36,7 +38,9 @@ from graphwright.ir.limits import check_limits
 from graphwright.ir.modules import Request
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.state import State
+from graphwright.runtime.store.keys import digest_array
 from graphwright.runtime.tensors.core import tracing
+from graphwright.runtime.tensors.core.numbers import Symbolic
 from graphwright.runtime.torch import Tensor, nn
 
 _MOST_TRACES = 256
@@ -71,12 +75,51 @@ def finish_loading(saved: Saved) -> None:
 
 
 def trace(signature: Signature, inputs: Mapping[str, TensorType], options: ReadOptions) -> Traced:
+    try:
+        return _trace_with_state(signature, inputs, options)
+    except StateError:
+        with suppress(GraphwrightError):
+            if graph := _trace_with_caches(signature, inputs, options):
+                return Traced(graph, {})
+        raise
+
+
+def _trace_with_caches(
+    signature: Signature, inputs: Mapping[str, TensorType], options: ReadOptions
+) -> Graph | None:
+    """The graph, if all that a first call keeps is fixed, and a second call is the same."""
+    root, graphs, kept = signature.saved.root, [], []
+    for _ in range(2):
+        call = _Call(signature, root, None, [], options)
+        graphs.append(trace_module(call.shells[call.root], inputs))
+        root = call.root
+        held = list(walk(root, into_objects=True))
+        if any(isinstance(x, Symbolic) or (isinstance(x, Tensor) and x.is_traced) for x in held):
+            return None
+        kept.append([_fingerprint(x) for x in held])
+    first, second = ((re.sub(r"\?\d+", "?", str(x)), _digests(x)) for x in graphs)
+    return graphs[0] if kept[0] == kept[1] and first == second else None
+
+
+def _fingerprint(x: Any) -> Any:
+    if isinstance(x, Instance | dict):
+        return list(x.attributes if isinstance(x, Instance) else x)
+    return x.identity if isinstance(x, Tensor) else len(x) if isinstance(x, list | tuple) else x
+
+
+def _digests(graph: Graph) -> list[Any]:
+    return [digest_array(value.data) for value in graph.constants if value.data is not None]
+
+
+def _trace_with_state(
+    signature: Signature, inputs: Mapping[str, TensorType], options: ReadOptions
+) -> Traced:
     """Trace until every attribute that is state is known."""
     saved = signature.saved
     layouts: dict[Slot, Layout] = {}
     for _ in range(_MOST_TRACES):
         ports = dict(_state_ports(layouts, inputs))
-        call = _Call(signature, layouts, list(ports), options)
+        call = _Call(signature, saved.root, layouts, list(ports), options)
         try:
             graph = trace_module(call.shells[call.root], {**inputs, **ports})
         except ModelError as error:
@@ -126,7 +169,7 @@ def _state_ports(
 
 
 class _Call:
-    """One call of ``forward``, on a copy of the model.
+    """One call of ``forward``, on a copy of ``root``. Without ``layouts`` it looks for no state.
 
     Each of the file's modules has a *shell*: an empty module of our runtime with its class's name,
     its weights and its children, from which the tracer takes the names of all three.
@@ -135,12 +178,13 @@ class _Call:
     def __init__(
         self,
         signature: Signature,
-        layouts: dict[Slot, Layout],
+        root: Instance,
+        layouts: dict[Slot, Layout] | None,
         held: list[str],
         options: ReadOptions,
     ) -> None:
         self._signature, self._layouts, self._held = signature, layouts, held
-        self.root: Instance = fresh_copy(signature.saved.root)
+        self.root: Instance = fresh_copy(root)
         self._paths = {x: ".".join(path) for x, path in objects(self.root).items() if x.is_module}
         self.shells = _shells(list(self._paths))
         vars(self.shells[self.root])["forward"] = self._forward
@@ -152,9 +196,10 @@ class _Call:
 
     def _forward(self, /, **inputs: Tensor) -> Any:
         saved = self._signature.saved
-        finder = StateFinder(self.root, self._layouts)
-        finder.start(inputs[name] for name in self._held)
-        interpreter = Interpreter(saved, finder, self._call_module)
+        finder = None if self._layouts is None else StateFinder(self.root, self._layouts)
+        if finder is not None:
+            finder.start(inputs[name] for name in self._held)
+        interpreter = Interpreter(saved, finder or Observer(), self._call_module)
         try:
             result = _call_with_hooks(interpreter, self.root, self._signature.arguments(inputs))
         except UnsupportedError:
@@ -162,7 +207,7 @@ class _Call:
             if not self._ends or self._ends - self._marked.keys() or may_keep_state(saved.code):
                 raise
             return {"": self._marked[next(iter(self._ends))]}
-        state = finder.finish()
+        state = [] if finder is None else finder.finish()
         for x in walk(result):
             if isinstance(x, Maybe | Instance | Uncomputed | str | complex):
                 kind = "state that may be None" if isinstance(x, Maybe) else f"{x!r:.80}"

@@ -236,3 +236,17 @@ class Nested(nn.Module):
     ):
         y = (images[0] - images[1] * batch["gain"]) ** power
         return y if mask is None or mode != "masked" else y * mask
+
+
+class Remembering(nn.Module):
+    """Its first call fills in a text. Unless it ``is_idle``, later calls differ by that."""
+
+    def __init__(self, is_idle):
+        super().__init__()
+        self.kind, self.is_idle = "", is_idle
+
+    def forward(self, x):
+        if self.kind == "":
+            self.kind = "double"
+            x = x if self.is_idle else -x
+        return x * 2 if self.kind == "double" else x

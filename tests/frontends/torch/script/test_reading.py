@@ -125,6 +125,12 @@ def test_attributes_that_forward_writes_are_state(path, tmp_path):
     assert "stream" in str(gw.convert(path, tmp_path / "m.onnx", data=calls[0]))
 
 
+def test_what_no_port_can_hold_converts_only_if_it_changes_nothing(path):
+    assert_same(save(scripted.Remembering(True), path), [{"x": noise(2)}] * 2, shapes={"x": "2"})
+    with pytest.raises(UnsupportedError, match="keeps state in kind"):
+        gw.load(save(scripted.Remembering(False), path), shapes={"x": "2"})
+
+
 def test_containers_are_taken_apart_and_defaults_kept(path):
     data = {"images_0": noise(2), "images_1": noise(2, seed=1), "batch_gain": noise(1)}
     save(scripted.Nested(), path)

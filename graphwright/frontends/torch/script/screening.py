@@ -13,7 +13,7 @@ from graphwright.runtime.extras import UnavailableError
 
 _SELDOM_RUN = {
     "_no_grad_embedding_renorm_", "_upsample_lanczos2d_aa", "binary_cross_entropy_with_logits",
-    "cross_entropy_loss", "embedding_renorm_", "prim::RaiseException", "resize", "smooth_l1_loss",
+    "embedding_renorm_", "prim::RaiseException", "resize", "smooth_l1_loss",
     "torchvision::box_iou_rotated",
 }  # fmt: skip
 """These only compute. We may lack them, but torch's and torchvision's layers have them in branches

@@ -58,6 +58,11 @@ TENSORS = """
     torch.fft.irfft(torch.fft.rfft(x) * 2); torch.view_as_real(torch.fft.fft(x))
     torch.unique(x > 0)[0]
     (x.to(torch.complex64) * 2j).imag; torch.fft.fft(x).size(2); torch.fft.fft2(x)[:, 1].real
+    torch.atleast_3d(x[0, 0]); torch.atleast_2d([x.sum(), x])[0]; torch.hsplit(x, [1])[1]
+    torch.block_diag(x[0], x[0, 0]); torch.cartesian_prod(x[0, 0], x[0, 1]); torch.kron(x, x[0])
+    torch.diagflat(x[0], 1); torch.dist(x, x * x, 1); x.msort(); F.mse_loss(x, -x, reduction="sum")
+    F.cross_entropy(x, x.argmin(1), reduction="none"); F.nll_loss(x, x.argmin(1), ignore_index=1)
+    F.max_unpool2d(x[:, :1, :2], F.max_pool2d_with_indices(x[:, :2], [2, 2])[1], [2, 2])
 """
 
 CALLS = [

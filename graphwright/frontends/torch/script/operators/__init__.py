@@ -14,7 +14,13 @@ from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.torch import aten
 from graphwright.frontends.torch.aten.complex_numbers import on_complex
 from graphwright.frontends.torch.aten.registry import Lowering, copied, in_place
-from graphwright.frontends.torch.script.operators import plain, recurrent, tensors, transformer
+from graphwright.frontends.torch.script.operators import (
+    composed,
+    plain,
+    recurrent,
+    tensors,
+    transformer,
+)
 from graphwright.frontends.torch.script.operators.optional import settled, with_empty
 from graphwright.frontends.torch.script.values import (
     Emptiable,
@@ -117,4 +123,5 @@ def _for_tensors(name: str) -> Lowering | None:
 
 def _named(name: str) -> Lowering | None:
     shared = aten.WITHOUT_TORCH
-    return _ON_TENSORS.get(name) or shared.get(name) or shared.get(f"{name}.default")
+    own = _ON_TENSORS.get(name) or shared.get(name) or shared.get(f"{name}.default")
+    return own or composed.OPERATORS.get(name)

@@ -29,7 +29,6 @@ _SCALAR_TYPES = dict(
 """The code gives a dtype as its number in ATen."""
 _CODES = {name: code for code, name in _SCALAR_TYPES.items()}
 _FOR_ANY_DTYPE = {"dim", "is_complex", "is_floating_point", "len", "numel", "size", "to"}
-_REDUCTIONS = ("none", "mean", "sum")
 
 _FUNCTIONS = """
     allclose arccos arccosh arcsin arcsinh arctan arctan2 arctanh as_strided bernoulli chunk
@@ -276,15 +275,6 @@ def _stft(x: Tensor, *arguments: Any) -> Any:
         return _SHARED["stft.center"](x, *arguments)
     defaults = (None, None, None, None, False, None, False)
     return _SHARED["stft.default"](x, *arguments, *defaults[len(arguments) :])
-
-
-def _loss(function: Lowering) -> Lowering:
-    return lambda x, target, reduction=1: function(x, target, reduction=_REDUCTIONS[reduction])
-
-
-for _name in ("l1_loss", "mse_loss"):
-    if _name not in _SHARED:
-        OPERATORS[_name] = _loss(getattr(F, _name))
 
 
 def as_of_version(name: str, version: int) -> Lowering | None:

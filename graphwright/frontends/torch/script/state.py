@@ -85,7 +85,7 @@ class StateFinder(Observer):
             self._assigned.setdefault(slot, []).append(value)
             if current().graph is self._graph:
                 self._overwritten.add(slot)
-            if slot in self._read:
+            if slot in self._read and not self._is_as_at_first(slot, value):
                 self._widen(slot, value)
                 if self._layouts[slot] == self._known.get(slot):
                     value = self._known[slot].fit(value)
@@ -95,11 +95,11 @@ class StateFinder(Observer):
         """The state's outputs. Raises ``Retrace`` if the layouts have changed."""
         for slot, held in self._read.items():
             is_written = any(self._is_written(x) for x in held if isinstance(x, Tensor))
-            is_replaced = list(map(id, held)) != list(map(id, _contents(self._first[slot])))
-            if slot in self._known or is_written or is_replaced:
+            last = value_at(self._root, slot) if slot[0] else self._first[slot]
+            if is_written or not self._is_as_at_first(slot, last):
                 if not slot[0]:
                     self._refuse(slot[-1:], "it belongs to an object in a list")
-                self._widen(slot, value_at(self._root, slot))
+                self._widen(slot, last)
             if is_written and slot not in self._known:
                 self._check_unshared(slot)
         if self._layouts != self._known:
@@ -119,6 +119,16 @@ class StateFinder(Observer):
             if isinstance(x, Tensor) and (storage := x.traced_storage) not in self._storages:
                 storage.stored, storage.born = False, 0
                 self._storages[storage] = storage.value
+
+    def _is_as_at_first(self, slot: Slot, value: Any) -> bool:
+        """An attribute that is only given what it already holds is no state."""
+        if slot in self._layouts:
+            return False
+        old, new = self._read[slot], _contents(value)
+        return len(old) == len(new) and all(
+            a is b or (type(a) is type(b) and type(a) in (int, str) and a == b)
+            for a, b in zip(old, new)
+        )
 
     def _is_written(self, x: Tensor) -> bool:
         storage = x.traced_storage
@@ -159,9 +169,9 @@ class StateFinder(Observer):
 
 
 def _contents(value: Any) -> list[Any]:
-    """All that a value holds, to tell by identity whether a list or a dict has been changed."""
-    return [y for x in walk(value) for y in ([x] if items_of(x) is None else [x, *_keys(x)])]
-
-
-def _keys(container: Any) -> list[Any]:
-    return list(container) if isinstance(container, dict) else []
+    """All that a value holds, with the keys or the length of each container."""
+    contents: list[Any] = []
+    for x in walk(value):
+        items = items_of(x)
+        contents += [x] if items is None else [len(items), *(x if isinstance(x, dict) else ())]
+    return contents

@@ -200,7 +200,7 @@ class Encoder(nn.Module):
 
 
 class Streaming(nn.Module):
-    """It keeps each kind of state, and two attributes that no result depends on."""
+    """It keeps each kind of state, and writes three attributes that are no state."""
 
     hidden: Optional[tuple[Tensor, Tensor]]  # noqa: UP045
 
@@ -209,12 +209,14 @@ class Streaming(nn.Module):
         self.cell, self.hidden, self.calls = nn.LSTMCell(3, 2), None, 0
         self.past, self.last = torch.zeros([0]), torch.zeros(1)
         self.register_buffer("total", torch.ones(3))
-        self.has_warned = False
+        self.has_warned, self.scales = False, [torch.ones(1)]
 
     def forward(self, x: Tensor):
         if not self.has_warned:
             warnings.warn("this keeps state", stacklevel=2)
             self.has_warned = True
+        self.scales = [scale.to(x.dtype) for scale in self.scales]
+        x = x * self.scales[0]
         self.calls += 1
         if self.calls % 3 == 0:
             self.hidden, self.past = None, torch.zeros([0])

@@ -9,7 +9,15 @@ import pkgutil
 
 from graphwright.frontends.torch.aten.registry import LOWERINGS
 
-_NEED_TORCH = {"numbers", "recurrent", "rerouting", "squeezing", "stand_ins", "transformer"}
+_NEED_TORCH = {
+    "detection",
+    "numbers",
+    "recurrent",
+    "rerouting",
+    "squeezing",
+    "stand_ins",
+    "transformer",
+}
 
 
 def register_all() -> None:

@@ -12,6 +12,7 @@ from graphwright.frontends.torch.aten.registry import LOWERINGS
 _NEED_TORCH = {
     "detection",
     "numbers",
+    "python",
     "recurrent",
     "rerouting",
     "squeezing",

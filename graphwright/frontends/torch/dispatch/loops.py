@@ -58,9 +58,13 @@ def counting(start: Any, count: Any, step: Any) -> Iterator[Any]:
 def _is_in_for(frame: FrameType) -> bool:
     """Whether a ``for`` statement asks. The list of a comprehension would be out of our sight."""
     code = frame.f_code
-    later = [x for x in dis.get_instructions(code) if x.offset >= frame.f_lasti]
+    instructions = list(dis.get_instructions(code))
+    later = [x for x in instructions if x.offset >= frame.f_lasti]
     if not later or later[0].opname != "FOR_ITER" or code.co_name.startswith("<"):
         return False
+    since = (x for x in instructions if x.positions and (x.positions.lineno or 0) >= frame.f_lineno)
+    if any(x.argval in ("zip", "islice") for x in since if x.offset < frame.f_lasti):
+        return False  # These may end the loop early.
     body = (x.opname for x in later if x.offset < later[0].argval)
     return {"LIST_APPEND", "SET_ADD", "MAP_ADD", "YIELD_VALUE"}.isdisjoint(body)
 
@@ -88,6 +92,8 @@ class _Loop:
         self._builder.forget(value for node in nodes[begin:] for value in node.outputs)
         variables = dict(self._frame.f_locals)
         snapshot = Snapshot(variables, tensors=False)
+        if not snapshot.is_complete:
+            self._refuse("it may read an iterator")
         tracer.measured.clear()
         yield for_torch(numbers[1])
         if tracer.open_loops.pop() != mark or current() is not self._builder:

@@ -186,7 +186,9 @@ class Traced(torch.Tensor):
     def numpy(self, *, force: bool = False) -> Array:
         if (known := constant_items(self.inner.value)) is None:
             raise explorer().refusal("NumPy needs a value from the data")
-        return known.copy()
+        array = known.view()
+        array.flags.writeable = False  # A write would not reach the tensor.
+        return array
 
     def data_ptr(self) -> int:
         raise explorer().refusal("a traced tensor has no address")

@@ -94,10 +94,9 @@ class _Walker:
             return value.known
         if value.is_symbolic and value.dims is not None:
             numbers: list[Dim] = [dims.substitute(size, sizes) for size in value.dims]
-            are_known = all(isinstance(number, int) for number in numbers)
-            return (
-                np.array(numbers, value.dtype).reshape(value.contents.shape) if are_known else None
-            )  # type: ignore[union-attr]
+            if not all(isinstance(number, int) for number in numbers):
+                return None
+            return np.array(numbers, value.dtype).reshape(np.asarray(value.contents).shape)
         node = value.producer
         assert node is not None
         operands = {x: self._items(x, sizes) for x in node.operands}

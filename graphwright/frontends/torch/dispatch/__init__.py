@@ -39,7 +39,7 @@ from graphwright.runtime.tensors.complex_numbers.tensor import tensor_of_value
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.squeezed import output_value
 
-Symbols = Mapping[tuple[str, int], str]
+Symbols = dict[tuple[str, int], str]
 
 
 def trace(module: Any, examples: Mapping[str, Any], spec: Any, symbols: Symbols) -> Graph:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from torch.utils import _pytree as pytree
 
@@ -88,7 +88,7 @@ class Call:
         self._call = lambda: function(*args, **kwargs)
         self._code = None if is_root else function.__code__
         self._explorer, self._outer, self._since = explorer(), current(), dims.watermark()
-        self._trace: Any = tracing.active()
+        self._trace = cast("tracing.Trace", tracing.active())
         self._snapshot = Snapshot((function, args, kwargs), tensors=False)
         self._sizes, self._calls = self._explorer.sizes, self._trace.calls
         given = (x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Traced))
@@ -319,11 +319,11 @@ class _Merger:
         read: list[tuple[Item, Any]] = []
         for key, a, b in items:
             if a.formula is not None and b.formula is not None:
-                pair = [x.renamed(self._symbols, self._twins) for x in (a.formula, b.formula)]
-                if pair[0] != pair[1] and (axis := axes.get((pair[0].dim, pair[1].dim))):
+                m, n = (x.renamed(self._symbols, self._twins) for x in (a.formula, b.formula))
+                if m != n and (axis := axes.get((m.dim, n.dim))):
                     read.append((a, axis))
-                elif pair[0] != pair[1]:
-                    self._meet_numbers(a, *pair, is_state=key != _RESULT)
+                elif m != n:
+                    self._meet_numbers(a, m, n, is_state=key != _RESULT)
         values, origins = joining.join(
             lambda: self._call._truth(decision.test),
             decision.outcome,

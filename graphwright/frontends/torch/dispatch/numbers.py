@@ -150,7 +150,7 @@ class Shape(tuple[Any, ...]):
     """A ``torch.Size`` with symbolic sizes, which is compared in one test and not size by size."""
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return torch.Size
 
     @staticmethod

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -71,7 +71,7 @@ class _FxNode:
 _READER = _FxNode({}, users=[None])
 
 
-def _frozen(x: Any) -> Hashable:
+def _frozen(x: Any) -> Any:
     """An argument at the example's sizes. The types tell 1 from 1.0, and a list from a tuple."""
     if isinstance(x, torch.Tensor):
         return _Meta(pattern_of(x))
@@ -154,7 +154,7 @@ def _lower(function: Any, lowering: Lowering, args: Any, kwargs: Mapping[str, An
     tracer, builder = explorer(), current()
     tracer.further_ops += any(path.forced for path in tracer.paths)
     is_op = hasattr(function, "_schema")
-    start, tensors, patterns = len(builder.graph.nodes), [], None
+    start, tensors, patterns = len(builder.graph.nodes), list[Any](), None
     token = None
     try:
         frozen = _frozen((tuple(args), tuple(kwargs.values())))
@@ -280,13 +280,14 @@ def _ask_example(name: str) -> Callable[..., Any]:
     return answer
 
 
-def _sizes(x: Traced) -> list[Any]:
-    return [for_torch(Formula.of(size)) for size in as_traced(x.inner).dims]
+def _sizes(x: Traced, dim: int | None = None) -> Any:
+    sizes = [for_torch(Formula.of(size)) for size in as_traced(x.inner).dims]
+    return sizes if dim is None else sizes[dim]
 
 
 _QUERIES: dict[str, Callable[..., Any]] = {
     "dim": lambda x: x.dim() if isinstance(x, Rows) else as_traced(x.inner).ndim,
-    "sym_size": lambda x, dim=None: _sizes(x) if dim is None else _sizes(x)[dim],
+    "sym_size": _sizes,
     "size": lambda x: list(map(int, _sizes(x))),
     "sym_numel": Traced.numel,
     "numel": lambda x: int(x.numel()),
@@ -342,7 +343,7 @@ def dispatch(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return result
     if not isinstance(args[0], Traced):
         raise explorer().refusal(f"{op_name(func)} changes the shape of a weight")
-    vars(args[0]).update(vars(result))
+    args[0].inner, args[0].pattern = result.inner, result.pattern
     return args[0]
 
 

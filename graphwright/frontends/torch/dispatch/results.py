@@ -84,7 +84,7 @@ class Part:
         if self._older is None:
             return self.tree
         items = iter(self.items)
-        made: dict[Value, Any] = {}
+        made: dict[Hashable, Any] = {}
 
         def current(leaf: Any) -> Any:
             item = next(items)
@@ -92,13 +92,13 @@ class Part:
                 return for_torch(item.formula)
             if isinstance(leaf, Value) or item.tensor is not None:
                 return item.value if item.tensor is None else item.tensor
-            if item.value not in made:
+            if (key := (item.value, item.storages)) not in made:
                 inner = Tensor.from_value(item.value)
                 whole = view_as_complex(inner) if leaf.dtype.is_complex else inner
-                made[item.value] = inner, Traced.of(whole, leaf)
+                made[key] = inner, Traced.of(whole, leaf)
             for storage in item.storages:
-                made[item.value][0].traced_storage.entangle(storage)
-            return made[item.value][1]
+                made[key][0].traced_storage.entangle(storage)
+            return made[key][1]
 
         return _Walk(current, self._older, []).visit(self.tree)
 
@@ -112,7 +112,7 @@ class _Walk:
 
     def visit(self, tree: Any) -> Any:
         if isinstance(tree, torch.Tensor | Value):
-            self._outline.append((torch.Tensor, torch.is_tensor(tree) and tree.dtype.is_complex))
+            self._outline.append((torch.Tensor, getattr(tree.dtype, "is_complex", False)))
             return self._change(tree)
         if isinstance(tree, int | float) or is_symbolic(tree):
             self._outline.append(float)

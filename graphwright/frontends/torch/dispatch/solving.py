@@ -124,7 +124,7 @@ def solve(
     positive = [] if may_be_zero is None else names - set(may_be_zero)
     sizes = {name: near[name] for name in names}
     for change in _changes(sorted(names), wanted, sizes):
-        tried = sizes | change
+        tried = {**sizes, **change}
         if holds(wanted, tried) and all(tried[name] for name in positive):
             return Example({**near, **tried})
     return None

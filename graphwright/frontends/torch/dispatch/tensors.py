@@ -82,7 +82,7 @@ class Traced(torch.Tensor):
     inner: Any
     pattern: Pattern | None
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def of(inner: Any, like: Any = None, pattern: Pattern | None = None) -> Traced:
@@ -96,7 +96,7 @@ class Traced(torch.Tensor):
             dispatch_sizes_strides_policy="sizes",
         )
         vars(tensor).update(inner=inner, pattern=pattern or getattr(like, "pattern", None))
-        return tensor  # type: ignore[return-value]
+        return tensor
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -124,18 +124,18 @@ class Traced(torch.Tensor):
         return inner._replayed[1] if inner._steps and inner._replayed else inner._storage.value
 
     @property
-    def shape(self) -> Any:  # type: ignore[override]
+    def shape(self) -> Any:
         sizes = self.inner.dims
         source = self._real.value if self._real.is_traced else None
         return Shape.of(for_torch(Formula.of(size, source)) for size in sizes)
 
-    def size(self, dim: int | None = None) -> Any:  # type: ignore[override]
+    def size(self, dim: int | None = None) -> Any:
         return self.shape if dim is None else self.shape[dim]
 
     def dim(self) -> int:
         return self.inner.ndim
 
-    ndim = property(dim)  # type: ignore[assignment]
+    ndim = property(dim)
     ndimension = dim
 
     def numel(self) -> Any:
@@ -224,13 +224,13 @@ class Rows(Traced):
 
     @staticmethod
     def of_stack(stack: Tensor, like: Traced) -> Traced:
-        rows = Traced.of(like.inner, like)
-        vars(rows).update(stack=Traced.of(stack, like.device))
+        rows: Any = Traced.of(like.inner, like)
+        rows.stack = Traced.of(stack, like.device)
         rows.__class__ = Rows
         return rows
 
     @property
-    def inner(self) -> Any:  # type: ignore[override]
+    def inner(self) -> Any:
         raise explorer().refusal("a list that a loop has filled can only be stacked or joined")
 
     def dim(self) -> int:

@@ -74,6 +74,7 @@ def trace(
                 torch.from_numpy(example.copy()) if isinstance(example, np.ndarray) else example
             )
             examples[name] = _stand_in(tensor, axes)
+    tracers: list[tuple[str, Callable[..., Graph]]]
     tracers = [(EXPORT, partial(_exported, gaps=gaps)), (DISPATCHER, _dispatched)]
     failures: dict[str, UnsupportedError] = {}
     # Export knows more ops, but on symbolic sizes it is slow, and keeps one side of each branch.

@@ -41,7 +41,8 @@ FAMILIES = {
         torch.histogramdd(x[:, :2], [2, 3])[0]; i[:, 0].bincount(minlength=i.shape[0] * 2)
     """,
     "distinct": """
-        n.unique(return_counts=True); i.unique(return_inverse=True, return_counts=True); x[:0].unique()
+        n.unique(return_counts=True); x[:0].unique()
+        i.unique(return_inverse=True, return_counts=True)
         (i[:, :2] // 2).unique(dim=0, return_inverse=True, return_counts=True)
         i.unique_consecutive(return_inverse=True, return_counts=True); x[:0].unique_consecutive()
         (i[:, :2] // 3).unique_consecutive(return_counts=True, dim=0)

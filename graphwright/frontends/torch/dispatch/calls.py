@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import dis
-import operator
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import Any, NamedTuple, cast
+from dataclasses import replace
+from typing import Any, cast
 
 from torch.utils import _pytree as pytree
 
@@ -24,48 +21,20 @@ from graphwright.frontends.torch.dispatch.explorer import (
     active,
     explorer,
 )
-from graphwright.frontends.torch.dispatch.formulas import Formula, apply, size_at
-from graphwright.frontends.torch.dispatch.results import Item, Part, Unjoinable
-from graphwright.frontends.torch.dispatch.solving import Example, proved, solve
+from graphwright.frontends.torch.dispatch.formulas import Formula
+from graphwright.frontends.torch.dispatch.merging import RESULT, Failure, Merger, Side, condition
+from graphwright.frontends.torch.dispatch.results import Part, Unjoinable
 from graphwright.frontends.torch.dispatch.tensors import Traced
 from graphwright.frontends.torch.snapshot import Snapshot
-from graphwright.ir import Dim, Graph, UnknownRank, Value, building, dims
+from graphwright.ir import Graph, UnknownRank, building, dims
 from graphwright.ir.builder import current
-from graphwright.ir.types import BOOL, FLOAT64, INT64
 from graphwright.runtime.tensors.core import tracing
-from graphwright.runtime.tensors.core.numbers import scalar
-from graphwright.runtime.tensors.core.tracing import TracedStorage
 
 _MOST_PATHS = 64
 _MOST_REPEATS = 12
 """How deep the Ifs for the turns of one ``while`` are nested."""
 _MOST_OPS = 40_000
 """Once the other sides of branches have taken so many ops, no more are traced."""
-_RESULT = "result"
-
-
-class Failure(NamedTuple):
-    """Why a path cannot be traced. It ``is_models`` if torch fails there too."""
-
-    error: Exception
-    is_models: bool = False
-    is_raised: bool = False
-    """The error itself came out of the function, and not a ``Refusal``."""
-
-
-@dataclass
-class Side:
-    """One or more paths through a call: their graph and all that they leave, or why they fail."""
-
-    graph: Graph
-    path: Path
-    sizes: Example
-    failure: Failure | None = None
-    parts: dict[Hashable, Part] = field(default_factory=dict)
-    """The result, and the attributes and items that were assigned."""
-    writes: dict[TracedStorage, Value] = field(default_factory=dict)
-    """What in-place ops have left in tensors that are older than the call."""
-    calls: Counter[int] = field(default_factory=Counter)
 
 
 def call_each_way(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -113,7 +82,7 @@ class Call:
             self._trace.writes.append((storage, storage.value))
             storage.value = value
         trees = {key: part.rebuilt() for key, part in side.parts.items()}
-        returned = trees.pop(_RESULT)
+        returned = trees.pop(RESULT)
         for where, tree in trees.items():
             self._snapshot.edit(where, tree)  # type: ignore[arg-type]
         return returned
@@ -148,7 +117,7 @@ class Call:
         with self._on(side):
             try:
                 try:
-                    side.parts[_RESULT] = Part(self._call())
+                    side.parts[RESULT] = Part(self._call())
                 finally:
                     if explorer.signal is not None:
                         raise explorer.signal
@@ -229,7 +198,7 @@ class Call:
         message += f" needs {truth}" * (not truth.reads_data) + f": {cause}" * bool(cause)
         nodes, count = kept.graph.nodes, len(kept.graph.nodes)
         with building(kept.graph, self._outer.origin):
-            require(self._truth(truth), message)
+            require(condition(truth, self._near), message)
             self._explorer.note_check(truth)
         # The check goes as early as it can, ahead of the work that relies on it.
         added = nodes[count:]
@@ -243,23 +212,6 @@ class Call:
         """What is known before the decision at ``depth``."""
         return self._explorer.facts + [x.truth for x in side.path.decisions[:depth]]
 
-    def _truth(self, truth: Formula) -> Value:
-        """A condition in the current graph, from the tensors that the model read it from."""
-        builder = current()
-        graphs = [builder.graph]
-        while graphs[-1].parent is not None:
-            graphs.append(graphs[-1].parent)
-
-        def in_reach(value: Value) -> bool:
-            return value.producer is None or value.producer.graph in graphs
-
-        if not all(in_reach(x.leaf) for x in truth.parts() if isinstance(x.leaf, Value)):
-            raise Refusal(UnsupportedError("a test of the data is made inside another branch"))
-        sources = (x.source for x in truth.parts() if x.source is not None and in_reach(x.source))
-        made = (value for node in builder.graph.nodes for value in node.outputs)
-        with building(builder.graph, builder.origin, chain(sources, self._near, made)):
-            return scalar(truth.traced(), BOOL)
-
     def _merged(self, first: Side, second: Side, depth: int) -> Side:
         for key in first.parts.keys() ^ second.parts.keys():
             has, lacks = (first, second) if key in first.parts else (second, first)
@@ -269,122 +221,10 @@ class Call:
         merged = Graph(parent=self._outer.graph)
         first.graph.parent = second.graph.parent = merged
         with building(merged, self._outer.origin, self._near):
-            _Merger(self, first, second, depth).merge()
+            Merger(first, second, depth, self._facts(first, depth), self._near, self._since).merge()
         first.graph, first.calls = merged, first.calls | second.calls
         first.path.facts = [fact for fact in first.path.facts if fact in second.path.facts]
         return first
-
-
-class _Merger:
-    """Makes the first side's items stand for both sides, in the current graph."""
-
-    def __init__(self, call: Call, first: Side, second: Side, depth: int) -> None:
-        self._call, self._first, self._second, self._depth = call, first, second, depth
-        self._truth = first.path.decisions[depth].truth
-        self._twins = joining.take_common(first.graph, second.graph)
-        self._symbols = joining.twin_sizes(self._twins)
-        self._shared: set[TracedStorage] = set()
-        """The storages that hold several tensors, which on the other side are apart."""
-        self._pairs: dict[joining.Pair, list[Item]] = {}
-
-    def merge(self) -> None:
-        first, second = self._first, self._second
-        decision = first.path.decisions[self._depth]
-        items = [
-            (key, a, b)
-            for key, part in first.parts.items()
-            for a, b in zip(part.items, second.parts[key].items)
-        ]
-        tensors = [(a, b) for _, a, b in items if a.value is not None]
-        held = {(a.storages, b.storages) for a, b in tensors}
-        for side in (0, 1):
-            counts = Counter(pair[side] for pair in held)
-            self._shared.update(*(storages for storages, count in counts.items() if count > 1))
-        for a, b in tensors:
-            self._meet_tensors(a, b)
-        written = {
-            storage: [
-                Item(value=side.writes.get(storage, storage.value)) for side in (first, second)
-            ]
-            for storage in first.writes | second.writes
-        }
-        for a, b in written.values():
-            self._meet_tensors(a, b)
-        axes = {
-            (self._renamed(m), self._renamed(n)): (a, b, axis)
-            for a, b in self._pairs
-            if a.has_rank and b.has_rank and a.rank == b.rank
-            for axis, (m, n) in enumerate(zip(a.shape, b.shape))
-        }
-        read: list[tuple[Item, Any]] = []
-        for key, a, b in items:
-            if a.formula is not None and b.formula is not None:
-                m, n = (x.renamed(self._symbols, self._twins) for x in (a.formula, b.formula))
-                if m != n and (axis := axes.get((m.dim, n.dim))):
-                    read.append((a, axis))
-                elif m != n:
-                    self._meet_numbers(a, m, n, is_state=key != _RESULT)
-        values, origins = joining.join(
-            lambda: self._call._truth(decision.test),
-            decision.outcome,
-            first.graph,
-            second.graph,
-            list(self._pairs),
-        )
-        first.sizes.update({name: size_at(was, first.sizes) for name, was in origins.items()})
-        joined = dict(zip(self._pairs, values))
-        for pair, waiting in self._pairs.items():
-            for item in waiting:
-                item.become(joined[pair])
-        for item, (a, b, axis) in read:
-            item.formula = Formula.of(joined[a, b].shape[axis], joined[a, b])
-        first.writes = {storage: a.value for storage, (a, _) in written.items()}
-
-    def _renamed(self, size: Dim) -> Dim | None:
-        return dims.substitute(size, self._symbols)
-
-    def _meet_tensors(self, a: Item, b: Item) -> None:
-        assert a.value is not None and b.value is not None
-        pair = a.value, self._twins.get(b.value, b.value)
-        if not joining.are_same(self._twins.get(a.value, a.value), pair[1]):
-            is_root = self._call._code is None
-            if pair[0].dtype != pair[1].dtype or not (is_root or pair[0].rank == pair[1].rank):
-                raise Unjoinable(f"one side gives {pair[0].type}, the other {pair[1].type}")
-            self._pairs.setdefault(pair, []).append(a)
-        elif a.storages == b.storages or all(map(self._is_private, a.storages | b.storages)):
-            return
-        a.tensor, a.storages = None, a.storages | b.storages
-
-    def _is_private(self, storage: TracedStorage) -> bool:
-        is_shared = storage.stored or storage.entangled or storage in self._shared
-        return storage.born > self._call._since and not is_shared
-
-    def _meet_numbers(self, item: Item, a: Formula, b: Formula, is_state: bool) -> None:
-        """Use one formula if it serves on both sides. An attribute of a module may be either."""
-        facts = self._call._facts(self._first, self._depth)
-        if a.kind is b.kind is int and not (a.reads_data or b.reads_data or self._truth.reads_data):
-            equal = apply(operator.eq, a, b)
-            for kept, truth in ((a, self._truth), (b, self._truth.negated())):
-                others = [*facts, truth.negated()]
-                differs = apply(operator.and_, truth.negated(), equal.negated())
-                if equal.is_constant or solve(differs, others, self._first.sizes, equal.symbols):
-                    continue
-                self._call._truth(equal)  # It raises if a size is found on one side only.
-                if not proved(equal, others):
-                    place = self._first.path.decisions[self._depth].place
-                    either = apply(operator.or_, truth, equal)
-                    require(self._call._truth(either), f"{place} needs {either}")
-                item.formula = kept
-                return
-        code = self._call._code
-        if not (is_state and a.kind is b.kind is not bool and code and code.co_name == "forward"):
-            raise Unjoinable("the two sides of the branch give different numbers")
-        values = []
-        for side, formula in ((self._first, item.formula), (self._second, b)):
-            assert formula is not None
-            with building(side.graph, current().origin):
-                values.append(scalar(formula.traced(), INT64 if a.kind is int else FLOAT64))
-        self._pairs.setdefault((values[0], values[1]), []).append(item)
 
 
 def _is_raised_on_purpose(error: Exception) -> bool:

@@ -264,6 +264,8 @@ class Explorer:
         if not proved(truth, self.facts):
             self.refuse_pinned(truth, self.facts, place)
             is_free = solve(truth.negated(), self.facts, self.sizes) is not None
+            if is_free and self._decompositions:
+                raise self.refusal(f"torch's definition of an op fixes the size {number}")
             self.require(
                 truth, f"{FIXED} {place} needs {truth}" if is_free else f"{place} needs {truth}"
             )

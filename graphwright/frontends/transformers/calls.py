@@ -39,6 +39,8 @@ class Call:
     state: Sequence[State] = ()
     usual_sizes: Mapping[str, int] = field(default_factory=dict)
     """What the model was trained at, for the free sizes that its code may yet fix."""
+    fallback: Callable[[Tensors], Tensors] | None = None
+    """A slower way to the same results, in case ``function`` cannot be traced."""
 
     @property
     def examples(self) -> Tensors:

@@ -95,6 +95,8 @@ class _Decoder:
     loaded: Loaded
     forward: Callable[..., Any]
     layouts: list[Layout]
+    recomputes: bool = False
+    """Each call projects all of the encoder's result: a model may size its mask by that."""
 
     def __call__(self, inputs: Tensors) -> Tensors:
         inputs, own = dict(inputs), self.layouts[0]
@@ -112,6 +114,8 @@ class _Decoder:
     def _with_cross_attention(self, own: Any, inputs: Tensors) -> Any:
         """The model projects only the encoder's positions that the cache lacks: all, then none."""
         layout, hidden = self.layouts[1], inputs[_HIDDEN]
+        if self.recomputes:
+            inputs |= {name: inputs[name][:, :, :0] for name in layout.growing()}
         cache, done = EncoderDecoderCache(own, type(own)()), layout.length(inputs)
         cache.cross_attention_cache = layout.build(inputs)
         # A run can leave them out altogether, as transformers itself does. A trace cannot.
@@ -152,7 +156,8 @@ class _Decoder:
         for name in self.layouts[1].growing() if len(self.layouts) > 1 else ():
             example[name] = example[name][:, :, : _ENCODED // 2]
         inputs = {k: Input.of(x, {2: ""} if k in growing else {}) for k, x in example.items()}
-        return Call(self.loaded.model, inputs, self, state)
+        fallback = replace(self, recomputes=True) if len(self.layouts) > 1 else None
+        return Call(self.loaded.model, inputs, self, state, fallback=fallback)
 
 
 def _step(ids: Any, start: int, names: list[str]) -> Tensors:

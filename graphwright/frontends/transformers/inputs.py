@@ -128,7 +128,9 @@ def _signal(
 ) -> dict[str, Input]:
     noise = torch.randn(EXAMPLE_BATCH, *shape, generator=torch.Generator().manual_seed(0))
     inputs = {name: Input.of(noise.to(loaded.model.dtype), free)}
+    # A decoder has no mask for a sound, so its encoder must not seem to take padding.
     is_padded = loaded.checkpoint.preprocessor.get("return_attention_mask")
+    is_padded = is_padded and not loaded.model.can_generate()
     if is_padded and "attention_mask" in taken and (len(shape) == 1 or 1 in free):
         mask = torch.ones(noise.shape[:2], dtype=torch.int64)
         inputs["attention_mask"] = Input(mask, inputs[name].axes[:2])

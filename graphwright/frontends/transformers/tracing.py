@@ -117,6 +117,9 @@ def _traced(loaded: Loaded, call: Call, options: ReadOptions, label: str) -> Sou
     try:
         source = _CallSource(call, axes, options)
     except UnsupportedError as error:
+        if call.fallback is not None:
+            slower = replace(call, function=call.fallback, fallback=None)
+            return _traced(loaded, slower, options, label)
         usual = {k: n for k, n in call.usual_sizes.items() if any(k in x for x in axes.values())}
         if not usual or own_shapes:
             raise

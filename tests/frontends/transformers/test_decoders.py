@@ -97,3 +97,16 @@ def test_a_model_that_steps_give_other_logits_is_refused(cli, monkeypatch):
     assert "gives other logits" in cli("convert net -o out", status=2)
     graph = gw.load("net", task="text-generation")
     assert [x.name for x in graph.inputs] == ["input_ids", "attention_mask", "position_ids"]
+
+
+def test_a_decoder_that_needs_the_whole_of_the_encoders_result():
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 24}
+    settings = {f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in sizes.items()}
+    settings |= {"vocab_size": 50, "d_model": 16, "conv_channels": 8, "input_feat_per_channel": 4}
+    model = saved("net", "Speech2TextForConditionalGeneration", **settings, max_source_positions=20)
+    hidden = torch.randn(3, 6, 16)
+    expected = model(encoder_outputs=(hidden,), decoder_input_ids=torch.from_numpy(IDS)).logits
+    stream = gw.compile("net/decoder_model", "numpy").stream()
+    for place in (slice(0, 4), slice(4, 5)):
+        outputs = stream.run({"input_ids": IDS[:, place], "encoder_hidden_states": hidden.numpy()})
+        np.testing.assert_allclose(outputs["logits"], expected[:, place].detach(), atol=1e-4)

@@ -74,7 +74,18 @@ def with_state(
 
 def inputs_read(graph: Graph, values: Sequence[Value]) -> list[Value]:
     """The inputs on whose items ``values`` depend, and not only on their sizes."""
-    read = set(values).union(*map(_items_read, _sources(values, through_sizes=False)))
+    read, pending = set(values), list(values)
+    while pending:
+        value = pending.pop()
+        if (node := value.producer) is None:
+            continue
+        if node.kind == "If":  # One result does not depend on what only the others read.
+            place = node.outputs.index(value)
+            found = {*node.operands, *(branch.outputs[place] for branch in node.subgraphs)}
+        else:
+            found = set(_items_read(node))
+        pending += found - read
+        read |= found
     return [value for value in graph.inputs if value in read]
 
 

@@ -106,7 +106,10 @@ def test_a_decoder_that_needs_the_whole_of_the_encoders_result():
     model = saved("net", "Speech2TextForConditionalGeneration", **settings, max_source_positions=20)
     hidden = torch.randn(3, 6, 16)
     expected = model(encoder_outputs=(hidden,), decoder_input_ids=torch.from_numpy(IDS)).logits
-    stream = gw.compile("net/decoder_model", "numpy").stream()
+    graph = gw.load("net/decoder_model")
+    # Its table of positions grows for a long text, which is no state.
+    assert all(pair.input.startswith("past_key_values") for pair in graph.state)
+    stream = gw.compile(graph, "numpy").stream()
     for place in (slice(0, 4), slice(4, 5)):
         outputs = stream.run({"input_ids": IDS[:, place], "encoder_hidden_states": hidden.numpy()})
         np.testing.assert_allclose(outputs["logits"], expected[:, place].detach(), atol=1e-4)

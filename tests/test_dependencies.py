@@ -105,8 +105,8 @@ def test_an_older_torch_export_is_refused_and_our_tracer_serves(cli, monkeypatch
         gw.trace(module, (x,))
     assert "needs torch 2.13" in cli("convert net.pt2 -o net.onnx", status=2)
     line = "convert net.py:make --shape 1,2 -o net.onnx"
-    assert "needs torch 2.13" in cli(line, status=2)
-    assert "wrote net.onnx" in cli(f"{line} --tracer own")
+    assert "needs torch 2.13" in cli(f"{line} --tracer torch", status=2)
+    assert "traced with graphwright's own tracer" in cli(line)
 
 
 @pytest.mark.parametrize("name", ["sequential.k2.h5", "sequential.k3.keras"])

@@ -236,7 +236,10 @@ def test_a_size_that_python_froze_is_checked():
     [
         (lambda x: x.reshape(12), r"rows \(axis 0 of x\) cannot be symbolic.* at 3"),
         (lambda x: x.numpy() if x.sum() > 0 else -x, r"(?s)value from the data.*test_export\.py"),
-        (lambda x: (x.digamma(), torch.special.airy_ai(x)), r"(?s)digamma.*airy_ai"),
+        (
+            lambda x: (torch.linalg.eigvals(x.T @ x), torch.linalg.ldl_factor(x.T @ x)),
+            r"(?s)eig.*ldl_factor",
+        ),
         (lambda x: F.dropout(x), "dropout is active"),
         (lambda x: setattr(x, "data", x * 2) or x, r"assignment to \.data"),
         (lambda x: (x, object()), "returns a"),

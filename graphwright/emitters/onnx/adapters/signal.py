@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
 from graphwright.ir import Dim, Node, Value, op
 from graphwright.ir.ops.positions import as_dim, counting
@@ -45,7 +47,7 @@ def dft(node: Node, call: Call, opset: int) -> Rebuild | None:
         is_halved, size = node.attrs["inverse"] and node.attrs["onesided"], x.shape[index]
         count = _length(length, 2 * (size - 1) if is_halved else size)
         if is_halved and length is not None and (count is None or count // 2 + 1 != size):
-            return lambda: _from_whole_spectrum(x, length, index)
+            return partial(_from_whole_spectrum, x, length, index)
         if rebuild := _in_float64(node, count):
             return rebuild
     if opset < 20:

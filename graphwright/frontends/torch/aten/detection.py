@@ -104,9 +104,9 @@ def _lower_heatmap_peaks(maps: Tensor, sizes: Tensor) -> list[Tensor]:
     every, wanted = maps.value, sizes.value
 
     def peaks(box: Value, going: Value) -> list[Value]:
-        own = Tensor.from_value(op.Gather(every, box))
+        own = Tensor.from_value(op.Unsqueeze(op.Gather(every, box), [0]))
         width, height = (counting(op.Gather(op.Gather(wanted, box), i)).shape[0] for i in range(2))
-        resized = functional.interpolate(own[None], (number(height), number(width)), mode="bicubic")
+        resized = functional.interpolate(own, (number(height), number(width)), mode="bicubic")
         return [going, *(x.value for x in resized[0].flatten(1).max(1))]
 
     found = loop(every.shape[0], None, [], peaks)

@@ -47,7 +47,7 @@ def _nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
 
 @lowers("torchvision::roi_align")
 def _roi_align(
-    x: Tensor, rois: Tensor, scale: float, height: int, width: int, ratio: int, aligned: bool
+    x: Tensor, rois: Any, scale: float, height: int, width: int, ratio: int, aligned: bool
 ) -> Tensor:
     pooled = op.RoiAlign(
         x.value,

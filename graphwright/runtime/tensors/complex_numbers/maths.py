@@ -35,7 +35,7 @@ def _as_complex(x: Any, beside: Any = None) -> Any:
     """A number takes the precision of the tensor ``beside`` it."""
     a, b = parts(x)
     if isinstance(a, Tensor):
-        return ComplexTensor(a, b) if a.dtype.is_floating_point else _as_complex(a * 1.0)
+        return ComplexTensor(a, b) if a.dtype.is_floating_point else _as_complex(x * 1.0)
     dtype = _as_complex(beside).real.dtype
     return ComplexTensor(full((), a, dtype=dtype), full((), b, dtype=dtype))
 

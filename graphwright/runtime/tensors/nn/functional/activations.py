@@ -65,7 +65,8 @@ def leaky_relu(input: Value, negative_slope: float = 0.01) -> Value:
 @writable
 def rrelu(input: Any, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Any:
     if training:
-        return input.where(input >= 0, input * (lower + (upper - lower) * rand_like(input)))
+        draws: Any = rand_like(input)
+        return input.where(input >= 0, input * (lower + (upper - lower) * draws))
     return leaky_relu(input, (lower + upper) / 2)
 
 

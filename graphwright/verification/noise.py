@@ -42,7 +42,8 @@ class NoisyRuns:
         decompose_unsupported(graph, lambda node: node.op.kernel is not None)
         # The gates inside a framework's layer, such as an LSTM, are accurate only next to 1.
         self._gates = {node for node in graph.walk() if node.kind == "Sigmoid"} - own
-        self._exact = _exact_values(graph)
+        self._exact = _moved(graph, graph.inputs)
+        self._constants = _moved(graph, graph.constants)
         self.is_continuous = not any(node.op.quantises for node in own) and not any(
             _decides(node)
             and any(
@@ -109,7 +110,7 @@ class NoisyRuns:
                 return x
             if value in self._halved or (is_halved and node.op.cost):
                 return perturb(x, self._random, step_of(FLOAT16))
-            if value.data is not None or value.contents is not None:
+            if value in self._constants or value.contents is not None:
                 return x
             return x if decides and value in self._exact else perturb(x, self._random)
 
@@ -162,9 +163,9 @@ def _is_whole(x: Array) -> bool:
     )
 
 
-def _exact_values(graph: Graph) -> set[Value]:
-    """The inputs, and all that only moves their items."""
-    exact = set(graph.inputs)
+def _moved(graph: Graph, values: Sequence[Value]) -> set[Value]:
+    """These values, and all that only moves their items or those of constants."""
+    exact = set(values)
     for node in graph.walk():
         if node.op.moves_items and all(
             x in exact or not is_float(x.dtype) or x.data is not None for x in node.operands

@@ -41,14 +41,14 @@ def _product_per_group(x: Value, weight: Value, ends: Value, *, transposed: bool
 
 
 @primitive(
-    "GroupedMatMul",
+    "RaggedMatMul",
     shape=_grouped_shape,
     decompose=_product_per_group,
     cost=_grouped_cost,
     alike=(0, 1),
     weights=(1,),
 )
-def grouped_matmul(x: Array, weight: Array, ends: Array, *, transposed: bool = False) -> Array:
+def ragged_matmul(x: Array, weight: Array, ends: Array, *, transposed: bool = False) -> Array:
     """Each run of rows times a matrix of its own, as in a mixture of experts.
 
     Run ``i`` stops before ``ends[i]``, and rows after the last run give zeros. ``transposed``

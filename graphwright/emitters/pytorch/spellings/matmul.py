@@ -49,7 +49,7 @@ class Products(TorchContext):
                 return layer(self.tensor(x))
         return F.linear(*map(self.tensor, self.node.operands))
 
-    supports_Bilinear = supports_GroupedMatMul = staticmethod(on_floats)
+    supports_Bilinear = supports_RaggedMatMul = staticmethod(on_floats)
 
     def emit_Bilinear(self, a: Value, b: Value, weight: Value, bias: Value | None) -> Expr:
         if weight.data is not None:
@@ -59,7 +59,7 @@ class Products(TorchContext):
                 return layer(self.tensor(a), self.tensor(b))
         return F.bilinear(*map(self.tensor, self.node.operands))
 
-    def emit_GroupedMatMul(self, x: Value, weight: Value, ends: Value, *, transposed: bool) -> Expr:
+    def emit_RaggedMatMul(self, x: Value, weight: Value, ends: Value, *, transposed: bool) -> Expr:
         """``F.grouped_mm`` is new, and takes only some dtypes and sizes."""
         matrices = self.tensor(weight) if transposed else self.tensor(weight).attribute("mT")
         return helpers.grouped_linear(self.tensor(x), matrices, self.tensor(ends))

@@ -57,7 +57,7 @@ def read_file(path: Path) -> Saved:
             if "data.pkl" not in names or "constants.pkl" in names:
                 return _read(archive)
     except zipfile.BadZipFile as error:
-        hint = guess_kind(path, "zip", "PyTorch")
+        hint = guess_kind(path, "zip", "PyTorch") or f". {_needs_code(path)}"
         raise ModelError(f"{path} is not a whole TorchScript archive: {error}{hint}") from None
     except MemoryError:
         raise
@@ -72,10 +72,11 @@ def read_file(path: Path) -> Saved:
 
 def _not_torchscript(path: Path) -> ModelError:
     """``torch.save`` uses the same suffixes, but writes no ``constants.pkl``."""
-    return ModelError(
-        f"{path} is a PyTorch checkpoint, not TorchScript. "
-        f"Weights need their module's code: net.py:Name --weights {path}"
-    )
+    return ModelError(f"{path} is a PyTorch checkpoint, not TorchScript. {_needs_code(path)}")
+
+
+def _needs_code(path: Path) -> str:
+    return f"Weights need their module's code: net.py:Name --weights {path}"
 
 
 def repacked(members: dict[str, bytes]) -> bytes:

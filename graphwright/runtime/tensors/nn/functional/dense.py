@@ -60,8 +60,8 @@ def grouped_mm(
     if offs is None:
         return mat_a @ mat_b
     if (swap := mat_b.made_by("Transpose")) and swap.attrs["perm"] == (0, 2, 1):
-        return op.GroupedMatMul(mat_a, swap.inputs[0], offs, transposed=True)
-    return op.GroupedMatMul(mat_a, mat_b, offs)
+        return op.RaggedMatMul(mat_a, swap.inputs[0], offs, transposed=True)
+    return op.RaggedMatMul(mat_a, mat_b, offs)
 
 
 def _check_indices(indices: Value, count: Any) -> None:

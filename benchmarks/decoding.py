@@ -179,8 +179,12 @@ def measure(name: str, count: int, with_peer: bool, folder: Path) -> bool:
     verdict, seconds = timed_conversion(local, folder / "ours.onnx")
     cells = [name, verdict.status, *(f"{x:.1f}" for x in seconds), "", ""]
     if with_peer:
-        theirs = peer_seconds(loaded, folder)
-        cells[-2:] = f"{theirs:.1f}", " / ".join(f"{x / theirs:.2f}" for x in seconds)
+        try:
+            theirs = peer_seconds(loaded, folder)
+        except torch.onnx.OnnxExporterError:
+            cells[-2] = "fails"
+        else:
+            cells[-2:] = f"{theirs:.1f}", " / ".join(f"{x / theirs:.2f}" for x in seconds)
     equal = equal_tokens(local, loaded.model, prompt_for(loaded), count, folder)
     print("|", " | ".join([*cells, *map(str, equal.values())]), "|", flush=True)
     return verdict.status == "verified" and set(equal.values()) == {count}

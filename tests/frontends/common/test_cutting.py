@@ -62,7 +62,7 @@ class Odd(nn.Module):
 
     def forward(self, x):
         x = self.first(x)
-        return self.last(self.skip(torch.linalg.ldl_factor(x.diag_embed())[0][:, 0]))
+        return self.last(self.skip(torch.linalg.eigh(x.diag_embed())[1].abs().sum(1)))
 
 class Untraceable(Odd):
     def forward(self, x):
@@ -198,7 +198,7 @@ def test_what_is_cut_off_need_not_be_supported(line, cli, tmp_path):
 def test_an_unsupported_op_in_a_program_stops_only_the_cuts_that_keep_it(made, cli, tmp_path):
     torch.export.save(torch.export.export(made.classes.Odd(), (torch.ones(2, 4),)), "odd.pt2")
     assert "verified: largest" in cli(f"convert odd.pt2 --output first -o {tmp_path}/part.onnx")
-    assert "ldl_factor" in cli("ops odd.pt2 --input first", status=2)
+    assert "eigh" in cli("ops odd.pt2 --input first", status=2)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,7 @@ def convert(
     state: Mapping[str, str] | None = None,
     task: str | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     verify: bool = True,
     force: bool = False,
     opset: int | None = None,
@@ -81,7 +82,17 @@ def convert(
     path, target = _plan(dest, to, options)
     progress("Reading the model")
     reading = read_options(
-        shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state, task=task, dtype=dtype
+        shapes,
+        inputs,
+        outputs,
+        weights,
+        tracer,
+        data,
+        fix=fix,
+        state=state,
+        task=task,
+        dtype=dtype,
+        signature=signature,
     )
     parts = frontends.open_parts(source, reading)
     verdicts: dict[str, Verdict] = {}

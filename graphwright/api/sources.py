@@ -36,6 +36,7 @@ def read_options(
     state: Mapping[str, str] | None = None,
     task: str | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
 ) -> ReadOptions:
     """The keywords of ``load``, checked."""
     if not isinstance(shapes, Mapping | None):
@@ -62,6 +63,7 @@ def read_options(
         fix=dict(fix or {}),
         state=dict(state or {}),
         task=None if task is None else str(task),
+        signature=None if signature is None else str(signature),
         dtype=None if dtype is None else str(dtype).removeprefix("torch."),
     )
 
@@ -83,6 +85,7 @@ def load(
     state: Mapping[str, str] | None = None,
     task: str | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
 ) -> Graph:
     """Read a model from a path or an ``onnx.ModelProto``.
 
@@ -90,10 +93,21 @@ def load(
     ``inputs`` and ``outputs`` cut the graph at the values that they name. ``weights``,
     ``tracer`` and the example ``data`` are for a source of the form ``net.py:Name``. ``fix``
     turns inputs into constants, and ``state`` names for an output the input that it is next call.
-    ``task`` and ``dtype`` are for a transformers or timm model.
+    ``task`` and ``dtype`` are for a transformers or timm model, and ``signature`` picks one of
+    those of a TFLite file or a SavedModel.
     """
     options = read_options(
-        shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state, task=task, dtype=dtype
+        shapes,
+        inputs,
+        outputs,
+        weights,
+        tracer,
+        data,
+        fix=fix,
+        state=state,
+        task=task,
+        dtype=dtype,
+        signature=signature,
     )
     opened = frontends.open(source, options)
     for note in opened.notes:

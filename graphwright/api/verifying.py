@@ -31,6 +31,7 @@ def verify(
     state: Mapping[str, str] | None = None,
     task: str | None = None,
     dtype: str | None = None,
+    signature: str | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Verdict:
     """Run two sources or emitted folders on ``data``, or on drawn inputs, and compare them.
@@ -41,7 +42,17 @@ def verify(
     """
     limits = Limits.given(rtol, atol)
     options = read_options(
-        shapes, inputs, outputs, weights, tracer, data, fix=fix, state=state, task=task, dtype=dtype
+        shapes,
+        inputs,
+        outputs,
+        weights,
+        tracer,
+        data,
+        fix=fix,
+        state=state,
+        task=task,
+        dtype=dtype,
+        signature=signature,
     )
     progress("Reading the models")
     reference, candidate, notes = open_sides(a, b, options)

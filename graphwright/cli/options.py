@@ -134,6 +134,11 @@ _READING_OPTIONS = (
         help="For a transformers or timm model: what it computes in. Default: float32.",
     ),
     click.option(
+        "--signature",
+        metavar="NAME",
+        help="For a TFLite file or a SavedModel. Default: the only one, or serving_default.",
+    ),
+    click.option(
         "--plugin",
         multiple=True,
         callback=_plug_in,

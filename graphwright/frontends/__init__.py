@@ -33,6 +33,7 @@ _WEIGHT_SUFFIXES = (".ckpt", ".safetensors")
 _OWN_OPTIONS = {
     **dict.fromkeys(("weights", "tracer"), "a source of the form net.py:Name"),
     **dict.fromkeys(("task", "dtype"), "a transformers or timm model"),
+    "signature": "a TFLite file or a SavedModel",
 }
 
 
@@ -48,7 +49,7 @@ class Format:
     """A pattern for how its files start, for the hint when one has the wrong suffix."""
     claims: Callable[[Any], bool] = lambda spec: False
     takes: tuple[str, ...] = ()
-    """Which of ``weights``, ``tracer``, ``example``, ``fix``, ``task`` and ``dtype`` it uses."""
+    """Which it uses of ``example``, ``fix`` and the options that only some formats have."""
     runs_code: bool = False
     """Reading it runs the user's code, so it is never downloaded and never cached."""
 
@@ -121,6 +122,14 @@ FORMATS = {
             "a Keras model",
             (".keras", ".h5", ".hdf5"),
             magic=rb"(?s)PK\x03\x04.{26}(metadata|config)\.json",
+        ),
+        Format(
+            "tflite",
+            f"{__name__}.tflite.source",
+            "a TFLite model",
+            (".tflite", ".lite"),
+            magic=rb"(?s).{4}TFL3",
+            takes=("signature",),
         ),
         Format(
             "gw",

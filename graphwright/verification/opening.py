@@ -40,6 +40,8 @@ def open_sides(a: Any, b: Any, options: ReadOptions) -> tuple[Side, Side, list[s
         own = replace(options, example_ports=other) if traced[index] else untraced
         if "task" in takes[1 - index] and "task" not in takes[index]:
             own = replace(own, task=None, dtype=None)
+        if "signature" in takes[1 - index] and "signature" not in takes[index]:
+            own = replace(own, signature=None)
         source, left_out = _open_fitting(specs[index], own)
         for name in left_out.keys() & refused.keys():
             raise refused[name]

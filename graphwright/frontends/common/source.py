@@ -47,6 +47,7 @@ class ReadOptions:
     """For each output that is the next call's input, that input. ``binding`` applies it."""
     task: str | None = None
     dtype: str | None = None
+    signature: str | None = None
 
     @property
     def cuts(self) -> bool:

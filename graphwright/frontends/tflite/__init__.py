@@ -1,0 +1,1 @@
+"""The TFLite frontend. ``operators.registry`` says how to add an operator."""

@@ -1,0 +1,1 @@
+"""The converters of TFLite's operators. Importing this registers them all."""

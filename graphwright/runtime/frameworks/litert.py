@@ -1,0 +1,82 @@
+"""Running a TFLite model on LiteRT."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError, require
+from graphwright.runtime.frameworks.isolation import Isolated
+from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
+
+NAME = "LiteRT"
+
+_UNSUPPORTED = ("unresolved custom op", "Didn't find op for builtin opcode")
+
+
+def library() -> Any:
+    require("ai_edge_litert", "tflite")
+    return require("ai_edge_litert.interpreter", "tflite")
+
+
+def start(
+    model: Path | bytes,
+    input_names: Sequence[str],
+    options: RunOptions,
+    *,
+    reference: bool = False,
+    tensors: Sequence[int] | None = None,
+) -> Runner:
+    """Load a model in a worker process, since a damaged one can crash LiteRT.
+
+    Inputs and outputs are in the order of the first subgraph, and variables last between calls.
+    ``reference`` picks the reference kernels. With ``tensors``, those are given as the outputs.
+    """
+    if find_spec("ai_edge_litert") is None:
+        library()
+    given = model.absolute() if isinstance(model, Path) else model
+    if options.benchmark:
+        return FunctionRunner(_load(given, options, reference, tensors), NAME)
+    size = given.stat().st_size if isinstance(given, Path) else len(given)
+    try:
+        isolated = Isolated(NAME, _load, given, options, reference, tensors, size=size)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        kind = UnsupportedError if any(x in str(error) for x in _UNSUPPORTED) else RejectedError
+        raise kind(f"{NAME} cannot load it: {error}") from error
+    return FunctionRunner(isolated, NAME)
+
+
+def _load(
+    model: Path | bytes, options: RunOptions, reference: bool, tensors: Sequence[int] | None
+) -> Callable[[Sequence[Any]], list[Any]]:
+    litert = library()
+    interpreter = litert.Interpreter(
+        model_content=model.read_bytes() if isinstance(model, Path) else model,
+        num_threads=options.threads or 1,
+        experimental_op_resolver_type=litert.OpResolverType["BUILTIN_REF" if reference else "AUTO"],
+        experimental_preserve_all_tensors=tensors is not None,
+    )
+    inputs = [slot["index"] for slot in interpreter.get_input_details()]
+    outputs = tensors or [slot["index"] for slot in interpreter.get_output_details()]
+    shapes: list[tuple[int, ...]] | None = None
+
+    def run(arrays: Sequence[Any]) -> list[Any]:
+        nonlocal shapes
+        if shapes != (given := [np.shape(array) for array in arrays]):
+            shapes = None
+            for index, shape in zip(inputs, given):
+                interpreter.resize_tensor_input(index, shape)
+            interpreter.allocate_tensors()
+            shapes = given
+        for index, array in zip(inputs, arrays, strict=True):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [np.asarray(interpreter.get_tensor(index)) for index in outputs]
+
+    return run

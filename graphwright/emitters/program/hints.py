@@ -30,8 +30,8 @@ _NOUNS = {
     "smallest": "ReduceMin",
     "pooled": "MaxPool AveragePool GlobalAveragePool GlobalMaxPool",
     "normed": "LayerNormalization RMSNormalization BatchNormalization GroupNormalization",
-    "features": "Conv ConvTranspose",
-    "projected": "Linear QuantizedLinear",
+    "features": "Conv ConvTranspose QuantConv",
+    "projected": "Linear QuantizedLinear QuantLinear",
     "resized": "Resize",
     "joined": "Concat",
     "part": "Split",
@@ -72,6 +72,8 @@ def _carried(node: Node) -> Value | None:
     """The operand that ``node`` only rearranges, converts or scales."""
     if node.op.rearranges or node.kind in ("Slice", "Pad", "Expand", "Cast", "Dropout"):
         return node.inputs[0]
+    if node.kind in ("Quantize", "FakeQuantize"):
+        return node.inputs[0]
     varying = [
         value for value in node.operands if value.scalar is None and not value.made_by("Dims")
     ]
@@ -95,7 +97,7 @@ def layer_name(class_name: str, node: Node) -> str:
         value = user.output
     if user is not None and user.kind == "ScaledDotProductAttention":
         return ("query", "key", "value", "mask")[user.inputs.index(value)]
-    name = identifier(re.sub(r"[123]d$", "", class_name), "layer")
+    name = identifier(re.sub(r"^Quant(?=[A-Z])|[123]d$", "", class_name), "layer")
     return "norm" if name.endswith("norm") else name
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.emitters.pytorch import unsigned
+from graphwright.emitters.pytorch.fake_quantization import raise_fake_quantization
 from graphwright.emitters.pytorch.quantized import raise_quantized_layers
 from graphwright.emitters.pytorch.recurrent import raise_recurrent_layers
 from graphwright.emitters.pytorch.spellings import Lowering
@@ -45,7 +46,7 @@ def legalize_for_torch(graph: Graph) -> None:
 def prepare(graph: Graph, *, quantized_layers: bool = True) -> Graph:
     """A copy of ``graph`` with its layers raised, in which every node has a spelling.
 
-    Without ``quantized_layers``, dynamic quantisation is written out as arithmetic.
+    Without ``quantized_layers``, quantisation is written out as arithmetic.
     """
     graph = graph.copy()
     changed = raise_layers(graph) | raise_recurrent_layers(graph)
@@ -55,5 +56,7 @@ def prepare(graph: Graph, *, quantized_layers: bool = True) -> Graph:
         raise_layers(graph)
     if merge_reshapes(graph) or changed:
         simplify(graph)
+    if quantized_layers:
+        raise_fake_quantization(graph)
     legalize_for_torch(graph)
     return graph

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from graphwright.emitters.program import printer
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.classes import Program, build_program
@@ -12,6 +14,13 @@ from graphwright.emitters.templates import render
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph
+
+_NEEDS = {
+    "fake_quantize": "quantize",
+    "FakeQuantized": "fake_quantize",
+    **{f"Quant{layer}": "FakeQuantized" for layer in ("Conv1d", "Conv2d", "Conv3d", "Linear")},
+}
+"""For a helper, the helper that it calls or extends."""
 
 
 def torch_program(graph: Graph, *, flat: bool = False) -> Program:
@@ -34,8 +43,19 @@ def model_source(program: Program, widened: dict[str, bool]) -> str:
         "pytorch/model.py.jinja",
         **template_variables(program),
         modules={name.module for name in used},
-        helpers=sorted(name.name for name in used if name.module == "helpers"),
+        helpers=_with_needed(name.name for name in used if name.module == "helpers"),
         widens=any(widened.values()),
         kept=kept and printer.source("kept = ", kept),
         classes=[printer.class_source(module, "nn.Module", "Tensor") for module in program.classes],
     )
+
+
+def _with_needed(helpers: Iterable[str]) -> list[str]:
+    """These helpers, each after the one that it needs."""
+    ordered: dict[str, None] = {}
+    for name in sorted(helpers):
+        chain = [name]
+        while chain[-1] in _NEEDS:
+            chain.append(_NEEDS[chain[-1]])
+        ordered.update(dict.fromkeys(reversed(chain)))
+    return list(ordered)

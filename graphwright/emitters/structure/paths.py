@@ -15,7 +15,7 @@ Paths = dict[Node, Path]
 _DEEPEST = 24
 """Deeper levels are ignored."""
 
-_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+_QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "Quantize", "FakeQuantize")
 """Tools add these to a model after its export, so they have no scopes of their own."""
 
 

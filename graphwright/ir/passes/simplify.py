@@ -12,6 +12,8 @@ from graphwright.ir.passes.fold_branches import fold_branches
 from graphwright.ir.passes.fold_constants import fold_constants
 from graphwright.ir.passes.fold_sequences import fold_sequences
 from graphwright.ir.passes.fold_shapes import fold_shapes
+from graphwright.ir.passes.quantized_weights import fold_quantized_weights
+from graphwright.ir.passes.quantizers import raise_quantizers
 from graphwright.ir.passes.sink_into_branches import sink_into_branches
 from graphwright.ir.passes.stabilize import stabilize
 from graphwright.ir.rewrite import remove_dead_code
@@ -24,12 +26,14 @@ def simplify(
 ) -> None:
     """Run the passes until none changes anything. ``weights`` lets folding swallow parameters."""
     passes: list[Callable[[Graph], bool]] = [
+        raise_quantizers,
         fold_branches,
         fold_sequences,
         fold_shapes,
         canonicalize,
         stabilize,
         partial(fold_constants, weights=weights),
+        fold_quantized_weights,
         merge_common_subexpressions,
         sink_into_branches,
     ]

@@ -16,6 +16,7 @@ from graphwright.ir import dims
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.ops.axes import inverse_perm, transposed
+from graphwright.ir.ops.quantization import is_single
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.rules import first_order, with_rank
 from graphwright.ir.rewrite import rewrite
@@ -98,6 +99,13 @@ def _rowwise(node: Node, x: Value, perm: Ints) -> Value | None:
     if perm[-1] != len(perm) - 1:
         return None
     return _turned(bind(node.kind, x, *node.inputs[1:], **node.attrs), perm)
+
+
+def _quantizer(node: Node, x: Value, perm: Ints) -> Value | None:
+    if node.attrs["block_size"]:
+        return None
+    axis = 1 if is_single(node.inputs[1]) else perm[node.attrs["axis"]]
+    return _turned(bind(node.kind, x, *node.inputs[1:], **node.attrs | {"axis": axis}), perm)
 
 
 def _split(node: Node, x: Value, perm: Ints) -> list[Value]:
@@ -184,6 +192,7 @@ def _reshape(node: Node, x: Value, perm: Ints) -> Value | None:
 _RULES: dict[str, Callable[[Node, Value, Ints], Any]] = {
     "Transpose": _transpose,
     "Split": _split,
+    **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantizer),
     "Gather": _gather,
     **dict.fromkeys(["c.Softmax", "c.LayerNormalization", "c.RMSNormalization"], _rowwise),
     **dict.fromkeys(["Slice", "Pad"], _named_axes),

@@ -11,6 +11,7 @@ from graphwright.emitters.pytorch.spellings.maths import Maths
 from graphwright.emitters.pytorch.spellings.matmul import Products
 from graphwright.emitters.pytorch.spellings.matrices import Matrices
 from graphwright.emitters.pytorch.spellings.normalization import Normalization
+from graphwright.emitters.pytorch.spellings.quantization import FakeQuantization
 from graphwright.emitters.pytorch.spellings.randomness import Randomness
 from graphwright.emitters.pytorch.spellings.recurrent import Recurrent
 from graphwright.emitters.pytorch.spellings.reductions import Reductions
@@ -28,6 +29,7 @@ class Lowering(
     Control,
     Counting,
     Elementwise,
+    FakeQuantization,
     Indexing,
     Layout,
     Maths,

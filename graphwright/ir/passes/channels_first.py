@@ -5,7 +5,11 @@ from __future__ import annotations
 from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
 from graphwright.ir.passes.simplify import simplify
-from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
+from graphwright.ir.passes.transposes import (
+    hoist_transposes_over_pads,
+    reshape_trivial_transposes,
+    sink_transposes,
+)
 from graphwright.ir.rewrite import rewrite
 
 _IMAGE_LAYERS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
@@ -16,11 +20,17 @@ def keep_channels_first(graph: Graph) -> bool:
     layers = [node for node in graph.walk() if node.kind in _IMAGE_LAYERS]
     if 2 * sum(map(_is_wrapped, layers)) <= len(layers) or len(layers) < 2:
         return False
-    sink_transposes(graph)
+    make_channels_first(graph)
+    return True
+
+
+def make_channels_first(graph: Graph) -> None:
+    """Leave transposes only where an image comes in, goes out or stops being one."""
+    sink_transposes(graph, channels_first=True)
+    hoist_transposes_over_pads(graph)
     reshape_trivial_transposes(graph)
     simplify(graph)
     rewrite(graph, _store_rearranged)
-    return True
 
 
 def _is_wrapped(layer: Node) -> bool:

@@ -8,6 +8,7 @@ from end to end.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,36 @@ from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.ops.axes import inverse_perm, transposed
 from graphwright.ir.ops.quantization import is_single
 from graphwright.ir.ops.reductions import reduced_axes
+from graphwright.ir.ops.resizing import named_axes
 from graphwright.ir.ops.rules import first_order, with_rank
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import Ints, Shape
 
+_Rule = Callable[[Node, Value, Ints], Any]
 
-def sink_transposes(graph: Graph) -> bool:
-    """One sweep in order, which carries each transpose as far as it can go."""
-    return rewrite(graph, _sink, revisit=False)
+
+def sink_transposes(graph: Graph, *, channels_first: bool = False) -> bool:
+    """One sweep in order, which carries each transpose as far as it can go.
+
+    With ``channels_first`` they also pass the ops that a channels-last target wants left alone.
+    """
+    rules = _RULES | _CHANNELS_FIRST_RULES if channels_first else _RULES
+    return rewrite(graph, partial(_sink, rules), revisit=False)
+
+
+def hoist_transposes_over_pads(graph: Graph) -> bool:
+    """Put a pad next to the layer that it serves, where a transpose stands between them."""
+
+    def hoist(node: Node) -> Value | None:
+        pad = node.inputs[0].made_by("Pad") if node.kind == "Transpose" else None
+        if pad is None or pad.output.only_consumer is not node:
+            return None
+        perm = node.attrs["perm"]
+        if perm != first_order(pad.output.rank):
+            return None
+        return _with_axes_moved(pad, _turned(pad.inputs[0], perm), inverse_perm(perm))
+
+    return rewrite(graph, hoist)
 
 
 def reshape_trivial_transposes(graph: Graph) -> bool:
@@ -41,12 +64,14 @@ def reshape_trivial_transposes(graph: Graph) -> bool:
     return rewrite(graph, reshape)
 
 
-def _sink(node: Node) -> Any:
+def _sink(rules: dict[str, _Rule], node: Node) -> Any:
     if not node.inputs or not node.outputs or node.op.random:
         return None
+    if node.kind == "Dims":
+        return _sizes_before_transposes(node)
     if node.op.elementwise or node.kind == "Concat":
         return _through_all_operands(node)
-    rule = _RULES.get(node.kind)
+    rule = rules.get(node.kind)
     if rule is None or (perm := _perm(node.inputs[0])) is None:
         return None
     return rule(node, node.inputs[0].producer.inputs[0], perm)
@@ -114,6 +139,11 @@ def _split(node: Node, x: Value, perm: Ints) -> list[Value]:
 
 
 def _named_axes(node: Node, x: Value, perm: Ints) -> Value | None:
+    y = _with_axes_moved(node, x, perm)
+    return None if y is None else _turned(y, perm)
+
+
+def _with_axes_moved(node: Node, x: Value, perm: Sequence[int]) -> Value | None:
     """Slice and Pad, whose fourth operand says which axes the others speak of."""
     operands, axes = node.inputs[1:], node.inputs[3]
     count = len(perm) if node.kind == "Pad" else dims.product(operands[0].shape)
@@ -124,7 +154,50 @@ def _named_axes(node: Node, x: Value, perm: Ints) -> Value | None:
     if named is None:
         return None
     operands[2] = np.array([perm[axis] for axis in named], np.int64)
-    return _turned(bind(node.kind, x, *operands, **node.attrs), perm)
+    return bind(node.kind, x, *operands, **node.attrs)
+
+
+def _sizes_before_transposes(node: Node) -> Value | None:
+    """A transpose is not kept just to have its sizes read."""
+    if not any(map(_perm, node.inputs)):
+        return None
+    tensors, axes = [], []
+    for x, axis in zip(node.inputs, node.attrs["axes"]):
+        perm = _perm(x)
+        tensors.append(x.producer.inputs[0] if perm else x)
+        axes.append(perm[axis] if perm else axis)
+    return op.Dims(*tensors, **node.attrs | {"axes": axes})
+
+
+def _along_axis(node: Node, x: Value, perm: Ints) -> Value:
+    attrs = node.attrs | {"axis": perm[node.attrs["axis"]]}
+    return _turned(bind(node.kind, x, *node.inputs[1:], **attrs), perm)
+
+
+def _quantiser(node: Node, x: Value, perm: Ints) -> Value | None:
+    if node.attrs["block_size"] or x.data is not None:
+        return None
+    if is_single(node.inputs[1]):
+        return _turned(bind(node.kind, x, *node.inputs[1:], **node.attrs), perm)
+    return _along_axis(node, x, perm)
+
+
+def _tile(node: Node, x: Value, perm: Ints) -> Value | None:
+    repeats = node.inputs[1].dims
+    if repeats is None or len(repeats) != len(perm):
+        return None
+    return _turned(op.Tile(x, [repeats[axis] for axis in inverse_perm(perm)]), perm)
+
+
+def _resize(node: Node, x: Value, perm: Ints) -> Value | None:
+    """Only the resize of a channels-last image moves, since it becomes that of a usual one."""
+    if tuple(inverse_perm(perm)) != first_order(len(perm)) or len(perm) < 3:
+        return None
+    before, after = node.inputs[0].shape, node.output.shape
+    if (before[0], before[-1]) != (after[0], after[-1]):
+        return None
+    axes = [perm[axis] for axis in named_axes(node.inputs[0], node.attrs["axes"])]
+    return _turned(op.Resize(x, *node.inputs[1:], **node.attrs | {"axes": axes}), perm)
 
 
 def _reduce(node: Node, x: Value, perm: Ints) -> Value | None:
@@ -189,14 +262,21 @@ def _reshape(node: Node, x: Value, perm: Ints) -> Value | None:
     return _turned(op.Reshape(x, [after[axis] for axis in order]), inverse_perm(order))
 
 
-_RULES: dict[str, Callable[[Node, Value, Ints], Any]] = {
+_RULES: dict[str, _Rule] = {
     "Transpose": _transpose,
     "Split": _split,
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantizer),
     "Gather": _gather,
+    "Tile": _tile,
+    **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantiser),
     **dict.fromkeys(["c.Softmax", "c.LayerNormalization", "c.RMSNormalization"], _rowwise),
     **dict.fromkeys(["Slice", "Pad"], _named_axes),
     **dict.fromkeys(["ArgMax", "ArgMin"], _search),
     **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze"], _reshape),
     **dict.fromkeys(["ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin"], _reduce),
+}
+
+_CHANNELS_FIRST_RULES: dict[str, _Rule] = {
+    "Resize": _resize,
+    **dict.fromkeys(["Softmax", "LogSoftmax", "LpNormalization"], _along_axis),
 }

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from graphwright.emitters.c.layers import select, select_integers
-from graphwright.emitters.c.layers.anchors import anchor_sizes_early
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.storage import follow_storage_order
 from graphwright.emitters.c.spelling import find_spelling
 from graphwright.ir.graph import Graph, Node
+from graphwright.ir.passes.anchors import anchor_sizes_early
 from graphwright.ir.passes.canonicalize import canonicalize
 from graphwright.ir.passes.common_subexpressions import merge_common_subexpressions
 from graphwright.ir.passes.fold_constants import fold_constants

@@ -14,8 +14,11 @@ from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.rewrite import rewrite
 
 
-def anchor_sizes_early(graph: Graph) -> bool:
-    """Rebuild every Dims node on the tensors in which its symbols first appear."""
+def anchor_sizes_early(graph: Graph, *, formulas: bool = True) -> bool:
+    """Rebuild every Dims node on the tensors in which its symbols first appear.
+
+    Without ``formulas``, those stay that would have to compute a size which they can now read.
+    """
     sources: dict[Graph, dict[str, Value]] = defaultdict(dict)
 
     def note(scope: Graph, values: list[Value]) -> None:
@@ -37,6 +40,8 @@ def anchor_sizes_early(graph: Graph) -> bool:
             return None
         names = sorted({name for item in items for name in dims.symbols(item)})
         if not names or not known.keys() >= set(names):
+            return None
+        if not formulas and any(isinstance(n, dims.Sym) and n.name is None for n in items):
             return None
         assert node.output.contents is not None
         with building(node.graph, node.origin, [known[name] for name in names]):

@@ -148,5 +148,7 @@ def _by_contents(block: Block) -> list[str]:
     convolutions = {node.output for node in block.nodes() if node.kind == "Conv"}
     for node in (item for item in block.items if isinstance(item, Node)):
         if node.kind == "Add" and all(value.data is None for value in node.operands):
+            if kinds["MaxPool"] or kinds["AveragePool"]:
+                return ["DownsampleBlock"]
             return ["ProjectionBlock" if convolutions.issuperset(node.inputs) else "ResidualBlock"]
     return ["ConvLayer" if kinds["Conv"] == 1 else "ConvBlock"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -25,6 +26,8 @@ _SIGNATURES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "QuantLinear": (("in_features", "out_features"), {"bias": True}),
     "quantize": (("x", "scale", "zero_point"), {}),
     "fake_quantize": (("x", "scale", "zero_point"), {}),
+    "PReLU": (("channels",), {}),
+    "pad": (("size", "padding"), {}),
     "Embedding": (("count", "width"), {}),
     "BatchNorm": (("channels",), {}),
     "LayerNorm": (("width",), {}),
@@ -127,12 +130,18 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
         attributes.claim(member.name.partition(".")[0])
     arguments: dict[Column, t.Variable] = {}
     kept: dict[Column, t.Code] = {}
+    derived: dict[Column, t.Expr] = {}
     remaining = iter(columns)
 
     def fill(hole: t.Expr, meaning: str, in_constructor: bool) -> t.Expr:
         column = next(remaining)
         if column not in formulas:
             return hole
+        if meaning == "padding" and not in_constructor and (pair := _difference(column, arguments)):
+            if column not in kept:
+                kept[column] = t.Code(f"self.{attributes.claim('extra_channels')}")
+                derived[column] = pair[0] - pair[1]
+            return kept[column]
         base, formula = formulas[column]
         if base not in arguments:
             if meaning == "size" and _annotation(base) == "float":
@@ -146,7 +155,8 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
 
     _fill(module, fill)
     module.substitute(_without_defaults)
-    module.setup[:0] = [t.Store(arguments[base], place=kept[base].text) for base in kept]
+    stored = arguments | derived
+    module.setup[:0] = [t.Store(stored[base], place=kept[base].text) for base in kept]
     module.arguments = list(arguments.values())
     module.annotations = [_annotation(column) for column in arguments]
     return [[column[index] for column in arguments] for index in range(len(instances))]
@@ -155,6 +165,18 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
 def _integers(column: Column) -> list[int] | None:
     values = [item.value if isinstance(item, t.Literal) else None for item in column]
     return values if all(type(value) is int for value in values) else None  # type: ignore[return-value]
+
+
+def _difference(
+    column: Column, arguments: dict[Column, t.Variable]
+) -> tuple[t.Expr, t.Expr] | None:
+    """The two numbers of channels among ``arguments`` whose difference ``column`` is, if any."""
+    wanted = _integers(column)
+    widths = {x: _integers(own) for own, x in arguments.items() if "channels" in x.name}
+    for (larger, a), (smaller, b) in itertools.permutations(widths.items(), 2):
+        if a and b and [m - n for m, n in zip(a, b)] == wanted:
+            return larger, smaller
+    return None
 
 
 def _formulas(columns: list[Column]) -> dict[Column, tuple[Column, Callable[[t.Expr], t.Expr]]]:

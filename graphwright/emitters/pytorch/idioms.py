@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from graphwright.emitters.program.attention import given_scale, repeated_items, rotated_half
 from graphwright.emitters.program.tree import Expr, helpers
-from graphwright.emitters.pytorch.context import F
+from graphwright.emitters.pytorch.context import F, nn
 from graphwright.emitters.pytorch.spellings import Lowering
-from graphwright.ir import Value
+from graphwright.emitters.structure.weights import weight_path
+from graphwright.ir import Role, Value, constant
 
 
 class IdiomaticLowering(Lowering):
@@ -16,6 +17,14 @@ class IdiomaticLowering(Lowering):
         if (x := rotated_half(self.node)) is not None and self.has(x):
             return helpers.rotate_half(self.tensor(x))
         return super().emit_Concat(*parts, axis=axis)
+
+    def emit_PRelu(self, x: Value, slope: Value) -> Expr:
+        is_layer = weight_path(slope)[-1:] == ("weight",) and slope.only_consumer is self.node
+        if is_layer and slope.data is not None and slope.role is Role.PARAMETER:
+            weight = constant(slope.data.reshape(-1), Role.PARAMETER, slope.name)
+            if layer := self.layer(nn.PReLU(slope.data.size), {"weight": weight}):
+                return layer(self.tensor(x))
+        return super().emit_PRelu(x, slope)
 
     def emit_Reshape(self, x: Value, shape: Value, *, allowzero: bool) -> Expr:
         if (found := repeated_items(self.node.output)) and self.has(found.x):

@@ -8,6 +8,7 @@ from graphwright.emitters.structure import sharing
 from graphwright.emitters.structure.blocks import Block, arrange
 from graphwright.emitters.structure.caches import Cache
 from graphwright.emitters.structure.paths import find_paths
+from graphwright.emitters.structure.shortcuts import pad_all_shortcuts
 from graphwright.emitters.structure.stacks import hand_down
 from graphwright.emitters.structure.ties import split_ties
 from graphwright.ir import Graph
@@ -16,7 +17,7 @@ __all__ = ["Block", "recover"]
 
 
 def recover(graph: Graph, caches: Sequence[Cache] = (), *, flat: bool = False) -> Block:
-    """The tree of blocks whose leaves are the nodes of ``graph``, which may gain Dims nodes."""
+    """The tree of blocks whose leaves are the nodes of ``graph``, which may gain a few."""
     whole = Block((), list(graph.nodes), list(graph.inputs), list(graph.outputs))
     root = whole if flat else _modules(graph)
     hand_down(root, caches)
@@ -25,6 +26,7 @@ def recover(graph: Graph, caches: Sequence[Cache] = (), *, flat: bool = False) -
 
 def _modules(graph: Graph) -> Block:
     paths, class_names = find_paths(graph)
+    pad_all_shortcuts(graph, paths)
     homes, ties = dict(paths), split_ties(graph, paths)
     sharing.hoist_shared_work(graph, homes)
     sharing.hoist_tied_weights(graph, homes)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Iterable
 
 from graphwright.emitters.structure.repeats import SUMMARIES, paths_from_repeats
-from graphwright.emitters.structure.weights import Path, learned_values, stored_by, weight_path
+from graphwright.emitters.structure.weights import (
+    Path,
+    common,
+    learned_values,
+    stored_by,
+    weight_path,
+)
 from graphwright.ir import Graph, Node, Value
 
 Paths = dict[Node, Path]
@@ -17,12 +21,6 @@ _DEEPEST = 24
 
 _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "Quantize", "FakeQuantize")
 """Tools add these to a model after its export, so they have no scopes of their own."""
-
-
-def common(paths: Iterable[Path]) -> Path:
-    """The deepest module that holds all of ``paths``."""
-    levels = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths))
-    return tuple(names[0] for names in levels)
 
 
 def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:

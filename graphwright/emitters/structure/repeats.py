@@ -10,6 +10,7 @@ import itertools
 import re
 from collections import Counter
 
+from graphwright.emitters.structure.layer_names import shared_layer_names
 from graphwright.emitters.structure.weights import Path, learned_values, stored_by
 from graphwright.ir import Graph, Node, Value
 
@@ -23,6 +24,19 @@ _SMALLEST_BLOCK = 3
 """The fewest nodes that are worth a class."""
 
 
+def _is_tap(node: Node, between: list[Node], value: Value) -> bool:
+    """Whether ``node`` starts a head on a feature map that later blocks also take."""
+    if node.kind != "Conv" or not any(value in other.inputs for other in between):
+        return False
+    return any(map(is_residual_sum, between))
+
+
+def is_residual_sum(node: Node) -> bool:
+    if node.kind != "Add" or any(value.data is not None for value in node.operands):
+        return False
+    return node.inputs[0].type == node.inputs[1].type
+
+
 def _segments(graph: Graph, learned: set[Value]) -> list[list[Node]]:
     """The activations' nodes, cut where one is live. A lone norm joins the layer before it."""
     nodes = [node for node in graph.nodes if not learned.isdisjoint(node.outputs)]
@@ -32,6 +46,7 @@ def _segments(graph: Graph, learned: set[Value]) -> list[list[Node]]:
         for index, node in enumerate(nodes)
         for value in node.reads
         if index - made_at.get(value, index) <= _LONGEST_RESIDUAL
+        and not _is_tap(node, nodes[made_at.get(value, index) + 1 : index], value)
     }
     segments: list[list[Node]] = []
     segment: list[Node] = []
@@ -41,7 +56,8 @@ def _segments(graph: Graph, learned: set[Value]) -> list[list[Node]]:
         live -= {value for value in node.reads if last_use.get(value) is node}
         live |= {value for value in node.outputs if value in last_use}
         if len(live) <= 1 or node is nodes[-1]:
-            is_minor = all(v.rank < 2 for v in stored_by(node)) and not SUMMARIES.search(node.kind)
+            is_minor = node.kind == "PRelu" or all(v.rank < 2 for v in stored_by(node))
+            is_minor &= not SUMMARIES.search(node.kind)
             if segments and len(segment) == 1 and is_minor:
                 segments[-1] += segment
             else:
@@ -82,20 +98,33 @@ def _units(segments: list[list[Node]]) -> dict[int, int]:
     return units
 
 
+def _feeds_only(nodes: list[Node], following: list[Node]) -> bool:
+    users = {user for value in nodes[-1].outputs for user in value.consumers}
+    return all(user in following or user.kind == "Dims" for user in users)
+
+
 def paths_from_repeats(graph: Graph) -> dict[Node, Path]:
-    """Paths such as ``blocks.3``, with a list of its own for each unbroken run of blocks."""
+    """Paths such as ``blocks.3``, with a list of its own for each unbroken run of blocks.
+
+    A run ends at a block whose result is also needed further on, so that it can be a Sequential.
+    """
     segments = _segments(graph, learned_values(graph))
     paths: dict[Node, Path] = dict.fromkeys(graph.nodes, ())
     runs: list[list[list[Node]]] = []
     end = None
     for start, length in sorted(_units(segments).items()):
-        if start != end:
+        nodes = list(itertools.chain(*segments[start : start + length]))
+        if start != end or not _feeds_only(runs[-1][-1], nodes):
             runs.append([])
         end = start + length
-        runs[-1].append(list(itertools.chain(*segments[start:end])))
+        runs[-1].append(nodes)
+    blocks: dict[Path, list[Node]] = {}
     for number, run in enumerate(runs, 1):
         suffix = str(number) if len(runs) > 1 else ""
         for index, nodes in enumerate(run):
             path = (f"blocks{suffix}", str(index)) if len(run) > 1 else (f"block{suffix}",)
-            paths.update(dict.fromkeys(nodes, path))
+            blocks[path] = nodes
+    names = shared_layer_names(list(blocks.values()))
+    for path, nodes in blocks.items():
+        paths.update({node: (*path, names[node]) if node in names else path for node in nodes})
     return paths

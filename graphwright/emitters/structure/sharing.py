@@ -7,8 +7,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from graphwright.emitters.structure.paths import Paths, common
-from graphwright.emitters.structure.weights import Path, is_learned, learned_values, stored_by
+from graphwright.emitters.structure.paths import Paths
+from graphwright.emitters.structure.weights import (
+    Path,
+    common,
+    is_learned,
+    learned_values,
+    stored_by,
+)
 from graphwright.ir import Dim, Graph, Node, Role, Value, building
 from graphwright.ir.builder import Anchor, sizes
 from graphwright.ir.rewrite import remove_dead_code

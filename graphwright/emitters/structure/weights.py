@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from graphwright.ir import Graph, Node, Role, Value
 
@@ -11,6 +12,12 @@ Path = tuple[str, ...]
 """The attribute names that lead from the model to a module or a weight."""
 
 _PADDLE_SLOT = re.compile(r"\.[wb]_\d+$")
+
+
+def common(paths: Iterable[Path]) -> Path:
+    """The deepest module that holds all of ``paths``."""
+    levels = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths))
+    return tuple(names[0] for names in levels)
 
 
 def stored_by(node: Node) -> list[Value]:

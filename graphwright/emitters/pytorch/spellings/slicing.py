@@ -10,6 +10,7 @@ import numpy as np
 from graphwright.emitters.program.literals import indexed
 from graphwright.emitters.program.tree import Expr, Literal, helpers, lift
 from graphwright.emitters.pytorch.context import F, TorchContext
+from graphwright.emitters.structure.shortcuts import pads_channels
 from graphwright.ir import Dim, Node, Role, Value, dims, op
 from graphwright.ir.ops.slicing import ENDLESS, pad_amounts
 from graphwright.ir.types import is_float
@@ -138,6 +139,8 @@ class Slicing(TorchContext):
         y = self.tensor(x)
         fill = None if value is None or mode != "constant" else self.number(value)
         amounts = pad_amounts(x, pads, axes) if x.has_rank else None
+        if amounts is not None and pads_channels(self.node) and amounts[1] == (0, 0):
+            return F.pad(y, _last_axis_first(amounts[1:]))  # Its class's other instances do pad.
         if amounts is not None and mode == "constant" and not _may_overcrop(x, amounts):
             named = range(x.rank) if axes is None else [axis % x.rank for axis in axes.ints or ()]
             given = self.integers(pads, "pad")

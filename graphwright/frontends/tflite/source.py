@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from graphwright.frontends.common.cutting import narrowed
+from graphwright.frontends.common.layers import recover_layers
 from graphwright.frontends.common.roles import assign_roles
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.tflite.importer import Importer
 from graphwright.frontends.tflite.reader import read
 from graphwright.ir import Graph, TensorType, building, dims
-from graphwright.ir.passes.simplify import simplify
 from graphwright.runtime.frameworks import litert
 from graphwright.runtime.runner import Runner, RunOptions
 
@@ -38,7 +38,7 @@ class TFLiteSource(Source):
             results = Importer(self.model).run(main.operators, given, main.outputs)
         graph.set_outputs(results, [names.get(y, y.name) for y in main.outputs])
         assign_roles(graph)
-        simplify(graph)
+        recover_layers(graph)
         return graph
 
     @property

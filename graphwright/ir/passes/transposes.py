@@ -174,14 +174,6 @@ def _along_axis(node: Node, x: Value, perm: Ints) -> Value:
     return _turned(bind(node.kind, x, *node.inputs[1:], **attrs), perm)
 
 
-def _quantiser(node: Node, x: Value, perm: Ints) -> Value | None:
-    if node.attrs["block_size"] or x.data is not None:
-        return None
-    if is_single(node.inputs[1]):
-        return _turned(bind(node.kind, x, *node.inputs[1:], **node.attrs), perm)
-    return _along_axis(node, x, perm)
-
-
 def _tile(node: Node, x: Value, perm: Ints) -> Value | None:
     repeats = node.inputs[1].dims
     if repeats is None or len(repeats) != len(perm):
@@ -268,7 +260,6 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantizer),
     "Gather": _gather,
     "Tile": _tile,
-    **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantiser),
     **dict.fromkeys(["c.Softmax", "c.LayerNormalization", "c.RMSNormalization"], _rowwise),
     **dict.fromkeys(["Slice", "Pad"], _named_axes),
     **dict.fromkeys(["ArgMax", "ArgMin"], _search),

@@ -46,13 +46,13 @@ def conv(
     strides: Sequence[int] = (),
     dilations: Sequence[int] = (),
     channel_axis: int = -1,
+    group: int = 1,
 ) -> Value:
-    """In groups if the input has more channels than the filter takes.
-
-    TFLite's depthwise filter is therefore just one with the layout "IHWO".
+    """In groups if the input has more channels than the filter takes, or if those are free, in
+    ``group`` of them. TFLite's depthwise filter is therefore just one with the layout "IHWO".
     """
     weight = _weight(filters, layout, "OI")
-    return _convolved(x, weight, bias, padding, strides, dilations, channel_axis)
+    return _convolved(x, weight, bias, padding, strides, dilations, channel_axis, group)
 
 
 def depthwise_conv(
@@ -72,7 +72,8 @@ def depthwise_conv(
     weight = parameter(
         filters, [count + 1, count, *range(count)], [*window, 1, channels * multiplier]
     )
-    return _convolved(x, weight, bias, padding, strides, dilations, channel_axis)
+    group = channels if isinstance(channels, int) else 1
+    return _convolved(x, weight, bias, padding, strides, dilations, channel_axis, group)
 
 
 def _convolved(
@@ -83,10 +84,10 @@ def _convolved(
     strides: Sequence[int],
     dilations: Sequence[int],
     channel_axis: int,
+    group: int,
 ) -> Value:
     guards.same(x.rank, weight.rank, "the rank of the input")
     channels, per_group = x.shape[channel_axis], weight.shape[1]
-    group = 1
     if isinstance(channels, int) and isinstance(per_group, int) and per_group > 0:
         group = max(channels // per_group, 1)
     y = op.Conv(

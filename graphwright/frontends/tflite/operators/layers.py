@@ -42,7 +42,8 @@ def _conv_2d(
     dilation_w_factor: int,
     depth_multiplier: int = 0,
 ) -> Value:
-    """As in LiteRT, the multiplier follows from the shapes, whatever the option says."""
+    """As in LiteRT, the multiplier follows from the shapes. The option serves if they are free."""
+    outputs = filters.shape[-1]
     return convolution.conv(
         x,
         filters,
@@ -51,6 +52,7 @@ def _conv_2d(
         padding=padding,
         strides=(stride_h, stride_w),
         dilations=(dilation_h_factor, dilation_w_factor),
+        group=outputs // depth_multiplier if depth_multiplier and isinstance(outputs, int) else 1,
     )
 
 

@@ -9,6 +9,7 @@ from onnx import ModelProto
 
 from graphwright.errors import ModelError
 from graphwright.frontends.common.roles import assign_roles
+from graphwright.frontends.common.size_names import separate_sizes
 from graphwright.frontends.onnx import converters
 from graphwright.frontends.onnx.blocks import check_closed, check_text, graph_block
 from graphwright.frontends.onnx.declarations import declared_dims, declared_state, input_types
@@ -17,7 +18,6 @@ from graphwright.frontends.onnx.importer import Frame, Importer
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.scopes import Scopes
-from graphwright.frontends.onnx.size_names import separate_sizes
 from graphwright.frontends.onnx.survey import survey
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir.builder import building

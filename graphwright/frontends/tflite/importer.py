@@ -1,56 +1,187 @@
-"""The walk that converts a subgraph's operators."""
+"""The walk that converts operators, entering subgraphs and following what variables hold."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
-from graphwright.errors import GraphwrightError, ModelError
+import numpy as np
+
+from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.tflite import quantization
-from graphwright.frontends.tflite.model import Model, Operator, Tensor
+from graphwright.frontends.tflite.calls import CALLS, called
+from graphwright.frontends.tflite.model import Model, Operator, Subgraph, Tensor
 from graphwright.frontends.tflite.operators.registry import convert
+from graphwright.frontends.tflite.variables import ACCESSES, Variable, Variables, is_recurrent
 from graphwright.ir import Origin, Role, UnknownRank, Value, constant
 from graphwright.ir.builder import credited_to
-from graphwright.ir.types import FLOAT16, FLOAT32
+from graphwright.ir.ops.control import branch, loop
+from graphwright.ir.ops.positions import as_scalar
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.types import BOOL, FLOAT32, HALVES
+
+Operands = list[Value | None]
+"""None stands for an absent operand, and for a variable's handle."""
 
 
 class Importer:
-    """Appends the nodes of one model to the graph that is being built."""
+    """Appends nodes to the graph that is being built. ``held`` has each variable's value so far."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, variables: Variables, held: Mapping[Variable, Value]) -> None:
+        self.model, self.held, self._variables = model, dict(held), variables
         self._constants: dict[Tensor, Value] = {}
+        self._widened: dict[Value, Value] = {}
 
     def run(
-        self, operators: Sequence[Operator], given: Mapping[Tensor, Value], wanted: Sequence[Tensor]
-    ) -> list[Value]:
+        self,
+        operators: Sequence[Operator],
+        given: Mapping[Tensor, Value | None],
+        wanted: Sequence[Tensor],
+    ) -> Operands:
         values = dict(given)
         for operator in operators:
             with _blaming(operator), credited_to(Origin(operator.name)):
-                operands = [x and self._value(x, values) for x in operator.inputs]
-                results = self._convert(operator, operands)
+                results = self._convert(operator, self._operands(operator, values))
             for tensor, value in zip(operator.outputs, results):
-                value.name = value.name or tensor.name
-                values[tensor] = value
+                if value is not None and not value.name:
+                    value.name = tensor.name
+                if tensor not in given:  # A cut may start at one of several results.
+                    values[tensor] = value
         return [self._value(tensor, values) for tensor in wanted]
 
-    def _value(self, tensor: Tensor, values: Mapping[Tensor, Value]) -> Value:
+    def _operands(self, operator: Operator, values: Mapping[Tensor, Value | None]) -> Operands:
+        used = self._variables.used(operator)
+        held = {x.tensor: self.held[x] for x in used if x.key is None}
+        return [x and (held.get(x) or self._value(x, values)) for x in operator.inputs]
+
+    def _value(self, tensor: Tensor, values: Mapping[Tensor, Value | None]) -> Value | None:
         if tensor in values:
             return values[tensor]
-        if tensor.data is None:
-            raise ModelError(f"nothing gives the tensor {tensor.name!r} a value")
         if tensor not in self._constants:
-            self._constants[tensor] = constant(tensor.data, Role.BUFFER, tensor.name)
+            data = tensor.data
+            if data is None and 0 in tensor.shape and tensor.dtype is not None:
+                data = np.zeros(tensor.shape, tensor.dtype)
+            if data is None:
+                raise ModelError(f"nothing gives the tensor {tensor.name!r:.200} a value")
+            self._constants[tensor] = constant(data, Role.BUFFER, tensor.name)
         return self._constants[tensor]
 
-    def _convert(self, operator: Operator, operands: list[Value | None]) -> list[Value]:
+    def _convert(self, operator: Operator, operands: Operands) -> Sequence[Value | None]:
+        if operator.kind in ACCESSES:
+            return self._access(operator, operands)
+        if operator.kind in CALLS:
+            results = self._call(operator, operands)
+        elif folded := self._folded(operator, operands):
+            results = [folded]
+        elif is_recurrent(operator):
+            results = self._recur(operator, operands)
+        else:
+            results = [*quantization.around(operator, operands, convert)]
+        if len(results) != len(operator.outputs):
+            raise ModelError(f"it has {len(results)} results, not {len(operator.outputs)}")
+        return results
+
+    def _folded(self, operator: Operator, operands: Operands) -> Value | None:
+        """A weight that is stored sparse or at half size, as a plain constant."""
         x = operands[0] if operands else None
-        if x is not None and x.data is not None:
-            if operator.kind == "DENSIFY":
-                return [x]
-            if operator.kind == "DEQUANTIZE" and x.dtype == FLOAT16:
-                return [constant(x.data.astype(FLOAT32), Role.BUFFER, x.name)]
-        return quantization.around(operator, operands, convert)
+        if operator.kind == "DENSIFY":
+            if x is None or x.data is None:
+                raise ModelError("its operand is not a constant")
+            return x
+        if operator.kind != "DEQUANTIZE" or x is None or x.data is None or x.dtype not in HALVES:
+            return None
+        if x not in self._widened:
+            self._widened[x] = constant(x.data.astype(FLOAT32), Role.BUFFER, x.name)
+        return self._widened[x]
+
+    def _recur(self, operator: Operator, operands: Operands) -> Operands:
+        """To its converter, the variable tensors of a recurrent layer are further results."""
+        written, count = self._variables.written(operator), len(operator.outputs)
+        outputs = [*operator.outputs, *(x.tensor for x in written if x.tensor is not None)]
+        results = quantization.around(replace(operator, outputs=outputs), operands, convert)
+        self.held.update(zip(written, results[count:], strict=True))
+        return [*results[:count]]
+
+    def _access(self, operator: Operator, operands: Operands) -> Operands:
+        if operator.kind == "VAR_HANDLE":
+            return [None]
+        (variable,) = self._variables.used(operator)
+        if operator.kind == "READ_VARIABLE":
+            return self._contents([variable])
+        (self.held[variable],) = _present(operands[1:])
+        return []
+
+    def _contents(self, variables: Sequence[Variable]) -> Operands:
+        for variable in variables:
+            if variable not in self.held:
+                raise UnsupportedError(f"the variable {variable.name!r} has no first value")
+        return [self.held[variable] for variable in variables]
+
+    def _call(self, operator: Operator, operands: Operands) -> Operands:
+        subgraphs = called(self.model, operator)
+        if operator.kind == "IF":
+            return self._if(operator, operands, *subgraphs)
+        if operator.kind == "WHILE":
+            return self._while(operator, operands, *subgraphs)
+        return [] if operator.kind == "CALL_ONCE" else self.inline(subgraphs[0], operands)
+
+    def inline(self, subgraph: Subgraph, operands: Operands) -> Operands:
+        if len(operands) != len(subgraph.inputs):
+            raise ModelError(f"a subgraph takes {len(subgraph.inputs)} inputs, not {len(operands)}")
+        return self.run(subgraph.operators, dict(zip(subgraph.inputs, operands)), subgraph.outputs)
+
+    def _if(self, operator: Operator, operands: Operands, *sides: Subgraph) -> Operands:
+        written, before = self._variables.written(operator), self.held
+        places = [i for i, y in enumerate(sides[0].outputs) if y.dtype is not None]
+
+        def side(subgraph: Subgraph) -> Callable[[], list[Value]]:
+            def trace() -> list[Value]:
+                self.held = dict(before)
+                results = self.inline(subgraph, operands[1:])
+                return _present([results[i] for i in places] + self._contents(written))
+
+            return trace
+
+        results = branch(_truth(operands[:1]), *map(side, sides))
+        self.held = before | dict(zip(written, results[len(places) :]))
+        return _replaced([None] * len(sides[0].outputs), places, results)
+
+    def _while(
+        self, operator: Operator, operands: Operands, condition: Subgraph, body: Subgraph
+    ) -> Operands:
+        """What the body passes on unchanged is not carried, but read from outside."""
+        written = self._variables.written(operator)
+        pairs = enumerate(zip(body.inputs, body.outputs, operands, strict=True))
+        places = [i for i, (x, y, operand) in pairs if x is not y and operand is not None]
+        going = _truth(self.inline(condition, operands))
+        before = self.held
+
+        def turn(_: Value, __: Value, *carried: Value) -> list[Value]:
+            self.held = before | dict(zip(written, carried[len(places) :]))
+            results = self.inline(body, _replaced(operands, places, carried))
+            going = _truth(self.inline(condition, results))
+            return _present([going, *(results[i] for i in places), *self._contents(written)])
+
+        results = loop(None, going, [operands[i] for i in places] + self._contents(written), turn)
+        self.held = before | dict(zip(written, results[len(places) :]))
+        return _replaced(operands, places, results)
+
+
+def _replaced(operands: Operands, places: Sequence[int], values: Sequence[Value]) -> Operands:
+    new = dict(zip(places, values))
+    return [new.get(place, old) for place, old in enumerate(operands)]
+
+
+def _present(operands: Operands) -> list[Value]:
+    if None in operands:
+        raise ModelError("a tensor is needed where it has none, or a variable's handle")
+    return [x for x in operands if x is not None]
+
+
+def _truth(operands: Operands) -> Value:
+    (condition,) = _present(operands)
+    return as_scalar(cast(condition, BOOL))
 
 
 @contextmanager

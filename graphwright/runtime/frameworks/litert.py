@@ -11,6 +11,7 @@ import numpy as np
 
 from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError, require
 from graphwright.runtime.frameworks.isolation import Isolated
+from graphwright.runtime.frameworks.litert_edits import Edit, edited
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
 NAME = "LiteRT"
@@ -29,21 +30,26 @@ def start(
     options: RunOptions,
     *,
     reference: bool = False,
+    delegated: bool = True,
+    edit: Edit | None = None,
     tensors: Sequence[int] | None = None,
 ) -> Runner:
     """Load a model in a worker process, since a damaged one can crash LiteRT.
 
     Inputs and outputs are in the order of the first subgraph, and variables last between calls.
-    ``reference`` picks the reference kernels. With ``tensors``, those are given as the outputs.
+    ``reference`` picks the reference kernels, and otherwise XNNPACK runs what is ``delegated``.
+    With ``tensors``, those are given as the outputs.
     """
     if find_spec("ai_edge_litert") is None:
         library()
     given = model.absolute() if isinstance(model, Path) else model
+    usual = "AUTO" if delegated else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    arguments = given, options, "BUILTIN_REF" if reference else usual, edit, tensors
     if options.benchmark:
-        return FunctionRunner(_load(given, options, reference, tensors), NAME)
+        return FunctionRunner(_load(*arguments), NAME)
     size = given.stat().st_size if isinstance(given, Path) else len(given)
     try:
-        isolated = Isolated(NAME, _load, given, options, reference, tensors, size=size)
+        isolated = Isolated(NAME, _load, *arguments, size=size)
     except UnavailableError:
         raise
     except Exception as error:
@@ -53,13 +59,18 @@ def start(
 
 
 def _load(
-    model: Path | bytes, options: RunOptions, reference: bool, tensors: Sequence[int] | None
+    model: Path | bytes,
+    options: RunOptions,
+    kernels: str,
+    edit: Edit | None,
+    tensors: Sequence[int] | None,
 ) -> Callable[[Sequence[Any]], list[Any]]:
     litert = library()
+    content = model.read_bytes() if isinstance(model, Path) else model
     interpreter = litert.Interpreter(
-        model_content=model.read_bytes() if isinstance(model, Path) else model,
+        model_content=content if edit is None else edited(content, edit),
         num_threads=options.threads or 1,
-        experimental_op_resolver_type=litert.OpResolverType["BUILTIN_REF" if reference else "AUTO"],
+        experimental_op_resolver_type=litert.OpResolverType[kernels],
         experimental_preserve_all_tensors=tensors is not None,
     )
     inputs = [slot["index"] for slot in interpreter.get_input_details()]

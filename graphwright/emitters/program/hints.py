@@ -72,7 +72,7 @@ def _carried(node: Node) -> Value | None:
     """The operand that ``node`` only rearranges, converts or scales."""
     if node.op.rearranges or node.kind in ("Slice", "Pad", "Expand", "Cast", "Dropout"):
         return node.inputs[0]
-    if node.kind in ("Quantize", "FakeQuantize"):
+    if node.kind in ("Quantize", "FakeQuantize", "DynamicFakeQuantize"):
         return node.inputs[0]
     varying = [
         value for value in node.operands if value.scalar is None and not value.made_by("Dims")

@@ -3,42 +3,131 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from graphwright.frontends.tflite.model import Operator, Tensor
+import numpy as np
+
+from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.tflite import quantized_lstm
+from graphwright.frontends.tflite.codes import bias_of, dequantize, is_quantized, quantize
+from graphwright.frontends.tflite.model import Operator, Quantization, Tensor
 from graphwright.frontends.tflite.operators.registry import converter
 from graphwright.ir import Value, op
+from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import FLOAT32, is_float
 
 Convert = Callable[[Operator, Sequence[Value | None]], list[Value]]
 
+_LAYERS = {
+    **dict.fromkeys(["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"], (0, 1, 2)),
+    "TRANSPOSE_CONV": (2, 1, 3),
+    "BATCH_MATMUL": (0, 1, 2),
+}
+"""The places of a layer's input, weight and bias."""
+_ON_CODES = {"CAST", "BITCAST", "SHAPE", "RANK", "ZEROS_LIKE", "FILL", "IF", "WHILE"}
+"""LiteRT's kernels for these ignore quantisation."""
+_COPYING = {
+    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT_V"),
+    *("UNPACK", "GATHER", "GATHER_ND", "TILE", "BROADCAST_TO", "REVERSE_V2", "MIRROR_PAD"),
+    *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "BATCH_TO_SPACE_ND", "RESIZE_NEAREST_NEIGHBOR"),
+    *("RESIZE_BILINEAR", "MAX_POOL_2D", "AVERAGE_POOL_2D"),
+}
+"""These keep their operand's scale and zero point, whatever the file says of their result."""
+_RECURRENT = ("LSTM", "RNN", "SVDF")
+
 
 def around(operator: Operator, operands: Sequence[Value | None], convert: Convert) -> list[Value]:
     """The results of ``operator``. Both they and ``operands`` have the dtypes of the file."""
+    if not any(map(is_quantized, [*operator.inputs, *operator.outputs])) or _is_on_codes(operator):
+        return convert(operator, operands)
+    if operator.kind in quantized_lstm.KINDS:
+        return quantized_lstm.convert(operator, operands)
+    if operator.kind.endswith(_RECURRENT):
+        raise UnsupportedError("it is supported only with float weights")
     floats = [
         x and tensor and dequantize(x, tensor) for x, tensor in zip(operands, operator.inputs)
     ]
-    return [quantize(y, tensor) for y, tensor in zip(convert(operator, floats), operator.outputs)]
+    if operator.kind in _LAYERS:
+        _prepare_layer(operator, operands, floats)
+    like = operator.inputs[0] if operator.kind in _COPYING else None
+    results = convert(operator, floats)
+    return [_result(y, tensor, like) for y, tensor in zip(results, operator.outputs)]
 
 
-def dequantize(x: Value, tensor: Tensor) -> Value:
-    if tensor.quantization is None:
-        return x
-    return op.DequantizeLinear(x, *_parameters(tensor), axis=tensor.quantization.axis)
+def _is_on_codes(operator: Operator) -> bool:
+    """Whether its integers are plain numbers, as they are where only one side is quantised."""
+    first = operator.inputs[0] if operator.inputs else None
+    if operator.kind in _COPYING and first is not None:
+        return not is_quantized(first) or not all(map(is_quantized, operator.outputs))
+    return operator.kind in _ON_CODES
 
 
-def quantize(x: Value, tensor: Tensor) -> Value:
-    if tensor.quantization is None or not is_float(x.dtype):
-        return x
-    return op.QuantizeLinear(x, *_parameters(tensor), axis=tensor.quantization.axis)
+def _result(y: Value, tensor: Tensor, like: Tensor | None) -> Value:
+    if not is_float(y.dtype) or tensor.dtype is None or is_float(tensor.dtype):
+        return y
+    if not is_quantized(tensor) or (
+        like and like.quantization and like.quantization.scale.size > 1
+    ):
+        raise UnsupportedError(f"its result {tensor.name!r} needs one scale and zero point")
+    return quantize(y, like or tensor)
 
 
-def _parameters(tensor: Tensor) -> list[Any]:
-    assert tensor.quantization is not None
-    scale, zero_point = tensor.quantization.scale, tensor.quantization.zero_point
-    return [x.squeeze() for x in (scale, zero_point.astype(tensor.dtype))]
+def _prepare_layer(
+    operator: Operator, operands: Sequence[Value | None], floats: list[Value | None]
+) -> None:
+    """Give ``floats`` the bias or the input that LiteRT's kernel computes with."""
+    at_x, at_weight, at_bias = _LAYERS[operator.kind]
+    source, weight, x = operator.inputs[at_x], operator.inputs[at_weight], floats[at_x]
+    if source is None or x is None or weight is None or weight.quantization is None:
+        return
+    if source.quantization is None:
+        if not is_float(x.dtype):
+            raise ModelError(f"its input {source.name!r} has no scale")
+        floats[at_x] = _rounded_input(operator, x, weight, weight.quantization)
+    elif len(operands) > at_bias and (bias := operands[at_bias]) and not is_float(bias.dtype):
+        floats[at_bias] = bias_of(bias, operator.inputs[at_bias], source, weight)
+
+
+def _rounded_input(operator: Operator, x: Value, weight: Tensor, steps: Quantization) -> Value:
+    """A dynamic-range kernel quantises each image or row of its float input by its own range."""
+    if operator.kind.endswith(("CONV", "CONV_2D")):
+        is_plain = operator.kind == "CONV_2D" and x.shape[-1] == weight.shape[-1]
+        symmetric = is_plain and bool((steps.scale == steps.scale[0]).all())
+        return op.DynamicFakeQuantize(x, axis=1, symmetric=symmetric)
+    symmetric = not operator.options.get("asymmetric_quantize_inputs")
+    if operator.options.get("adj_x"):
+        turn = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
+        rows = op.DynamicFakeQuantize(op.Transpose(x, perm=turn), symmetric=symmetric)
+        return op.Transpose(rows, perm=turn)
+    if operator.kind == "FULLY_CONNECTED" and not operator.options.get("keep_num_dims"):
+        x = x if x.shape[-1] == weight.shape[-1] else op.Reshape(x, [-1, weight.shape[-1]])
+    return op.DynamicFakeQuantize(x, symmetric=symmetric)
 
 
 @converter("QUANTIZE", "DEQUANTIZE")
 def requantize(x: Value) -> Value:
-    return x if x.dtype == FLOAT32 else op.Cast(x, to=FLOAT32)
+    if not is_float(x.dtype):
+        raise ModelError("its operand has no scale")
+    return cast(x, FLOAT32)
+
+
+@converter("FAKE_QUANT")
+def fake_quant(
+    x: Value,
+    *,
+    min: float = 0.0,
+    max: float = 0.0,
+    num_bits: int = 0,
+    narrow_range: bool = False,
+) -> Value:
+    """The range is shifted so that zero is one of its values."""
+    if not (2 <= num_bits <= 16 and -np.inf < min < max < np.inf):
+        raise ModelError(f"it cannot spread {num_bits} bits from {min} to {max}")
+    count = 2**num_bits - 1 - narrow_range
+    scale = (np.float32(max) - np.float32(min)) / np.float32(count)
+    below = int(np.clip(np.floor(-np.float32(min) / scale + 0.5), 0, count))
+    dtype = np.dtype(np.int8 if num_bits <= 8 else np.int16)
+    if count < 2 ** (8 * dtype.itemsize) - 1:
+        x = op.Clip(x, float(-below * scale), float((count - below) * scale))
+    zero_point = np.array([np.iinfo(dtype).min + narrow_range + below])
+    tensor = Tensor(0, "", dtype, (), (), Quantization(np.array([scale]), zero_point))
+    return dequantize(quantize(x, tensor), tensor)

@@ -166,6 +166,20 @@ def dynamic_quantize(x: Value) -> list[Value]:
     return [op.QuantizeLinear(x, scale, zero_point), scale, zero_point]
 
 
+@composite("DynamicFakeQuantize", quantises=True)
+def dynamic_fake_quantize(x: Value, *, axis: int = -1, symmetric: bool = False) -> Value:
+    """``x`` rounded to 8 bits, by the range of each part that spans the axes from ``axis`` on."""
+    axes = list(range(guards.axis_index(axis, x.rank), x.rank))
+    if symmetric:
+        high = op.ReduceMax(op.Abs(x), axes)
+        scale = op.Where(op.Equal(high, 0), 1, high / 127)
+        return op.Round(x / scale) * scale
+    high, low = op.Max(op.ReduceMax(x, axes), 0), op.Min(op.ReduceMin(x, axes), 0)
+    scale = op.Where(op.Equal(high, low), 1, (high - low) / 255)
+    top = op.Round(high / scale)
+    return op.Min(op.Max(op.Round(x / scale), top - 255), top) * scale
+
+
 def summing_dtype(terms: Dim) -> DType:
     """The narrowest float that holds any sum of so many products of centred bytes."""
     return FLOAT32 if dims.at_least(2**24 // _LARGEST_PRODUCT, terms) else FLOAT64

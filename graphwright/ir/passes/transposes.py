@@ -133,6 +133,14 @@ def _quantizer(node: Node, x: Value, perm: Ints) -> Value | None:
     return _turned(bind(node.kind, x, *node.inputs[1:], **node.attrs | {"axis": axis}), perm)
 
 
+def _by_range(node: Node, x: Value, perm: Ints) -> Value | None:
+    """The axes that share a range may come in any order."""
+    first = node.attrs["axis"] % len(perm)
+    if min(perm[first:]) != first:
+        return None
+    return _turned(bind(node.kind, x, **node.attrs), perm)
+
+
 def _split(node: Node, x: Value, perm: Ints) -> list[Value]:
     parts = op.Split(x, node.inputs[1], axis=perm[node.attrs["axis"]])
     return [_turned(part, perm) for part in parts]
@@ -257,6 +265,7 @@ def _reshape(node: Node, x: Value, perm: Ints) -> Value | None:
 _RULES: dict[str, _Rule] = {
     "Transpose": _transpose,
     "Split": _split,
+    "DynamicFakeQuantize": _by_range,
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantizer),
     "Gather": _gather,
     "Tile": _tile,

@@ -48,6 +48,10 @@ class FakeQuantization(Windows):
     def emit_FakeQuantize(self, *_: Value, codes: DType) -> Expr:
         return self._quantizer(helpers.fake_quantize, codes)
 
+    def emit_DynamicFakeQuantize(self, x: Value, *, axis: int, symmetric: bool) -> Expr:
+        options = {"dim": unless(-1, axis), "symmetric": unless(False, bool(symmetric))}
+        return helpers.fake_quantize_rows(self.tensor(x), **options)
+
     def _rounding_layer(self, name: str, *sizes: Any, **options: Any) -> Expr:
         _, weight, bias, scale, zero_point, bias_scale = self.node.inputs
         constructor = Global("helpers", name)(

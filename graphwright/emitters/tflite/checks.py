@@ -1,4 +1,4 @@
-"""What the graph demands of its free sizes: Check nodes for it, and default sizes that pass them."""
+"""What a graph demands of its free sizes: Check nodes, and default sizes that pass them."""
 
 from __future__ import annotations
 

@@ -51,7 +51,7 @@ def fold_into_layer(node: Node) -> Value | None:
 
 
 def _along(operand: Value, x: Value, axis: int) -> Array | None:
-    """An item for each index along one axis of ``x``, if a finite constant varies along no other."""
+    """An item for each index along an axis of ``x``, if a finite constant varies along no other."""
     count = x.shape[axis]
     if operand.data is None or not isinstance(count, int):
         return None

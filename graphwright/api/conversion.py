@@ -13,8 +13,10 @@ from graphwright.api.sources import Shapes, SourceLike, read_options
 from graphwright.api.targets import choose_target
 from graphwright.emitters import Target, WriteOptions
 from graphwright.errors import InputError, MismatchError
+from graphwright.frontends.common.channels_last import ChannelsLastSource
 from graphwright.frontends.common.source import Source
 from graphwright.ir import Graph
+from graphwright.ir.passes.channels_last import with_channels_last
 from graphwright.ir.ports import Ports
 from graphwright.outputs.attachments import attach
 from graphwright.outputs.staging import Destination, Stage, holding_parts, staged
@@ -33,17 +35,20 @@ def emit(
     opset: int | None = None,
     flat: bool = False,
     half: bool = False,
+    channels_last: bool = False,
 ) -> None:
     """Write ``graph`` atomically, without running the result.
 
-    ``to`` defaults from ``dest``: "onnx" for ``.onnx``, "ir" for ``.gw``, else "pytorch". Files
-    that were edited, or that graphwright did not write, are replaced only with ``force``.
-    ``opset``, ``flat`` and ``half`` are for the targets that have them.
+    ``to`` defaults from ``dest``: "onnx" for ``.onnx``, "ir" for ``.gw``, "tflite" for
+    ``.tflite``, else "pytorch". Files that were edited, or that graphwright did not write, are
+    replaced only with ``force``. ``opset``, ``flat`` and ``half`` are for the targets that have
+    them. ``channels_last`` makes image ports NHWC.
     """
     if not isinstance(graph, Graph):
         raise InputError(f"emit takes a graph from graphwright.load, not a {type(graph).__name__}")
     options = WriteOptions(opset, flat, half)
     path, target = _plan(dest, to, options)
+    graph = with_channels_last(graph).graph if channels_last else graph
     with staged(Destination(path, target.suffix is None, force, graph.files)) as stage:
         _write(graph, target, options, stage)
         stage.commit()
@@ -70,6 +75,7 @@ def convert(
     opset: int | None = None,
     flat: bool = False,
     half: bool = False,
+    channels_last: bool = False,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Verdict:
     """``load`` and ``emit``, with a run of both sides on ``data`` or on drawn inputs between.
@@ -101,7 +107,11 @@ def convert(
             stack.enter_context(holding_parts(path))
         stages = []
         for name, opened in parts.items():
-            graph, given = opened.graph, None if verdicts else _by_name(opened, data)
+            given = None if verdicts else _by_name(opened, data)
+            if channels_last:
+                opened = ChannelsLastSource(opened)
+                given = given and opened.transposed(given)
+            graph = opened.graph
             place = path / f"{name}{target.suffix or ''}" if name else path
             destination = Destination(place, target.suffix is None, force, graph.files)
             stages.append(stage := stack.enter_context(staged(destination)))

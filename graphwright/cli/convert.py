@@ -15,11 +15,12 @@ from graphwright.cli.terminal import progress, say, terminating_cleanly
 @click.option(
     "--to",
     type=TargetChoice(),
-    help="Default: onnx for DEST.onnx, ir for DEST.gw, else pytorch.",
+    help="Default: onnx for DEST.onnx, tflite for DEST.tflite, ir for DEST.gw, else pytorch.",
 )
 @opset_option
 @click.option("--flat", is_flag=True, help="Write one class, with no hierarchy.")
 @click.option("--half", is_flag=True, help="Store weights as float16, and compute in float32.")
+@click.option("--channels-last", is_flag=True, help="Make image inputs and outputs NHWC.")
 @source_options
 @click.option("--no-verify", is_flag=True, help="Do not run the result.")
 @force_option

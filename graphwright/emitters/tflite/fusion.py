@@ -6,18 +6,8 @@ from graphwright.emitters.tflite.model import Subgraph, Tensor
 from graphwright.ir.types import FLOAT32
 
 _ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1")
-_TAKE_ACTIVATIONS = frozenset(
-    [
-        "CONV_2D",
-        "DEPTHWISE_CONV_2D",
-        "TRANSPOSE_CONV",
-        "CONV_3D",
-        "FULLY_CONNECTED",
-        "ADD",
-        "SUB",
-        "MUL",
-    ]
-)
+_TAKE_ACTIVATIONS = """
+    CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV CONV_3D FULLY_CONNECTED ADD SUB MUL""".split()  # noqa: SIM905
 
 
 def fuse(subgraph: Subgraph) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphwright.emitters.tflite import control, spellings  # noqa: F401
 from graphwright.emitters.tflite.checks import add_checks
-from graphwright.emitters.tflite.folding import fold_into_layer, open_batch_norm
+from graphwright.emitters.tflite.folding import fold_into_layer, open_batch_norm, open_hard_sigmoid
 from graphwright.emitters.tflite.grids import Grid, find_grids
 from graphwright.emitters.tflite.layers import LAYERS, lower_layer, lower_quantiser
 from graphwright.emitters.tflite.lowerings import substitute, widen
@@ -27,11 +27,14 @@ def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:
     """A lowered copy, the default of each free size, and the grids of its quantised weights."""
     _check_ports(graph)
     graph = graph.copy()
+    simplify(graph)
     grids = find_grids(graph)
     _tidy(graph)
     raise_layers(graph)
     defaults = add_checks(graph)
-    decompose_unsupported(graph, _stays_whole, [open_batch_norm, lower_quantiser])
+    decompose_unsupported(
+        graph, _stays_whole, [open_batch_norm, open_hard_sigmoid, lower_quantiser]
+    )
     _tidy(graph)
     rewrite(graph, lambda node: lower_layer(node) if node.kind == "MatMul" else None)
     _tidy(graph)

@@ -27,19 +27,8 @@ TENSOR_TYPES: dict[DType, str] = {
     ]
 }
 
-MOVES = frozenset(
-    [
-        "RESHAPE",
-        "TRANSPOSE",
-        "STRIDED_SLICE",
-        "SLICE",
-        "GATHER",
-        "GATHER_ND",
-        "SPLIT_V",
-        "TILE",
-        "BROADCAST_TO",
-    ]
-)
+MOVES = """
+    RESHAPE TRANSPOSE STRIDED_SLICE SLICE GATHER GATHER_ND SPLIT_V TILE BROADCAST_TO""".split()  # noqa: SIM905
 """Operators whose results have only items of their first operand, and so its quantisation."""
 
 

@@ -8,6 +8,8 @@ import torch
 from onnx import helper
 from torch import nn
 
+from graphwright.ir import op
+from graphwright.ir.evaluate import evaluate
 from tests.emitters.pytorch.originals import (
     Backbone,
     Encoder,
@@ -16,9 +18,10 @@ from tests.emitters.pytorch.originals import (
     exported,
     without_names,
 )
-from tests.support.files import assert_passes_ruff
+from tests.ir.graphs import parameter, trace
+from tests.support.files import assert_passes_ruff, emit
 from tests.support.models import assert_matches, make_model, run_onnxruntime
-from tests.support.routes import NUMPY_SOURCE, ROUND_TRIP, assert_route_matches
+from tests.support.routes import NUMPY_SOURCE, ROUND_TRIP, assert_route_matches, import_file
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
@@ -196,3 +199,37 @@ def test_weights_that_no_layer_could_name_keep_their_keys(tmp_path):
     inputs = {"x": weight(2, 4)}
     file, _ = run_emitted(make_model(nodes, inputs, constants=constants), inputs, tmp_path)
     np.testing.assert_equal({k: v.numpy() for k, v in file.load().state_dict().items()}, constants)
+
+
+def detector(x):
+    """Blocks that keep or widen their channels, with flat names and a head half way."""
+    count = iter(range(99))
+
+    def conv(x, stem, channels, size=1, group=1):
+        name = f"{stem}_{next(count)}.weight"
+        weight = parameter(channels, x.shape[1] // group, size, size, name=name)
+        return op.Conv(x, weight, group=group, pads=[size // 2] * 4)
+
+    heads = []
+    x = conv(x, "stem", 4)
+    for index, channels in enumerate([4, 6, 9, 9, 9, 14]):
+        y = conv(conv(x, "depthwise", x.shape[1], 3, x.shape[1]), "pointwise", channels)
+        if extra := channels - x.shape[1]:
+            x = op.Pad(x, [0, extra], None, [1])
+        x = op.PRelu(x + y, parameter(channels, 1, 1, name=f"act_{index}.weight"))
+        heads += [x] if index in (2, 5) else []
+    return [conv(x, "head", 2) for x in heads]
+
+
+def test_blocks_that_differ_in_width_and_padding_share_a_class(tmp_path):
+    graph = trace(detector, (1, 3, 5, 5))
+    emit("pytorch", graph, tmp_path)
+    model, text = import_file(tmp_path / "model.py").load(), (tmp_path / "model.py").read_text()
+    assert text.count("class ") == 2
+    assert text.count("nn.Sequential(") == 2
+    assert "self.extra_channels = out_channels - in_channels" in text
+    names = [name for name, _ in model.blocks2[0].named_children()]
+    assert names == ["depthwise", "pointwise", "act"]
+    x = torch.randn(1, 3, 5, 5, generator=torch.Generator().manual_seed(0))
+    for y, wanted in zip(model(x), evaluate(graph, [x.numpy()]), strict=True):
+        np.testing.assert_allclose(y.detach(), wanted, atol=1e-5 * np.abs(wanted).max())

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from graphwright.emitters.names import identifier
 from graphwright.emitters.program.naming import is_anonymous, reserved_locals, variable_name
 from graphwright.emitters.structure import Block
+from graphwright.emitters.structure.shortcuts import pads_channels
 from graphwright.emitters.structure.weights import is_learned
 from graphwright.ir import Node, Sym, Value
 
@@ -52,6 +53,8 @@ _BLAND_CLASSES = ("Layer", "Block", "Self", "Module", "Net", "Model")
 
 def value_name(value: Value) -> str:
     """The name of its layer or a noun for its op. A value keeps its name when it is reshaped."""
+    if value.producer is not None and pads_channels(value.producer):
+        return "shortcut"
     for _ in range(_LONGEST_CHAIN):
         node = value.producer
         if node is None or not (carried := _carried(node)):
@@ -143,7 +146,7 @@ def _by_contents(block: Block) -> list[str]:
         return [] if kinds["Add"] > 1 else [name]
     if not kinds["Conv"]:
         return []
-    if kinds["GlobalAveragePool"] and kinds["Mul"] and kinds["Conv"] == 2:
+    if (kinds["GlobalAveragePool"] or kinds["ReduceMean"]) and kinds["Mul"] and kinds["Conv"] == 2:
         return ["SqueezeExcite"]
     convolutions = {node.output for node in block.nodes() if node.kind == "Conv"}
     for node in (item for item in block.items if isinstance(item, Node)):

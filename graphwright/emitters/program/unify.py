@@ -137,12 +137,13 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
         column = next(remaining)
         if column not in formulas:
             return hole
-        if meaning == "padding" and not in_constructor and (pair := _difference(column, arguments)):
+        is_pad = meaning == "padding" and not in_constructor
+        if is_pad and (pair := _difference(column, arguments)):
             if column not in kept:
                 kept[column] = t.Code(f"self.{attributes.claim('extra_channels')}")
                 derived[column] = pair[0] - pair[1]
             return kept[column]
-        base, formula = formulas[column]
+        base, formula = (column, lambda x: x) if is_pad else formulas[column]
         if base not in arguments:
             if meaning == "size" and _annotation(base) == "float":
                 meaning = "scale"

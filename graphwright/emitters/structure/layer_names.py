@@ -18,7 +18,7 @@ def shared_layer_names(blocks: list[list[Node]]) -> dict[Node, str]:
     twins: dict[tuple[str, ...], list[dict[Node, str]]] = defaultdict(list)
     for nodes in blocks:
         own = {node: name for node in nodes if (name := _own_name(node))}
-        twins[tuple(node.kind for node in own)].append(own)
+        twins[tuple(node.kind for node in nodes if node.kind != "Pad")].append(own)
     found: dict[Node, str] = {}
     for group in twins.values():
         for shorten in (_without_block, _without_numbers):

@@ -1,17 +1,18 @@
 """Finding the blocks of a graph that has no names at all.
 
 The graph is cut wherever a single activation is live. Runs of segments that repeat back to back
-are blocks, and so is any other long segment that has a twin.
+are blocks, and so is any other long segment that has a twin, and then any stretch between blocks
+that has one.
 """
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from graphwright.emitters.structure.layer_names import shared_layer_names
-from graphwright.emitters.structure.weights import Path, learned_values, stored_by
+from graphwright.emitters.structure.weights import Path, is_learned, learned_values, stored_by
 from graphwright.ir import Graph, Node, Value
 
 SUMMARIES = re.compile("^(Global|Reduce|Flatten)")
@@ -22,6 +23,8 @@ _LONGEST_RESIDUAL = 48
 """A value that skips more nodes than this, as in a U-Net, runs past blocks and not inside one."""
 _SMALLEST_BLOCK = 3
 """The fewest nodes that are worth a class."""
+_DEEP_HEAD = 8
+"""The fewest layers of a head that is searched for blocks by itself."""
 
 
 def _is_tap(node: Node, between: list[Node], value: Value) -> bool:
@@ -37,9 +40,34 @@ def is_residual_sum(node: Node) -> bool:
     return node.inputs[0].type == node.inputs[1].type
 
 
-def _segments(graph: Graph, learned: set[Value]) -> list[list[Node]]:
-    """The activations' nodes, cut where one is live. A lone norm joins the layer before it."""
+def _branches(graph: Graph, learned: set[Value]) -> list[list[Node]]:
+    """The activations' nodes: the trunk's, and then those of each deep head, if there are several.
+
+    A converter may have left the layers of such heads in turns.
+    """
     nodes = [node for node in graph.nodes if not learned.isdisjoint(node.outputs)]
+    serves: dict[Value, int | None] = {value: index for index, value in enumerate(graph.outputs)}
+    heads: dict[int | None, list[Node]] = defaultdict(list)
+    for node in reversed(nodes):
+        owners = {serves[value] for value in node.outputs if value in serves}
+        owner = owners.pop() if len(owners) == 1 else None
+        heads[owner].append(node)
+        for value in node.reads:
+            serves[value] = owner if serves.get(value, owner) == owner else None
+    deep = [
+        head[::-1]
+        for owner, head in reversed(heads.items())
+        if owner is not None and sum(map(is_learned, head)) >= _DEEP_HEAD
+    ]
+    apart = set(itertools.chain(*deep))
+    return [[node for node in nodes if node not in apart], *deep] if len(deep) > 1 else [nodes]
+
+
+def _segments(nodes: list[Node], learned: set[Value]) -> list[list[Node]]:
+    """``nodes``, cut where one activation is live.
+
+    A lone norm joins the layer before it, and a pad the layer after it.
+    """
     made_at = {value: index for index, node in enumerate(nodes) for value in node.outputs}
     last_use = {
         value: node
@@ -53,9 +81,10 @@ def _segments(graph: Graph, learned: set[Value]) -> list[list[Node]]:
     live: set[Value] = set()
     for node in nodes:
         segment.append(node)
+        live |= {value for value in node.reads if value in learned and value not in made_at}
         live -= {value for value in node.reads if last_use.get(value) is node}
         live |= {value for value in node.outputs if value in last_use}
-        if len(live) <= 1 or node is nodes[-1]:
+        if (len(live) <= 1 and node.kind != "Pad") or node is nodes[-1]:
             is_minor = node.kind == "PRelu" or all(v.rank < 2 for v in stored_by(node))
             is_minor &= not SUMMARIES.search(node.kind)
             if segments and len(segment) == 1 and is_minor:
@@ -76,6 +105,18 @@ def _units(segments: list[list[Node]]) -> dict[int, int]:
         units[start] = length
         free[start : start + length] = [False] * length
 
+    counts = Counter(keys)
+    residual = {
+        key
+        for key, segment in zip(keys, segments)
+        if key.count("Conv") > 1 and any(map(is_residual_sum, segment))
+    }
+
+    def is_block(unit: list[tuple[str, ...]], repeats: int) -> bool:
+        """A residual block that also stands elsewhere is no part of a larger one."""
+        spread = (counts[key] > repeats * unit.count(key) for key in residual.intersection(unit))
+        return sum(map(len, unit)) >= _SMALLEST_BLOCK and not (len(unit) > 1 and any(spread))
+
     for period in range(1, _LONGEST_PERIOD + 1):
         # From the right: a layer ends with what the embedding ends with, and not the reverse.
         end = len(keys)
@@ -85,16 +126,24 @@ def _units(segments: list[list[Node]]) -> dict[int, int]:
                 if not all(free[start - period : start]):
                     break
                 start -= period
-            if end - start >= 2 * period and sum(map(len, unit)) >= _SMALLEST_BLOCK:
+            if end - start >= 2 * period and is_block(unit, (end - start) // period):
                 for first in range(start, end, period):
                     claim(first, period)
                 end = start
             else:
                 end -= 1
-    counts = Counter(keys)
     for index, key in enumerate(keys):
         if free[index] and counts[key] > 1 and len(key) >= _SMALLEST_BLOCK:
             claim(index, 1)
+    gaps: dict[tuple[tuple[str, ...], ...], list[int]] = defaultdict(list)
+    for is_free, run in itertools.groupby(range(len(keys)), free.__getitem__):
+        if is_free:
+            indices = list(run)
+            gaps[tuple(keys[index] for index in indices)].append(indices[0])
+    for gap, starts in gaps.items():
+        if len(starts) > 1 and len(gap) >= _SMALLEST_BLOCK:
+            for start in starts:
+                claim(start, len(gap))
     return units
 
 
@@ -108,7 +157,8 @@ def paths_from_repeats(graph: Graph) -> dict[Node, Path]:
 
     A run ends at a block whose result is also needed further on, so that it can be a Sequential.
     """
-    segments = _segments(graph, learned_values(graph))
+    learned = learned_values(graph)
+    segments = [part for nodes in _branches(graph, learned) for part in _segments(nodes, learned)]
     paths: dict[Node, Path] = dict.fromkeys(graph.nodes, ())
     runs: list[list[list[Node]]] = []
     end = None

@@ -23,6 +23,7 @@ from graphwright.frontends.common import cache, hub
 from graphwright.frontends.common.binding import bound
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.emitted import is_written_by
+from graphwright.frontends.tensorflow import is_model
 from graphwright.frontends.torch import script
 from graphwright.frontends.transformers import is_pretrained
 from graphwright.ir import Graph
@@ -130,6 +131,13 @@ FORMATS = {
             (".tflite", ".lite"),
             magic=rb"(?s).{4}TFL3",
             takes=("signature",),
+        ),
+        Format(
+            "tensorflow",
+            f"{__name__}.tensorflow.source",
+            "a TensorFlow SavedModel's folder or frozen graph (.pb)",
+            claims=is_model,
+            takes=("signature", "fix"),
         ),
         Format(
             "gw",

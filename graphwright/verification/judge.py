@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -75,7 +75,8 @@ class Judge:
 
     Unless ``is_mutual``, the candidate was made from the reference, and need match it only where
     that works. With ``half``, its weights were rounded to float16. The outputs named in ``codes``
-    come straight from quantisers, and may differ at close calls.
+    come straight from quantisers, and may differ at close calls: a few anywhere, and all
+    that it marks as ties.
     """
 
     def __init__(
@@ -86,10 +87,11 @@ class Judge:
         *,
         is_mutual: bool = False,
         half: bool = False,
-        codes: Collection[str] = (),
+        codes: Mapping[str, Array | None] | None = None,
     ) -> None:
         self.reference, self.candidate, self.limits = reference, candidate, limits
-        self.is_mutual, self.half, self._codes = is_mutual, half, codes
+        self.is_mutual, self.half, self._codes = is_mutual, half, codes or {}
+        reference.by_layers = candidate.by_layers = limits is None
         self.rule = f"the tolerance is {limits or f'{TOLERANCE:.1e} of each item'}"
         self.notes: list[str] = []
         self._random = np.random.default_rng(0)
@@ -150,14 +152,12 @@ class Judge:
         wanted = tensors_of(self.reference.ports.output_names, expected)
         pairs = zip(self._arrays(actual), wanted)
         return [
-            Items(
-                name,
-                x if name in self._codes and quantisers.are_close_calls(got, x) else got,
-                x,
-                self.limits,
-            )
+            Items(name, x if self._are_close_calls(name, got, x) else got, x, self.limits)
             for got, (name, x) in pairs
         ]
+
+    def _are_close_calls(self, name: str, got: Array, wanted: Array) -> bool:
+        return name in self._codes and quantisers.are_close_calls(got, wanted, self._codes[name])
 
     def agree(self, actual: Sequence[Any], expected: Sequence[Any]) -> bool:
         """Whether two results agree with no allowance for noise."""

@@ -13,16 +13,22 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.ir import Graph, Node
+from graphwright.emitters.names import Namespace
+from graphwright.frontends.common.source import Pinned, Source
+from graphwright.ir import Graph, Node, TensorType
 from graphwright.ir.evaluate import Interpreter
+from graphwright.ir.names import value_names
 from graphwright.ir.passes.legalize import decompose_unsupported
+from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import Array, Ints
-from graphwright.runtime.runner import FunctionRunner, Inputs
+from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
 from graphwright.verification.items import NOISE_FACTOR, Items, gaps
-from graphwright.verification.sides import Side
+from graphwright.verification.sides import Side, on_own_runtime
 
 _CLOSE_CALL = 1e-5
 """How far rounding error may move what is rounded, as a share of its largest value."""
+_TIE = 2e-6
+"""The same, for the last few bits of a float32 alone."""
 _LOOK_AHEAD = 8
 _MOST_TIPPED = 0.01
 """The share of a quantiser's codes that may be close calls."""
@@ -46,12 +52,61 @@ def could_be_tipping(items: Items, plain: Array, tipped: Sequence[Array]) -> boo
     return bool(is_as_large and items.open.size <= NOISE_FACTOR * max(map(len, moved)))
 
 
-def are_close_calls(got: Array, wanted: Array) -> bool:
-    """Whether the codes of one quantiser differ only in a few items, and by one step."""
+def are_close_calls(got: Array, wanted: Array, ties: Array | None = None) -> bool:
+    """Whether the codes of one quantiser differ by one step, and in few items but for ``ties``."""
     if got.shape != wanted.shape or got.dtype != wanted.dtype or got.dtype.kind not in "iu":
         return False
     steps = gaps(got, wanted)
-    return bool(steps.max(initial=0) <= 1 and steps.sum() <= max(1, _MOST_TIPPED * steps.size))
+    count = (steps if ties is None or ties.shape != steps.shape else steps[~ties]).sum()
+    return bool(steps.max(initial=0) <= 1 and count <= max(1, _MOST_TIPPED * steps.size))
+
+
+def ties_of(graph: Graph, inputs: Inputs) -> dict[str, Array]:
+    """For each output of a quantiser, the items that lie halfway between two codes.
+
+    There can be many: a quarter of the averages of four codes are such.
+    """
+    probe = graph.copy()
+    makers = {
+        name: y.made_by("QuantizeLinear") for name, y in zip(probe.output_names, probe.outputs)
+    }
+    nodes = {name: node for name, node in makers.items() if node and node.inputs[1].scalar}
+    probe.set_outputs(node.inputs[0] for node in nodes.values())
+    results = Interpreter(probe).run([inputs[x.name] for x in probe.inputs])
+    ties = {}
+    for (name, node), x in zip(nodes.items(), results):
+        steps = np.asarray(x, np.float64) / node.inputs[1].scalar
+        reach = min(_largest(steps), 256**node.output.dtype.itemsize)
+        with np.errstate(invalid="ignore"):
+            ties[name] = np.asarray(np.abs(steps % 1 - 0.5) <= _TIE * reach)
+    return ties
+
+
+def pin(graph: Graph, inputs: Inputs, label: str) -> Pinned | None:
+    """As ``Source.pin_quantisers``, with the values that our runtime computes."""
+    graph = graph.copy()
+    codes = [node.output for node in graph.nodes if node.kind == "QuantizeLinear"]
+    if not codes:
+        return None
+    outputs, names, graph.state = list(graph.outputs), graph.output_names, []
+    graph.set_outputs(codes)
+    results = Interpreter(graph).run([inputs[x.name] for x in graph.inputs])
+    taken, labels = Namespace([*inputs, *names]), value_names(graph)
+    rounded = [taken.claim(labels[value]) for value in codes]
+    fed = {taken.claim(f"{name}_pinned"): np.asarray(x) for name, x in zip(rounded, results)}
+    for value, (name, x) in zip(codes, fed.items()):
+        value.replace_with(graph.add_input(name, TensorType(x.dtype, x.shape)))
+    graph.set_outputs([*outputs, *codes], [*names, *rounded])
+    simplify(graph)
+    return Pinned(_GraphSource(graph, label), {**inputs, **fed}, frozenset(rounded))
+
+
+class _GraphSource(Source):
+    def __init__(self, graph: Graph, label: str) -> None:
+        self.graph, self.label = graph, label
+
+    def runner(self, options: RunOptions) -> Runner:
+        return on_own_runtime(self.graph)
 
 
 def runs_in_step(reference: Side, candidate: Side, inputs: Inputs) -> tuple[list[Any], list[Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ from graphwright.runtime.extras import CrashError, RejectedError, UnavailableErr
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
 from graphwright.text import one_line
+from graphwright.verification.integer_layers import LayeredRunner
 from graphwright.verification.verdict import Settled, Status
 
 
@@ -40,6 +42,9 @@ class Side:
         """It ran on our runtime, for want of its own framework."""
         self.note = ""
         self.options = RunOptions()
+        self.by_layers = True
+        """If its framework has integer kernels, its graph runs and is held to those."""
+        self.layered: LayeredRunner | None = None
         self._runner: Runner | None = None
         self._is_precise = False
 
@@ -122,7 +127,7 @@ class Side:
 
     def start(self) -> Runner:
         try:
-            runner = self.source.runner(self.options)
+            runner = self._layered_runner() or self.source.runner(self.options)
             if (
                 self.options.fixed_noise
                 and not runner.fixes_noise
@@ -141,6 +146,26 @@ class Side:
         # Our runtime is the own framework of a graph that was just saved, and no stand-in.
         self.is_stand_in = runner.ours and self.origin is None
         return runner
+
+    def _layered_runner(self) -> Runner | None:
+        found = self.source.layer_runner(self.options) if self.by_layers else None
+        if found is None or self.steady is None:
+            return None
+        self.layered = LayeredRunner(self.label, self.steady, *found)
+        return self.layered
+
+    def as_it_runs(self) -> Side:
+        """This side, but giving its framework's own outputs even if that has integer kernels."""
+        self.started()
+        if self.layered is None:
+            return self
+        side = copy.copy(self)
+        side.by_layers, side.layered, side._runner = False, None, None
+        return side
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for note in (self.note, self.layered and self.layered.note) if note]
 
     def _stand_in(self, error: UnavailableError) -> Runner:
         if self.graph is None:

@@ -38,7 +38,7 @@ class StreamCheck:
     def __init__(
         self, reference: Side, candidate: Side, start: Inputs, another: Callable[[], Inputs]
     ) -> None:
-        self._reference, self._candidate = reference, candidate
+        self._reference, self._candidate = reference.as_it_runs(), candidate
         self.samples: list[Sample] = []
         self._results: list[dict[str, Any]] = []
         self._notes: list[str] = []

@@ -43,7 +43,7 @@ class Trial:
             return early.verdict
         if self._data is not None:
             verdict = replace(verdict, details=tuple(x for x in verdict.details if x != GIVE_DATA))
-        return verdict.noting(*self.judge.notes, *(x.note for x in self.judge.sides if x.note))
+        return verdict.noting(*self.judge.notes, *(n for x in self.judge.sides for n in x.notes))
 
     def _verdict(self) -> Verdict:
         samples = self._samples()

@@ -15,6 +15,7 @@ from graphwright.frontends.common.source import Pinned, Source
 from graphwright.ir import Graph
 from graphwright.ir.passes.fix_noise import is_random
 from graphwright.runtime.runner import Inputs, RunOptions
+from graphwright.verification import quantisers
 from graphwright.verification.drawing import Drawing, Sample
 from graphwright.verification.judge import Judge, Outcome
 from graphwright.verification.sides import Side, failed_to_load
@@ -98,8 +99,7 @@ class _ConversionTrial(Trial):
         self._written = written
 
     def by_layers(self, inputs: Inputs) -> tuple[Status, str]:
-        is_own = not any(side.is_stand_in for side in self.judge.sides)
-        pinned = self.judge.reference.source.pin_quantisers(inputs) if is_own else None
+        pinned = self._pinned(inputs)
         if pinned is None or self.judge.half:
             return super().by_layers(inputs)
         if name := self._first_fault(pinned):
@@ -111,11 +111,22 @@ class _ConversionTrial(Trial):
             "from the source's own quantised values, every layer agrees"
         )
 
+    def _pinned(self, inputs: Inputs) -> Pinned | None:
+        reference = self.judge.reference
+        for side in self.judge.sides:
+            if side.is_stand_in or (side.layered and not side.layered.stands_in):
+                return None
+        if reference.layered and reference.steady:
+            return quantisers.pin(reference.steady, inputs, reference.label)
+        return reference.source.pin_quantisers(inputs)
+
     def _first_fault(self, pinned: Pinned) -> str | None:
         """Convert the pinned model too, and name the first of its results that is wrong."""
         reference = Side(pinned.source, pinned.source.label)
+        ties = quantisers.ties_of(pinned.source.graph, pinned.inputs)
+        codes = {name: ties.get(name) for name in pinned.rounded}
         with self._written.again(pinned.source.graph) as written:
-            judge = Judge(reference, _side(written, reference), codes=pinned.rounded)
+            judge = Judge(reference, _side(written, reference), codes=codes)
             (finding,) = judge.findings([Sample(pinned.inputs, {})])
         wrong = (items.name for items in finding.tensors if items.is_open)
         return next(wrong, None if finding.agrees else finding.verdict.summary)

@@ -45,10 +45,10 @@ def _rounded(
 def quant_linear(
     x: Value,
     weight: Value,
-    bias: Value | None,
     scale: Value,
     zero_point: Value,
-    bias_scale: Value | None,
+    bias: Value | None = None,
+    bias_scale: Value | None = None,
     *,
     codes: DType,
 ) -> Value:
@@ -59,10 +59,10 @@ def quant_linear(
 def quant_conv(
     x: Value,
     weight: Value,
-    bias: Value | None,
     scale: Value,
     zero_point: Value,
-    bias_scale: Value | None,
+    bias: Value | None = None,
+    bias_scale: Value | None = None,
     *,
     codes: DType,
     strides: Ints,
@@ -224,7 +224,7 @@ def _as_layer(node: Node) -> Value | None:
             return None
         if bias.shape != channels[:1]:
             return None
-    operands = x, quantizer.inputs[0], bias, scale, zero_point, bias_scale
+    operands = x, quantizer.inputs[0], scale, zero_point, bias, bias_scale
     layer: Value = bind(f"Quant{node.kind}", *operands, **quantizer.attrs, **node.attrs)
     return layer
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import InputError, ModelError, ShapeError
-from graphwright.frontends.common.source import Pinned, ReadOptions, Source
+from graphwright.frontends.common.source import IntegerLayer, Pinned, ReadOptions, Source
 from graphwright.ir import Graph, OptionalType, TensorType, Type, dims
 from graphwright.ir.passes.declare_state import declare_state, share_batch_sizes
 from graphwright.ir.passes.fix_inputs import fix_inputs
@@ -79,6 +79,12 @@ class _BoundSource(Source):
     def value_runner(self, names: Sequence[str]) -> tuple[list[str], Runner] | None:
         found = self._whole.value_runner(names)
         return found and (found[0], self._wrapped(found[1], range(len(found[0]))))
+
+    def layer_runner(self, options: RunOptions) -> tuple[list[IntegerLayer], Runner] | None:
+        if (found := self._whole.layer_runner(options)) is None:
+            return None
+        layers, runner = found
+        return layers, self._wrapped(runner, [*self._places, *range(-len(layers), 0)])
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         return self._whole.pin_quantisers(self._completed(inputs))

@@ -18,7 +18,7 @@ import numpy as np
 
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.plugins import DEFINITIONS
-from graphwright.frontends.common.source import Pinned, ReadOptions, Source
+from graphwright.frontends.common.source import IntegerLayer, Pinned, ReadOptions, Source
 from graphwright.ir.flat import flatten, unflatten
 from graphwright.ir.mapped import file_of, map_bytes
 from graphwright.ir.types import Array
@@ -73,6 +73,9 @@ class _CachedSource(Source):
 
     def precise_runner(self, options: RunOptions) -> Runner | None:
         return self._opened.precise_runner(options)
+
+    def layer_runner(self, options: RunOptions) -> tuple[list[IntegerLayer], Runner] | None:
+        return self._opened.layer_runner(options)
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         return self._opened.pin_quantisers(inputs)

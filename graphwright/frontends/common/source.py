@@ -144,6 +144,13 @@ class Source(ABC):
         """``runner``, without its framework's loose approximations. None if it meets none."""
         return None
 
+    def layer_runner(self, options: RunOptions) -> tuple[list[IntegerLayer], Runner] | None:
+        """The layers that its framework computes in fixed point, if there are any.
+
+        The runner gives their codes after the outputs.
+        """
+        return None
+
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
         """This model with its rounding steps cut open, if it has any."""
         return None
@@ -169,3 +176,17 @@ class Pinned:
     source: Source
     inputs: Inputs
     rounded: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class IntegerLayer:
+    """A result of an integer kernel, which may be ``most_steps`` from the nearest codes.
+
+    If it ``is_several`` layers, as a loop is, nothing bounds how their steps add up.
+    """
+
+    name: str
+    scale: float
+    zero_point: int
+    most_steps: int = 1
+    is_several: bool = False

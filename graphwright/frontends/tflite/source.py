@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from graphwright.frontends.common.cutting import narrowed, split_shapes
 from graphwright.frontends.common.shapes import by_input
-from graphwright.frontends.common.source import ReadOptions, Source
+from graphwright.frontends.common.source import IntegerLayer, ReadOptions, Source
 from graphwright.frontends.tflite import oracle
 from graphwright.frontends.tflite.calls import check_calls, walk
 from graphwright.frontends.tflite.graphs import GraphMaker
+from graphwright.frontends.tflite.integer_layers import layer_runner
 from graphwright.frontends.tflite.metadata import read_metadata
 from graphwright.frontends.tflite.part import Part, entry_point, numbered, select, tensors_by_name
 from graphwright.frontends.tflite.reader import read
@@ -83,6 +85,10 @@ class TFLiteSource(Source):
 
     def runner(self, options: RunOptions) -> Runner:
         return oracle.start(self.files[0], self.model, self.pure_part, options)
+
+    def layer_runner(self, options: RunOptions) -> tuple[list[IntegerLayer], Runner] | None:
+        start = partial(oracle.start, self.files[0], self.model, options=options)
+        return layer_runner(self.pure_part, start)
 
     def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
         if not self._state:

@@ -53,7 +53,7 @@ class FakeQuantization(Windows):
         return helpers.fake_quantize_rows(self.tensor(x), **options)
 
     def _rounding_layer(self, name: str, *sizes: Any, **options: Any) -> Expr:
-        _, weight, bias, scale, zero_point, bias_scale = self.node.inputs
+        _, weight, scale, zero_point, bias, bias_scale = self.node.inputs
         constructor = Global("helpers", name)(
             *sizes,
             **options,

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from graphwright.frontends.common.tf_ops.convolution import cropped_conv_transpose, padding_attrs
 from graphwright.frontends.keras.layers.activations import activate
 from graphwright.frontends.keras.layers.dense import optional_bias
 from graphwright.frontends.keras.layers.support import (
     as_list,
-    auto_pad,
     channels_first,
     in_ranks,
     keras_layout,
     layer,
+    padding_mode,
 )
 from graphwright.frontends.keras.registry import Call
 from graphwright.ir import Value, op
@@ -44,7 +45,7 @@ def _convolve(call: Call, weight: Value, bias: Value | None, group: int) -> Valu
     window = {"strides": _steps(call, "strides", weight), "dilations": dilations, "group": group}
     if call.config.get("padding") == "causal":
         return op.Conv(x, weight, bias, pads=((weight.shape[2] - 1) * dilations[0], 0), **window)
-    return op.Conv(x, weight, bias, auto_pad=auto_pad(call), **window)
+    return op.Conv(x, weight, bias, **padding_attrs(padding_mode(call)), **window)
 
 
 @layer(*in_ranks("Conv{}", "Convolution{}"), reads=_SETTINGS)
@@ -83,18 +84,11 @@ def _trimming(span: int, stride: int, extra: int | None, same: bool) -> tuple[in
 def conv_transpose(call: Call) -> Value:
     if call.config.get("groups", 1) != 1:
         call.refuse("a transposed convolution in groups")
-    weight, same = call.weight(0, "weight", _spatial_last), auto_pad(call) != "VALID"
+    weight, same = call.weight(0, "weight", _spatial_last), padding_mode(call) != "VALID"
     strides, dilations = _steps(call, "strides", weight), _steps(call, "dilation_rate", weight)
     spans = [(size - 1) * step + 1 for size, step in zip(call.arrays[0].shape, dilations)]
     extras = as_list(call.config.get("output_padding"), len(spans))
     before, after = zip(*(_trimming(*axis, same) for axis in zip(spans, strides, extras)))
-    y = op.ConvTranspose(
-        channels_first(call),
-        weight,
-        optional_bias(call, 1),
-        strides=strides,
-        dilations=dilations,
-        pads=[*before, *map(max, before, after)],
-        output_padding=[max(start - end, 0) for start, end in zip(before, after)],
-    )
+    x, bias = channels_first(call), optional_bias(call, 1)
+    y = cropped_conv_transpose(x, weight, bias, before, after, strides=strides, dilations=dilations)
     return activate(call, keras_layout(call, y))

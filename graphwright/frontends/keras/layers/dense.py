@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphwright.frontends.common.tf_ops.reductions import reduce_any
 from graphwright.frontends.keras.layers.activations import activate
-from graphwright.frontends.keras.layers.support import any_along, in_ranks, layer
+from graphwright.frontends.keras.layers.support import in_ranks, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
@@ -41,7 +42,7 @@ def embedding(call: Call) -> Masked:
 @layer("Masking", reads="mask_value")
 def masking(call: Call) -> Masked:
     x = call.input
-    mask = any_along(~op.Equal(x, call.config.get("mask_value", 0)), [-1])
+    mask = reduce_any(~op.Equal(x, call.config.get("mask_value", 0)), [-1])
     return Masked(op.Where(op.Unsqueeze(mask, [-1]), x, 0), mask)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import string
 from functools import partial, reduce
 
+from graphwright.frontends.common.tf_ops.reductions import reduce_any
 from graphwright.frontends.keras.layers.releases import MERGES_SKIP_MASKED
 from graphwright.frontends.keras.layers.support import (
-    any_along,
     as_list,
     broadcast_mask,
     layer,
@@ -86,7 +86,7 @@ def concatenate(call: Call) -> Masked:
     ]
     kept = cast(op.Concat(*whole, axis=axis), BOOL)
     return Masked(
-        y, ~any_along(~kept, [-1]) if call.release < MERGES_SKIP_MASKED else any_along(kept, [-1])
+        y, ~reduce_any(~kept, [-1]) if call.release < MERGES_SKIP_MASKED else reduce_any(kept, [-1])
     )
 
 

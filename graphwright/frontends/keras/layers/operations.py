@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import UnsupportedError
+from graphwright.frontends.common.tf_ops import shaping, slicing
+from graphwright.frontends.common.tf_ops.reductions import reduce_all, reduce_any
 from graphwright.frontends.keras.layers.activations import ACTIVATIONS
-from graphwright.frontends.keras.layers.support import any_along, as_list, softmax_over
+from graphwright.frontends.keras.layers.support import as_list, softmax_over
 from graphwright.frontends.keras.registry import Call, Masked, converter
 from graphwright.ir import Value, bind, op
 from graphwright.ir.builder import as_value
-from graphwright.ir.ops.axes import flipped
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.ops.slicing import ENDLESS
 from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, DType, is_float
 
 _SYNONYMS = {
@@ -168,12 +168,12 @@ def not_equal(x: Any, y: Any) -> Value:
 
 @operation("Any", "math.reduce_any")
 def any_of(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    return any_along(x, _reduced_axes(x, axis), keepdims)
+    return reduce_any(x, _reduced_axes(x, axis), keepdims)
 
 
 @operation("All", "math.reduce_all")
 def all_of(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    return ~any_of(~cast(x, BOOL), axis, keepdims)
+    return reduce_all(x, _reduced_axes(x, axis), keepdims)
 
 
 @converter("ops.Softmax", casts=False)
@@ -271,7 +271,7 @@ def concatenate(parts: list[Any], axis: int = 0) -> Value:
 
 @operation("Stack", "stack")
 def stack(parts: list[Any], axis: int = 0) -> Value:
-    return op.Concat(*(op.Unsqueeze(x, [axis]) for x in _promoted(*parts)), axis=axis)
+    return shaping.pack(_promoted(*parts), axis)
 
 
 @operation("GetItem", "__operators__.getitem")
@@ -281,29 +281,8 @@ def get_item(x: Value, key: Any) -> Value:
         slice(item["start"], item["stop"], item["step"]) if isinstance(item, dict) else item
         for item in as_list(key)
     ]
-    axis = 0
     for item in items:
-        if item is Ellipsis:
-            axis = x.rank - sum(later is not None for later in items[items.index(item) + 1 :])
-        elif isinstance(item, int):
-            x = op.Gather(x, item, axis=axis)
-        else:
-            x = op.Unsqueeze(x, [axis]) if item is None else _sliced(x, axis, item)
-            axis += 1
-    return x
-
-
-def _sliced(x: Value, axis: int, item: Any) -> Value:
-    parts = (item.start, item.stop, item.step) if isinstance(item, slice) else (item,)
-    if not isinstance(item, slice) or not all(isinstance(part, int | None) for part in parts):
-        raise UnsupportedError("an index that is a tensor is not supported")
-    if item == slice(None):
-        return x
-    start, stop, step = item.start, item.stop, item.step or 1
-    if step < 0 and start is not None and start < -1:
-        # Python takes nothing from a start before the front, where Slice would clamp it.
-        mirrored = slice(~start, None if stop is None else ~stop, -step)
-        return _sliced(flipped(x, axis), axis, mirrored)
-    first, last = (0, ENDLESS) if step > 0 else (-1, -ENDLESS)
-    bounds = [first if start is None else start], [last if stop is None else stop]
-    return op.Slice(x, *bounds, [axis], [step])
+        parts = (item.start, item.stop, item.step) if isinstance(item, slice) else (item,)
+        if not all(part is Ellipsis or isinstance(part, int | None) for part in parts):
+            raise UnsupportedError("an index that is a tensor is not supported")
+    return slicing.index(x, items)

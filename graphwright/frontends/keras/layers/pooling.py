@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from graphwright.frontends.common.tf_ops import convolution
 from graphwright.frontends.keras.layers.support import (
     as_list,
-    auto_pad,
     channel_axis,
     channels_first,
     in_ranks,
     keras_layout,
     layer,
+    padding_mode,
 )
 from graphwright.frontends.keras.registry import Call
 from graphwright.ir import Value, bind, op
@@ -21,14 +22,14 @@ from graphwright.ir.types import BOOL
 def pool(call: Call) -> Value:
     count = call.input.rank - 2
     window = as_list(call.config["pool_size"], count)
-    y = bind(
+    return convolution.pool(
         "MaxPool" if call.kind.startswith("Max") else "AveragePool",
-        channels_first(call),
-        kernel_shape=window,
+        call.input,
+        window=window,
         strides=as_list(call.config.get("strides") or window, count),
-        auto_pad=auto_pad(call),
+        padding=padding_mode(call),
+        channel_axis=channel_axis(call),
     )
-    return keras_layout(call, y)
 
 
 @layer(

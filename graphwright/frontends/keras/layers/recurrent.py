@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.frontends.common.tf_ops.reductions import reduce_any
 from graphwright.frontends.keras.layers.activations import HARD_SIGMOID_SLOPES
 from graphwright.frontends.keras.layers.releases import RECURRENT_DROPS_MASK
-from graphwright.frontends.keras.layers.support import any_along, as_list, check_settings, layer
+from graphwright.frontends.keras.layers.support import as_list, check_settings, layer
 from graphwright.frontends.keras.registry import Call, Masked, Spec
 from graphwright.frontends.keras.specs import kind_of
 from graphwright.ir import Value, bind, op
@@ -247,7 +248,7 @@ def time_distributed(call: Call) -> list[Masked]:
         if y.mask is not None:
             return unfold(y.mask)
         mask = call.mask
-        return any_along(mask, range(2, mask.rank)) if mask and mask.rank > 2 else mask
+        return reduce_any(mask, range(2, mask.rank)) if mask and mask.rank > 2 else mask
 
     spec, training = call.config["layer"], call.kwargs.get("training")
     if kind_of(spec, call.version) == "Dense":

@@ -12,7 +12,7 @@ from graphwright.frontends.keras.wiring import find
 from graphwright.ir import Value, op
 from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import BOOL, INT32
+from graphwright.ir.types import BOOL
 
 _IDLE_SETTINGS = frozenset(
     {"name", "trainable", "dtype", "autocast", "seed", "batch_input_shape", "input_shape"}
@@ -88,21 +88,17 @@ def keras_layout(call: Call, y: Value) -> Value:
     return move_axis(y, 1, channel_axis(call))
 
 
-def auto_pad(call: Call) -> str:
-    """TensorFlow's "same" puts the odd item at the end."""
-    modes = {"valid": "VALID", "same": "SAME_UPPER"}
+def padding_mode(call: Call) -> str:
+    """SAME or VALID."""
     padding = call.config.get("padding", "valid")
-    return modes.get(padding.lower()) or call.refuse(f"the padding {padding!r}")
+    known = padding.lower() in ("same", "valid")
+    return padding.upper() if known else call.refuse(f"the padding {padding!r}")
 
 
 def broadcast_mask(mask: Value, rank: int) -> Value:
     """``mask`` as bools, with axes of size 1 at the end up to ``rank``."""
     mask = cast(mask, BOOL)
     return mask if mask.rank >= rank else op.Unsqueeze(mask, list(range(mask.rank, rank)))
-
-
-def any_along(x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
-    return op.ReduceMax(cast(cast(x, BOOL), INT32), list(axes), keepdims=keepdims) > 0
 
 
 def softmax_over(x: Value, axes: Sequence[int]) -> Value:

@@ -11,7 +11,8 @@ from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.common.tf_ops import arithmetic, complex_numbers
 from graphwright.frontends.tflite.model import Operator
 from graphwright.frontends.tflite.operators.registry import converter
-from graphwright.ir import Value, bind, op
+from graphwright.ir import Value, bind, dims, op
+from graphwright.ir.ops.positions import as_scalar
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, FLOAT32, FLOAT64, INT32, DType
 
@@ -69,8 +70,6 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "RELU_N1_TO_1": lambda x: op.Clip(x, -1, 1),
     "RIGHT_SHIFT": arithmetic.right_shift,
     "RSQRT": arithmetic.rsqrt,
-    "SELECT": arithmetic.select,
-    "SELECT_V2": lambda condition, a, b: op.Where(condition, a, b),
     "SQUARE": lambda x: x * x,
     "SQUARED_DIFFERENCE": arithmetic.squared_difference,
     "STABLEHLO_AND": lambda a, b: a & b if a.dtype == BOOL else op.BitwiseAnd(a, b),
@@ -109,6 +108,14 @@ def leaky_relu(x: Value, *, alpha: float = 0.0) -> Value:
 @converter("GELU")
 def gelu(x: Value, *, approximate: bool = False) -> Value:
     return op.Gelu(x, approximate="tanh" if approximate else "none")
+
+
+@converter("SELECT", "SELECT_V2")
+def select(condition: Value, a: Value, b: Value, *, operator: Operator) -> Value:
+    """A single item loses its axes if the file declares a scalar."""
+    y = (arithmetic.select if operator.kind == "SELECT" else op.Where)(condition, a, b)
+    is_single = y.has_rank and dims.product(y.shape) == 1
+    return as_scalar(y) if is_single and not operator.outputs[0].shape else y
 
 
 @converter("CAST")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.errors import ModelError
+from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.common.tf_ops import images, shaping, slicing
 from graphwright.frontends.common.tf_ops.operands import fixed_ints
 from graphwright.frontends.tflite.model import Operator
 from graphwright.frontends.tflite.operators.elementwise import declared_dtype
 from graphwright.frontends.tflite.operators.registry import converter
 from graphwright.ir import Value, constant, guards, op
+from graphwright.ir.builder import as_value
+from graphwright.ir.ops.rules import item_count
 from graphwright.ir.types import INT32, DType, Ints
 
 converter("BATCH_TO_SPACE_ND")(images.batch_to_space)
@@ -102,7 +104,13 @@ def strided_slice(
     x: Value, begin: Value, end: Value, strides: Value, *, offset: bool = False, **masks: int
 ) -> Value:
     """With ``offset``, each end counts from its start."""
-    return slicing.strided_slice(x, begin, begin + end if offset else end, strides, **masks)
+    if offset:
+        if any(mask for name, mask in masks.items() if name != "shrink_axis_mask"):
+            raise UnsupportedError("offset is not supported together with masks")
+        sizes = as_value(list(x.shape[: item_count(begin)]), begin.dtype)
+        begin = op.Where(begin < 0, op.Max(begin + sizes, 0), begin)
+        end = begin + end
+    return slicing.strided_slice(x, begin, end, strides, **masks)
 
 
 def _spread(x: Value, steps: list[int], filler: Value) -> Value:

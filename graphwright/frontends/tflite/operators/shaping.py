@@ -104,10 +104,14 @@ def strided_slice(
     x: Value, begin: Value, end: Value, strides: Value, *, offset: bool = False, **masks: int
 ) -> Value:
     """With ``offset``, each end counts from its start."""
+    count, ellipsis = item_count(begin), masks.get("ellipsis_mask", 0)
+    named = count - (ellipsis | masks.get("new_axis_mask", 0)).bit_count()
+    if 0 < ellipsis < 1 << max(count - 1, 0) and named == x.rank:
+        raise UnsupportedError("LiteRT and TensorFlow disagree on an ellipsis that covers no axis")
     if offset:
         if any(mask for name, mask in masks.items() if name != "shrink_axis_mask"):
             raise UnsupportedError("offset is not supported together with masks")
-        sizes = as_value(list(x.shape[: item_count(begin)]), begin.dtype)
+        sizes = as_value(list(x.shape[:count]), begin.dtype)
         begin = op.Where(begin < 0, op.Max(begin + sizes, 0), begin)
         end = begin + end
     return slicing.strided_slice(x, begin, end, strides, **masks)

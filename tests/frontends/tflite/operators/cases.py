@@ -547,9 +547,7 @@ def strided_slice(d):
     shape = d.between(2, 6, d.between(1, 3))
     masks = dict.fromkeys(("begin", "end", "ellipsis", "new_axis", "shrink_axis"), 0)
     roles = [d.pick("span", "span", "shrink_axis") for _ in range(d.between(1, len(shape)))]
-    # LiteRT reads out of bounds if a new axis follows an ellipsis that stands for nothing.
-    extras = ["ellipsis", "new_axis"]
-    for extra in extras if len(roles) < len(shape) else [d.pick(*extras)]:
+    for extra in ["ellipsis"] * (len(roles) < len(shape)) + ["new_axis"]:
         if d.between(0, 2) == 0:
             roles.insert(d.between(0, len(roles)), extra)
     rows = []
@@ -567,7 +565,9 @@ def strided_slice(d):
     if all(role == "span" for role in roles) and len(roles) == len(shape) and d.flag():
         begin, end = i32([d.pick(0, -2) for _ in shape]), i32(d.between(1, 2, len(shape)))
         strides, options = np.abs(strides), {"offset": True}
-    operands = [d.input(shape), d.operand(begin), d.operand(end), strides]
+    # LiteRT crashes on offsets that are not constants.
+    end = end if "offset" in options else d.operand(end)
+    operands = [d.input(shape), d.operand(begin), end, strides]
     return d.never_empty(d.add(operands, "StridedSliceOptions", **options))
 
 

@@ -31,6 +31,7 @@ from graphwright.runtime.model import CompiledModel
 from graphwright.runtime.toolchain import usable_cores
 
 PARTS = ("speed", "peak", "compile", "load", "memory")
+_PEERS = [name for name in PEERS if name != "litert"]  # That has a benchmark of its own.
 _STARTING, _MEMORY = "Seconds until ready", "Peak memory in MiB"
 
 
@@ -141,11 +142,11 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--threads", type=int, nargs="+", default=counts, help="default: 1, and all cores")
     add("--rounds", type=int, default=3, help="turns for each engine (default: 3)")
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
-    add("--against", nargs="*", choices=PEERS, default=[*PEERS], help="for speed (default: all)")
+    add("--against", nargs="*", choices=_PEERS, default=_PEERS, help="for speed (default: all)")
     add(
         "--fresh-against",
         nargs="*",
-        choices=PEERS,
+        choices=_PEERS,
         default=["onnxruntime"],
         help="for load and memory (default: onnxruntime)",
     )

@@ -18,10 +18,10 @@ from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.source import Source
 from graphwright.runtime.data import read_data
 from graphwright.runtime.engines.native.profiling import NodeTime, profile_nodes
-from graphwright.runtime.frameworks import PEERS, load_peer
+from graphwright.runtime.frameworks import PEERS, STARTED_BY_FORMAT, load_peer
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.model import CompiledModel
-from graphwright.runtime.runner import RunOptions
+from graphwright.runtime.runner import Runner, RunOptions
 from graphwright.runtime.sampling import draw_inputs
 from graphwright.runtime.store.libraries import reporting
 from graphwright.runtime.timing import ROUNDS, median_seconds
@@ -70,6 +70,12 @@ class Timer:
             self._files[target.name] = path
         return self._files[target.name]
 
+    def start(self, peer: str, file: Path, options: RunOptions) -> Runner:
+        if peer not in STARTED_BY_FORMAT:
+            return load_peer(peer).start(file, list(self.inputs), options)
+        target = TARGETS[PEERS[peer]]
+        return frontends.open_written(file, target, self._source.ports).runner(options)
+
     def time(
         self,
         model: CompiledModel,
@@ -85,9 +91,7 @@ class Timer:
             peer = load_peer(name)
             progress(f"Starting {peer.NAME}")
             try:
-                run = partial(
-                    peer.start(self.file_for(name), list(self.inputs), options).run, arrays
-                )
+                run = partial(self.start(name, self.file_for(name), options).run, arrays)
                 pairs = zip(ours.items(), run(), strict=True)
                 gaps[name] = max((compare(*our, y).relative for our, y in pairs), default=0.0)
                 runs[name] = run

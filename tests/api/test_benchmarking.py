@@ -38,6 +38,13 @@ def test_peers_compute_the_same(cli, net):
         assert peer["ratio"] == report["seconds"] / peer["seconds"]
 
 
+def test_litert_runs_a_file_of_its_own_or_a_conversion(cli, net):
+    cli("convert net.onnx -o net.tflite --no-verify")
+    for line in (BENCH, BENCH.replace(".onnx", ".tflite")):
+        report = json.loads(cli(f"{line} --against litert --json"))
+        assert report["against"]["litert"]["difference"] < 1e-6
+
+
 def test_a_peer_gets_the_graph_as_it_was_cut(cli, net):
     report = json.loads(cli(f"{BENCH} --output scaled --against onnxruntime --json"))
     assert report["against"]["onnxruntime"]["difference"] == 0

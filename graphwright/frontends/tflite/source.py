@@ -49,6 +49,7 @@ class TFLiteSource(Source):
         self.dropped = entry.inputs.keys() - self.part.inputs.keys()
         shapes = by_input(shapes, list(starts or entry.inputs))
         self._shapes = {name: x for name, x in shapes.items() if name not in self.dropped}
+        self._is_whole = not options.cuts and options.signature is None
         self._state = self._name_state()
         self._metadata, notes = read_metadata(self.model, entry, path)
         if starts and (extra := ", ".join(repr(x) for x in self.part.inputs if x not in starts)):
@@ -89,6 +90,9 @@ class TFLiteSource(Source):
     def layer_runner(self, options: RunOptions) -> tuple[list[IntegerLayer], Runner] | None:
         start = partial(oracle.start, self.files[0], self.model, options=options)
         return layer_runner(self.pure_part, start)
+
+    def saved_as(self, target: str) -> Path | None:
+        return self.files[0] if target == "tflite" and self._is_whole else None
 
     def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
         if not self._state:

@@ -10,8 +10,10 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-PEERS = {"onnxruntime": "onnx", "openvino": "onnx", "torch": "pytorch"}
+PEERS = {"onnxruntime": "onnx", "openvino": "onnx", "torch": "pytorch", "litert": "tflite"}
 """The frameworks that ``bench`` can time, each with the target whose output it runs."""
+STARTED_BY_FORMAT = ("litert",)
+"""Only the format's reader can tell these the order of a file's ports, and where its state is."""
 
 
 def load_peer(name: str) -> Any:

@@ -98,6 +98,8 @@ class _Lstm:
     is_diagonal: bool = False
 
     def sweep(self, x: Value, h: Value, c: Value) -> list[Value]:
+        if self.activation == "NONE":
+            raise UnsupportedError("it has no activation, and LiteRT then reads unset memory")
         operands = self.operands
         is_plain = operands[0] and not any([*operands[8:11], *operands[15:], *self.norms])
         is_unclipped = self.cell_clip <= 0 or (
@@ -286,6 +288,8 @@ def bidirectional_rnn(
     if len(operands) != 11:
         raise ModelError(f"it has {len(operands) + 1} operands, not 12")
     sweeps, aux = [], operands[8]
+    if aux is not None and operands[9] is None and not time_major:
+        raise UnsupportedError("it has a backward input, which LiteRT ignores if it is batch-major")
     for index, direction in enumerate(("forward_", "backward_")):
         w, r, b = operands[4 * index :][:3]
         w = _widened(w, aux and operands[9 + index])

@@ -12,6 +12,7 @@ import onnx
 
 from graphwright.ir.mapped import padded
 from graphwright.outputs.seals import BLANK_SEAL
+from tests.mutation import tflite
 from tests.mutation.edits import edit_bytes, edit_code, edit_json, edit_message
 
 _GW_PREAMBLE = struct.Struct("<8sQQ")
@@ -132,4 +133,11 @@ def _edit_entry(random, file):
     return f"{kind} of {name} {shape}"
 
 
-_BY_SUFFIX = {".onnx": _onnx, ".gw": _gw, ".keras": _keras, ".h5": _hdf5, ".pt": _torchscript}
+_BY_SUFFIX = {
+    ".onnx": _onnx,
+    ".gw": _gw,
+    ".keras": _keras,
+    ".h5": _hdf5,
+    ".pt": _torchscript,
+    ".tflite": tflite.damage,
+}

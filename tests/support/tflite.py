@@ -118,8 +118,12 @@ class Builder:
     def content(self, outputs=None):
         if outputs is not None:
             self.returns(outputs)
+        return self.pack(self.model)
+
+    @staticmethod
+    def pack(model):
         builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), b"TFL3")
+        builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
 
     def save(self, path, outputs=None):

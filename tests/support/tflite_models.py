@@ -1,13 +1,16 @@
 """Small TFLite files with subgraphs, state and sparse weights, and a comparison with LiteRT."""
 
 import numpy as np
+import pytest
 
 import graphwright as gw
 from graphwright import frontends
 from graphwright.frontends.common.source import ReadOptions
 from graphwright.ir import check
 from graphwright.runtime.runner import RunOptions
-from tests.support.tflite import Builder, flatbuffers, run_litert, schema
+from tests.support.tflite import Builder, run_litert, schema
+
+flexbuffers = pytest.importorskip("flatbuffers.flexbuffers")
 
 
 def normal(seed, *shape):
@@ -154,8 +157,6 @@ def lstm(*, width=4, norms=False, time_major=False, cell_clip=0.0, activation="T
 
 
 def detector(boxes=24, classes=3, background=1, **settings):
-    from flatbuffers import flexbuffers
-
     file = Builder()
     anchors = np.random.default_rng(0).uniform([0, 0, 0.3, 0.3], [1, 1, 0.8, 0.8], (boxes, 4))
     settings = {
@@ -182,6 +183,4 @@ def with_buffers_outside(file):
     for buffer, content in buffers:
         buffer.data, buffer.offset, buffer.size = None, start + len(tail), len(content)
         tail += content + bytes(-len(content) % 16)
-    builder = flatbuffers.Builder()
-    builder.Finish(file.model.Pack(builder), b"TFL3")
-    return bytes(builder.Output()).ljust(start, b"\0") + tail
+    return file.content().ljust(start, b"\0") + tail

@@ -83,6 +83,7 @@ class Draw:
 
     def never_empty(self, y, dtype="float32"):
         """The shape of ``y``, and its items with one more: LiteRT hands out no empty tensor."""
+        y = self.add([y, i32(0)], dtype=dtype, kind="EXPAND_DIMS")
         flat = self.add([y, i32([-1])], dtype=dtype, kind="RESHAPE")
         longer = self.add([flat, np.ones(1, dtype)], "ConcatenationOptions", dtype, "CONCATENATION")
         return [self.add([y], "ShapeOptions", "int32", "SHAPE", out_type="int32"), longer]

@@ -16,9 +16,9 @@ from graphwright.emitters.tflite.model import Model, Operator, Subgraph, Tensor
 from graphwright.emitters.tflite.writer import WIDE, Writer
 from graphwright.ir import Graph, Value, state
 from graphwright.ir.infer import SMALL
-from graphwright.ir.metadata import Metadata
-from graphwright.ir.ports import repeated_sizes
-from graphwright.ir.types import BOOL, INT32
+from graphwright.ir.metadata import METADATA_KEY, Metadata
+from graphwright.ir.ports import SIZES_KEY, Ports, repeated_sizes
+from graphwright.ir.types import BOOL, INT32, fixed_sizes
 
 
 def assemble(graph: Graph, defaults: Mapping[str, int], grids: Sequence[Grid], half: bool) -> Model:
@@ -96,7 +96,10 @@ def _store_compactly(subgraph: Subgraph, grids: Sequence[Grid]) -> None:
 def _metadata(graph: Graph) -> dict[str, bytes]:
     entries = {}
     if fields := {key: value for key, value in asdict(Metadata.of(graph)).items() if value}:
-        entries["graphwright.metadata"] = json.dumps(fields).encode()
+        entries[METADATA_KEY] = json.dumps(fields).encode()
+    ports = Ports.of(graph).inputs
+    if sizes := {x.name: x.record()[2] for x in ports if None in (fixed_sizes(x.type) or ())}:
+        entries[SIZES_KEY] = json.dumps(sizes).encode()
     if graph.state:
         entries[state.METADATA_KEY] = state.to_json(graph.state).encode()
     return entries

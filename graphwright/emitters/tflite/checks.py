@@ -6,6 +6,7 @@ import itertools
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from graphwright.errors import ShapeError, UnsupportedError
 from graphwright.ir import Dim, Graph, building, dims, op
@@ -19,31 +20,31 @@ _USUAL_SIZES = sorted({*range(1, 17), *(n << k for n in (2, 3, 5, 7) for k in ra
 
 def add_checks(graph: Graph) -> dict[str, int]:
     """Turn guards into Check nodes, and return a default for each size of the inputs."""
-    return _default_sizes(graph, _check_guards(graph, frozenset()))
+    return _default_sizes(graph, _check_guards(graph, {}))
 
 
-def _check_guards(graph: Graph, checked: frozenset[Guard]) -> list[Guard]:
+def _check_guards(graph: Graph, checked: Mapping[Guard, Guard]) -> list[Guard]:
     nodes, graph.nodes = graph.nodes, []
-    seen, least = set(checked), dict[str, int]()
+    seen, least = dict(checked), dict[str, int]()
     with building(graph):
         for node in nodes:
             for guard in node.guards:
                 if bound := _lower_bound(guard):
                     least[bound[0]] = max(least.get(bound[0], 0), bound[1])
-                elif (key := Guard(guard.relation, guard.left, guard.right, "")) not in seen:
-                    seen.add(key)
+                elif (key := replace(guard, subject="")) not in seen:
+                    seen[key] = guard
                     if guard.relation != "fits" or not node.op.elementwise:  # LiteRT checks those.
                         _check(guard)
             for subgraph in node.subgraphs:
                 if subgraph.failure is None:
-                    _check_guards(subgraph, frozenset(seen))
+                    _check_guards(subgraph, seen)
             graph.nodes.append(node)
         nodes, graph.nodes = graph.nodes, []
         bounds = [Guard(">=", dims.symbol(x), n, "a size") for x, n in least.items() if n > 1]
         for guard in bounds:
             _check(guard)
     graph.nodes += nodes
-    return [*sorted(seen, key=str), *bounds]
+    return [*seen.values(), *bounds]
 
 
 def _check(guard: Guard) -> None:
@@ -102,7 +103,7 @@ def _default_sizes(graph: Graph, demands: list[Guard]) -> dict[str, int]:
         if _holds(guard, sizes):
             continue
         earlier = [other for other in demands[:count][::-1] if _names(other) & _names(guard)]
-        trials = (sizes | change for change in _changes(guard, sizes))
+        trials = (sizes | change for change in _changes(guard, earlier, sizes))
         found = next((x for x in trials if all(_holds(other, x) for other in earlier)), None)
         if found is None:
             raise UnsupportedError(
@@ -113,11 +114,13 @@ def _default_sizes(graph: Graph, demands: list[Guard]) -> dict[str, int]:
     return sizes
 
 
-def _changes(guard: Guard, sizes: Mapping[str, int]) -> Iterable[dict[str, int]]:
+def _changes(guard: Guard, related: list[Guard], sizes: Mapping[str, int]) -> Iterable[dict[str, int]]:
     names = sorted(_names(guard))
-    stated = [abs(n) for side in (guard.left, guard.right) for _, n in dims.terms(side)]
+    stated = [abs(n) for x in related for side in (x.left, x.right) for _, n in dims.terms(side)]
     for size in sorted({*_USUAL_SIZES, *stated, *sizes.values()}):
         yield from ({name: size} for name in names)
         yield dict.fromkeys(names, size)
+    several = itertools.product(sorted({1, 2, 3, 4, *stated} - {0}), repeat=len(names))
+    yield from (dict(zip(names, trial)) for trial in itertools.islice(several, _MOST_TRIALS))
     for step, name in itertools.product(range(1, _MOST_TRIALS // len(names)), names):
         yield {name: sizes[name] + step}

@@ -75,7 +75,8 @@ def loop(w: Writer, node: Node) -> None:
     first = [np.int64(0), w.reshaped(going, []) if going else np.True_, *initial, *stacks]
 
     body = w.nested("body")
-    index, _, *_ = inputs = [body.define(x) for x in graph.inputs]
+    inputs = [body.define(x) for x in graph.inputs]
+    index = inputs[0]
     old = [body.blank(x.dtype, [dims.fresh() if count is None else count, *x.shape]) for x in rows]
     body.write_nodes(graph)
     results = [body.same("ADD", index, np.int64(1)), body.reshaped(graph.outputs[0], [])]

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from graphwright.emitters.tflite.model import TENSOR_TYPES, Model, Operator, Subgraph, Tensor
+from graphwright.emitters.tflite.model import Model, Operator, Subgraph, Tensor
 from graphwright.emitters.tflite.operators import options_table, version
 from graphwright.errors import GraphwrightError
 from graphwright.ir.mapped import pieces
@@ -162,7 +162,7 @@ class _Packer:
             QuantizedDimension=x.quantization.axis,
         )
         signature = [-1 if axis in x.free else size for axis, size in enumerate(x.shape)]
-        kind = "RESOURCE" if x.dtype is None else TENSOR_TYPES[x.dtype]
+        kind = "RESOURCE" if x.dtype is None else x.dtype.name.upper()
         return self._table(
             "Tensor",
             Shape=self._numbers(x.shape),

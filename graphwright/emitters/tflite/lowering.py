@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 from graphwright.emitters.tflite import control, spellings  # noqa: F401
+from graphwright.emitters.tflite import idioms
+from graphwright.emitters.tflite.empty import without_empty_tensors
+from graphwright.emitters.tflite.fourier import lower_dft
+from graphwright.emitters.tflite.narrowing import keep_narrow
+from graphwright.ir.pattern import first_match
 from graphwright.emitters.tflite.checks import add_checks
 from graphwright.emitters.tflite.folding import fold_into_layer, open_batch_norm, open_hard_sigmoid
 from graphwright.emitters.tflite.grids import Grid, find_grids
@@ -20,7 +25,7 @@ from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.rewrite import rewrite
 
-_LOWERINGS = [lower_layer, lower_quantiser, substitute, widen, merge_axes]
+_LOWERINGS = [without_empty_tensors, lower_layer, lower_dft, lower_quantiser, substitute, widen, merge_axes]
 
 
 def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:
@@ -28,6 +33,7 @@ def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:
     _check_ports(graph)
     graph = graph.copy()
     simplify(graph)
+    rewrite(graph, first_match(idioms.RULES))
     grids = find_grids(graph)
     _tidy(graph)
     raise_layers(graph)
@@ -39,6 +45,7 @@ def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:
     rewrite(graph, lambda node: lower_layer(node) if node.kind == "MatMul" else None)
     _tidy(graph)
     rewrite(graph, fold_into_layer)
+    rewrite(graph, without_empty_tensors)
     rewrite(graph, lower_layer)
     decompose_unsupported(graph, _passes_transposes, _LOWERINGS)
     _tidy(graph)
@@ -46,6 +53,7 @@ def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:
     reshape_trivial_transposes(graph)
     _tidy(graph)
     decompose_unsupported(graph, is_spelled, _LOWERINGS)
+    rewrite(graph, keep_narrow)
     _tidy(graph)
     legalize(graph, is_spelled, "TFLite", _LOWERINGS)
     return graph, defaults, grids

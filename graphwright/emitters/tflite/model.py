@@ -10,22 +10,9 @@ import numpy as np
 
 from graphwright.ir.types import Array, DType, Ints
 
-TENSOR_TYPES: dict[DType, str] = {
-    np.dtype(name): name.upper()
-    for name in [
-        "float16",
-        "float32",
-        "float64",
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "uint8",
-        "uint16",
-        "uint32",
-        "bool",
-    ]
-}
+_DTYPE_NAMES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 bool"
+TENSOR_TYPES: tuple[DType, ...] = tuple(map(np.dtype, _DTYPE_NAMES.split()))
+"""The dtypes that CAST converts between, and so those that a value may have."""
 
 MOVES = """
     RESHAPE TRANSPOSE STRIDED_SLICE SLICE GATHER GATHER_ND SPLIT_V TILE BROADCAST_TO""".split()  # noqa: SIM905

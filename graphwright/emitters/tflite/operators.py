@@ -13,6 +13,7 @@ from graphwright.emitters.tflite.model import Operator
 _TABLES = {
     "CONV_2D": "Conv2D",
     "CONV_3D": "Conv3D",
+    **dict.fromkeys(["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"], "Random"),
     "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
     "BATCH_MATMUL": "BatchMatMul",
     **dict.fromkeys(["MAX_POOL_2D", "AVERAGE_POOL_2D"], "Pool2D"),
@@ -88,8 +89,9 @@ _BY_USE: dict[str, Callable[[Operator], int]] = {
     "BROADCAST_TO": lambda _: 2,
     "RESIZE_BILINEAR": lambda x: 3 * x.options["HalfPixelCenters"],
     "RESIZE_NEAREST_NEIGHBOR": lambda x: 3 * any(x.options.values()),
-    **dict.fromkeys(["TRANSPOSE", "STRIDED_SLICE", "PAD", "PADV2"], _past_four_axes(4)),
+    **dict.fromkeys(["STRIDED_SLICE", "PAD", "PADV2"], _past_four_axes(4)),
     **dict.fromkeys(["MAXIMUM", "MINIMUM", "SUB"], _past_four_axes(3)),
+    "TRANSPOSE": lambda x: {5: 4, 6: 6}.get(len(x.output.shape), 1),
     "SLICE": _past_four_axes(5),
     "DIV": _past_four_axes(2),
 }

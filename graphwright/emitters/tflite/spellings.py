@@ -8,7 +8,9 @@ import numpy as np
 
 from graphwright.emitters.tflite.model import MOVES, TENSOR_TYPES, Quantization, Tensor
 from graphwright.emitters.tflite.writer import FLOATS, NUMBERS, WIDE, Writer, spelling
-from graphwright.ir import Dim, Node, Value, dims
+from graphwright.emitters.tflite.narrowing import narrow
+from graphwright.ir.ops.randomness import seed_bits
+from graphwright.ir import Dim, Node, TensorType, Value, dims
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.slicing import pad_amounts, slice_spans
 from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, Ints
@@ -57,6 +59,7 @@ _plain({"Where": "SELECT_V2"}, dtypes=WIDE, rank=4)
 _plain({"Mod": "FLOOR_MOD"}, dtypes=NUMBERS, rank=4, supports=lambda x: not x.attrs["fmod"])
 _plain({"PRelu": "PRELU"}, rank=4, supports=lambda x: x.inputs[0].shape == x.output.shape)
 _plain({"Cast": "CAST"}, dtypes=TENSOR_TYPES)
+_plain({"BitCast": "BITCAST"}, dtypes=[FLOAT32, INT32])
 _plain(
     {"Pow": "POW"},
     rank=4,
@@ -166,13 +169,18 @@ def quantize(w: Writer, node: Node) -> None:
     w.add("QUANTIZE", [x], node.output).quantization = _quantization(node)
 
 
+def _comes_from_outside(w: Writer, x: Tensor) -> bool:
+    maker = w.producers.get(x)
+    return maker.name == "READ_VARIABLE" if maker else x in w.subgraphs[0].inputs
+
+
 @spelling("tflite.Dequantize", dtypes=[INT8, UINT8, INT16])
 def dequantize(w: Writer, node: Node) -> None:
     """A tensor has one quantisation. Codes that are read with another take plain arithmetic."""
     x = source = w.tensor(node.inputs[0])
     while source in w.producers and w.producers[source].name in MOVES:
         source = w.producers[source].inputs[0]
-    if source.quantization is None and source in w.subgraphs[0].inputs:
+    if source.quantization is None and _comes_from_outside(w, source):
         source.quantization = _quantization(node)
     if source.quantization != _quantization(node):
         centred = w.same("SUB", w.cast(x, FLOAT32), np.float32(node.attrs["zero_point"]))
@@ -223,7 +231,7 @@ def reshape(w: Writer, node: Node) -> None:
     w.add("RESHAPE", [x, shape], y)
 
 
-@spelling("Transpose", dtypes=_MOVABLE, rank=5)
+@spelling("Transpose", dtypes=_MOVABLE, rank=6)
 def transpose(w: Writer, node: Node) -> None:
     w.add("TRANSPOSE", [node.inputs[0], w.vector(node.attrs["perm"])], node.output)
 
@@ -292,6 +300,9 @@ def strided_slice(w: Writer, node: Node) -> None:
 def _bound(w: Writer, bounds: Value, index: int) -> Tensor:
     if bounds.dims is not None:
         return w.size(bounds.dims[index])
+    bounds = narrow(bounds) or bounds
+    if bounds.type == TensorType(INT32, (1,)):
+        return w.tensor(bounds)
     item = w.add(
         "GATHER",
         [w.reshaped(bounds, [dims.product(bounds.shape)]), w.vector([index])],
@@ -337,8 +348,14 @@ def pad(w: Writer, node: Node) -> None:
         w.add("PADV2", [x, table, value], node.output)
 
 
+def _counts_trips(x: Value) -> bool:
+    bodies = (user.graph for user in x.consumers if user.graph.owner)
+    return any(x in body.inputs[:1] for body in bodies)
+
+
 def _from_front(w: Writer, indices: Value, sizes: list[Dim]) -> Tensor:
     """TFLite takes no negative index. ``sizes`` broadcasts along the last axis of ``indices``."""
+    indices = narrow(indices) or indices
     dtype = INT64 if indices.dtype.itemsize > 4 else INT32
     tensor, lengths = w.cast(indices, dtype), w.cast(w.vector(sizes), dtype)
     if tensor.data is not None and (lengths.data is not None or (tensor.data >= 0).all()):
@@ -348,6 +365,8 @@ def _from_front(w: Writer, indices: Value, sizes: list[Dim]) -> Tensor:
             tensor.data,
         )
         return Tensor.of(shifted.reshape(tensor.shape).astype(dtype))
+    if _counts_trips(indices):
+        return tensor
     lengths = lengths if indices.rank else w.reshaped(lengths, [])
     sign = w.same("MAXIMUM", w.same("MINIMUM", tensor, dtype.type(0)), dtype.type(-1))
     return w.same("SUB", tensor, w.same("MUL", sign, lengths))
@@ -425,6 +444,19 @@ def top_k(w: Writer, node: Node) -> None:
 def nonzero(w: Writer, node: Node) -> None:
     places = w.add("WHERE", node.inputs, w.blank(INT64, node.output.shape[::-1]))
     w.add("TRANSPOSE", [places, w.vector([1, 0])], node.output)
+
+
+@spelling("RandomUniform", "RandomNormal")
+def draw(w: Writer, node: Node) -> None:
+    """Seeds of zero ask for a random one."""
+    attrs, y = node.attrs, node.output
+    if node.kind == "RandomUniform":
+        name, scale, shift = "RANDOM_UNIFORM", attrs["high"] - attrs["low"], attrs["low"]
+    else:
+        name, scale, shift = "RANDOM_STANDARD_NORMAL", attrs["scale"], attrs["mean"]
+    seeds = (0, 0) if attrs["seed"] is None else (seed_bits(attrs["seed"]) >> 1, 1)
+    x = w.add(name, [w.ints(node.inputs[0])], w.blank(y.dtype, y.shape), Seed=seeds[0], Seed2=seeds[1])
+    w.add("ADD", [w.same("MUL", x, np.float32(scale)), np.float32(shift)], y)
 
 
 @spelling("Range", dtypes=NUMBERS)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphwright.emitters.half import stored
+from graphwright.emitters.tflite.empty import computes_on_nothing
 from graphwright.emitters.tflite.model import TENSOR_TYPES, Operator, Subgraph, Tensor
 from graphwright.errors import ShapeError, UnsupportedError
 from graphwright.ir import Dim, Graph, Node, TensorType, Value, dims
@@ -46,7 +47,7 @@ def spelling(
 
 
 def computed_dtype(node: Node) -> DType:
-    return node.output.dtype if node.kind in ("Where", "Dims") else node.operands[0].dtype
+    return node.output.dtype if node.kind in ("Where", "Dims") or node.op.random else node.operands[0].dtype
 
 
 def highest_rank(node: Node) -> int:
@@ -63,7 +64,7 @@ def is_spelled(node: Node) -> bool:
     if node.subgraphs:
         return found.supports(node)
     fits = computed_dtype(node) in found.dtypes and highest_rank(node) <= found.rank
-    return fits and found.supports(node)
+    return fits and not computes_on_nothing(node) and found.supports(node)
 
 
 class Writer:
@@ -155,12 +156,20 @@ class Writer:
             return x
         if x.data is not None:
             return Tensor.of(x.data.astype(dtype))
+        maker = self.producers.get(x)
+        is_widened = maker and maker.name == "CAST" and x.dtype == INT64
+        if maker and is_widened and maker.inputs[0].dtype == dtype == INT32:
+            return maker.inputs[0]
         return self.add("CAST", [x], x.like(dtype))
 
     def reshaped(self, x: Value | Tensor, shape: Sequence[Dim], name: str = "") -> Tensor:
         """One free size is written as -1, which keeps the shape a constant for delegates."""
         x = self.tensor(x)
         assert x.dtype is not None
+        if not x.free and x.shape == tuple(shape):
+            return x
+        if x.data is not None and all(isinstance(size, int) for size in shape):
+            return Tensor.of(x.data.reshape(self.blank(x.dtype, shape).shape), x.name)
         wanted = [size if isinstance(size, int) else -1 for size in shape]
         is_plain = -1 not in wanted or (wanted.count(-1) == 1 and 0 not in wanted)
         y = self.blank(x.dtype, shape, name)

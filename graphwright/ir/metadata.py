@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from graphwright.errors import ModelError
 from graphwright.ir.graph import Graph
 
+METADATA_KEY = "graphwright.metadata"
+"""Where a format that has only named texts to spare, as TFLite, keeps the fields as JSON."""
+
 
 @dataclass(frozen=True)
 class Metadata:

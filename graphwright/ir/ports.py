@@ -18,6 +18,9 @@ Labels = Sequence[int | str | None] | None
 PortRecord = tuple[str, str, Labels]
 """A name, a dtype such as ``float32`` or ``sequence<int64>``, and sizes."""
 
+SIZES_KEY = "graphwright.sizes"
+"""Where a format whose free sizes have no names, as TFLite, keeps the labels of its inputs."""
+
 _CONTAINERS = {"sequence": SequenceType, "optional": OptionalType}
 
 

@@ -32,7 +32,7 @@ def size(path):
     return sum(file.stat().st_size for file in files)
 
 
-@pytest.mark.parametrize("to", ["pytorch", "numpy", "onnx", "onnx-python", "ir"])
+@pytest.mark.parametrize("to", ["pytorch", "numpy", "onnx", "onnx-python", "ir", "tflite"])
 def test_a_target_computes_in_float32_from_rounded_weights(to, tmp_path):
     path = tmp_path / f"model{TARGETS[to].suffix or ''}"
     verdict = gw.convert(network(), path, to=to, half=True)

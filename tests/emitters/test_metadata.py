@@ -28,9 +28,9 @@ def reported(model):
 
 
 @pytest.mark.parametrize("options", [{}, {"shapes": {"x": (3, 2)}}, {"outputs": ["y"]}])
-@pytest.mark.parametrize("target", ["onnx", "ir", "pytorch", "numpy", "onnx-python"])
+@pytest.mark.parametrize("target", ["onnx", "ir", "pytorch", "numpy", "onnx-python", "tflite"])
 def test_round_trip(model, target, options, tmp_path):
-    dest = tmp_path / {"onnx": "m.onnx", "ir": "m.gw"}.get(target, "m")
+    dest = tmp_path / {"onnx": "m.onnx", "ir": "m.gw", "tflite": "m.tflite"}.get(target, "m")
     gw.emit(gw.load(model, **options), dest, target)
     gw.emit(gw.load(dest, **options), tmp_path / "back.onnx")
     assert reported(tmp_path / "back.onnx") == reported(model.SerializeToString())

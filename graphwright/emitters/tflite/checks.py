@@ -114,7 +114,9 @@ def _default_sizes(graph: Graph, demands: list[Guard]) -> dict[str, int]:
     return sizes
 
 
-def _changes(guard: Guard, related: list[Guard], sizes: Mapping[str, int]) -> Iterable[dict[str, int]]:
+def _changes(
+    guard: Guard, related: list[Guard], sizes: Mapping[str, int]
+) -> Iterable[dict[str, int]]:
     names = sorted(_names(guard))
     stated = [abs(n) for x in related for side in (x.left, x.right) for _, n in dims.terms(side)]
     for size in sorted({*_USUAL_SIZES, *stated, *sizes.values()}):

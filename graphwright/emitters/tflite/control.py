@@ -64,13 +64,14 @@ def branch(w: Writer, node: Node) -> None:
 def loop(w: Writer, node: Node) -> None:
     """The WHILE carries the index, the condition, the values, the stacks and the outer tensors.
 
-    A stack is made whole at the start if the number of trips is known, and otherwise grows.
+    A stack is made whole at the start if the number of trips is known, and otherwise grows from
+    one spare row, since WHILE cannot carry an empty tensor.
     """
     (trips, going, *initial), graph = node.inputs, node.attrs["body"]
     rows = graph.outputs[1 + len(initial) :]
     count = dims.maximum(trips.dims[0], 0) if trips and trips.dims else None
     count = count if is_counted(going, graph) else None
-    stacks = [_first_stack(w, row, 0 if count is None else count) for row in rows]
+    stacks = [_first_stack(w, row, 1 if count is None else count) for row in rows]
     limit = w.reshaped(trips, []) if trips else None
     first = [np.int64(0), w.reshaped(going, []) if going else np.True_, *initial, *stacks]
 
@@ -99,7 +100,7 @@ def loop(w: Writer, node: Node) -> None:
     test.subgraph.inputs = given = [x.like(x.dtype, x.quantization) for x in body.subgraph.inputs]
     goes_on = given[1]
     if limit:
-        bound = given[len(first) + outer.index(limit)]
+        bound = given[len(first) + outer.index(limit)] if limit in outer else limit
         goes_on = test.same(
             "LOGICAL_AND", test.add("LESS", [given[0], bound], Tensor(BOOL, ())), goes_on
         )
@@ -110,15 +111,21 @@ def loop(w: Writer, node: Node) -> None:
         x if x.data is None and x not in starts[:i] + outer else w.copy(x)
         for i, x in enumerate(starts)
     ]
+    grown = [stack.like(stack.dtype) for stack in old] if count is None else []
+    whole = node.outputs[: len(node.outputs) - len(grown)]
     outputs = [
         Tensor(INT64, ()),
         Tensor(BOOL, ()),
-        *node.outputs,
+        *whole,
+        *grown,
         *(x.like(x.dtype) for x in outer),
     ]
     indices = {"CondSubgraphIndex": test.subgraph, "BodySubgraphIndex": body.subgraph}
     w.add("WHILE", [*starts, *outer], *outputs, **indices)
     w.subgraph.operators[-1].effect = _has_effect(body)
+    for stack, y in zip(grown, node.outputs[len(whole) :]):
+        bounds = w.vector([1] + [0] * (y.rank - 1)), w.vector([-1] * y.rank)
+        w.add("SLICE", [stack, *bounds], y)
 
 
 def _first_stack(w: Writer, row: Value, length: dims.Dim) -> Tensor:

@@ -28,7 +28,9 @@ def computes_on_nothing(node: Node) -> bool:
 
 def without_empty_tensors(node: Node) -> Any:
     """What the node gives follows from its sizes alone."""
-    if not computes_on_nothing(node) or not all(isinstance(y.type, TensorType) for y in node.outputs):
+    if not computes_on_nothing(node) or not all(
+        isinstance(y.type, TensorType) for y in node.outputs
+    ):
         return None
     x, y = node.inputs[0], node.output
     if any(dims.depends_on_data(size) for result in node.outputs for size in result.shape):

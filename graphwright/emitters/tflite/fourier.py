@@ -16,7 +16,11 @@ COMPLEX64 = np.dtype(np.complex64)
 
 def _has_fft(node: Node) -> bool:
     x, length, axis = node.inputs
-    if not node.attrs["onesided"] or node.attrs["inverse"] or (index := signal_axis(x, axis)) is None:
+    if (
+        not node.attrs["onesided"]
+        or node.attrs["inverse"]
+        or (index := signal_axis(x, axis)) is None
+    ):
         return False
     count = length.scalar if length else x.shape[index]
     return isinstance(count, int) and count > 1 and count.bit_count() == 1

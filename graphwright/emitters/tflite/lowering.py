@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.tflite import control, spellings  # noqa: F401
-from graphwright.emitters.tflite import idioms
-from graphwright.emitters.tflite.empty import without_empty_tensors
-from graphwright.emitters.tflite.fourier import lower_dft
-from graphwright.emitters.tflite.narrowing import keep_narrow
-from graphwright.ir.pattern import first_match
+from graphwright.emitters.tflite import control, idioms, spellings  # noqa: F401
 from graphwright.emitters.tflite.checks import add_checks
+from graphwright.emitters.tflite.empty import without_empty_tensors
 from graphwright.emitters.tflite.folding import fold_into_layer, open_batch_norm, open_hard_sigmoid
+from graphwright.emitters.tflite.fourier import lower_dft
 from graphwright.emitters.tflite.grids import Grid, find_grids
 from graphwright.emitters.tflite.layers import LAYERS, lower_layer, lower_quantiser
 from graphwright.emitters.tflite.lowerings import substitute, widen
 from graphwright.emitters.tflite.model import TENSOR_TYPES
+from graphwright.emitters.tflite.narrowing import keep_narrow
 from graphwright.emitters.tflite.ranks import merge_axes
 from graphwright.emitters.tflite.writer import SPELLINGS, is_spelled
 from graphwright.errors import UnsupportedError
@@ -23,9 +21,18 @@ from graphwright.ir.passes.legalize import decompose_unsupported, legalize
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
+from graphwright.ir.pattern import first_match
 from graphwright.ir.rewrite import rewrite
 
-_LOWERINGS = [without_empty_tensors, lower_layer, lower_dft, lower_quantiser, substitute, widen, merge_axes]
+_LOWERINGS = [
+    without_empty_tensors,
+    lower_layer,
+    lower_dft,
+    lower_quantiser,
+    substitute,
+    widen,
+    merge_axes,
+]
 
 
 def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:

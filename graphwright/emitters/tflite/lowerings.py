@@ -12,6 +12,7 @@ import numpy as np
 from graphwright.emitters.tflite.writer import SPELLINGS, computed_dtype
 from graphwright.ir import Node, Value, bind, dims, op
 from graphwright.ir.ops.axes import move_axis
+from graphwright.ir.ops.reductions import value_range
 from graphwright.ir.ops.rules import anywhere, cast, positions_along, recomputed
 from graphwright.ir.ops.slicing import pad_amounts
 from graphwright.ir.types import FLOAT16, FLOAT32, INT32, INT64, DType
@@ -32,6 +33,10 @@ def widen(node: Node) -> list[Value] | None:
         return None
     if node.kind.startswith("tflite.") or not (found or node.op.kernel):
         return None
+    if node.kind in ("ReduceMax", "ReduceMin") and dtype != FLOAT16:
+        # Over no items, the result is an end of the dtype's own range.
+        y = bind(node.kind, cast(node.inputs[0], _WIDER[dtype]), node.inputs[1], **node.attrs)
+        return [cast(op.Clip(y, *map(int, value_range(np.zeros((), dtype)))), dtype)]
     first = int(node.kind == "Where")
     return recomputed(
         node,
@@ -158,7 +163,11 @@ def _pad(
         starts = [dims.maximum(-before, 0) for before, _ in amounts]
         ends = [n + dims.minimum(after, 0) for n, (_, after) in zip(x.shape, amounts)]
         grown = [dims.maximum(n, 0) for side in zip(*amounts) for n in side]
-        return op.Pad(op.Slice(x, starts, ends), grown, value, mode=mode)
+        if mode != "constant":
+            return op.Pad(op.Slice(x, starts, ends), grown, value, mode=mode)
+        # A crop may reach past the items, into the padding of the other end.
+        ends = [start + size for start, size in zip(starts, node.output.shape)]
+        return op.Slice(op.Pad(x, grown, value), starts, ends)
     if mode == "constant":
         return None
     for axis, (before, after) in enumerate(amounts):

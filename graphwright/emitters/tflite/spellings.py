@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from graphwright.emitters.tflite.model import MOVES, TENSOR_TYPES, Quantization, Tensor
-from graphwright.emitters.tflite.writer import FLOATS, NUMBERS, WIDE, Writer, spelling
 from graphwright.emitters.tflite.narrowing import narrow
-from graphwright.ir.ops.randomness import seed_bits
+from graphwright.emitters.tflite.writer import FLOATS, NUMBERS, WIDE, Writer, spelling
 from graphwright.ir import Dim, Node, TensorType, Value, dims
+from graphwright.ir.ops.randomness import seed_bits
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.ops.slicing import pad_amounts, slice_spans
 from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, Ints
@@ -196,7 +196,8 @@ def dequantize(w: Writer, node: Node) -> None:
 
 def _is_settled(node: Node) -> bool:
     """Whether the sizes of the result follow from those of the operands."""
-    given = [size for x in node.operands for size in (*x.shape, *(x.dims or ()))]
+    x, *others = node.operands
+    given = [*x.shape, *(size for other in others for size in other.dims or ())]
     known = {name for size in given for name in dims.symbols(size)}
     return all(dims.symbols(size) <= known for y in node.outputs for size in y.shape)
 
@@ -455,7 +456,9 @@ def draw(w: Writer, node: Node) -> None:
     else:
         name, scale, shift = "RANDOM_STANDARD_NORMAL", attrs["scale"], attrs["mean"]
     seeds = (0, 0) if attrs["seed"] is None else (seed_bits(attrs["seed"]) >> 1, 1)
-    x = w.add(name, [w.ints(node.inputs[0])], w.blank(y.dtype, y.shape), Seed=seeds[0], Seed2=seeds[1])
+    x = w.add(
+        name, [w.ints(node.inputs[0])], w.blank(y.dtype, y.shape), Seed=seeds[0], Seed2=seeds[1]
+    )
     w.add("ADD", [w.same("MUL", x, np.float32(scale)), np.float32(shift)], y)
 
 

@@ -47,7 +47,11 @@ def spelling(
 
 
 def computed_dtype(node: Node) -> DType:
-    return node.output.dtype if node.kind in ("Where", "Dims") or node.op.random else node.operands[0].dtype
+    return (
+        node.output.dtype
+        if node.kind in ("Where", "Dims") or node.op.random
+        else node.operands[0].dtype
+    )
 
 
 def highest_rank(node: Node) -> int:

@@ -8,14 +8,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from graphwright.errors import ModelError
 from graphwright.files import Archive
 from graphwright.frontends.tflite.model import Model, Signature
+from graphwright.frontends.tflite.records import recorded_metadata
 from graphwright.ir import state
-from graphwright.ir.metadata import Metadata
+from graphwright.ir.metadata import METADATA_KEY, Metadata
+from graphwright.ir.ports import SIZES_KEY
 
 MAX_TEXT_BYTES = 1 << 24
 """The most text that comes along, in all."""
@@ -24,7 +27,7 @@ _SCHEMA_ENTRY = "TFLITE_METADATA"
 _FOR_THE_RUNTIME = (
     *(_SCHEMA_ENTRY, state.METADATA_KEY, "min_runtime_version", "reduced_precision_support"),
     *("CONVERSION_METADATA", "keep_stablehlo_constant", "model_control_dependencies"),
-    *("buffer_location", "OfflineMemoryAllocation"),
+    *("buffer_location", "OfflineMemoryAllocation", METADATA_KEY, SIZES_KEY),
 )
 _LABEL_FILES = (2, 3)
 """The types of file that name the places along an axis, or the values."""
@@ -36,12 +39,14 @@ _DAMAGE = (struct.error, ValueError, EOFError, OSError, RuntimeError, ModelError
 def read_metadata(model: Model, entry: Signature, path: Path) -> tuple[Metadata, list[str]]:
     """The metadata, and notes on what is left out. Damage to it does not refuse the model."""
     notes: list[str] = []
-    properties, description = {}, model.description
+    properties, description, own = {}, model.description, Metadata()
     for name, content in islice(model.metadata.items(), _MOST_ENTRIES):
         if name not in _FOR_THE_RUNTIME and content.size <= MAX_TEXT_BYTES // 16:
             with suppress(UnicodeDecodeError):
                 properties[name] = content.tobytes().decode()
     try:
+        own = recorded_metadata(model)
+        properties |= own.properties
         files = dict(_text_files(path, notes))
         properties |= files
         if _SCHEMA_ENTRY in model.metadata:
@@ -50,7 +55,7 @@ def read_metadata(model: Model, entry: Signature, path: Path) -> tuple[Metadata,
             properties |= {key: text for key, text in _described(root, entry, files) if text}
     except (*_DAMAGE, zipfile.BadZipFile) as error:
         notes.append(f"the metadata of {model.title} is damaged, and is left out: {error}")
-    return Metadata(description, properties=properties), notes
+    return replace(own, description=description, properties=properties), notes
 
 
 def _text_files(path: Path, notes: list[str]) -> Iterator[tuple[str, str]]:

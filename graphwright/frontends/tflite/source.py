@@ -18,9 +18,10 @@ from graphwright.frontends.tflite.integer_layers import layer_runner
 from graphwright.frontends.tflite.metadata import read_metadata
 from graphwright.frontends.tflite.part import Part, entry_point, numbered, select, tensors_by_name
 from graphwright.frontends.tflite.reader import read
+from graphwright.frontends.tflite.records import recorded_sizes, recorded_state
 from graphwright.frontends.tflite.survey import missing
 from graphwright.frontends.tflite.variables import Variable, Variables
-from graphwright.ir import Graph, state
+from graphwright.ir import Graph
 from graphwright.ir.names import unknown_name
 from graphwright.ir.state import State
 from graphwright.runtime.runner import Runner, RunOptions
@@ -50,6 +51,7 @@ class TFLiteSource(Source):
         shapes = by_input(shapes, list(starts or entry.inputs))
         self._shapes = {name: x for name, x in shapes.items() if name not in self.dropped}
         self._is_whole = not options.cuts and options.signature is None
+        self._shapes = self._shapes or recorded_sizes(self.model, self.part.inputs)
         self._state = self._name_state()
         self._metadata, notes = read_metadata(self.model, entry, path)
         if starts and (extra := ", ".join(repr(x) for x in self.part.inputs if x not in starts)):
@@ -58,10 +60,7 @@ class TFLiteSource(Source):
 
     def _name_state(self) -> dict[Variable, State]:
         """A file that graphwright wrote records the names and the order of its pairs."""
-        recorded: dict[str, str] = {}
-        if (content := self.model.metadata.get(state.METADATA_KEY)) is not None:
-            pairs = state.from_json(content.tobytes(), f"the state of {self.label}")
-            recorded = {pair.input: pair.output for pair in pairs}
+        recorded = {pair.input: pair.output for pair in recorded_state(self.model)}
         places = {name: place for place, name in enumerate(recorded)}
         taken, named = {*self.part.inputs, *self.part.outputs}, {}
         for variable in sorted(self.part.state, key=lambda x: places.get(x.name, len(places))):
@@ -71,6 +70,11 @@ class TFLiteSource(Source):
 
     def read(self) -> Graph:
         graph = GraphMaker(self.model, self._variables, self.part, self._state).make(self._shapes)
+        graph.state[:0] = (
+            pair
+            for pair in recorded_state(self.model)
+            if pair.input in self.part.inputs and pair.output in self.part.outputs
+        )
         graph.name = self.files[0].stem
         self._metadata.attach(graph)
         return graph

@@ -1,0 +1,78 @@
+"""Ops that TFLite lacks, or has only for some ranks, dtypes and indices."""
+
+import numpy as np
+import pytest
+
+import graphwright as gw
+from tests.support.models import parse
+from tests.support.written_tflite import assert_right
+
+SEVEN = "float[2, 3, 2, 2, 3, 2, 2] x"
+CASES = {
+    "erf": ("float[n] x", "y = Erf (x)"),
+    "inverse functions": (
+        "float[n] x",
+        "t = Tanh (x) a = Asin (t) b = Acos (t) c = Atanh (t) d = Asinh (x) e = Sinh (x) "
+        "y = Concat <axis = 0> (a, b, c, d, e)",
+    ),
+    "transpose of seven axes": (SEVEN, "y = Transpose <perm = [6, 4, 2, 0, 5, 3, 1]> (x)"),
+    "broadcast of seven axes": (
+        f"{SEVEN}, float[3, 1, 2, 1, 2, 1] z",
+        "c = Less (x, z) y = Where (c, x, z)",
+    ),
+    "slice and pad of seven axes": (
+        SEVEN,
+        "<int64[2] a = {1, 4}, int64[2] s = {1, 0}, int64[2] e = {3, -1}, "
+        "int64[4] p = {1, 0, 0, 2}>"
+        "c = Slice (x, s, e, a) y = Pad (c, p, , a)",
+    ),
+    "backward slice": (
+        "float[n, 3] x",
+        "<int64[2] s = {-2, -9}, int64[2] e = {-99, -99}, "
+        "int64[2] a = {0, 1}, int64[2] k = {-2, -1}>"
+        "y = Slice (x, s, e, a, k)",
+    ),
+    "pad that crops all": ("float[3] x", "<int64[2] p = {-4, 2}> y = Pad (x, p)"),
+    "edge pad": ("float[n] x", '<int64[2] p = {3, 2}> y = Pad <mode = "edge"> (x, p)'),
+    "negative indices": ("float[n, 3] x, int64[2, 2] i", "y = Gather (x, i)"),
+    "elements": ("float[n, 3] x, int64[n, 2] i", "y = GatherElements <axis = 1> (x, i)"),
+    "scatter": (
+        "float[n, 3] x, int64[n, 2] i, float[n, 2] u",
+        'y = ScatterElements <axis = 1, reduction = "add"> (x, i, u)',
+    ),
+    "int64 division": ("int64[n] i", "<int64 d = {-2}> q = Div (i, d) y = Cast <to = 1> (q)"),
+    "smallest": ("float[n, 3] x", "<int64[1] k = {2}> y, i = TopK <axis = 0, largest = 0> (x, k)"),
+    "fft": ("float[n, 16, 1] x", "y = DFT <onesided = 1> (x)"),
+    "inverse dft": ("float[n, 6, 2] x", "y = DFT <inverse = 1> (x)"),
+    "vector product": ("float[n, 2, 3] x, float[3] z", "y = MatMul (x, z)"),
+    "sizes from data": (
+        "float[n] x",
+        "<int64[1] s = {-1}> r = Relu (x) p = NonZero (r) f = Reshape (p, s) y = Gather (x, f)",
+    ),
+}
+
+
+def drawn(model, size):
+    rng, inputs = np.random.default_rng(size), {}
+    for port in model.graph.input:
+        shape = [axis.dim_value or size for axis in port.type.tensor_type.shape.dim]
+        is_index = port.name == "i"
+        inputs[port.name] = (
+            rng.integers(-3, 3, shape) if is_index else rng.normal(size=shape).astype("f4")
+        )
+    return inputs
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_is_right(case, tmp_path):
+    ports, body = CASES[case]
+    constants, nodes = body.split(">", 1) if body.startswith("<") else ("", body)
+    model = parse(f"g ({ports}) => (float[] y) {constants}{constants and '>'} {{ {nodes} }}")
+    assert_right(model, tmp_path, drawn(model, 5), drawn(model, 40))
+
+
+def test_all_that_is_lacking_is_listed_and_nothing_is_written(tmp_path):
+    model = parse("g (double[2] x) => (double[2] y) { e = Exp (x) y = Sin (e) }")
+    with pytest.raises(gw.GraphwrightError, match=r"(?s)TFLite cannot.*Exp.*float64.*Sin"):
+        gw.emit(gw.load(model), tmp_path / "m.tflite")
+    assert not list(tmp_path.iterdir())

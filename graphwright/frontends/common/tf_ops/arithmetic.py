@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 import numpy as np
 
 from graphwright.errors import ShapeError
-from graphwright.frontends.common.tf_ops import complex_numbers
+from graphwright.frontends.common.tf_ops import complex_numbers, shaping
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast, per_channel
 from graphwright.ir.types import BOOL, DType, is_float
@@ -23,6 +24,21 @@ def convert(x: Value, dtype: DType) -> Value:
     if x.dtype.kind == "c":
         return op.ViewAsComplex(cast(complex_numbers.parts(x), part))
     return complex_numbers.from_parts(cast(x, part), op.Expand(part.type(0), op.Shape(x)))
+
+
+def bitcast(x: Value, dtype: DType) -> Value:
+    """A wide item is a last axis of narrow ones, the lowest bits first."""
+    old, new = x.dtype.itemsize, dtype.itemsize
+    if old == new:
+        return op.BitCast(x, to=dtype)
+    wide, step = np.dtype(f"u{max(old, new)}"), min(old, new)
+    shifts = np.arange(0, 8 * wide.itemsize, 8 * step).astype(wide)
+    bits = op.BitCast(x, to=np.dtype(f"u{old}"))
+    if old > new:
+        pieces = op.BitShift(op.Unsqueeze(bits, [-1]), shifts, direction="RIGHT")
+        return op.BitCast(cast(pieces, np.dtype(f"u{new}")), to=dtype)
+    pieces = op.BitShift(cast(bits, wide), shifts, direction="LEFT")
+    return op.BitCast(reduce(op.BitwiseOr, shaping.unpack(pieces, len(shifts), -1)), to=dtype)
 
 
 def floor_div(a: Value, b: Value) -> Value:

@@ -10,4 +10,5 @@ from graphwright.frontends.tflite.operators import (  # noqa: F401
     recurrent,
     reductions,
     shaping,
+    stablehlo,
 )

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from graphwright.errors import ModelError, UnsupportedError
+from graphwright.errors import ModelError
 from graphwright.frontends.common.tf_ops import arithmetic, complex_numbers
 from graphwright.frontends.tflite.model import Operator
 from graphwright.frontends.tflite.operators.registry import converter
@@ -126,10 +126,7 @@ def convert(x: Value, *, operator: Operator, **_: DType) -> Value:
 
 @converter("BITCAST")
 def bitcast(x: Value, *, operator: Operator) -> Value:
-    dtype = declared_dtype(operator)
-    if dtype.itemsize != x.dtype.itemsize:
-        raise UnsupportedError(f"{x.dtype} and {dtype} differ in width, which is not supported")
-    return op.BitCast(x, to=dtype)
+    return arithmetic.bitcast(x, declared_dtype(operator))
 
 
 @converter("FAKE_QUANT")

@@ -45,6 +45,22 @@ def embedding_lookup(ids: Value, table: Value) -> Value:
     return indexing.gather(table, ids)
 
 
+@converter("EMBEDDING_LOOKUP_SPARSE")
+def embedding_lookup_sparse(
+    ids: Value, indices: Value, dense_shape: Value, weights: Value, table: Value, *, combiner: str
+) -> Value:
+    """The weighted rows of a sparse tensor of ids, combined along its last axis."""
+    places, sizes = (op.Slice(int64(x), [0], [-1], [-1]) for x in (indices, dense_shape))
+    rows = indexing.gather(table, ids) * per_channel(weights, table.rank + 1)
+    y = indexing.scatter_nd(places, rows, op.Concat(sizes, list(table.shape[1:]), axis=0))
+    if combiner == "SUM":
+        return y
+    total = indexing.scatter_nd(places, weights if combiner == "MEAN" else weights * weights, sizes)
+    total = total if combiner == "MEAN" else op.Sqrt(total)
+    is_used = indexing.scatter_nd(places, op.Expand(1.0, [ids.shape[0]]), sizes) > 0
+    return y / op.Unsqueeze(op.Where(is_used, total, 1), list(range(total.rank, y.rank)))
+
+
 @converter("HASHTABLE_LOOKUP")
 def hashtable_lookup(wanted: Value, keys: Value, values: Value) -> list[Value]:
     """The row of each key, or zeros, and whether it was found. The keys are sorted."""

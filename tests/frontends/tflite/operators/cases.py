@@ -252,8 +252,9 @@ def cast(d):
 
 @case("BITCAST")
 def bitcast(d):
-    source, target = d.pick(("float32", "int32"), ("int8", "uint8"), ("int32", "uint32"))
-    return d.add([d.input(d.shape(), source)], dtype=target)
+    source, target = d.pick("float32", "int8", "int16"), d.pick("uint8", "int16", "int32")
+    pieces = np.dtype(target).itemsize // np.dtype(source).itemsize
+    return d.add([d.input(d.shape() + [pieces] * (pieces > 1), source, False)], dtype=target)
 
 
 @case("BUCKETIZE")
@@ -665,6 +666,36 @@ def sparse_to_dense(d):
 def embedding_lookup(d):
     shape = d.shape(2, 3)
     return d.add([d.feed(i32(d.between(0, shape[0] - 1, 4))), d.array(shape)])
+
+
+@case("EMBEDDING_LOOKUP_SPARSE")
+def embedding_lookup_sparse(d):
+    dense, table = d.shape(2, 3), d.shape(2, 3)
+    places = np.unique(_coordinates(d, dense, [6]), axis=0)
+    ids, weights = i32(d.between(0, table[0] - 1, len(places))), np.exp(d.array([len(places)]))
+    operands = [d.feed(ids), d.operand(places), d.operand(i32(dense))]
+    operands += [d.feed(weights), d.array(table)]
+    return d.add(operands, "EmbeddingLookupSparseOptions", combiner=d.between(0, 2))
+
+
+@case("STABLEHLO_GATHER")
+def stablehlo_gather(d):
+    shape, starts = d.shape(1, 3), d.shape(1, 2)
+    sizes = [d.between(1, size) for size in shape]
+    mapped = d.random.permutation(len(shape))[: d.between(1, len(shape))].tolist()
+    collapsed = [axis for axis, size in enumerate(sizes) if size == 1 and d.flag()]
+    kept = len(shape) - len(collapsed)
+    options = {
+        "offset_dims": sorted(d.random.permutation(len(starts) + kept)[:kept].tolist()),
+        "collapsed_slice_dims": collapsed,
+        "start_index_map": mapped,
+        "index_vector_dim": d.between(0, len(starts)),
+        "slice_sizes": sizes,
+    }
+    y = d.file.tensor(shape=[1] * (len(starts) + kept))
+    starts.insert(options["index_vector_dim"], len(mapped))
+    operands = [d.input(shape), d.feed(i32(d.between(0, 5, starts)), free=False)]
+    return d.file.add(d.kind, operands, "StablehloGatherOptions", outputs=[y], **options)
 
 
 @case("HASHTABLE_LOOKUP")

@@ -17,6 +17,7 @@ from tests.support.tflite import Builder, run_litert
 
 SEEDS = range(int(os.environ.get("GRAPHWRIGHT_SEEDS", "4")))
 ROUTES = os.environ.get("GRAPHWRIGHT_ROUTES", "numpy").split(",")
+OWN = ("graphwright.frontends.tflite.operators.", "graphwright.frontends.common.tf_ops.")
 RANDOM = {"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"}
 
 
@@ -38,15 +39,17 @@ def test_an_operator_computes_what_litert_does(kind, route, tmp_path):
     for seed in SEEDS:
         draw.use(kind, seed)
     actual = run(read(draw.file, draw.outputs, tmp_path), draw.arrays, tmp_path, route)
-    assert_matches(actual, run_litert(draw.file.content(), draw.arrays)[0])
+    # XNNPACK takes a slice's end of 0 for "to the end". The reference kernels lack some operators,
+    # and leave the last channel out of a response norm's window.
+    (expected,) = run_litert(draw.file.content(), draw.arrays, reference=kind == "STRIDED_SLICE")
+    assert_matches(actual, expected)
 
 
 def test_every_operator_has_a_case():
-    modules = ("elementwise", "indexing", "layers", "mediapipe", "reductions", "shaping")
+    tested_elsewhere = ("detection_postprocess", "quantization", "randomness", "recurrent")
     for kind, function in CONVERTERS.items():
         module = getattr(function, "func", function).__module__
-        if module.endswith(modules) or ".tf_ops." in module:
-            assert kind in CASES
+        assert kind in CASES or not module.startswith(OWN) or module.endswith(tested_elsewhere)
 
 
 @pytest.mark.parametrize("kind", sorted(RANDOM))

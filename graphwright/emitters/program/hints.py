@@ -31,7 +31,7 @@ _NOUNS = {
     "smallest": "ReduceMin",
     "pooled": "MaxPool AveragePool GlobalAveragePool GlobalMaxPool",
     "normed": "LayerNormalization RMSNormalization BatchNormalization GroupNormalization",
-    "features": "Conv ConvTranspose QuantConv",
+    "features": "Conv ConvTranspose QuantConv QuantConvTranspose",
     "projected": "Linear QuantizedLinear QuantLinear",
     "resized": "Resize",
     "joined": "Concat",

@@ -23,6 +23,7 @@ _SIGNATURES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "Linear": (("in_features", "out_features"), {"bias": True}),
     "QuantizedLinear": (("in_features", "out_features"), {}),
     "QuantConv": _CONVOLUTION,
+    "QuantConvTranspose": (_CONVOLUTION[0], {"bias": True}),
     "QuantLinear": (("in_features", "out_features"), {"bias": True}),
     "quantize": (("x", "scale", "zero_point"), {}),
     "fake_quantize": (("x", "scale", "zero_point"), {}),

@@ -82,14 +82,44 @@ def quant_conv(
     )
 
 
+@composite("QuantConvTranspose")
+def quant_conv_transpose(
+    x: Value,
+    weight: Value,
+    scale: Value,
+    zero_point: Value,
+    bias: Value | None = None,
+    bias_scale: Value | None = None,
+    *,
+    codes: DType,
+    strides: Ints,
+    dilations: Ints,
+    pads: Ints,
+    output_padding: Ints,
+) -> Value:
+    return op.ConvTranspose(
+        x,
+        *_rounded(weight, bias, scale, zero_point, bias_scale, codes),
+        strides=strides,
+        dilations=dilations,
+        pads=pads,
+        output_padding=output_padding,
+    )
+
+
 def raise_fake_quantization(graph: Graph) -> None:
     """Quantised constants become float parameters, and pairs of quantisers FakeQuantize."""
     if not any(node.kind in ("QuantizeLinear", "DequantizeLinear") for node in graph.walk()):
         return
     rewrite(graph, _as_linear)
     fold_quantized_weights(graph)
-    for rule in (_dequantize_early, _as_fake, _as_layer):
-        rewrite(graph, rule)
+    rewrite(graph, _dequantize_early)
+    rewrite(graph, _as_fake)
+
+
+def raise_quantized_weights(graph: Graph) -> None:
+    """In a graph that torch can say, let layers round their own weights."""
+    rewrite(graph, _as_layer)
 
 
 def _as_linear(node: Node) -> Value | None:
@@ -165,9 +195,12 @@ def _as_fake(node: Node) -> Value | None:
     if codes.data is not None:
         return _trainable(codes, *parameters)
     quantizer = codes.made_by("Quantize")
-    if quantizer is None or not all(map(_same, quantizer.inputs[1:], parameters)):
-        return None
-    return op.FakeQuantize(*quantizer.inputs, codes=codes.dtype)
+    if quantizer is not None and all(map(_same, quantizer.inputs[1:], parameters)):
+        return op.FakeQuantize(*quantizer.inputs, codes=codes.dtype)
+    scale, zero_point = parameters
+    if codes.dtype in _CODES and (zero_point.scalar or 0) < 0:
+        return (cast(codes, FLOAT32) + -zero_point.scalar) * scale
+    return None
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -195,24 +228,28 @@ def _trainable(codes: Any, scale: Any, zero_point: Any) -> Value | None:
     return op.FakeQuantize(weight, scale, zero_point, codes=codes.dtype)
 
 
-def _own_quantizer(value: Value) -> Node | None:
+def _own_quantizer(value: Value, axis: int = 0) -> Node | None:
     """The quantiser of a parameter that has one use, and a scale for all or for each channel."""
     node = value.made_by("FakeQuantize")
     if node is None or not value.only_consumer:
         return None
     weight, *parameters = node.inputs
     is_own = weight.role is Role.PARAMETER and weight.only_consumer
-    return node if is_own and all(x.rank in (0, weight.rank) for x in parameters) else None
+    return node if is_own and all(x.rank in (0, weight.rank - axis) for x in parameters) else None
 
 
 def _as_layer(node: Node) -> Value | None:
-    if node.kind not in ("Conv", "Linear"):
+    if node.kind not in ("Conv", "ConvTranspose", "Linear"):
         return None
-    x, weight, bias = node.inputs
-    quantizer = _own_quantizer(weight)
-    if quantizer is None or not 2 <= weight.rank <= 5 or quantizer.attrs["codes"] == INT32:
+    (x, weight, bias), attrs, axis = node.inputs, node.attrs, int(node.kind == "ConvTranspose")
+    quantizer = _own_quantizer(weight, axis)
+    if quantizer is None or weight.rank < 2 or quantizer.attrs["codes"] == INT32:
         return None
-    channels: Any = (weight.shape[0], *[1] * (weight.rank - 1))
+    if axis:
+        if weight.rank != 4 or attrs["group"] != 1:
+            return None
+        attrs = {key: attrs[key] for key in ("strides", "dilations", "pads", "output_padding")}
+    channels: Any = (weight.shape[axis], *[1] * (weight.rank - 1 - axis))
     scale, zero_point = (_buffer(value, channels) for value in quantizer.inputs[1:])
     bias_scale = None
     if bias is not None:
@@ -225,7 +262,7 @@ def _as_layer(node: Node) -> Value | None:
         if bias.shape != channels[:1]:
             return None
     operands = x, quantizer.inputs[0], scale, zero_point, bias, bias_scale
-    layer: Value = bind(f"Quant{node.kind}", *operands, **quantizer.attrs, **node.attrs)
+    layer: Value = bind(f"Quant{node.kind}", *operands, **quantizer.attrs, **attrs)
     return layer
 
 

@@ -9,7 +9,10 @@ from __future__ import annotations
 from typing import Any
 
 from graphwright.emitters.pytorch import unsigned
-from graphwright.emitters.pytorch.fake_quantization import raise_fake_quantization
+from graphwright.emitters.pytorch.fake_quantization import (
+    raise_fake_quantization,
+    raise_quantized_weights,
+)
 from graphwright.emitters.pytorch.quantized import raise_quantized_layers
 from graphwright.emitters.pytorch.recurrent import raise_recurrent_layers
 from graphwright.emitters.pytorch.spellings import Lowering
@@ -59,4 +62,5 @@ def prepare(graph: Graph, *, quantized_layers: bool = True) -> Graph:
     if quantized_layers:
         raise_fake_quantization(graph)
     legalize_for_torch(graph)
+    raise_quantized_weights(graph)
     return graph

@@ -18,6 +18,7 @@ from graphwright.ir import Graph
 _NEEDS = {
     "fake_quantize": "quantize",
     "FakeQuantized": "fake_quantize",
+    "QuantConvTranspose2d": "FakeQuantized",
     **{f"Quant{layer}": "FakeQuantized" for layer in ("Conv1d", "Conv2d", "Conv3d", "Linear")},
 }
 """For a helper, the helper that it calls or extends."""

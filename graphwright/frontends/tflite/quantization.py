@@ -13,6 +13,7 @@ from graphwright.frontends.tflite.model import Operator, Quantization, Tensor
 from graphwright.frontends.tflite.operators.registry import converter
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
+from graphwright.ir.passes.raising.detours import is_space_to_batch
 from graphwright.ir.types import FLOAT32, is_float
 
 Convert = Callable[[Operator, Sequence[Value | None]], list[Value]]
@@ -29,7 +30,7 @@ _COPYING = {
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT_V"),
     *("UNPACK", "GATHER", "GATHER_ND", "TILE", "BROADCAST_TO", "REVERSE_V2", "MIRROR_PAD"),
     *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "BATCH_TO_SPACE_ND", "RESIZE_NEAREST_NEIGHBOR"),
-    *("RESIZE_BILINEAR", "MAX_POOL_2D", "AVERAGE_POOL_2D"),
+    *("RESIZE_BILINEAR", "MAX_POOL_2D", "AVERAGE_POOL_2D", "SPACE_TO_BATCH_ND"),
 }
 """These keep their operand's scale and zero point, whatever the file says of their result."""
 _RECURRENT = ("LSTM", "RNN", "SVDF")
@@ -46,11 +47,37 @@ def around(operator: Operator, operands: Sequence[Value | None], convert: Conver
     floats = [
         x and tensor and dequantize(x, tensor) for x, tensor in zip(operands, operator.inputs)
     ]
+    if floats and (unrounded := _inside_dilation(operator, operands[0])):
+        floats[0] = unrounded
     if operator.kind in _LAYERS:
         _prepare_layer(operator, operands, floats)
     like = operator.inputs[0] if operator.kind in _COPYING else None
     results = convert(operator, floats)
     return [_result(y, tensor, like) for y, tensor in zip(results, operator.outputs)]
+
+
+def _inside_dilation(operator: Operator, codes: Value | None) -> Value | None:
+    """The floats that the operand was rounded from, where that is done before or after as well.
+
+    With no quantisers between them, a convolution and the two rearrangements round it become one
+    dilated convolution.
+    """
+    quantizer = codes and codes.made_by("QuantizeLinear")
+    steps = operator.inputs[0] and operator.inputs[0].quantization
+    if not quantizer or not steps or steps.scale.size > 1:
+        return None
+    if [x.scalar for x in quantizer.inputs[1:]] != [steps.scale.item(), steps.zero_point.item()]:
+        return None
+    x: Value = quantizer.inputs[0]
+    if operator.kind == "BATCH_TO_SPACE_ND":
+        return x
+    return x if _is_batched_space(x) and operator.kind.endswith("CONV_2D") else None
+
+
+def _is_batched_space(x: Value) -> bool:
+    reshape = x.made_by("Reshape")
+    turn = reshape and reshape.inputs[0].producer
+    return bool(turn and is_space_to_batch(turn))
 
 
 def _is_on_codes(operator: Operator) -> bool:

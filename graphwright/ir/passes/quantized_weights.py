@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from graphwright.ir.builder import op
-from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
 from graphwright.ir.ops.quantization import is_single
 from graphwright.ir.rewrite import rewrite
@@ -26,18 +27,18 @@ def fold_quantized_weights(graph: Graph) -> bool:
 
 
 def _rearranged(node: Node) -> Value | None:
-    if not node.op.rearranges or len(node.outputs) != 1 or not node.inputs[0].only_consumer:
+    if not (node.op.reshapes or node.kind == "Transpose") or not node.inputs[0].only_consumer:
         return None
     source = stored_codes(node.inputs[0])
-    if source is None or any(value.data is None for value in node.operands[1:]):
+    shape: Any = node.output.shape
+    if source is None or not all(isinstance(size, int) for size in shape):
         return None
     codes, scale, zero_point = source.inputs
     if not codes.only_consumer or not codes.data.size:
         return None
 
     def moved(array: Array) -> Array:
-        others = (None if value is None else value.data for value in node.inputs[1:])
-        return np.asarray(run_kernel(node, [array, *others])[0])
+        return array.reshape(shape) if node.op.reshapes else array.transpose(node.attrs["perm"])
 
     axis: int | None = source.attrs["axis"]
     if not is_single(scale):

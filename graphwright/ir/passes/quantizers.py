@@ -12,10 +12,13 @@ import numpy as np
 
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
+from graphwright.ir.ops.reductions import reduced_axes
+from graphwright.ir.pattern import P, Rule, first_match
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import FLOAT32, INT32, Array, DType
 
 _CODES = tuple(map(np.dtype, ("int8", "uint8", "int16")))
+_AFFINE = ("Add", "Sub", "Mul")
 _BY_RANGE = {
     (float(np.float32(np.iinfo(x).min)), float(np.float32(np.iinfo(x).max))): x
     for x in (*_CODES, INT32)
@@ -24,9 +27,9 @@ _BY_RANGE = {
 
 def raise_quantizers(graph: Graph) -> bool:
     """A fake-quantised parameter becomes its codes, under a DequantizeLinear."""
-    if not any(map(_is_straight_through, graph.walk())):
-        return False
-    return rewrite(graph, _raise)
+    marks = [x for x in graph.walk() if x.kind == "Sub" and x.inputs[0] is x.inputs[1]]
+    changed = any(map(_is_straight_through, marks)) and rewrite(graph, _raise)
+    return (bool(marks) and rewrite(graph, first_match(_DYNAMIC_RULES))) or changed
 
 
 def _is_straight_through(node: Node | None) -> bool:
@@ -46,9 +49,9 @@ def _raise(node: Node) -> Value | None:
         codes = _codes(node.inputs[0])
         return codes if codes and codes.dtype == node.output.dtype else None
     if node.kind == "Cast" and node.inputs[0].dtype in _CODES and node.output.dtype == FLOAT32:
-        is_scaled = all(user.kind in ("Sub", "Mul") for user in node.output.consumers)
+        is_scaled = all(user.kind in _AFFINE for user in node.output.consumers)
         return _as_floats(node.inputs[0]) if is_scaled else None
-    return _joined(node) if node.kind in ("Sub", "Mul") else None
+    return _joined(node) if node.kind in _AFFINE else None
 
 
 def _as_floats(codes: Value) -> Value:
@@ -105,7 +108,7 @@ def _parameters(
 
 
 def _joined(node: Node) -> Value | None:
-    """Take a subtraction, and then a product, into a dequantiser whose scale is 1."""
+    """Take a sum or a difference, and then a product, into a dequantiser whose scale is 1."""
     x, factor = node.inputs[0], node.inputs[1].known
     source = x.made_by("DequantizeLinear")
     if source is None or factor is None or x.dtype != FLOAT32 or x.shape != node.output.shape:
@@ -118,6 +121,34 @@ def _joined(node: Node) -> Value | None:
     zeros = zero_point.data.astype(FLOAT32)
     if zeros.size > 1:
         zeros = zeros.reshape(-1, *[1] * (x.rank - 1 - source.attrs["axis"] % x.rank))
-    pair = (factor, zeros) if node.kind == "Mul" else (np.ones((), FLOAT32), zeros + factor)
+    shifted = zeros - factor if node.kind == "Add" else zeros + factor
+    pair = (factor, zeros) if node.kind == "Mul" else (np.ones((), FLOAT32), shifted)
     found = _parameters(x, *pair, codes.dtype)
     return found and op.DequantizeLinear(codes, *found[:2], axis=found[2])
+
+
+def _dynamic(x: Value, top: Node, bottom: Node | None = None) -> Value | None:
+    ends = [top, bottom or top]
+    axes = reduced_axes(*top.inputs)
+    if not axes or list(axes) != list(range(axes[0], x.rank)) or x.dtype != FLOAT32:
+        return None
+    if any(reduced_axes(*end.inputs) != axes or not end.attrs["keepdims"] for end in ends):
+        return None
+    axis = axes[0] if len(axes) > 1 else -1
+    return op.DynamicFakeQuantize(x, axis=axis, symmetric=bottom is None)
+
+
+def _dynamic_rules() -> list[Rule]:
+    """Quantisation by the range of the operand itself, with and without a zero point."""
+    largest = P.ReduceMax(P.Abs("x"), name="top")
+    scale = P.Where(P.Equal(largest, 0), 1, P.Div(largest, 127))
+    symmetric = P.Mul(P.Round(P.Div("x", scale)), scale)
+    high = P.Clip(P.ReduceMax("x", name="top"), 0, None)
+    low = P.Clip(P.ReduceMin("x", name="bottom"), None, 0)
+    scale = P.Where(P.Equal(high, low), 1, P.Div(P.Sub(high, low), 255))
+    most = P.Round(P.Div(high, scale))
+    shifted = P.Mul(P.Min(P.Max(P.Round(P.Div("x", scale)), P.Sub(most, 255)), most), scale)
+    return [(P.Add(rounded, P.Sub("x", "x")), _dynamic) for rounded in (symmetric, shifted)]
+
+
+_DYNAMIC_RULES = _dynamic_rules()

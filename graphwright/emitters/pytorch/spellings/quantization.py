@@ -83,3 +83,17 @@ class FakeQuantization(Windows):
             groups=unless(1, attrs["group"]),
         )
         return layer(padded)
+
+    def emit_QuantConvTranspose(
+        self, x: Value, weight: Value, *_: Value | None, **attrs: Any
+    ) -> Expr:
+        layer = self._rounding_layer(
+            "QuantConvTranspose2d",
+            *weight.shape[:2],
+            per_axis(weight.shape[2:]),
+            stride=unless(1, per_axis(attrs["strides"])),
+            padding=unless(0, per_axis(attrs["pads"][:2])),
+            output_padding=unless(0, per_axis(attrs["output_padding"])),
+            dilation=unless(1, per_axis(attrs["dilations"])),
+        )
+        return layer(self.tensor(x))

@@ -1,0 +1,58 @@
+"""Quantised TFLite files are verified layer by layer, as sources and as what was written."""
+
+import pytest
+
+import graphwright as gw
+from graphwright.frontends.tflite.source import TFLiteSource
+from tests.support.quantized_tflite import classifier
+
+
+def spoil(graph, what):
+    """A copy in which one number of the second convolution is wrong."""
+    graph = graph.copy()
+    layer = [node for node in graph.nodes if node.kind == "Conv"][1]
+    codes, scale, _ = layer.inputs[1].producer.inputs
+    zero_point = layer.output.only_consumer.inputs[2]
+    value = {"weight": codes, "scale": scale, "zero point": zero_point}[what]
+    value.data = value.data.copy()
+    first = value.data.flat[0]
+    value.data.flat[0] = {"weight": -first, "scale": first * 1.2, "zero point": first + 3}[what]
+    return graph
+
+
+@pytest.fixture
+def models(tmp_path):
+    classifier(tmp_path / "model.tflite")
+    gw.emit(gw.load(tmp_path / "model.tflite"), tmp_path / "model.onnx")
+    return tmp_path
+
+
+DIRECTIONS = [("model.tflite", "out.onnx"), ("model.onnx", "out.tflite")]
+
+
+@pytest.mark.parametrize(("source", "dest"), DIRECTIONS)
+def test_a_right_conversion_is_verified(source, dest, models):
+    verdict = gw.convert(models / source, models / dest).verdict
+    assert verdict.status == "verified"
+    assert "each is within one step of LiteRT's reference kernels" in str(verdict)
+
+
+@pytest.mark.parametrize("what", ["weight", "scale", "zero point"])
+@pytest.mark.parametrize(("source", "dest"), DIRECTIONS)
+def test_a_spoiled_conversion_is_a_mismatch(source, dest, what, models):
+    gw.emit(spoil(gw.load(models / source), what), models / dest)
+    assert gw.verify(models / source, models / dest).status == "mismatch"
+
+
+@pytest.mark.parametrize("what", ["weight", "scale", "zero point"])
+def test_a_file_that_is_read_wrongly_is_a_mismatch(what, models, monkeypatch):
+    read = TFLiteSource.read
+    monkeypatch.setattr(TFLiteSource, "read", lambda self: spoil(read(self), what))
+    with pytest.raises(gw.GraphwrightError, match="steps from what LiteRT's reference kernel"):
+        gw.convert(models / "model.tflite", models / "out.onnx")
+
+
+def test_given_limits_hold_the_outputs_themselves(models):
+    pair = models / "model.tflite", models / "model.onnx"
+    assert gw.verify(*pair, atol=0).status == "mismatch"
+    assert gw.verify(*pair, atol=8).status == "verified"

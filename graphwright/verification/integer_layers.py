@@ -8,22 +8,25 @@ framework's own codes. If all are then close enough, the graph stands in for the
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphwright.frontends.common.source import IntegerLayer
 from graphwright.ir import Graph, Node
 from graphwright.ir.evaluate import Interpreter
-from graphwright.ir.types import Array, is_float
+from graphwright.ir.types import Array, Ints, is_float
 from graphwright.runtime.runner import Runner
 from graphwright.runtime.tolerances import TOLERANCE
 from graphwright.verification.comparison import compare
 from graphwright.verification.items import gaps
 from graphwright.verification.verdict import Settled, Status
 
-_MOST_AXES = 6
+Layout = Callable[[Array], Array]
+
+_MOST_ORDERS = 720
 
 
 class LayeredRunner(Runner):
@@ -37,7 +40,6 @@ class LayeredRunner(Runner):
     ) -> None:
         self.name, self._label = framework.name, label
         self._interpreter, self._layers, self._framework = Interpreter(graph), layers, framework
-        self._quantisers = {x for x in graph.nodes if x.kind == "QuantizeLinear" or x.subgraphs}
         self._widest: dict[str, int] = {}
         self._drift = 0.0
         self.stands_in = True
@@ -58,42 +60,19 @@ class LayeredRunner(Runner):
         results = self._framework.run(inputs)
         count = len(results) - len(self._layers)
         outputs, codes = results[:count], dict(zip(self._layers, results[count:]))
-        followed = self._following(inputs, codes)
-        if not all(compare("", *pair).within(TOLERANCE / 10) for pair in zip(followed, outputs)):
+        followed = follow(self._interpreter, inputs, codes, _is_within_its_steps)
+        for layer, steps in followed.missed[:1]:
+            raise self._fault(layer, steps)
+        for layer, widest in followed.matched.items():
+            self._widest[layer.name] = max(self._widest.get(layer.name, 0), widest)
+        if not all(
+            compare("", *pair).within(TOLERANCE / 10) for pair in zip(followed.outputs, outputs)
+        ):
             self.stands_in = False
             return outputs
         own = self._interpreter.run(inputs)
         self._drift = max(self._drift, *map(_drift, own, outputs))
         return own
-
-    def _following(self, inputs: Sequence[Any], codes: dict[IntegerLayer, Array]) -> list[Any]:
-        """The graph's outputs, where each layer goes on from the framework's codes."""
-        matched: set[IntegerLayer] = set()
-        missed: list[tuple[IntegerLayer, Array]] = []
-
-        def observe(node: Node, results: list[Any]) -> None:
-            for place, ours in enumerate(results if node in self._quantisers else ()):
-                found = [
-                    (layer, theirs, gaps(ours, theirs))
-                    for layer, array in codes.items()
-                    if _may_be(node, ours, layer, array)
-                    for theirs in _layouts(array, ours.shape)
-                ]
-                if not found:
-                    continue
-                layer, theirs, steps = min(found, key=lambda x: (x[2].sum(), x[0] in matched))
-                if steps.max() > layer.most_steps:
-                    missed.append((layer, steps))
-                    continue
-                matched.add(layer)
-                self._widest[layer.name] = max(self._widest.get(layer.name, 0), int(steps.max()))
-                results[place] = np.ascontiguousarray(theirs).reshape(ours.shape)
-
-        outputs = self._interpreter.run(inputs, observe)
-        for layer, steps in missed:
-            if layer not in matched:
-                raise self._fault(layer, steps)
-        return outputs
 
     def _fault(self, layer: IntegerLayer, steps: Array) -> Settled:
         summary = (
@@ -107,6 +86,49 @@ class LayeredRunner(Runner):
         return Settled(Status.MISMATCH, summary, f"{count:,} of its {steps.size:,} items are off")
 
 
+def _is_within_its_steps(layer: IntegerLayer, ours: Array, theirs: Array, _: Layout) -> bool:
+    return bool(gaps(ours, theirs).max() <= layer.most_steps)
+
+
+class Followed(NamedTuple):
+    """The outputs of a run, and by how many steps its layers differed."""
+
+    outputs: list[Any]
+    matched: dict[IntegerLayer, int]
+    missed: list[tuple[IntegerLayer, Array]]
+
+
+def follow(
+    interpreter: Interpreter,
+    inputs: Sequence[Any],
+    codes: Mapping[IntegerLayer, Array],
+    accepts: Callable[[IntegerLayer, Array, Array, Layout], bool],
+) -> Followed:
+    """Run a graph in which each quantiser gives the nearest ``codes``, if it ``accepts`` them."""
+    nodes = {x for x in interpreter.graph.nodes if x.kind == "QuantizeLinear" or x.subgraphs}
+    matched: dict[IntegerLayer, int] = {}
+    missed: list[tuple[IntegerLayer, Array]] = []
+
+    def observe(node: Node, results: list[Any]) -> None:
+        for place, ours in enumerate(results if node in nodes else ()):
+            found = [
+                (layer, layout, gaps(ours, layout(array)))
+                for layer, array in codes.items()
+                if _may_be(node, ours, layer, array)
+                for layout in _layouts(array.shape, ours.shape)
+            ]
+            if not found:
+                continue
+            layer, layout, steps = min(found, key=lambda x: (x[2].sum(), x[0] in matched))
+            if accepts(layer, ours, theirs := layout(codes[layer]), layout):
+                matched[layer], results[place] = int(steps.max()), theirs.copy()
+            else:
+                missed.append((layer, steps))
+
+    outputs = interpreter.run(inputs, observe)
+    return Followed(outputs, matched, [pair for pair in missed if pair[0] not in matched])
+
+
 def _may_be(node: Node, ours: Any, layer: IntegerLayer, theirs: Array) -> bool:
     """Passes rename and move a quantiser, but leave its scale and its zero point."""
     if not isinstance(ours, np.ndarray) or not 0 < ours.size == theirs.size:
@@ -118,14 +140,17 @@ def _may_be(node: Node, ours: Any, layer: IntegerLayer, theirs: Array) -> bool:
     return ours.dtype == theirs.dtype and parameters == (layer.scale, layer.zero_point)
 
 
-def _layouts(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:
-    """``array`` in ``shape``: as it lies, and with its axes in each order that fits."""
-    yield array.reshape(shape)
-    array, sizes = array.squeeze(), [size for size in shape if size != 1]
-    orders = itertools.permutations(range(array.ndim)) if array.ndim <= _MOST_AXES else iter(())
-    for order in itertools.islice(orders, 1, None):
-        if [array.shape[axis] for axis in order] == sizes:
-            yield array.transpose(order).reshape(shape)
+def _layouts(old: Ints, new: Ints) -> Iterator[Layout]:
+    """The ways from one shape to another: a reshape, and each order of the axes that fits."""
+
+    def turned(array: Array, order: Ints) -> Array:
+        return array.squeeze().transpose(order).reshape(new)
+
+    before, after = ([size for size in shape if size != 1] for shape in (old, new))
+    orders = itertools.permutations(range(len(before)))
+    for index, order in enumerate(itertools.islice(orders, _MOST_ORDERS)):
+        if not index or [before[axis] for axis in order] == after:
+            yield partial(turned, order=order)
 
 
 def _drift(ours: Array, theirs: Array) -> float:

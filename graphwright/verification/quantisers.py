@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 
 from graphwright.emitters.names import Namespace
-from graphwright.frontends.common.source import Pinned, Source
+from graphwright.frontends.common.source import IntegerLayer, Pinned, Source
 from graphwright.ir import Graph, Node, TensorType
-from graphwright.ir.evaluate import Interpreter
+from graphwright.ir.evaluate import Interpreter, run_kernel
 from graphwright.ir.names import value_names
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.types import Array, Ints
 from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
+from graphwright.verification.integer_layers import Layout, follow
 from graphwright.verification.items import NOISE_FACTOR, Items, gaps
 from graphwright.verification.sides import Side, on_own_runtime
 
@@ -73,13 +74,48 @@ def ties_of(graph: Graph, inputs: Inputs) -> dict[str, Array]:
     nodes = {name: node for name, node in makers.items() if node and node.inputs[1].scalar}
     probe.set_outputs(node.inputs[0] for node in nodes.values())
     results = Interpreter(probe).run([inputs[x.name] for x in probe.inputs])
-    ties = {}
-    for (name, node), x in zip(nodes.items(), results):
-        steps = np.asarray(x, np.float64) / node.inputs[1].scalar
-        reach = min(_largest(steps), 256**node.output.dtype.itemsize)
-        with np.errstate(invalid="ignore"):
-            ties[name] = np.asarray(np.abs(steps % 1 - 0.5) <= _TIE * reach)
-    return ties
+    return {name: _ties(node, x) for (name, node), x in zip(nodes.items(), results)}
+
+
+def _ties(quantiser: Node, x: Array) -> Array:
+    steps = np.asarray(x, np.float64) / quantiser.inputs[1].scalar
+    reach = min(_largest(steps), 256**quantiser.output.dtype.itemsize)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.abs(steps % 1 - 0.5) <= _TIE * reach)
+
+
+def has_only_plain_quantisers(graph: Graph) -> bool:
+    """Whether all that it rounds has one fixed scale, and lies outside branches and loops."""
+    return all(
+        node.kind == "QuantizeLinear" and node.graph is graph and node.inputs[1].scalar
+        for node in graph.walk()
+        if node.op.quantises or node.kind == "Round"
+    )
+
+
+def runs_on_same_codes(
+    reference: Side, candidate: Side, inputs: Inputs
+) -> tuple[list[Any], list[Any] | None]:
+    """As ``runs_in_step``, for plain quantisers in any layout. None if a layer's codes differ."""
+    assert reference.steady is not None and candidate.steady is not None
+    codes: dict[IntegerLayer, Array] = {}
+    ties: dict[IntegerLayer, Array] = {}
+
+    def kernel(node: Node, operands: list[Any], attrs: dict[str, Any]) -> list[Any]:
+        results = run_kernel(node, operands, attrs)
+        if node.kind == "QuantizeLinear":
+            _, scale, zero_point = node.inputs
+            layer = IntegerLayer(node.label, scale.scalar, zero_point.scalar if zero_point else 0)
+            codes[layer], ties[layer] = np.asarray(results[0]), _ties(node, operands[0])
+        return results
+
+    def accepts(layer: IntegerLayer, ours: Array, theirs: Array, layout: Layout) -> bool:
+        return are_close_calls(ours, theirs, layout(ties[layer]))
+
+    expected = Interpreter(reference.steady, kernel).run(reference.feed(inputs))
+    run = follow(Interpreter(candidate.steady), candidate.feed(inputs), codes, accepts)
+    actual = None if run.missed else [run.outputs[index] for index in candidate.order]
+    return [expected[index] for index in reference.order], actual
 
 
 def pin(graph: Graph, inputs: Inputs, label: str) -> Pinned | None:

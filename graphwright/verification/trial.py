@@ -115,8 +115,9 @@ class Trial:
         """What comes of comparing the two with the same quantised values in each layer."""
         if all(side.graph is not None for side in self.judge.sides):
             with suppress(GraphwrightError):
-                expected, actual = quantisers.runs_in_step(*self.judge.sides, inputs)
-                if self.judge.agree(actual, expected):
+                run = quantisers.runs_on_same_codes if self._has_codes else quantisers.runs_in_step
+                expected, actual = run(*self.judge.sides, inputs)
+                if actual is not None and self.judge.agree(actual, expected):
                     return Status.SELF_CHECK, (
                         "that comes from close calls in quantisers: "
                         "on graphwright's runtime, where both round alike, the two graphs agree"
@@ -125,6 +126,14 @@ class Trial:
         return (
             Status.NOT_VERIFIED,
             "close calls in quantisers could cause that, and so could a fault",
+        )
+
+    @property
+    def _has_codes(self) -> bool:
+        """Whether a side has integer kernels, and the layers of both can be compared by codes."""
+        sides = self.judge.sides
+        return any(side.layered for side in sides) and all(
+            side.steady and quantisers.has_only_plain_quantisers(side.steady) for side in sides
         )
 
     def _differing_twins(self) -> list[str]:

@@ -102,6 +102,9 @@ class _ConversionTrial(Trial):
         pinned = self._pinned(inputs)
         if pinned is None or self.judge.half:
             return super().by_layers(inputs)
+        # The pinned model is written anew, so what was written before is read back as well.
+        if self._has_codes and (found := super().by_layers(inputs))[0] == Status.MISMATCH:
+            return found
         if name := self._first_fault(pinned):
             return Status.MISMATCH, (
                 f"{name!r} differs even when both read the source's own quantised values"

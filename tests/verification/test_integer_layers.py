@@ -3,6 +3,8 @@
 import pytest
 
 import graphwright as gw
+from graphwright.emitters import Target
+from graphwright.errors import MismatchError
 from graphwright.frontends.tflite.source import TFLiteSource
 from tests.support.quantized_tflite import classifier
 
@@ -12,7 +14,8 @@ def spoil(graph, what):
     graph = graph.copy()
     layer = [node for node in graph.nodes if node.kind == "Conv"][1]
     codes, scale, _ = layer.inputs[1].producer.inputs
-    zero_point = layer.output.only_consumer.inputs[2]
+    quantiser = layer.output.only_consumer
+    quantiser.set_input(2, zero_point := quantiser.inputs[2].twin())
     value = {"weight": codes, "scale": scale, "zero point": zero_point}[what]
     value.data = value.data.copy()
     first = value.data.flat[0]
@@ -32,27 +35,36 @@ DIRECTIONS = [("model.tflite", "out.onnx"), ("model.onnx", "out.tflite")]
 
 @pytest.mark.parametrize(("source", "dest"), DIRECTIONS)
 def test_a_right_conversion_is_verified(source, dest, models):
-    verdict = gw.convert(models / source, models / dest).verdict
+    verdict = gw.convert(models / source, models / dest)
     assert verdict.status == "verified"
     assert "each is within one step of LiteRT's reference kernels" in str(verdict)
 
 
 @pytest.mark.parametrize("what", ["weight", "scale", "zero point"])
 @pytest.mark.parametrize(("source", "dest"), DIRECTIONS)
-def test_a_spoiled_conversion_is_a_mismatch(source, dest, what, models):
-    gw.emit(spoil(gw.load(models / source), what), models / dest)
-    assert gw.verify(models / source, models / dest).status == "mismatch"
+def test_a_spoiled_conversion_is_a_mismatch(source, dest, what, models, monkeypatch):
+    """Only the file itself is spoiled, and not the copies that verification writes."""
+    write, written = Target.emit, []
+
+    def emit(self, graph, *arguments, **options):
+        written.append(graph)
+        return write(self, graph if written[1:] else spoil(graph, what), *arguments, **options)
+
+    monkeypatch.setattr(Target, "emit", emit)
+    with pytest.raises(MismatchError):
+        gw.convert(models / source, models / dest)
 
 
 @pytest.mark.parametrize("what", ["weight", "scale", "zero point"])
 def test_a_file_that_is_read_wrongly_is_a_mismatch(what, models, monkeypatch):
     read = TFLiteSource.read
     monkeypatch.setattr(TFLiteSource, "read", lambda self: spoil(read(self), what))
-    with pytest.raises(gw.GraphwrightError, match="steps from what LiteRT's reference kernel"):
+    with pytest.raises(MismatchError, match="steps from what LiteRT's reference kernel"):
         gw.convert(models / "model.tflite", models / "out.onnx")
 
 
 def test_given_limits_hold_the_outputs_themselves(models):
     pair = models / "model.tflite", models / "model.onnx"
-    assert gw.verify(*pair, atol=0).status == "mismatch"
+    with pytest.raises(MismatchError):
+        gw.verify(*pair, atol=0)
     assert gw.verify(*pair, atol=8).status == "verified"

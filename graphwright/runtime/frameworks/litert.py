@@ -54,6 +54,8 @@ def start(
         raise
     except Exception as error:
         kind = UnsupportedError if any(x in str(error) for x in _UNSUPPORTED) else RejectedError
+        if reference and kind is UnsupportedError:  # Some operators, as ROUND, have no such kernel.
+            return start(model, input_names, options, delegated=False, edit=edit, tensors=tensors)
         raise kind(f"{NAME} cannot load it: {error}") from error
     return FunctionRunner(isolated, NAME)
 

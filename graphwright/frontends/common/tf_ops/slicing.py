@@ -20,7 +20,9 @@ def index(x: Value, key: Sequence[Any]) -> Value:
     named = sum(item is not None and item is not Ellipsis for item in key)
     if named > x.rank or sum(item is Ellipsis for item in key) > 1:
         raise ShapeError(f"the index does not suit a tensor with {x.rank} axes")
-    axis, spans, taken, added = 0, {}, {}, []
+    axis, spans = 0, {}
+    taken: dict[int, Item] = {}
+    added: list[int] = []
     for item in key:
         if item is Ellipsis:
             axis += x.rank - named

@@ -7,18 +7,20 @@ values travel as further operands if the block assigns to any.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphwright.errors import ModelError, UnsupportedError
-from graphwright.frontends.tensorflow.nodes import Block, Node, Ref, folder_of, source_of
+from graphwright.frontends.tensorflow.counting import Body, count_trips
+from graphwright.frontends.tensorflow.nodes import Block, Node, folder_of
 from graphwright.frontends.tensorflow.operators.lists import TensorList
 from graphwright.frontends.tensorflow.operators.resources import Variable
-from graphwright.frontends.tensorflow.registry import Opaque
 from graphwright.frontends.tensorflow.structuring import BRANCH, LOOP, check_nesting
 from graphwright.ir import Value, dims, op
-from graphwright.ir.ops.control import branch, loop
+from graphwright.ir.builder import as_value
+from graphwright.ir.ops.control import branch, loop, with_row_shape
 from graphwright.ir.ops.positions import as_scalar
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, Shape
@@ -156,11 +158,9 @@ def _choose(condition: Value, *sides: Callable[[], list[Any]]) -> list[Any]:
 
     while True:
         given.clear()
-        try:
+        with suppress(_Retrace):
             values = branch(condition, *(partial(traced, side) for side in sides))
-        except _Retrace:
-            continue
-        return _rebuilt(given[-1], values)
+            return _rebuilt(given[-1], values)
 
 
 def _sides(site: Site, arguments: Sequence[Any]) -> list[Callable[[], list[Any]]]:
@@ -189,41 +189,52 @@ def _case(site: Site, index: Value, *arguments: Any) -> list[Any]:
 
 
 def _while(site: Site, *operands: Any) -> list[Any]:
-    test, body = site.blocks
-    count, nodes = len(operands), {node.name: node for node in body.nodes}
-    if not count == len(body.arguments) == len(body.results):
+    """A counter becomes the Loop's own, and a list that is filled in order a stacked result."""
+    (test, block), count = site.blocks, len(operands)
+    if not count == len(block.arguments) == len(block.results):
         raise ModelError("its body does not take and give every operand")
-    passed_on = zip(body.arguments, (source_of(nodes, ref) for ref in body.results))
-    is_kept = [Ref(name) == result for name, result in passed_on] + [False] * len(site.state)
-    first = [*_read(operands), *(variable.value for variable in site.state)]
     if site.state and any(map(site.importer.survey.writes, test.nodes)):
         raise UnsupportedError("its condition assigns to a variable")
-
-    def varying(items: Sequence[Any]) -> list[Any]:
-        return [Opaque("") if kept else x for x, kept in zip(items, is_kept)]
-
-    def whole(values: Sequence[Value]) -> list[Any]:
-        changed = _rebuilt(varying(first), values)
-        return [old if kept else new for old, new, kept in zip(first, changed, is_kept)]
+    body, first = Body(block), [*_read(operands), *(variable.value for variable in site.state)]
 
     def goes_on(items: Sequence[Any]) -> Value:
         return as_scalar(_truth(site.run(test, items[:count], items[count:])[0]))
 
-    def turn(_: Value, __: Value, *carried: Value) -> list[Value]:
-        before = whole(carried)
-        after = _read(site.run(body, before[:count], before[count:]))
-        _check_alike(varying(before), varying(after))
-        shapes.learn(varying(after), before)
-        values = _flat(shapes.applied(varying(after)))
-        return [goes_on(whole(values)), *values]
+    varying = [i for i in range(len(first)) if i >= count or not body.keeps(i)]
+    counters = [i for i in range(count) if body.counts(i, first[i])]
+    trips = count_trips(goes_on, first, varying, counters)
+    counters = [] if trips is None else counters
+    filled = [
+        i for i in range(count) if trips is not None and body.fills(i, first[i], counters, trips)
+    ]
+    carried = [i for i in varying if i not in counters and i not in filled]
+    block, shapes, rows = body.giving_items(filled), _ItemShapes(), list[Value]()
 
-    shapes = _ItemShapes()
+    def chosen(items: Sequence[Any]) -> list[Any]:
+        return [items[i] for i in carried]
+
+    def whole(turn: Value, values: Sequence[Value]) -> list[Any]:
+        changed = dict(zip(carried, _rebuilt(start, values)))
+        changed |= {i: cast(turn, first[i].dtype) for i in counters}
+        return [changed.get(i, x) for i, x in enumerate(first)]
+
+    def turn(index: Value, going: Value, *values: Value) -> list[Value]:
+        before = whole(index, values)
+        after = _read(site.run(block, before[:count], before[count:]))
+        _check_alike(start, chosen(after))
+        shapes.learn(chosen(after), start)
+        results, rows[:] = _flat(shapes.applied(chosen(after))), [after[i] for i in filled]
+        return [goes_on(whole(index, results)) if trips is None else going, *results, *rows]
+
     while True:
-        first = shapes.applied(first)
-        try:
-            return site.finish(whole(loop(None, goes_on(first), _flat(varying(first)), turn)))
-        except _Retrace:
-            continue
+        start = shapes.applied(chosen(first))
+        with suppress(_Retrace):
+            values = loop(trips, goes_on(first) if trips is None else None, _flat(start), turn)
+            break
+    results = whole(as_value(0 if trips is None else trips), values)
+    for i, stack, row in zip(filled, values[len(values) - len(filled) :], rows):
+        results[i] = first[i].holding(with_row_shape(stack, row))
+    return site.finish(results)
 
 
 OPS: dict[str, Callable[..., list[Any]]] = {

@@ -137,20 +137,11 @@ def _fed(nodes: Nodes, refs: Collection[Ref], drops_checks: bool) -> tuple[Nodes
 def _leaves(nodes: Nodes) -> dict[str, Ref]:
     """A frozen graph marks no outputs, so they are the tensors that no node reads."""
     read = {name for node in nodes.values() for name in node.needs}
-    users: dict[str, list[str]] = {}
-    for node in nodes.values():
-        for ref in node.inputs:
-            users.setdefault(ref.node, []).append(node.name)
-    varying, pending = set(), [x.name for x in nodes.values() if x.op in PLACEHOLDERS]
-    while pending:
-        if (name := pending.pop()) not in varying:
-            varying.add(name)
-            pending += users.get(name, ())
     leaves = [x for x in nodes.values() if x.name not in read and x.op not in _NO_RESULTS]
 
     def is_left_over(node: Node) -> bool:
         source = nodes.get(source_of(nodes, Ref(node.name)).node, node)
-        return source.op == "Switch" or (bool(varying) and node.name not in varying)
+        return source.op == "Switch" or (source.op == "Const" and node.name.endswith("/read"))
 
     leaves = [node for node in leaves if not is_left_over(node)]
     leaves = [node for node in leaves if node.op != "Exit"] or leaves

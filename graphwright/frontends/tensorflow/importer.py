@@ -10,7 +10,6 @@ from typing import Any
 from graphwright.errors import GraphwrightError, ModelError, ShapeError, UnsupportedError
 from graphwright.frontends.tensorflow import control, structuring
 from graphwright.frontends.tensorflow import operators as operators
-from graphwright.frontends.tensorflow.naming import origin_of
 from graphwright.frontends.tensorflow.nodes import (
     ARGUMENT,
     CALLS,
@@ -24,7 +23,7 @@ from graphwright.frontends.tensorflow.operators.resources import Variable
 from graphwright.frontends.tensorflow.registry import CONVERTERS, Opaque
 from graphwright.frontends.tensorflow.survey import MAX_NODES, Survey
 from graphwright.frontends.tensorflow.variables import Variables, identity_of
-from graphwright.ir import Role, UnknownRank, Value, constant
+from graphwright.ir import Origin, Role, UnknownRank, Value, constant
 from graphwright.ir.builder import credited_to
 
 KNOWN_OPS = {
@@ -78,7 +77,7 @@ class Importer:
     def _step(self, node: Node, scope: Scope, prefix: str) -> list[Any]:
         name = prefix + node.name
         try:
-            with credited_to(origin_of(name)):
+            with credited_to(Origin(name)):
                 operands = [_output(scope, *ref) for ref in node.inputs]
                 results = self._convert(node, operands, scope, prefix)
         except UnknownRank:

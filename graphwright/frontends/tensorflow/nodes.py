@@ -15,6 +15,7 @@ from graphwright.ir.types import BOOL
 ARGUMENT = "_Arg"
 """The op of a node whose value comes from outside. No node of a file can have it."""
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+COPIES = ("Identity", "IdentityN", "RefIdentity")
 VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 WRITES = (
     *("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"),
@@ -38,6 +39,8 @@ OUTPUTS = {
     "Merge": ("output", "value_index"),
     "NonMaxSuppressionV4": ("selected_indices", "valid_outputs"),
     "NonMaxSuppressionV5": ("selected_indices", "selected_scores", "valid_outputs"),
+    "RefMerge": ("output", "value_index"),
+    "RefSwitch": ("output_false", "output_true"),
     "Switch": ("output_false", "output_true"),
     "TensorArrayConcatV3": ("value", "lengths"),
     "TensorArrayV3": ("handle", "flow"),
@@ -228,7 +231,7 @@ def source_of(nodes: Mapping[str, Node], ref: Ref) -> Ref:
     """The tensor that ``ref`` is a copy of."""
     for _ in nodes:
         node = nodes.get(ref.node)
-        if node is None or node.op not in ("Identity", "IdentityN") or ref.port >= len(node.inputs):
+        if node is None or node.op not in COPIES or ref.port >= len(node.inputs):
             break
         ref = node.inputs[ref.port]
     return ref

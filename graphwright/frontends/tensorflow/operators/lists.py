@@ -103,6 +103,12 @@ def _fixed(sizes: Sizes) -> list[int] | None:
     return known if sizes is not None and len(known) == len(sizes) else None
 
 
+def _wide(index: Value) -> Value:
+    """A loop's counter was int64 to begin with."""
+    node = index.made_by("Cast")
+    return node.inputs[0] if node and node.inputs[0].dtype == INT64 else int64(index)
+
+
 def _row(x: Value) -> Value:
     return op.Unsqueeze(x, [0])
 
@@ -134,7 +140,7 @@ def stack(items: TensorList, shape: Value) -> Value:
 
 @converter("TensorListGetItem", "TensorListGather")
 def get_item(items: TensorList, index: Value, shape: Value) -> Value:
-    return op.Gather(items.stacked(_known(shape)), int64(index))
+    return op.Gather(items.stacked(_known(shape)), _wide(index))
 
 
 @converter("TensorListSetItem")
@@ -211,7 +217,7 @@ def array_scatter(_: Opaque, indices: Value, rows: Value, flow: TensorList) -> T
 @converter("TensorArrayReadV3", "TensorArrayGatherV3")
 def array_read(_: Opaque, index: Value, flow: TensorList) -> Value:
     items = flow.stacked()
-    return items if _counts_to(index, flow.length) else op.Gather(items, int64(index))
+    return items if _counts_to(index, flow.length) else op.Gather(items, _wide(index))
 
 
 @converter("TensorArraySizeV3")

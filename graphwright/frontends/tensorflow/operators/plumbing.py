@@ -29,8 +29,9 @@ def identity(*items: Any) -> list[Any]:
 
 
 @converter("RefIdentity", tensors_only=False)
-def same_variable(variable: Variable) -> Variable:
-    return variable
+def same(item: Any) -> Any:
+    """Unlike Identity, it does not read a variable."""
+    return item
 
 
 @converter("Switch", tensors_only=False)

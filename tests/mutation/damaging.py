@@ -12,7 +12,7 @@ import onnx
 
 from graphwright.ir.mapped import padded
 from graphwright.outputs.seals import BLANK_SEAL
-from tests.mutation import tflite
+from tests.mutation import tensorflow, tflite
 from tests.mutation.edits import edit_bytes, edit_code, edit_json, edit_message
 
 _GW_PREAMBLE = struct.Struct("<8sQQ")
@@ -138,6 +138,7 @@ _BY_SUFFIX = {
     ".gw": _gw,
     ".keras": _keras,
     ".h5": _hdf5,
+    ".pb": tensorflow.damage,
     ".pt": _torchscript,
     ".tflite": tflite.damage,
 }

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 import graphwright as gw
-from tests.mutation import tflite
+from tests.mutation import tensorflow, tflite
 
 _TESTS = Path(__file__).parents[1]
 _HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]>'
@@ -93,6 +93,7 @@ def originals():
         "gw": [_saved(original) for original in plain + parsed],
         "keras": list(_keras()),
         "torchscript": list(_torchscript()),
+        "tensorflow": [Original(name, ".pb", *rest) for name, *rest in tensorflow.sound_files()],
         "tflite": [Original(name, ".tflite", data) for name, data in tflite.sound_files()],
     }
 

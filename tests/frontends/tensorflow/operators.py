@@ -273,7 +273,7 @@ def gathers(d):
 def scatters(d):
     x, rows = d.floats([5, 3]), d.floats([4, 3])
     distinct, repeated = d.input(d.random.permutation(5)[:4, None]), d.ints([4, 1], 0, 4)
-    ids, reductions = d.ints([5], -1, 2), "Sum Prod Max Min".split()
+    ids, reductions = d.ints([5], -1, 2), ["Sum", "Prod", "Max", "Min"]
     parts = d.ints([5], 0, 1)
     places, pieces = (tf.dynamic_partition(y, parts, 2) for y in (tf.range(5), x))
     names = "TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin"

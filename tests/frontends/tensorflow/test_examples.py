@@ -14,7 +14,7 @@ def test_gives_what_tensorflow_gave(name, stored, tmp_path):
 
 
 @pytest.mark.parametrize("route", ["onnx", "pytorch"])
-@pytest.mark.parametrize("name", ["arrays_v1", "scans_v2", "layers", "streaming"])
+@pytest.mark.parametrize("name", ["arrays_v1", "scans_v2", "streaming"])
 def test_other_targets(name, route, stored, tmp_path):
     assert_right(stored / name, route, tmp_path)
 

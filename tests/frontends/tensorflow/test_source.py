@@ -4,6 +4,7 @@ import shutil
 from importlib.util import find_spec
 
 import numpy as np
+import onnx
 import pytest
 
 import graphwright as gw
@@ -71,7 +72,9 @@ def test_cutting_inside_functions_gives_two_halves_of_the_whole(stored):
 
 def test_unsupported_operators_are_listed_and_can_be_cut_off(stored):
     path, x = stored / "unreadable/model", np.float32([[1, 2, 3]])
-    with pytest.raises(UnsupportedError, match=r"(?s)2 operators.*Spence.*BesselJ0 +1 node, middle"):
+    with pytest.raises(
+        UnsupportedError, match=r"(?s)2 operators.*Spence.*BesselJ0 +1 node, middle"
+    ):
         gw.load(path)
     np.testing.assert_allclose(run(gw.load(path, outputs=["before"]), x=x)["before"], np.tanh(x))
     with pytest.raises(InputError, match="--shape middle="):
@@ -95,7 +98,9 @@ def test_a_cut_keeps_the_state_that_it_reads(stored):
 
 def test_a_default_outside_the_signature_can_be_fixed(stored):
     path, x = stored / "first_generation/model", np.ones((1, 4), np.float32)
-    usual, none, double = (run(gw.load(path, fix=f), x=x)["y"] for f in ({}, {"gain": 0}, {"gain": 4}))
+    usual, none, double = (
+        run(gw.load(path, fix=f), x=x)["y"] for f in ({}, {"gain": 0}, {"gain": 4})
+    )
     assert not np.allclose(usual, none)
     np.testing.assert_allclose(double - usual, usual - none, 1e-4)
 
@@ -133,7 +138,7 @@ def test_tensorflow_gets_only_what_was_accepted(stored):
 
 
 @pytest.mark.skipif(find_spec("tensorflow") is not None, reason="TensorFlow is installed")
-def test_without_tensorflow_the_verdict_is_a_self_check(stored, tmp_path, capsys):
+def test_without_tensorflow_the_verdict_is_a_self_check(stored, tmp_path):
     result = gw.convert(stored / "streaming/model", tmp_path / "model.onnx")
     assert "TensorFlow is not installed" in str(result)
 
@@ -195,6 +200,7 @@ def test_the_checksum_is_crc32c():
         assert masked_crc32c(data) == plain(data)
 
 
-def test_an_onnx_model_is_not_taken_for_a_graph(net, tmp_path):
+def test_an_onnx_model_is_not_taken_for_a_graph(tmp_path):
+    onnx.save(onnx.ModelProto(ir_version=10, producer_name="x"), tmp_path / "net.pb")
     with pytest.raises(ModelError, match="seems to be an ONNX model"):
-        gw.load(shutil.copy(net, tmp_path / "net.pb"))
+        gw.load(tmp_path / "net.pb")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from graphwright.emitters.tflite.writer import Writer, spelling
-from graphwright.ir import Node, Value, op
+from graphwright.ir import Node, Value, bind, op
 from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.signal import signal_axis
+from graphwright.ir.registry import composite
 from graphwright.ir.types import FLOAT32
 
 MAX_MATRIX_ITEMS = 1 << 25
@@ -26,18 +27,20 @@ def _has_fft(node: Node) -> bool:
     return isinstance(count, int) and count > 1 and count.bit_count() == 1
 
 
-def _is_plain_fft(node: Node) -> bool:
-    return _has_fft(node) and signal_axis(node.inputs[0], node.inputs[2]) == node.output.rank - 2
+@composite("tflite.Fft", outputs=2, shape=lambda x, length: [(*x.shape[:-1], length // 2 + 1)] * 2)
+def fft(x: Value, *, length: int) -> list[Value]:
+    """The real and the imaginary parts, so that a part which nothing reads is never made."""
+    spectrum = op.DFT(op.Unsqueeze(x, [-1]), length, -2, onesided=True)
+    return [op.Gather(spectrum, part, axis=-1) for part in (0, 1)]
 
 
-@spelling("DFT", supports=_is_plain_fft)
+@spelling("tflite.Fft")
 def rfft(w: Writer, node: Node) -> None:
-    x, (*outer, bins, _) = node.inputs[0], node.output.shape
-    operands = w.reshaped(x, [*outer, 1, x.shape[-2]]), w.vector([1, 2 * (bins - 1)])
+    x, (*outer, bins) = node.inputs[0], node.output.shape
+    operands = w.reshaped(x, [*outer, 1, x.shape[-1]]), w.vector([1, node.attrs["length"]])
     spectrum = w.add("RFFT2D", operands, w.blank(COMPLEX64, [*outer, 1, bins]))
-    parts = [w.add(name, [spectrum], spectrum.like(FLOAT32)) for name in ("REAL", "IMAG")]
-    columns = [w.reshaped(part, [*outer, bins, 1]) for part in parts]
-    w.add("CONCATENATION", columns, node.output, Axis=len(outer) + 1)
+    for name, y in zip(("REAL", "IMAG"), node.outputs):
+        w.define(y, w.reshaped(w.add(name, [spectrum], spectrum.like(FLOAT32)), y.shape))
 
 
 def lower_dft(node: Node) -> Value | None:
@@ -48,7 +51,9 @@ def lower_dft(node: Node) -> Value | None:
         return None
     x = move_axis(x, index, -2)
     if _has_fft(node):
-        return move_axis(op.DFT(x, length, -2, **node.attrs), -2, index)
+        halves = bind("tflite.Fft", op.Squeeze(x, [-1]), length=2 * (y.shape[index] - 1))
+        columns = (op.Unsqueeze(move_axis(half, -1, index), [-1]) for half in halves)
+        return op.Concat(*columns, axis=-1)
     sizes = *x.shape[-2:], y.shape[index], y.shape[-1]
     count, parts, bins, new_parts = (size if isinstance(size, int) else 0 for size in sizes)
     if not 0 < count * parts * bins * new_parts <= MAX_MATRIX_ITEMS or (length and not length.ints):

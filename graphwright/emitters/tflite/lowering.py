@@ -8,10 +8,10 @@ from graphwright.emitters.tflite.empty import without_empty_tensors
 from graphwright.emitters.tflite.folding import fold_into_layer, open_batch_norm, open_hard_sigmoid
 from graphwright.emitters.tflite.fourier import lower_dft
 from graphwright.emitters.tflite.grids import Grid, find_grids
+from graphwright.emitters.tflite.indices import keep_narrow, simplify_indexing
 from graphwright.emitters.tflite.layers import LAYERS, lower_layer, lower_quantiser
 from graphwright.emitters.tflite.lowerings import substitute, widen
 from graphwright.emitters.tflite.model import TENSOR_TYPES
-from graphwright.emitters.tflite.narrowing import keep_narrow
 from graphwright.emitters.tflite.ranks import merge_axes
 from graphwright.emitters.tflite.writer import SPELLINGS, is_spelled
 from graphwright.errors import UnsupportedError
@@ -60,8 +60,10 @@ def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:
     reshape_trivial_transposes(graph)
     _tidy(graph)
     decompose_unsupported(graph, is_spelled, _LOWERINGS)
-    rewrite(graph, keep_narrow)
     _tidy(graph)
+    for _ in range(2):  # The first round uncovers the counters of loops.
+        if rewrite(graph, lambda node: keep_narrow(node) or simplify_indexing(node)):
+            _tidy(graph)
     legalize(graph, is_spelled, "TFLite", _LOWERINGS)
     return graph, defaults, grids
 

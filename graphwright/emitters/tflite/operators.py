@@ -29,7 +29,14 @@ _INT8_SECOND = """
     DEPTH_TO_SPACE SPACE_TO_DEPTH"""
 _BY_DTYPE: dict[str, dict[str, int]] = {
     "int8": dict.fromkeys(_INT8_SECOND.split(), 2)
-    | {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4, "TILE": 3, "BROADCAST_TO": 3},
+    | {
+        "CONV_2D": 3,
+        "DEPTHWISE_CONV_2D": 3,
+        "FULLY_CONNECTED": 4,
+        "TILE": 3,
+        "REVERSE_V2": 3,
+        "BROADCAST_TO": 3,
+    },
     "int16": dict.fromkeys(["CONCATENATION", "MAX_POOL_2D", "AVERAGE_POOL_2D", "PAD", "MEAN"], 3)
     | dict.fromkeys(["RELU", "LOGISTIC", "TANH", "SOFTMAX", "BATCH_MATMUL", "GATHER_ND"], 3)
     | {"CONV_2D": 4, "DEPTHWISE_CONV_2D": 5, "FULLY_CONNECTED": 7, "ADD": 3, "SUB": 3, "MUL": 4}

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.emitters.tflite.indices import is_counter, narrow
 from graphwright.emitters.tflite.model import MOVES, TENSOR_TYPES, Quantization, Tensor
-from graphwright.emitters.tflite.narrowing import narrow
 from graphwright.emitters.tflite.writer import FLOATS, NUMBERS, WIDE, Writer, spelling
 from graphwright.ir import Dim, Node, TensorType, Value, dims
 from graphwright.ir.ops.randomness import seed_bits
 from graphwright.ir.ops.reductions import reduced_axes
-from graphwright.ir.ops.slicing import pad_amounts, slice_spans
+from graphwright.ir.ops.slicing import ENDLESS, pad_amounts, slice_spans
 from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, Ints
 
 INT8, UINT8, INT16 = map(np.dtype, ("int8", "uint8", "int16"))
@@ -274,10 +274,19 @@ def _has_known_steps(node: Node) -> bool:
     return all(x is None or x.ints is not None for x in node.inputs[3:])
 
 
+def _reverses(node: Node, axis: int) -> bool:
+    x, starts, ends, _, steps = node.inputs
+    is_whole = node.output.shape[axis] == x.shape[axis] or (ends.scalar or 0) <= -ENDLESS
+    return bool(steps) and starts.scalar == steps.scalar == -1 and is_whole
+
+
 @spelling("Slice", dtypes=_MOVABLE, rank=5, supports=_has_known_steps)
 def strided_slice(w: Writer, node: Node) -> None:
     x, starts, ends, _, steps = node.inputs
     spans = slice_spans(*node.inputs) or {}
+    if x.dtype == FLOAT32 and len(spans) == 1 and _reverses(node, *spans):
+        w.add("REVERSE_V2", [x, w.vector(list(spans))], node.output)
+        return
     begins, stops = [w.size(0)] * x.rank, [w.size(0)] * x.rank
     strides, open_ended = [1] * x.rank, set(range(x.rank))
     for index, (axis, span) in enumerate(spans.items()):
@@ -349,11 +358,6 @@ def pad(w: Writer, node: Node) -> None:
         w.add("PADV2", [x, table, value], node.output)
 
 
-def _counts_trips(x: Value) -> bool:
-    bodies = (user.graph for user in x.consumers if user.graph.owner)
-    return any(x in body.inputs[:1] for body in bodies)
-
-
 def _from_front(w: Writer, indices: Value, sizes: list[Dim]) -> Tensor:
     """TFLite takes no negative index. ``sizes`` broadcasts along the last axis of ``indices``."""
     indices = narrow(indices) or indices
@@ -366,7 +370,7 @@ def _from_front(w: Writer, indices: Value, sizes: list[Dim]) -> Tensor:
             tensor.data,
         )
         return Tensor.of(shifted.reshape(tensor.shape).astype(dtype))
-    if _counts_trips(indices):
+    if is_counter(indices):
         return tensor
     lengths = lengths if indices.rank else w.reshaped(lengths, [])
     sign = w.same("MAXIMUM", w.same("MINIMUM", tensor, dtype.type(0)), dtype.type(-1))

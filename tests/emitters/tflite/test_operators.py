@@ -43,6 +43,16 @@ CASES = {
     "int64 division": ("int64[n] i", "<int64 d = {-2}> q = Div (i, d) y = Cast <to = 1> (q)"),
     "smallest": ("float[n, 3] x", "<int64[1] k = {2}> y, i = TopK <axis = 0, largest = 0> (x, k)"),
     "fft": ("float[n, 16, 1] x", "y = DFT <onesided = 1> (x)"),
+    "real part of an fft": (
+        "float[n, 16, 3, 1] x",
+        "<int64 a = {1}, int64 z = {0}>"
+        "f = DFT <onesided = 1> (x, , a) y = Gather <axis = 3> (f, z)",
+    ),
+    "reversal": (
+        "float[n, 3] x",
+        "<int64[1] s = {-1}, int64[1] e = {-9999999999}, int64[1] a = {0}>"
+        "y = Slice (x, s, e, a, s)",
+    ),
     "inverse dft": ("float[n, 6, 2] x", "y = DFT <inverse = 1> (x)"),
     "vector product": ("float[n, 2, 3] x, float[3] z", "y = MatMul (x, z)"),
     "sizes from data": (

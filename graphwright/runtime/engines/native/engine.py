@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import weakref
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,9 +40,8 @@ class _CArray(ctypes.Structure):
         return array
 
     def copy(self, dtype: DType) -> Array:
-        shape = self.shape[: self.rank]
-        array = np.empty(shape, dtype)
-        ctypes.memmove(array.ctypes.data, self.data, math.prod(shape) * dtype.itemsize)
+        array = np.empty(self.shape[: self.rank], dtype)
+        ctypes.memmove(array.ctypes.data, self.data, array.nbytes)
         return array
 
 
@@ -79,13 +77,29 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
 }
 
 
+class _Port(NamedTuple):
+    """What a call needs to know of a value, worked out once."""
+
+    dtype: DType
+    shares_shape: bool
+    held: Value | None
+    """The value, if C cannot hold it. Any other is left out, so as to keep no graph alive."""
+
+    @classmethod
+    def of(cls, value: Value) -> _Port:
+        return cls(value.dtype, shares_shape(value), None if is_native(value) else value)
+
+
 class _Host:
     """Runs on NumPy the nodes that have no C, and keeps the values that C cannot hold."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.held: dict[Value, Any] = {}
         self.error: BaseException | None = None
-        self._nodes = [(passed_operands(node), Interpreter(_graph_of(node))) for node in nodes]
+        self._nodes = [
+            (passed_operands(node), Interpreter(_graph_of(node)), list(map(_Port.of, node.outputs)))
+            for node in nodes
+        ]
         self._results: list[Array] = []
 
     def callback(self) -> Any:
@@ -113,20 +127,20 @@ class _Host:
             yield
 
     def _run(self, request: _Request) -> None:
-        passed, interpreter = self._nodes[request.node]
+        passed, interpreter, ports = self._nodes[request.node]
         given = {value: request.operands[i].copy(value.dtype) for i, value in enumerate(passed)}
         graph = interpreter.graph
         items = interpreter.run([given[x] if x in given else self.held[x] for x in graph.inputs])
-        self._results = self.hand_over(graph.outputs, items, request.results)
+        self._results = self.hand_over(ports, items, request.results)
 
-    def hand_over(self, values: Sequence[Value], items: Sequence[Any], arrays: Any) -> list[Array]:
+    def hand_over(self, ports: Sequence[_Port], items: Sequence[Any], arrays: Any) -> list[Array]:
         """Show ``items`` to C as far as it can see them, and return what must stay alive."""
         shown = []
-        for place, (value, item) in enumerate(zip(values, items, strict=True)):
-            if not is_native(value):
-                self.held[value] = item
-            if shares_shape(value):
-                shown.append(arrays[place].describe(np.asarray(item, value.dtype)))
+        for place, ((dtype, has_shape, held), item) in enumerate(zip(ports, items, strict=True)):
+            if held is not None:
+                self.held[held] = item
+            if has_shape:
+                shown.append(arrays[place].describe(np.asarray(item, dtype)))
         return shown
 
 
@@ -135,11 +149,6 @@ def _graph_of(node: Node) -> Graph:
     graph.inputs = [value for value in dict.fromkeys(node.reads) if value.data is None]
     graph.nodes, graph.outputs = [node], node.outputs
     return graph
-
-
-def _detached(value: Value) -> Value:
-    """``value``, or if its identity does not matter, a twin that keeps no graph alive."""
-    return Value(value.type) if is_native(value) else value
 
 
 class NativeEngine(Runner):
@@ -166,10 +175,12 @@ class NativeEngine(Runner):
 
         self._host = _Host(program.hosted)
         self._connect()
-        self._inputs = [_detached(value) for value in program.graph.inputs]
-        self._outputs = [_detached(value) for value in program.graph.outputs]
+        self._inputs = list(map(_Port.of, program.graph.inputs))
+        self._outputs = list(map(_Port.of, program.graph.outputs))
         self._given = (_CArray * len(self._inputs))()
         self._returned = (_CArray * len(self._outputs))()
+        # Indexing a ctypes array makes a new object each time.
+        self._each_given, self._each_returned = list(self._given), list(self._returned)
         self._lock = fork_safe_lock()
 
     def _connect(self) -> None:
@@ -182,19 +193,19 @@ class NativeEngine(Runner):
         with self._lock:
             if self._host.error is not None:  # A second signal cut the last run's ending short.
                 self._connect()
-            alive = self._host.hand_over(self._inputs, inputs, self._given)
+            alive = self._host.hand_over(self._inputs, inputs, self._each_given)
             try:
                 status = self._library.gw_model_run(self._model, self._given, self._returned)
                 if status or self._host.error is not None:
                     raise self._failure()
-                return list(map(self._result, self._outputs, self._returned))
+                return list(map(self._result, self._outputs, self._each_returned))
             finally:
                 alive.clear()
                 self._host.held.clear()
 
-    def _result(self, value: Value, array: _CArray) -> Any:
-        if is_native(value):
-            return array.copy(value.dtype)
+    def _result(self, port: _Port, array: _CArray) -> Any:
+        if (value := port.held) is None:
+            return array.copy(port.dtype)
         return self._host.held[value] if value.data is None else value.data.copy()
 
     def _failure(self) -> BaseException:

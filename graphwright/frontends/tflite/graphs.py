@@ -37,6 +37,7 @@ class GraphMaker:
         self, model: Model, variables: Variables, part: Part, state: Mapping[Variable, State]
     ) -> None:
         self._model, self._variables, self._part, self._state = model, variables, part, state
+        self._growing: set[tuple[Variable, int]] = set()
 
     def make(self, shapes: Mapping[str, ShapeSpec]) -> Graph:
         """The simplified graph, whose ports have the file's layout."""
@@ -67,18 +68,37 @@ class GraphMaker:
         held = {x: constant(first, Role.BUFFER, x.name) for x, first in self._first_values.items()}
         for variable, pair in self._state.items():
             first = self._first_values[variable]
-            held[variable] = graph.add_input(pair.input, _state_type(variable, pair.input, first))
+            sizes = (
+                dims.symbol(size_name(pair.input, i, set()))
+                if (variable, i) in self._growing
+                else n
+                for i, n in enumerate(first.shape)
+            )
+            held[variable] = graph.add_input(pair.input, TensorType(first.dtype, tuple(sizes)))
             is_plain = not first.size or (held[variable].shape == first.shape and not first.any())
             graph.state.append(pair._replace(first=None if is_plain else first))
         check_limits(graph)
         importer = Importer(self._model, self._variables, held)
         with building(graph, near=graph.inputs):
             results = importer.run(part.operators, given, list(part.outputs.values()))
+        if grown := self._changed_axes(importer.held) - self._growing:
+            self._growing |= grown
+            return self._convert(types)
         outputs = dict(zip(part.outputs, results))
         outputs |= {pair.output: importer.held[x] for x, pair in self._state.items()}
         graph.set_outputs([_as_port(name, y) for name, y in outputs.items()], outputs)
         check_limits(graph)
         return graph
+
+    def _changed_axes(self, last: Mapping[Variable, Value]) -> set[tuple[Variable, int]]:
+        """Where state changes in size. LiteRT allows that if it is read with no declared shape."""
+        return {
+            (x, axis)
+            for x in self._state
+            if x.key and x.tensor and not x.tensor.shape and last[x].has_rank
+            for axis, (old, new) in enumerate(zip(self._first_values[x].shape, last[x].shape))
+            if old != new
+        }
 
     @cached_property
     def _first_values(self) -> dict[Variable, Array]:
@@ -169,17 +189,6 @@ def _reset(tensor: Tensor) -> Array:
         raise ModelError(f"the variable {tensor.name!r} has the shape {tensor.shape}")
     zero = parameters.zero_point[0] if parameters and dtype == np.int8 else 0
     return np.broadcast_to(np.array(zero).astype(dtype), tensor.shape)
-
-
-def _state_type(variable: Variable, name: str, first: Array) -> TensorType:
-    """That of its first value. A resource may change in the sizes that it is read with free."""
-    declared = variable.tensor.signature if variable.key and variable.tensor else ()
-    free = {axis for axis, size in enumerate(declared) if size < 0 and len(declared) == first.ndim}
-    sizes = (
-        dims.symbol(size_name(name, axis, set())) if axis in free else size
-        for axis, size in enumerate(first.shape)
-    )
-    return TensorType(first.dtype, tuple(sizes))
 
 
 def _baked_sizes(graph: Graph) -> dict[str, int]:

@@ -11,15 +11,17 @@ import numpy as np
 from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.tflite import quantization
 from graphwright.frontends.tflite.calls import CALLS, called
+from graphwright.frontends.tflite.loops import While
 from graphwright.frontends.tflite.model import Model, Operator, Subgraph, Tensor
 from graphwright.frontends.tflite.operators.registry import convert
+from graphwright.frontends.tflite.part import needed
 from graphwright.frontends.tflite.variables import ACCESSES, Variable, Variables, is_recurrent
-from graphwright.ir import Origin, Role, UnknownRank, Value, constant
-from graphwright.ir.builder import credited_to
+from graphwright.ir import Dim, Origin, Role, UnknownRank, Value, constant, guards, op
+from graphwright.ir.builder import as_value, credited_to
 from graphwright.ir.ops.control import branch, loop
-from graphwright.ir.ops.positions import as_scalar
+from graphwright.ir.ops.positions import as_scalar, zeros
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import BOOL, FLOAT32, HALVES
+from graphwright.ir.types import BOOL, FLOAT32, HALVES, is_float
 
 Operands = list[Value | None]
 """None stands for an absent operand, and for a variable's handle."""
@@ -108,7 +110,10 @@ class Importer:
             return [None]
         (variable,) = self._variables.used(operator)
         if operator.kind == "READ_VARIABLE":
-            return self._contents([variable])
+            (value,), declared = _present(self._contents([variable])), operator.outputs[0].shape
+            if declared:  # LiteRT then copies that many items, whatever the variable holds.
+                guards.same_sizes(value.shape, declared, f"the variable {variable.name!r}")
+            return [value]
         (self.held[variable],) = _present(operands[1:])
         return []
 
@@ -152,8 +157,13 @@ class Importer:
     ) -> Operands:
         """What the body passes on unchanged is not carried, but read from outside."""
         written = self._variables.written(operator)
-        pairs = enumerate(zip(body.inputs, body.outputs, operands, strict=True))
-        places = [i for i, (x, y, operand) in pairs if x is not y and operand is not None]
+        ports = zip(condition.inputs, body.inputs, body.outputs, operands, strict=True)
+        places = [i for i, (_, x, y, first) in enumerate(ports) if x is not y and first is not None]
+        operands = [x and _unlearned(x) if i in places else x for i, x in enumerate(operands)]
+        form = While(condition, body, operands)
+        is_pure = not any(map(self._variables.used, condition.operators))
+        if is_pure and (trips := form.trips()) is not None:
+            return self._counted(body, operands, written, places, form, trips)
         going = _truth(self.inline(condition, operands))
         before = self.held
 
@@ -166,6 +176,55 @@ class Importer:
         results = loop(None, going, [operands[i] for i in places] + self._contents(written), turn)
         self.held = before | dict(zip(written, results[len(places) :]))
         return _replaced(operands, places, results)
+
+    def _counted(
+        self,
+        body: Subgraph,
+        operands: Operands,
+        written: list[Variable],
+        places: list[int],
+        form: While,
+        trips: Dim,
+    ) -> Operands:
+        """A Loop whose index stands for the counters, and which stacks the rows of lists."""
+        items = {i: item for i in places if (item := form.written_item(i, trips))}
+        places = [i for i in places if i not in form.counters and i not in items]
+        before, wanted = self.held, [*(body.outputs[i] for i in places), *items.values()]
+
+        operators, _ = needed(body.operators, self._variables, body.inputs, [*wanted, *written])
+        indices = [body.inputs[i] for i, first in form.counters.items() if not first]
+        indices = [x for x in indices if x not in wanted and _only_gathers(x, operators)]
+
+        def after(turns: Value) -> Operands:
+            firsts = _present([operands[i] for i in form.counters])
+            counters = [first + cast(turns, first.dtype) for first in firsts]
+            return _replaced(operands, list(form.counters), counters)
+
+        def turn(index: Value, going: Value, *carried: Value) -> list[Value]:
+            self.held = before | dict(zip(written, carried[len(places) :]))
+            given = dict(zip(body.inputs, _replaced(after(index), places, carried)))
+            results = _present(self.run(operators, given | dict.fromkeys(indices, index), wanted))
+            rows = [op.Squeeze(item, [0]) for item in results[len(places) :]]
+            return [going, *results[: len(places)], *_present(self._contents(written)), *rows]
+
+        count = as_value(trips, near=[x for x in operands if x is not None])
+        results = loop(count, None, [operands[i] for i in places] + self._contents(written), turn)
+        self.held = before | dict(zip(written, results[len(places) :]))
+        stacks = zip(results[len(places) + len(written) :], _present([operands[i] for i in items]))
+        lists = [op.Reshape(stack, list(first.shape)) for stack, first in stacks]
+        return _replaced(after(count), [*places, *items], [*results[: len(places)], *lists])
+
+
+def _only_gathers(tensor: Tensor, operators: Sequence[Operator]) -> bool:
+    return all(
+        x.kind == "GATHER" and x.inputs[0] is not tensor for x in operators if tensor in x.inputs
+    )
+
+
+def _unlearned(first: Value) -> Value:
+    """The zeros that a loop starts from are no weight."""
+    is_blank = first.data is not None and is_float(first.dtype) and not first.data.any()
+    return zeros(first.shape, first) if is_blank else first
 
 
 def _replaced(operands: Operands, places: Sequence[int], values: Sequence[Value]) -> Operands:

@@ -83,18 +83,18 @@ def select(
         raise InputError(f"two of {', '.join(map(repr, inputs))} are one value: give --input one")
     operators, read = entry.subgraph.operators, set(entry.inputs.values())
     if starts or ends:
-        operators, read = _needed(operators, variables, set(inputs.values()), outputs.values())
+        operators, read = needed(operators, variables, set(inputs.values()), outputs.values())
         refuse_unread(starts, [name for name, tensor in inputs.items() if tensor in read])
     old = read - set(inputs.values())
     inputs |= {name: tensor for name, tensor in entry.inputs.items() if tensor in old}
     return Part(entry.subgraph, inputs, outputs, operators, variables.state(operators))
 
 
-def _needed(
+def needed(
     operators: Sequence[Operator],
     variables: Variables,
     given: Collection[Tensor],
-    wanted: Iterable[Tensor],
+    wanted: Iterable[Tensor | Variable],
 ) -> tuple[list[Operator], set[Tensor]]:
     """The operators that ``wanted`` depend on, in this call or a later one, and what they read."""
     makers: dict[Tensor | Variable, list[Operator]] = {}

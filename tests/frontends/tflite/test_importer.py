@@ -56,6 +56,61 @@ def test_while(tmp_path, with_variable):
     assert len(graph.state) == with_variable
 
 
+def listing(update, first=0, limit=4, reads_list=False):
+    """A loop over the rows of ``x`` that writes their running sums in a list, as Keras's do."""
+    file = Builder()
+    x = file.input("x", (4, 2))
+    condition, body = file.subgraph(), file.subgraph()
+    ports = [("i", (), "int32"), ("sums", (4, 2)), ("total", (2,)), ("x", (4, 2))]
+    i, *_ = (condition.input(*port) for port in ports)
+    condition.returns([binary(condition, "LESS", i, np.int32(limit), dtype="bool")])
+    i, sums, total, rows = (body.input(*port) for port in ports)
+
+    def add(kind, operands, shape, dtype="float32", table=None):
+        return body.add(kind, operands, table, outputs=[body.tensor(None, shape, dtype)])
+
+    def place(row, rest):
+        parts = [add("RESHAPE", [row, np.int32([1])], (1,), "int32"), np.int32([rest])]
+        return add("CONCATENATION", parts, (2,), "int32", "ConcatenationOptions")
+
+    successor = binary(body, "ADD", i, np.int32(1), dtype="int32")
+    total = binary(body, "ADD", total, add("GATHER", [rows, i], (2,), table="GatherOptions"), (2,))
+    if reads_list:
+        oldest = add("GATHER", [sums, np.int32(0)], (2,), table="GatherOptions")
+        total = binary(body, "ADD", total, oldest, (2,))
+    item = add("RESHAPE", [total, np.int32([1, 2])], (1, 2))
+    if update == "CONCATENATION":
+        head = add("SLICE", [sums, np.int32([0, 0]), place(i, -1)], (-1, 2))
+        tail = add("SLICE", [sums, place(successor, 0), np.int32([-1, -1])], (-1, 2))
+        sums = add(update, [head, item, tail], (4, 2), table="ConcatenationOptions")
+    else:
+        sums = add(update, [sums, item, place(i, 0)], (4, 2))
+    body.returns([successor, sums, total, rows])
+    results = file.add(
+        "WHILE",
+        [np.int32(first), np.ones((4, 2), np.float32), np.zeros(2, np.float32), x],
+        "WhileOptions",
+        outputs=[file.tensor(f"last_{name}", *rest) for name, *rest in ports],
+        cond_subgraph_index=condition.index,
+        body_subgraph_index=body.index,
+    )
+    file.returns(results[:3])
+    return file
+
+
+@pytest.mark.parametrize("update", ["CONCATENATION", "DYNAMIC_UPDATE_SLICE"])
+def test_a_list_that_a_counted_loop_fills_is_stacked(tmp_path, update):
+    graph = assert_stream_matches(listing(update).save(tmp_path / "m.tflite"), [normal(0, 4, 2)])
+    assert not {"Concat", "Slice", "Less"} & {node.kind for node in graph.walk()}
+    assert Role.PARAMETER not in [x.role for x in graph.constants]
+
+
+@pytest.mark.parametrize("update", ["CONCATENATION", "DYNAMIC_UPDATE_SLICE"])
+@pytest.mark.parametrize("form", [{"first": 1}, {"limit": 3}, {"limit": -1}, {"reads_list": True}])
+def test_a_list_that_is_read_or_partly_filled(tmp_path, update, form):
+    assert_stream_matches(listing(update, **form).save(tmp_path / "m.tflite"), [normal(0, 4, 2)])
+
+
 def test_a_variable_that_is_written_is_state_and_another_is_a_weight(tmp_path):
     graph = assert_stream_matches(running_sum().save(tmp_path / "m.tflite"), *CALLS)
     ((output, name, first),) = graph.state
@@ -68,14 +123,21 @@ def test_a_variable_that_one_branch_writes(tmp_path):
     assert_stream_matches(branching().save(tmp_path / "m.tflite"), *CALLS)
 
 
-def test_a_variable_that_grows(tmp_path):
+def growing(declared):
     file = Builder()
     x = file.input("x", (1, 3))
     start_with(file, rows=np.ones((1, 3), np.float32))
     rows, joined = handle(file, "rows"), [file.tensor("y", (-1, 3))]
-    operands = [read(file, rows, (-1, 3)), x]
+    operands = [read(file, rows, declared), x]
     assign(file, rows, file.add("CONCATENATION", operands, "ConcatenationOptions", outputs=joined))
-    assert_stream_matches(file.save(tmp_path / "m.tflite", joined), *CALLS, reference=True)
+    file.returns(joined)
+    return file
+
+
+def test_a_variable_grows_only_if_it_is_read_with_no_shape(tmp_path):
+    assert_stream_matches(growing(()).save(tmp_path / "m.tflite"), *CALLS, reference=True)
+    with pytest.raises(ModelError, match=r"'next_rows' is a float32\[2, 3\]"):
+        gw.load(growing((-1, 3)).save(tmp_path / "m.tflite"))
 
 
 def test_litert_is_handed_the_state(tmp_path):

@@ -13,7 +13,7 @@ from graphwright.frontends.tflite.part import Part, numbered
 from graphwright.frontends.tflite.quantized_lstm import KINDS as LSTMS
 from graphwright.runtime.runner import Runner
 
-_APPROXIMATED = {"TANH": 4, "LOGISTIC": 4, "SOFTMAX": 16, **dict.fromkeys(LSTMS, 32)}
+_APPROXIMATED = dict.fromkeys(["TANH", "LOGISTIC", "SOFTMAX"], 4) | dict.fromkeys(LSTMS, 8)
 """For 16 bits these kernels approximate their curves, and may be this many steps off."""
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from graphwright.errors import ModelError, UnsupportedError
-from graphwright.frontends.tflite import quantized_lstm
+from graphwright.frontends.tflite import quantized_lstm, quantized_resize
 from graphwright.frontends.tflite.codes import bias_of, dequantize, is_quantized, quantize
 from graphwright.frontends.tflite.model import Operator, Quantization, Tensor
 from graphwright.frontends.tflite.operators.registry import converter
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.passes.raising.detours import is_space_to_batch
-from graphwright.ir.types import FLOAT32, is_float
+from graphwright.ir.types import FLOAT32, INT32, INT64, is_float
 
 Convert = Callable[[Operator, Sequence[Value | None]], list[Value]]
 
@@ -24,21 +26,25 @@ _LAYERS = {
     "BATCH_MATMUL": (0, 1, 2),
 }
 """The places of a layer's input, weight and bias."""
-_ON_CODES = {"CAST", "BITCAST", "SHAPE", "RANK", "ZEROS_LIKE", "FILL", "IF", "WHILE"}
+_ON_CODES = {"CAST", "BITCAST", "SHAPE", "RANK", "ZEROS_LIKE", "FILL", "NEG"}
 """LiteRT's kernels for these ignore quantisation."""
 _COPYING = {
-    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT_V"),
-    *("UNPACK", "GATHER", "GATHER_ND", "TILE", "BROADCAST_TO", "REVERSE_V2", "MIRROR_PAD"),
-    *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "BATCH_TO_SPACE_ND", "RESIZE_NEAREST_NEIGHBOR"),
-    *("RESIZE_BILINEAR", "MAX_POOL_2D", "AVERAGE_POOL_2D", "SPACE_TO_BATCH_ND"),
+    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT"),
+    *("SPLIT_V", "PACK", "UNPACK", "CONCATENATION", "GATHER", "GATHER_ND", "TILE", "BROADCAST_TO"),
+    *("REVERSE_V2", "PAD", "PADV2", "MIRROR_PAD", "SELECT", "SELECT_V2", "MAXIMUM", "MINIMUM"),
+    *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"),
+    *("RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR", "MAX_POOL_2D", "AVERAGE_POOL_2D"),
 }
-"""These keep their operand's scale and zero point, whatever the file says of their result."""
+"""These never rescale: their operands' codes count as the result's, whatever the file says."""
 _RECURRENT = ("LSTM", "RNN", "SVDF")
 
 
 def around(operator: Operator, operands: Sequence[Value | None], convert: Convert) -> list[Value]:
     """The results of ``operator``. Both they and ``operands`` have the dtypes of the file."""
-    if not any(map(is_quantized, [*operator.inputs, *operator.outputs])) or _is_on_codes(operator):
+    if operator.kind in _COPYING:
+        operator = _on_one_scale(operator)
+    tensors = [*operator.inputs, *operator.outputs]
+    if operator.kind in _ON_CODES or not any(map(is_quantized, tensors)):
         return convert(operator, operands)
     if operator.kind in quantized_lstm.KINDS:
         return quantized_lstm.convert(operator, operands)
@@ -51,9 +57,30 @@ def around(operator: Operator, operands: Sequence[Value | None], convert: Conver
         floats[0] = unrounded
     if operator.kind in _LAYERS:
         _prepare_layer(operator, operands, floats)
-    like = operator.inputs[0] if operator.kind in _COPYING else None
-    results = convert(operator, floats)
-    return [_result(y, tensor, like) for y, tensor in zip(results, operator.outputs)]
+    results = _resized(operator, floats) or convert(operator, floats)
+    return [_result(y, tensor) for y, tensor in zip(results, operator.outputs)]
+
+
+def _on_one_scale(operator: Operator) -> Operator:
+    """``operator``, with the quantisation of its first result for all tensors of that dtype."""
+    first = operator.outputs[0]
+    if operator.kind == "CONCATENATION" and first.dtype == np.uint8:  # This alone does rescale.
+        return operator
+    steps = first.quantization
+    if steps and (steps.scale.size > 1 or first.dtype in (INT32, INT64)):
+        steps = None
+
+    def alike(tensor: Tensor) -> Tensor:
+        return replace(tensor, quantization=steps) if tensor.dtype == first.dtype else tensor
+
+    inputs = [tensor and alike(tensor) for tensor in operator.inputs]
+    return replace(operator, inputs=inputs, outputs=list(map(alike, operator.outputs)))
+
+
+def _resized(operator: Operator, floats: Sequence[Any]) -> list[Value]:
+    is_signed = operator.kind == "RESIZE_BILINEAR" and operator.outputs[0].dtype != np.uint8
+    y = quantized_resize.resize(operator, *floats) if is_signed else None
+    return [y] if y else []
 
 
 def _inside_dilation(operator: Operator, codes: Value | None) -> Value | None:
@@ -80,22 +107,12 @@ def _is_batched_space(x: Value) -> bool:
     return bool(turn and is_space_to_batch(turn))
 
 
-def _is_on_codes(operator: Operator) -> bool:
-    """Whether its integers are plain numbers, as they are where only one side is quantised."""
-    first = operator.inputs[0] if operator.inputs else None
-    if operator.kind in _COPYING and first is not None:
-        return not is_quantized(first) or not all(map(is_quantized, operator.outputs))
-    return operator.kind in _ON_CODES
-
-
-def _result(y: Value, tensor: Tensor, like: Tensor | None) -> Value:
+def _result(y: Value, tensor: Tensor) -> Value:
     if not is_float(y.dtype) or tensor.dtype is None or is_float(tensor.dtype):
         return y
-    if not is_quantized(tensor) or (
-        like and like.quantization and like.quantization.scale.size > 1
-    ):
-        raise UnsupportedError(f"its result {tensor.name!r} needs one scale and zero point")
-    return quantize(y, like or tensor)
+    if not is_quantized(tensor):
+        raise ModelError(f"its result {tensor.name!r} has no scale")
+    return quantize(y, tensor)
 
 
 def _prepare_layer(

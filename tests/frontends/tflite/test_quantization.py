@@ -66,13 +66,21 @@ OTHERS = {
     "requantize": lambda net: net.add("QUANTIZE", [net.input(*IMAGE)]),
     "pad": keeping("PAD", ints([0, 0], [1, 2], [0, 1], [0, 0])),
     "resize": keeping("RESIZE_BILINEAR", ints(14, 12), table="ResizeBilinearOptions"),
+    "resize by inexact steps": keeping(
+        "RESIZE_BILINEAR", ints(10, 47), table="ResizeBilinearOptions", half_pixel_centers=True
+    ),
+    "resize between corners": keeping(
+        "RESIZE_BILINEAR", ints(30, 4), table="ResizeBilinearOptions", align_corners=True
+    ),
+    "mislabelled maximum": binary("MAXIMUM", None),
+    "mislabelled pad": lambda net: net.add("PAD", [net.input(5, 3), ints([1, 1], [0, 2])]),
     "mislabelled copy": lambda net: net.add("RESHAPE", [net.input(*IMAGE), ints(2, -1)]),
     "logistic": bounded("LOGISTIC", 0),
     "tanh": bounded("TANH", -1),
     "softmax": bounded("SOFTMAX", 0, "SoftmaxOptions", beta=1.0),
     "dilated": dilated,
 }
-STEPS_OF_16_BITS = {"logistic": 4, "tanh": 4, "softmax": 16}
+STEPS_OF_16_BITS = {"logistic": 4, "tanh": 4, "softmax": 4}
 """LiteRT interpolates these in tables."""
 
 

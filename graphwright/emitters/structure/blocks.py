@@ -177,7 +177,10 @@ def _connect(graph: Graph, root: Block) -> None:
 
 
 def _priorities(block: Block, maker: dict[Value, int]) -> list[tuple[int, int]]:
-    """The source's order, but a tensor is rearranged as soon as it is made."""
+    """The source's order, but a tensor is rearranged as soon as it is made.
+
+    A chain of blocks in one list stays together.
+    """
     priorities: list[tuple[int, int]] = []
     for index, item in enumerate(block.items):
         rank = index
@@ -188,6 +191,11 @@ def _priorities(block: Block, maker: dict[Value, int]) -> list[tuple[int, int]]:
             rank = (
                 priorities[source][0] if source < index and item.inputs[0].only_consumer else rank
             )
+        elif isinstance(item, Block) and len(item.inputs) == 1 and item.path[-1].isdecimal():
+            source = maker.get(item.inputs[0], index)
+            before = block.items[source]
+            if source < index and isinstance(before, Block) and before.path[:-1] == item.path[:-1]:
+                rank = priorities[source][0]
         priorities.append((rank, index))
     return priorities
 

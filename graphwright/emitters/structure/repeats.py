@@ -27,11 +27,11 @@ _DEEP_HEAD = 8
 """The fewest layers of a head that is searched for blocks by itself."""
 
 
-def _is_tap(node: Node, between: list[Node], value: Value) -> bool:
-    """Whether ``node`` starts a head on a feature map that later blocks also take."""
-    if node.kind != "Conv" or not any(value in other.inputs for other in between):
-        return False
-    return any(map(is_residual_sum, between))
+def _runs_past_blocks(node: Node, between: list[Node], value: Value) -> bool:
+    """Whether ``value`` comes to ``node`` past whole residual blocks, as it does to a head."""
+    sums = [x for x in between if is_residual_sum(x) and any(v.made_by("Conv") for v in x.inputs)]
+    is_tap = node.kind == "Conv" and any(value in other.inputs for other in between)
+    return len(sums) > 1 or (is_tap and any(map(is_residual_sum, between)))
 
 
 def is_residual_sum(node: Node) -> bool:
@@ -74,7 +74,7 @@ def _segments(nodes: list[Node], learned: set[Value]) -> list[list[Node]]:
         for index, node in enumerate(nodes)
         for value in node.reads
         if index - made_at.get(value, index) <= _LONGEST_RESIDUAL
-        and not _is_tap(node, nodes[made_at.get(value, index) + 1 : index], value)
+        and not _runs_past_blocks(node, nodes[made_at.get(value, index) + 1 : index], value)
     }
     segments: list[list[Node]] = []
     segment: list[Node] = []

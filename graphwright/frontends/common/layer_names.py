@@ -23,6 +23,7 @@ _LARGEST_MODULE = 12
 """A module with more layers than this, and with most of them, is the model's backbone."""
 _KEY = re.compile(r"\w+(\.\w+)*\.(weight|bias|running_mean|running_var)(_[a-z0-9_]+)?", re.ASCII)
 _WRAPPERS = re.compile(r"(Stateful)?PartitionedCall(_\d+)?|import|\.ATTRIBUTES|VARIABLE_VALUE|")
+_MODEL = re.compile(r"(model|sequential|functional)(_\d+)?")
 _VARIABLES = (
     r"(?i:(depthwise_|pointwise_|recurrent_)?(kernel|weights?|filters?|bias(es)?)"
     r"|alpha|beta|gamma|embeddings|moving_mean|moving_variance)"
@@ -31,7 +32,7 @@ _OPERATIONS = (
     r"Conv[123]D(Backprop\w+|_bias)?|conv1d(?=$)|convolution|conv_transpose|conv2d_transpose(?=$)"
     r"|depthwise(_bias)?|separable_conv2d(?=$)|(Batch)?MatMul(V\d|_bias)?|Tensordot|[Ee]insum|BiasAdd"
     r"|FusedBatchNorm(V\d)?|batchnorm|ReadVariableOp|resource|read|Read|Identity|Const|Cast|Reshape"
-    r"|Squeeze|ExpandDims|[Tt]ranspose|Gather(V2)?|embedding_lookup|Relu6?|Neg|[Aa]dd(V2)?|[Mm]ul"
+    r"|Shape|Squeeze|ExpandDims|[Tt]ranspose|Gather(V2)?|embedding_lookup|Relu6?|Neg|[Aa]dd(V2)?|[Mm]ul"
     r"|[Ss]ub|truediv|[xy]"
 )
 _NO_MODULE = re.compile(rf"({_VARIABLES}|{_OPERATIONS})(_?\d+)*")
@@ -62,7 +63,8 @@ def name_weights(graph: Graph) -> None:
     """Rename each layer's weights, as in ``conv2d_7.weight``. Those with such names keep them."""
     layers = list(_layers(graph))
     paths = _without_wrappers([layer.path for layer in layers])
-    holders = {path[:depth] for path in paths for depth in range(1, len(path))}
+    modules = [path for path, layer in zip(paths, layers) if layer.is_module]
+    holders = {path[:depth] for path in modules for depth in range(1, len(path))}
     kept = (value.name.rpartition(".")[0] for value in graph.constants if _is_key(value))
     names = Namespace(kept, expected=map(".".join, paths))
     for path, layer in zip(paths, layers):
@@ -74,7 +76,7 @@ def name_weights(graph: Graph) -> None:
             elif layer.is_module:
                 value.name = f"{module}.{slot}"
             else:
-                value.name = names.claim(f"{'.'.join(path)}_{slot}")
+                value.name = names.claim("_".join((*path, slot)))
 
 
 def _is_key(value: Value) -> bool:
@@ -167,7 +169,8 @@ def _without_wrappers(paths: list[Path]) -> list[Path]:
     while firsts := Counter(path[0] for path in paths if len(path) > 1):
         ((first, count),) = firsts.most_common(1)
         total = sum(map(bool, paths))
-        if count < total and (2 * count <= total or count <= _LARGEST_MODULE):
+        is_backbone = 2 * count > total and count > _LARGEST_MODULE
+        if not (count == total or is_backbone or _MODEL.fullmatch(first)):
             break
         paths = [path[1:] if len(path) > 1 and path[0] == first else path for path in paths]
     return paths

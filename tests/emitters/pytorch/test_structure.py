@@ -221,6 +221,21 @@ def detector(x):
     return [conv(x, "head", 2) for x in heads]
 
 
+def test_heads_whose_layers_come_in_turns(tmp_path):
+    def block(x):
+        y = op.Conv(op.Relu(op.Conv(x, parameter(2, 4, 1, 1))), parameter(4, 2, 1, 1))
+        return x + y
+
+    def heads(x):
+        a = b = op.Conv(x, parameter(4, 3, 1, 1))
+        for _ in range(4):
+            a, b = block(a), block(b)
+        return [a, b]
+
+    emit("pytorch", trace(heads, (1, 3, 2, 2)), tmp_path)
+    assert (tmp_path / "model.py").read_text().count("ResidualBlock() for _ in range(4)") == 2
+
+
 def test_blocks_that_differ_in_width_and_padding_share_a_class(tmp_path):
     graph = trace(detector, (1, 3, 5, 5))
     emit("pytorch", graph, tmp_path)

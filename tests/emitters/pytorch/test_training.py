@@ -11,7 +11,10 @@ import pytest
 import torch
 from onnx import helper
 
+from graphwright.ir import op
 from tests.emitters.pytorch.originals import Backbone, Encoder, build, emitted, exported
+from tests.ir.graphs import parameter, trace
+from tests.support.files import emit
 from tests.support.models import make_model
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -79,6 +82,29 @@ def test_padding_has_the_right_gradient(mode, tmp_path):
         make_model(nodes, {"x": x.detach().float().numpy()}, constants=pads), tmp_path
     )
     assert torch.autograd.gradcheck(file.load().double(), x)
+
+
+def test_the_tflite_example(tmp_path):
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    pytest.importorskip("tflite")
+
+    def network(x):
+        y = op.Conv(op.Transpose(x, perm=[0, 3, 1, 2]), parameter(4, 3, 3, 3), parameter(4))
+        return op.ReduceMean(op.Relu(y), [2, 3], keepdims=False)
+
+    emit("tflite", trace(network, (1, 8, 8, 3)), tmp_path / "tiny.tflite")
+    main = runpy.run_path(EXAMPLES / "fine_tune_tflite.py")["main"]
+    losses = main(tmp_path / "tiny.tflite", tmp_path, epochs=3)
+    assert losses[0] > losses[1] > losses[2]
+    x = np.full((1, 8, 8, 3), 0.5, np.float32)
+    runners = (
+        litert.Interpreter(str(tmp_path / name)).get_signature_runner()
+        for name in ("tiny.tflite", "tuned.tflite")
+    )
+    before, after = (run(x0=x)["output"] for run in runners)
+    tuned = runpy.run_path(tmp_path / "net/model.py")["load"]()
+    np.testing.assert_allclose(after, tuned(torch.from_numpy(x)).detach(), atol=1e-5)
+    assert np.abs(after - before).max() > 1e-4
 
 
 def test_the_fine_tuning_example(tmp_path, monkeypatch):

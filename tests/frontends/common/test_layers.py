@@ -97,9 +97,10 @@ def normalised(x, mean, variance):
     return x * gain + (parameter(4, name="norm/beta") - mean * gain)
 
 
-def test_batch_norm():
+@pytest.mark.parametrize("role", [Role.PARAMETER, Role.BUFFER])
+def test_batch_norm(role):
     def layers(x):
-        variance = constant(np.float32([1, 2, 3, 4]), Role.PARAMETER)
+        variance = constant(np.float32([1, 2, 3, 4]), role)
         return normalised(conv(x), parameter(4, name="mean"), variance)
 
     graph = recovered(layers, (1, 5, 6, 3))
@@ -119,6 +120,38 @@ def test_layer_norm(axis, is_found):
         return normalised(x, mean, op.ReduceMean((x - mean) * (x - mean), [axis]))
 
     assert (kinds(recovered(layer, (2, 4, 4))) == ["LayerNormalization"]) == is_found
+
+
+def test_layer_norm_of_a_centred_tensor():
+    def layer(x):
+        x = x - op.ReduceMean(x, [-1])
+        return x * (op.Reciprocal(op.Sqrt(op.ReduceMean(x * x, [-1]) + 1e-3)) * parameter(4))
+
+    assert kinds(recovered(layer, (2, 3, 4))) == ["LayerNormalization"]
+
+
+def test_layers_do_not_share_the_zeros_that_stand_for_no_bias():
+    def layers(x):
+        zeros = constant(np.zeros(4, np.float32))
+        for name in ("a", "b", "c"):
+            filters = parameter(1, 1, 4, 4, name=f"{name}/kernel")
+            x = convolution.conv(x, filters, zeros, layout="HWIO", padding="VALID")
+        return x + parameter(4)
+
+    graph = recovered(layers, (1, 3, 3, 4))
+    biases = [node.inputs[2] for node in graph.nodes[1:-1]]
+    assert [bias.name for bias in biases] == ["a.bias", "b.bias", "c.bias"]
+    assert biases[-1].data.any()
+
+
+def test_global_pools():
+    def layers(x):
+        pooled = convolution.pool("AveragePool", x, window=[3, 5], strides=[3, 5], padding="VALID")
+        mean = op.Reshape(op.ReduceMean(x, [1, 2], keepdims=False), [x.shape[0], 1, 1, 4])
+        return conv(pooled + mean)
+
+    graph = recovered(lambda x: layers(conv(x)), ("n", 3, 5, 4), (2, 3, 5, 4))
+    assert kinds(graph)[2:6] == ["GlobalAveragePool", "ReduceMean", "Add", "Conv"]
 
 
 def names_of(*layers):

@@ -13,7 +13,6 @@ from graphwright.ir.passes.raising import (
     attention,
     convolution,
     linear,
-    moments,
     norms,
     rearranging,
 )
@@ -26,7 +25,6 @@ def raise_layers(graph: Graph) -> bool:
     changed = False
     # A rule asks whether a value has other users, so each stage starts clean of dead nodes.
     for rules in (
-        moments.RULES,
         [*activations.RULES, *norms.RULES, *linear.product_rules(), *attention.LAYOUT_RULES],
         [*norms.AFFINE_RULES, *linear.RULES, *convolution.RULES, *attention.RULES],
         rearranging.RULES,

@@ -66,19 +66,12 @@ def _with_late_crop(layer: Node, activation: Node, crop: Node) -> Value | None:
     return y and bind(activation.kind, y, *activation.inputs[1:])
 
 
-def _over_whole_image(x: Value, pool: Node) -> Value | None:
-    attrs = pool.attrs
-    is_plain = not any(attrs["pads"]) and set(attrs["dilations"]) == {1}
-    return op.GlobalAveragePool(x) if is_plain and attrs["kernel_shape"] == x.shape[2:] else None
-
-
 _CONV = P.Conv(name="layer", auto_pad="NOTSET")
 
-TENSORFLOW_RULES: list[Rule] = [
+CROP_RULES: list[Rule] = [
     (P.Slice(_CONV, name="crop"), _with_crop),
     (P.Slice(P.Relu(_CONV, name="activation"), name="crop"), _with_late_crop),
     (P.Slice(P.Clip(_CONV, name="activation"), name="crop"), _with_late_crop),
-    (P.AveragePool("x", name="pool", auto_pad="NOTSET"), _over_whole_image),
 ]
 
 RULES: list[Rule] = [

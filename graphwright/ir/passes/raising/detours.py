@@ -6,6 +6,7 @@ axis is one over an image that is a single row.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from graphwright.ir import dims
@@ -61,12 +62,12 @@ def _without(items: Any, *places: int) -> Any:
     return tuple(item for index, item in enumerate(items) if index not in places)
 
 
-def _over_one_axis(y: Value, node: Node) -> Value | None:
+def _over_one_axis(squeezed: dict[tuple[Value, int], Value], y: Value, node: Node) -> Value | None:
     found = _wrapped(y, "Conv", "MaxPool", "AveragePool")
     if found is None or y.rank != 4 or _unshaped(found.x) is found.x:
         return None
     attrs, weights = found.layer.attrs, found.layer.operands[1:]
-    if weights and (weights[0].role is not Role.PARAMETER or not weights[0].only_consumer):
+    if weights and weights[0].role is not Role.PARAMETER:
         return None
     kernel = weights[0].shape[2:] if weights else attrs["kernel_shape"]
     idle = (a for a in (0, 1) if found.x.shape[a + 1] == y.shape[a + 1] == kernel[a] == 1)
@@ -76,7 +77,8 @@ def _over_one_axis(y: Value, node: Node) -> Value | None:
     window = {name: _without(attrs[name], axis) for name in names if attrs.get(name)}
     window["pads"] = _without(attrs["pads"], axis, axis + 2)
     if weights and (data := weights[0].data) is not None:
-        weights[0] = constant(data.squeeze(axis + 2), Role.PARAMETER, weights[0].name)
+        stored = constant(data.squeeze(axis + 2), Role.PARAMETER, weights[0].name)
+        weights[0] = squeezed.setdefault((weights[0], axis), stored)
     x = _reshaped(found.x, _without(found.x.shape, axis + 1))
     return _reshaped(found.applied(x, weights, window), node.output.shape)
 
@@ -114,7 +116,10 @@ def _dilated(blocks: Value, node: Node) -> Value | None:
     return _reshaped(y, node.output.shape)
 
 
-ONE_AXIS_RULES: list[Rule] = [
-    (pattern("y", name="node"), _over_one_axis) for pattern in (P.Reshape, P.Squeeze)
-]
+def one_axis_rules() -> list[Rule]:
+    """Rules for one graph: they remember each weight that they squeezed, to keep it shared."""
+    build = partial(_over_one_axis, {})
+    return [(pattern("y", name="node"), build) for pattern in (P.Reshape, P.Squeeze)]
+
+
 DILATION_RULES: list[Rule] = [(P.Transpose("blocks", name="node"), _dilated)]

@@ -80,4 +80,17 @@ def _batch_norm(
     return None
 
 
-RULES: list[Rule] = [(P.Add(P.Mul("x", "gain"), offset), _norm) for offset in _OFFSETS]
+def _scaled_rms_norm(x: Value, variance: Value, epsilon: Value, scale: Value) -> Value | None:
+    """Keras 3 centres ``x`` first, but still joins the scale to the root."""
+    mean, small = variance.made_by("ReduceMean"), number(epsilon)
+    if mean is None or small is None or not (axes := _trailing_axes(mean)):
+        return None
+    if {"x": x} not in _readings((P.Pow("x", 2), P.Mul("x", "x")), mean.inputs[0]):
+        return None
+    return op.RMSNormalization(x, axis=axes[0], epsilon=small) * scale
+
+
+RULES: list[Rule] = [
+    *((P.Add(P.Mul("x", "gain"), offset), _norm) for offset in _OFFSETS),
+    *((P.Mul("x", P.Mul(inverse, "scale")), _scaled_rms_norm) for inverse in _INVERSES),
+]

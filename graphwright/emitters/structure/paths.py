@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 
 from graphwright.emitters.structure.repeats import SUMMARIES, paths_from_repeats
 from graphwright.emitters.structure.weights import (
@@ -18,6 +19,7 @@ Paths = dict[Node, Path]
 
 _DEEPEST = 24
 """Deeper levels are ignored."""
+_FEWEST_LAYERS = 4
 
 _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "Quantize", "FakeQuantize")
 """Tools add these to a model after its export, so they have no scopes of their own."""
@@ -37,7 +39,18 @@ def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:
         return _fill_between(graph, scoped), _class_names(graph)
     if 2 * sum(len(path) > 1 for path in named.values()) > len(weighted):
         return _fill_after(graph, named), {}
-    return paths_from_repeats(graph), {}
+    return _with_named_modules(graph, paths_from_repeats(graph), named), {}
+
+
+def _with_named_modules(graph: Graph, paths: Paths, named: Paths) -> Paths:
+    """Where most layers stand side by side, keep the few modules that no repeat cuts into."""
+    sizes = Counter(path[0] for path in named.values() if len(path) > 1)
+    whole = {name for name, size in sizes.items() if size >= _FEWEST_LAYERS}
+    whole -= {path[0] for node, path in named.items() if paths[node]}
+    for node, path in _fill_after(graph, named).items() if whole else ():
+        if path and path[0] in whole and not paths[node]:
+            paths[node] = path
+    return paths
 
 
 def _scope_path(node: Node) -> Path:

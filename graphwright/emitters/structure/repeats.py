@@ -149,7 +149,7 @@ def _units(segments: list[list[Node]]) -> dict[int, int]:
 
 def _feeds_only(nodes: list[Node], following: list[Node]) -> bool:
     users = {user for value in nodes[-1].outputs for user in value.consumers}
-    return all(user in following or user.kind == "Dims" for user in users)
+    return bool(users) and all(user in following or user.kind == "Dims" for user in users)
 
 
 def paths_from_repeats(graph: Graph) -> dict[Node, Path]:

@@ -63,6 +63,7 @@ def name_weights(graph: Graph) -> None:
     """Rename each layer's weights, as in ``conv2d_7.weight``. Those with such names keep them."""
     layers = list(_layers(graph))
     paths = _without_wrappers([layer.path for layer in layers])
+    paths = _without_lone_layers(paths)
     modules = [path for path, layer in zip(paths, layers) if layer.is_module]
     holders = {path[:depth] for path in modules for depth in range(1, len(path))}
     kept = (value.name.rpartition(".")[0] for value in graph.constants if _is_key(value))
@@ -162,6 +163,12 @@ def _is_default_layer_name(levels: list[str], index: int) -> bool:
     name, outer = levels[index], levels[index - 1] if index else ""
     is_layer = re.fullmatch(r"conv1d|conv2d_transpose|separable_conv2d|embeddings", name)
     return bool(is_layer) and "conv" not in outer.lower()
+
+
+def _without_lone_layers(paths: list[Path]) -> list[Path]:
+    """A module that holds just one layer is that layer."""
+    sizes = Counter(path[:depth] for path in paths for depth in range(1, len(path) + 1))
+    return [path[:-1] if sizes[path[:-1]] == 1 else path for path in paths]
 
 
 def _without_wrappers(paths: list[Path]) -> list[Path]:

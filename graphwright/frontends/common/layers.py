@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
 from graphwright.frontends.common.layer_names import name_weights
-from graphwright.ir import Graph, Node, Role, Value
+from graphwright.ir import Graph, Node, Origin, Role, Value
 from graphwright.ir.passes.anchors import anchor_sizes_early
 from graphwright.ir.passes.canonicalize import canonicalize
 from graphwright.ir.passes.channels_first import make_channels_first
@@ -49,8 +51,12 @@ def recover_layers(graph: Graph) -> None:
     simplify(graph)
     _raise(graph, convolution.CROP_RULES, linear.product_rules())
     _restore_biases(graph)
-    _raise(graph, convolution.RULES + linear.RULES)
+    _raise(graph, convolution.RULES + linear.RULES, linear.HEAD_RULES)
+    _store_as_pytorch_does(graph)
     name_weights(graph)
+    # TensorFlow's scopes also hold single operations, so the weights' names alone say the modules.
+    for node in graph.walk():
+        node.origin = Origin(node.origin.name)
 
 
 def _raise(graph: Graph, *stages: list[Rule]) -> None:
@@ -62,9 +68,12 @@ def _raise(graph: Graph, *stages: list[Rule]) -> None:
 def _fix_numbers(graph: Graph) -> None:
     """A factor such as attention's is no parameter, however odd a number it is."""
     for value in graph.constants:
-        is_number = value.role is Role.PARAMETER and not value.rank
-        if is_number and _OPERAND_NAME.search(value.name) and "ReadVariable" not in value.name:
-            value.role = Role.LITERAL
+        if value.role is not Role.PARAMETER or "ReadVariable" in value.name:
+            continue
+        is_written = bool(re.fullmatch(r"[^;]*/[xy]", value.name))
+        is_written &= not any(node.op.weights for node in value.consumers)
+        if is_written or (not value.rank and _OPERAND_NAME.search(value.name)):
+            value.role = Role.BUFFER if value.rank else Role.LITERAL
             for node in value.consumers:
                 node.mark_stale()
 
@@ -83,6 +92,13 @@ def _restore_biases(graph: Graph) -> None:
             node.set_input(2, None)
         elif len(bias.uses) > 1 or (node.inputs[1], bias) in own:
             node.set_input(2, own.setdefault((node.inputs[1], bias), bias.twin()))
+
+
+def _store_as_pytorch_does(graph: Graph) -> None:
+    """A transposed view would have the emitters keep the file's layout of a weight."""
+    for node in graph.walk():
+        if node.kind == "Linear" and (weight := node.inputs[1]).data is not None:
+            weight.data = np.ascontiguousarray(weight.data)
 
 
 def _is_offset(node: Node | None) -> bool:

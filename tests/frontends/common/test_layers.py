@@ -154,6 +154,16 @@ def test_global_pools():
     assert kinds(graph)[2:6] == ["GlobalAveragePool", "ReduceMean", "Add", "Conv"]
 
 
+def test_a_projection_into_heads_and_the_gelu_of_keras():
+    def layers(x):
+        x = op.Reshape(op.MatMul(x, parameter(4, 6)), [2, 3, 2, 3]) + parameter(2, 3)
+        return 0.5 * x * op.Erfc(-x * 0.70710677)
+
+    graph = recovered(layers, (2, 3, 4))
+    assert kinds(graph) == ["Linear", "Reshape", "Gelu"]
+    assert graph.nodes[0].inputs[1].data.flags.c_contiguous
+
+
 def names_of(*layers):
     def network(x):
         for weight, node in layers:

@@ -23,6 +23,9 @@ def _polynomial(value: Value, x: Value, depth: int = _POLYNOMIAL_DEPTH) -> Polyn
         return {1: 1.0}
     if (fixed := number(value)) is not None:
         return {0: fixed}
+    if depth and (negation := value.made_by("Neg")):
+        inner = _polynomial(negation.inputs[0], x, depth - 1)
+        return inner and {power: -factor for power, factor in inner.items()}
     if not depth or (node := value.made_by("Add", "Mul", "Div", "Pow")) is None:
         return None
     a, b = (_polynomial(operand, x, depth - 1) for operand in node.inputs)
@@ -62,6 +65,8 @@ def _gated(x: Value, gate: Value, scale: float) -> Value | None:
             return op.Gelu(x)
         if _computes(curve.made_by("Tanh"), x, _GELU_TANH):
             return op.Gelu(x, approximate="tanh")
+    if is_close(scale, 0.5, x) and _computes(gate.made_by("Erfc"), x, {1: -math.sqrt(0.5)}):
+        return op.Gelu(x)
     if scale == 1 and _computes(gate.made_by("Sigmoid"), x, {1: 1.0}):
         return op.Swish(x)
     hard = gate.made_by("HardSigmoid")

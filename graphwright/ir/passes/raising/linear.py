@@ -61,6 +61,19 @@ def _with_bias(x: Value, weight: Value, layer: Node, offset: Value) -> Value | N
     return op.Linear(x, weight, bias) if bias is not None and private(layer) else None
 
 
+def _with_split_bias(
+    x: Value, weight: Value, layer: Node, heads: Node, offset: Value
+) -> Value | None:
+    y = heads.output
+    if offset.data is None or offset.role is None or len(offset.uses) > 1 or not offset.rank:
+        return None
+    fits = y.shape[-offset.rank :] == offset.shape and offset.data.size == weight.shape[0]
+    if not fits or not private(layer, heads):
+        return None
+    bias = constant(offset.data.reshape(-1), offset.role, offset.name)
+    return op.Reshape(op.Linear(x, weight, bias), heads.inputs[1], **heads.attrs)
+
+
 def _on_rows(x: Value, rows: Node, layer: Node, node: Node) -> Value | None:
     """Gemm takes only matrices, so exporters flatten the leading axes around it."""
     wanted, features = node.output.shape, rows.output.shape[-1]
@@ -74,3 +87,8 @@ RULES: list[Rule] = [
     (P.Add(P.Linear("x", "weight", None, name="layer"), "offset"), _with_bias),
     (P.Reshape(P.Linear(P.Reshape("x", name="rows"), name="layer"), name="node"), _on_rows),
 ]
+
+_UNBIASED = P.Linear("x", "weight", None, name="layer")
+
+HEAD_RULES: list[Rule] = [(P.Add(P.Reshape(_UNBIASED, name="heads"), "offset"), _with_split_bias)]
+"""Keras adds the bias of attention's projections once they are split into heads."""

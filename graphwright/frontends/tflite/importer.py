@@ -45,6 +45,8 @@ class Importer:
         for operator in operators:
             with _blaming(operator), credited_to(Origin(operator.name)):
                 results = self._convert(operator, self._operands(operator, values))
+            count = len(operator.outputs)
+            values.update(zip(_updated(operator), results[count:]))
             for tensor, value in zip(operator.outputs, results):
                 if value is not None and not value.name:
                     value.name = tensor.name
@@ -77,7 +79,7 @@ class Importer:
         elif folded := self._folded(operator, operands):
             results = [folded]
         elif is_recurrent(operator):
-            results = self._recur(operator, operands)
+            return self._recur(operator, operands)
         else:
             results = [*quantization.around(operator, operands, convert)]
         if len(results) != len(operator.outputs):
@@ -99,11 +101,11 @@ class Importer:
 
     def _recur(self, operator: Operator, operands: Operands) -> Operands:
         """To its converter, the variable tensors of a recurrent layer are further results."""
-        written, count = self._variables.written(operator), len(operator.outputs)
-        outputs = [*operator.outputs, *(x.tensor for x in written if x.tensor is not None)]
+        outputs = [*operator.outputs, *_updated(operator)]
         results = quantization.around(replace(operator, outputs=outputs), operands, convert)
-        self.held.update(zip(written, results[count:], strict=True))
-        return [*results[:count]]
+        named: dict[Tensor | None, Value] = dict(zip(outputs, results, strict=True))
+        self.held.update((x, named[x.tensor]) for x in self._variables.written(operator))
+        return [*results]
 
     def _access(self, operator: Operator, operands: Operands) -> Operands:
         if operator.kind == "VAR_HANDLE":
@@ -213,6 +215,10 @@ class Importer:
         stacks = zip(results[len(places) + len(written) :], _present([operands[i] for i in items]))
         lists = [op.Reshape(stack, list(first.shape)) for stack, first in stacks]
         return _replaced(after(count), [*places, *items], [*results[: len(places)], *lists])
+
+
+def _updated(operator: Operator) -> list[Tensor]:
+    return [x for x in operator.inputs if x is not None and x.is_variable]
 
 
 def _only_gathers(tensor: Tensor, operators: Sequence[Operator]) -> bool:

@@ -52,6 +52,8 @@ class Variables:
     def _visit(self, subgraph: Subgraph, given: Mapping[Tensor, Variable]) -> list[Variable | None]:
         """Gives the resource that each output of the subgraph stands for, if any."""
         handles = dict(given)
+        # With a free batch, a FILL makes a layer's variable tensors anew in each call.
+        made = {*subgraph.inputs, *(y for operator in subgraph.operators for y in operator.outputs)}
         for operator in subgraph.operators:
             operands = [x and handles.get(x) for x in operator.inputs]
             results: Sequence[Variable | None] = ()
@@ -70,6 +72,7 @@ class Variables:
                 held = [
                     self._all.setdefault(x, Variable(_label(operator, i), None, subgraph, x, True))
                     for i, x in enumerate(tensors)
+                    if x not in made
                 ]
                 self._note(operator, held, held if is_recurrent(operator) else [])
             handles.update((y, x) for y, x in zip(operator.outputs, results) if x is not None)

@@ -78,7 +78,7 @@ def _stem(operator: Operator, direction: str = "") -> str:
 
 def _on_states(sweep: Step, x: Value, states: Sequence[Value], backwards: bool) -> list[Value]:
     """A variable tensor may have any shape with the right number of items."""
-    rows = [op.Reshape(state, [x.shape[1], -1]) for state in states]
+    rows = [state if state.rank == 2 else op.Reshape(state, [x.shape[1], -1]) for state in states]
     y, *new = sweep(flip_time(x) if backwards else x, *rows)
     new = [op.Reshape(state, list(old.shape)) for state, old in zip(new, states)]
     return [flip_time(y) if backwards else y, *new]

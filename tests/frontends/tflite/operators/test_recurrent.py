@@ -39,6 +39,31 @@ def test_a_cell_that_reaches_the_usual_clip(tmp_path):
     assert gw.compile(graph, engine="numpy").run({"x": x, **state})["next_lstm_c"].max() == 10
 
 
+@pytest.mark.parametrize("filled", [False, True])
+def test_a_free_batch_needs_states_that_each_call_fills(tmp_path, filled):
+    file = Builder()
+    x, states = file.input("x", (-1, 5, 3)), [file.variable(name, (2, 4)) for name in "hc"]
+    if filled:
+        sizes, wanted = (file.tensor(None, (n,), "int32") for n in (3, 2))
+        first = file.tensor(None, (1,), "int32")
+        file.add("SHAPE", [x], "ShapeOptions", outputs=[sizes], out_type="int32")
+        file.add("SLICE", [sizes, np.int32([0]), np.int32([1])], outputs=[first])
+        file.add("CONCATENATION", [first, np.int32([4])], "ConcatenationOptions", outputs=[wanted])
+        for state in states:
+            file.add("FILL", [wanted, np.float32(0)], outputs=[state])
+    y = file.add(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        [x, *lstm_weights(0, 3, 4, 4), *states],
+        "UnidirectionalSequenceLSTMOptions",
+        fused_activation_function="TANH",
+    )
+    calls = ([normal(seed, 2, 5, 3)] for seed in range(3))
+    graph = assert_stream_matches(file.save(tmp_path / "m.tflite", [y]), *calls)
+    assert (len(graph.state), str(graph.inputs[0].shape[0])) == (
+        (0, "batch") if filled else (2, "2")
+    )
+
+
 def test_a_single_step(tmp_path):
     file = Builder()
     operands = [file.input("x", (2, 3)), *lstm_weights(0, 3, 4, 4)]

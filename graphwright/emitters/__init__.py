@@ -102,8 +102,8 @@ TARGETS = {
             takes=("opset", "half"),
             listed=False,
         ),
-        Target("tflite", f"{__name__}.tflite", "tflite", ".tflite", takes=("half",)),
         Target("ir", f"{__name__}.gw", "gw", ".gw", takes=("half",)),
+        Target("tflite", f"{__name__}.tflite", "tflite", ".tflite", takes=("half",)),
         Target(
             "torchsharp",
             f"{__name__}.torchsharp",

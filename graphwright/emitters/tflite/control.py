@@ -113,7 +113,7 @@ def loop(w: Writer, node: Node) -> None:
     ]
     grown = [stack.like(stack.dtype) for stack in old] if count is None else []
     whole = node.outputs[: len(node.outputs) - len(grown)]
-    outputs = [
+    outputs: list[Value | Tensor] = [
         Tensor(INT64, ()),
         Tensor(BOOL, ()),
         *whole,

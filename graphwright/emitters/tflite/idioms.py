@@ -54,7 +54,7 @@ def _folded_average_pool(pool: Node, pad: Node, shares: Value) -> Value | None:
         return None
     assert pool.op.kernel is not None
     widths = [(0, 0), (0, 0), *zip(pads, pads[len(sizes) :])]
-    expected = pool.op.kernel(np.pad(np.ones((1, 1, *sizes), FLOAT32), widths), **pool.attrs)  # type: ignore[arg-type]
+    expected = pool.op.kernel(np.pad(np.ones((1, 1, *sizes), FLOAT32), widths), **pool.attrs)
     return _with_pads(pool, pad, pads) if np.array_equal(expected, shares.data) else None
 
 

@@ -129,10 +129,13 @@ def _integer_operands(
     operands, place = list(operator.inputs), 2 * (name == "TRANSPOSE_CONV")
     symmetric = (grid for grid in grids if grid.dtype == np.int8 and not grid.zero_points.any())
     x, weight = codes(operands[place]), quantised(operands[1], symmetric, FILTER_AXES[name])
-    if not x or not weight or (operands[-1] and not (bias := _bias(operands[-1], x, weight))):
+    if not x or not weight:
         return None
     operands[place], operands[1] = x, weight
-    operands[-1] = operands[-1] and bias
+    if operands[-1]:
+        if not (bias := _bias(operands[-1], x, weight)):
+            return None
+        operands[-1] = bias
     return operands
 
 

@@ -197,9 +197,17 @@ def _element_indices(indices: Value, axis: int) -> Value:
     return op.Concat(*(op.Unsqueeze(column, [-1]) for column in columns), axis=-1)
 
 
+def _with_flat_indices(node: Node, x: Value, indices: Value) -> Value | None:
+    if indices.rank <= 2:
+        return None
+    kept = indices.shape[-1:] if node.kind == "GatherND" else ()
+    flat = op.Reshape(indices, [dims.product(indices.shape[: indices.rank - len(kept)]), *kept])
+    return op.Reshape(bind(node.kind, x, flat, **node.attrs), list(node.output.shape))
+
+
 def _gather_nd(node: Node, x: Value, indices: Value) -> Value | None:
     if not (count := node.attrs["batch_dims"]):
-        return None
+        return _with_flat_indices(node, x, indices)
     shape = [*indices.shape[:-1], 1]
     batch = [op.Expand(positions_along(indices, axis), shape) for axis in range(count)]
     return op.GatherND(x, op.Concat(*batch, cast(indices, INT64), axis=-1))
@@ -242,6 +250,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "ArgMin": _search,
     "TopK": _top_k,
     "Pad": _pad,
+    "Gather": _with_flat_indices,
     "GatherND": _gather_nd,
     "GatherElements": lambda node, x, i: op.GatherND(x, _element_indices(i, node.attrs["axis"])),
     "ScatterND": _scatter_nd,

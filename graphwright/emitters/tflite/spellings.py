@@ -202,7 +202,16 @@ def _is_settled(node: Node) -> bool:
     return all(dims.symbols(size) <= known for y in node.outputs for size in y.shape)
 
 
-@spelling("Dims", dtypes=[INT32, INT64], supports=lambda node: node.output.dims is not None)
+def _fits_int32(node: Node) -> bool:
+    """Sizes are computed in int32, where only the bound of a slice can be clamped without harm."""
+    if (items := node.output.dims) is None:
+        return False
+    plain = all(isinstance(user, Node) and user.kind == "Slice" for user in node.output.uses)
+    computed = [item for item in items if not (plain and isinstance(item, int))]
+    return all(abs(n) <= ENDLESS for item in computed for _, n in dims.terms(item))
+
+
+@spelling("Dims", dtypes=[INT32, INT64], supports=_fits_int32)
 def sizes(w: Writer, node: Node) -> None:
     y = node.output
     vector = w.ints(y)

@@ -86,3 +86,10 @@ def test_all_that_is_lacking_is_listed_and_nothing_is_written(tmp_path):
     with pytest.raises(gw.GraphwrightError, match=r"(?s)TFLite cannot.*Exp.*float64.*Sin"):
         gw.emit(gw.load(model), tmp_path / "m.tflite")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_size_past_32_bits_is_refused(tmp_path):
+    model = parse("""g (float[n] x) => (int64[1] y) <int64 k = {1099511627776}>
+        { s = Shape (x) y = Mul (s, k) }""")
+    with pytest.raises(gw.GraphwrightError, match="TFLite cannot"):
+        gw.emit(gw.load(model), tmp_path / "m.tflite")

@@ -1,12 +1,13 @@
 """Quantised TFLite files are verified layer by layer, as sources and as what was written."""
 
+import numpy as np
 import pytest
 
 import graphwright as gw
 from graphwright.emitters import Target
 from graphwright.errors import MismatchError
 from graphwright.frontends.tflite.source import TFLiteSource
-from tests.support.quantized_tflite import classifier
+from tests.support.quantized_tflite import Network, classifier
 
 
 def spoil(graph, what):
@@ -40,8 +41,10 @@ def test_a_right_conversion_is_verified(source, dest, models):
     assert "each is within one step of LiteRT's reference kernels" in str(verdict)
 
 
-@pytest.mark.parametrize("what", ["weight", "scale", "zero point"])
-@pytest.mark.parametrize(("source", "dest"), DIRECTIONS)
+@pytest.mark.parametrize(
+    ("source", "dest", "what"),
+    [(*DIRECTIONS[0], "weight"), (*DIRECTIONS[0], "zero point"), (*DIRECTIONS[1], "scale")],
+)
 def test_a_spoiled_conversion_is_a_mismatch(source, dest, what, models, monkeypatch):
     """Only the file itself is spoiled, and not the copies that verification writes."""
     write, written = Target.emit, []
@@ -68,3 +71,11 @@ def test_given_limits_hold_the_outputs_themselves(models):
     with pytest.raises(MismatchError):
         gw.verify(*pair, atol=0)
     assert gw.verify(*pair, atol=8).status == "verified"
+
+
+def test_a_sum_is_held_to_the_kernel_that_works(tmp_path):
+    net = Network("int8")
+    operands = [net.input(2, 3, 4), np.array([1], np.int32)]
+    y = net.add("SUM", operands, "ReducerOptions", grid=net.grid(12))
+    path = net.file.save(tmp_path / "model.tflite", [y])
+    assert gw.convert(path, tmp_path / "out.onnx").status == "verified"

@@ -27,13 +27,15 @@ def start(path: Path, model: Model, part: Part, options: RunOptions) -> Runner:
     detections = [x for x in part.operators if x.kind == DETECTION and len(x.outputs) == 4]
     outputs = [*part.outputs.values(), *(x.outputs[3] for x in detections)]
     is_quantised = any(x and x.quantization for operator in operators for x in operator.inputs)
+    # The reference kernel for a SUM of signed codes gives nonsense (LiteRT 2.3).
+    has_sum = any(x.kind == "SUM" and y.quantization for x in operators for y in x.outputs)
     runner = litert.start(
         path,
         list(part.inputs),
         options,
-        reference=is_quantised and not options.benchmark,
+        reference=is_quantised and not (options.benchmark or has_sum),
         # XNNPACK keeps copies of variables, which the added operators would not reach.
-        delegated=options.benchmark or not any(x.kind in ACCESSES for x in operators),
+        delegated=options.benchmark or not (has_sum or any(x.kind in ACCESSES for x in operators)),
         edit=_edit(part, outputs),
     )
     if not detections:

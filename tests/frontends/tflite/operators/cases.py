@@ -381,8 +381,8 @@ def batch_to_space(d):
 def reduction(d):
     dtype = "bool" if d.kind in ("REDUCE_ANY", "REDUCE_ALL") else d.pick("float32", "int32")
     shape = d.shape(1, 2 if d.kind == "REDUCE_PROD" else 4)
-    axes = [d.axis(len(shape)) for _ in range(d.between(1, 3))]
-    operands = [d.input(shape, dtype), i32(axes if d.flag() else axes[0])]
+    axes = [d.axis(len(shape)) for _ in range(d.between(0, 3))]
+    operands = [d.input(shape, dtype), i32(axes[0] if axes and d.flag() else axes)]
     return d.add(operands, "ReducerOptions", dtype, keep_dims=d.flag())
 
 

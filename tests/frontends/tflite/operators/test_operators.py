@@ -18,6 +18,9 @@ from tests.support.tflite import Builder, run_litert
 SEEDS = range(int(os.environ.get("GRAPHWRIGHT_SEEDS", "4")))
 ROUTES = os.environ.get("GRAPHWRIGHT_ROUTES", "numpy").split(",")
 OWN = ("graphwright.frontends.tflite.operators.", "graphwright.frontends.common.tf_ops.")
+BY_REFERENCE = {"STRIDED_SLICE", "SIN", "COS"}
+"""XNNPACK takes a slice's end of 0 for "to the end", and its sine is rough near zero. The reference
+kernels cannot serve throughout: they lack operators, and shorten a response norm's window."""
 RANDOM = {"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"}
 
 
@@ -39,9 +42,7 @@ def test_an_operator_computes_what_litert_does(kind, route, tmp_path):
     for seed in SEEDS:
         draw.use(kind, seed)
     actual = run(read(draw.file, draw.outputs, tmp_path), draw.arrays, tmp_path, route)
-    # XNNPACK takes a slice's end of 0 for "to the end". The reference kernels lack some operators,
-    # and leave the last channel out of a response norm's window.
-    (expected,) = run_litert(draw.file.content(), draw.arrays, reference=kind == "STRIDED_SLICE")
+    (expected,) = run_litert(draw.file.content(), draw.arrays, reference=kind in BY_REFERENCE)
     assert_matches(actual, expected)
 
 

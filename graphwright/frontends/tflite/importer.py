@@ -64,7 +64,9 @@ class Importer:
             return values[tensor]
         if tensor not in self._constants:
             data = tensor.data
-            if data is None and 0 in tensor.shape and tensor.dtype is not None:
+            if tensor.dtype is None:
+                raise UnsupportedError(f"the type of {tensor.name!r:.200} is not supported")
+            if data is None and 0 in tensor.shape:
                 data = np.zeros(tensor.shape, tensor.dtype)
             if data is None:
                 raise ModelError(f"nothing gives the tensor {tensor.name!r:.200} a value")

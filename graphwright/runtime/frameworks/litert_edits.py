@@ -47,6 +47,9 @@ def edited(content: bytes, edit: Edit) -> bytes:
     main.operators = [copy(main.operators[index]) for index in edit.operators]
     main.inputs, main.outputs = list(edit.inputs), list(edit.outputs)
     editor = _Editor(schema, model, main)
+    for index in edit.inputs:  # A weight may become an input.
+        main.tensors[index] = copy(main.tensors[index])
+        main.tensors[index].buffer = 0
     for operator in main.operators:  # A cut may start at one of several results.
         results = [] if operator.outputs is None else operator.outputs
         operator.outputs = [

@@ -132,6 +132,17 @@ def test_a_cut_at_one_of_two_results(tmp_path):
         np.testing.assert_allclose(y, left - x[2:])
 
 
+@pytest.mark.filterwarnings("ignore:the outputs also need")
+def test_a_weight_as_an_input(tmp_path):
+    file = Builder()
+    operands = file.input("x", (2,)), file.constant(normal(0, 2), "gain")
+    path = file.save(tmp_path / "m.tflite", [binary(file, "MUL", *operands, (2,), name="y")])
+    gain, x = normal(1, 2, 2)
+    ours = gw.compile(gw.load(path, inputs=["gain"]), engine="numpy").run({"gain": gain, "x": x})
+    for y in (ours["y"], *oracle_of(path, inputs=["gain"]).run([gain, x])):
+        np.testing.assert_allclose(y, gain * x)
+
+
 def metadata_bytes():
     builder = flatbuffers.Builder()
 

@@ -57,7 +57,7 @@ class Importer:
     def _operands(self, operator: Operator, values: Mapping[Tensor, Value | None]) -> Operands:
         used = self._variables.used(operator)
         held = {x.tensor: self.held[x] for x in used if x.key is None}
-        return [x and (held.get(x) or self._value(x, values)) for x in operator.inputs]
+        return [(held.get(x) or self._value(x, values)) if x else None for x in operator.inputs]
 
     def _value(self, tensor: Tensor, values: Mapping[Tensor, Value | None]) -> Value | None:
         if tensor in values:

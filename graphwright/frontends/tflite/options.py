@@ -70,9 +70,9 @@ def _defaults(name: str) -> dict[str, Any]:
 
 
 @cache
-def _accessors(class_: type) -> dict[str, str]:
+def _accessors(table: str) -> dict[str, str]:
     """For each field, the method that reads it."""
-    methods = [name for name in vars(class_) if name[0].isupper()]
+    methods = [name for name in vars(getattr(schema(), table)) if name[0].isupper()]
     lengths = {name.removesuffix("IsNone") + "Length" for name in methods if "IsNone" in name}
     return {
         re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): name
@@ -83,10 +83,12 @@ def _accessors(class_: type) -> dict[str, str]:
 
 def _fields(reader: Any) -> dict[str, Any]:
     fields = {}
-    for key, method in _accessors(type(reader)).items():
+    for key, method in _accessors(type(reader).__name__).items():
         if hasattr(reader, f"{method}AsNumpy"):
             is_absent = getattr(reader, f"{method}IsNone")()
-            value = None if is_absent else tuple(getattr(reader, f"{method}AsNumpy")().tolist())
+            value: Any = (
+                None if is_absent else tuple(getattr(reader, f"{method}AsNumpy")().tolist())
+            )
         elif hasattr(reader, f"{method}IsNone"):
             continue
         else:

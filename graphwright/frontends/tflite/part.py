@@ -99,7 +99,8 @@ def needed(
     """The operators that ``wanted`` depend on, in this call or a later one, and what they read."""
     makers: dict[Tensor | Variable, list[Operator]] = {}
     for operator in operators:
-        for made in (*operator.outputs, *variables.written(operator)):
+        results: list[Tensor | Variable] = [*operator.outputs, *variables.written(operator)]
+        for made in results:
             makers.setdefault(made, []).append(operator)
     kept = {operator for operator in operators if operator.kind == "CALL_ONCE"}
     seen: set[Tensor | Variable] = set()

@@ -55,7 +55,7 @@ class Variables:
         # With a free batch, a FILL makes a layer's variable tensors anew in each call.
         made = {*subgraph.inputs, *(y for operator in subgraph.operators for y in operator.outputs)}
         for operator in subgraph.operators:
-            operands = [x and handles.get(x) for x in operator.inputs]
+            operands = [handles.get(x) if x else None for x in operator.inputs]
             results: Sequence[Variable | None] = ()
             if operator.kind == "VAR_HANDLE":
                 container, name = (

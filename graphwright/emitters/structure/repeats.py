@@ -172,7 +172,7 @@ def paths_from_repeats(graph: Graph) -> dict[Node, Path]:
     for number, run in enumerate(runs, 1):
         suffix = str(number) if len(runs) > 1 else ""
         for index, nodes in enumerate(run):
-            path = (f"blocks{suffix}", str(index)) if len(run) > 1 else (f"block{suffix}",)
+            path: Path = (f"blocks{suffix}", str(index)) if len(run) > 1 else (f"block{suffix}",)
             blocks[path] = nodes
     names = shared_layer_names(list(blocks.values()))
     for path, nodes in blocks.items():

@@ -48,8 +48,10 @@ _OWN_OPERATION = {
     "Gemm": r"MatMul|Tensordot",
 }
 """For each layer, how the operation starts that tells its name from those fused with it."""
-_SLOTS = {"BatchNormalization": ("weight", "bias", "running_mean", "running_var")}
-_SLOTS |= dict.fromkeys(["LSTM", "GRU", "RNN"], ("weight_ih", "weight_hh", "bias"))
+_SLOTS: dict[str, tuple[str, ...]] = {
+    "BatchNormalization": ("weight", "bias", "running_mean", "running_var"),
+    **dict.fromkeys(["LSTM", "GRU", "RNN"], ("weight_ih", "weight_hh", "bias")),
+}
 
 
 class _Layer(NamedTuple):

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from graphwright.frontends.common.layer_names import name_weights
-from graphwright.ir import Graph, Node, Origin, Role, Value
+from graphwright.ir import Graph, Node, Role, Value
 from graphwright.ir.passes.anchors import anchor_sizes_early
 from graphwright.ir.passes.canonicalize import canonicalize
 from graphwright.ir.passes.channels_first import make_channels_first
@@ -54,9 +54,6 @@ def recover_layers(graph: Graph) -> None:
     _raise(graph, convolution.RULES + linear.RULES, linear.HEAD_RULES)
     _store_as_pytorch_does(graph)
     name_weights(graph)
-    # TensorFlow's scopes also hold single operations, so the weights' names alone say the modules.
-    for node in graph.walk():
-        node.origin = Origin(node.origin.name)
 
 
 def _raise(graph: Graph, *stages: list[Rule]) -> None:

@@ -90,8 +90,8 @@ def _to_batch_order(count: int) -> Ints:
 
 def is_space_to_batch(node: Node) -> bool:
     """Whether ``node`` is a transpose like the one at the heart of SpaceToBatch."""
-    perm = node.attrs["perm"] if node.kind == "Transpose" else None
-    return bool(perm) and len(perm) > 3 and perm == _to_batch_order(len(perm) // 2 - 1)
+    perm = (node.attrs["perm"] or ()) if node.kind == "Transpose" else ()
+    return len(perm) > 3 and perm == _to_batch_order(len(perm) // 2 - 1)
 
 
 def _dilated(blocks: Value, node: Node) -> Value | None:

@@ -195,7 +195,8 @@ def _while(site: Site, *operands: Any) -> list[Any]:
         raise ModelError("its body does not take and give every operand")
     if site.state and any(map(site.importer.survey.writes, test.nodes)):
         raise UnsupportedError("its condition assigns to a variable")
-    body, first = Body(block), [*_read(operands), *(variable.value for variable in site.state)]
+    body = Body(block)
+    first: list[Any] = [*_read(operands), *(variable.value for variable in site.state)]
 
     def goes_on(items: Sequence[Any]) -> Value:
         return as_scalar(_truth(site.run(test, items[:count], items[count:])[0]))

@@ -165,7 +165,7 @@ class TensorFlowSource(Source):
     def loads_in_worker(self) -> bool:
         return True
 
-    def _start(self, options: RunOptions) -> Runner:
+    def runner(self, options: RunOptions) -> Runner:
         """A runner that keeps the state itself if it is given none."""
         call = tensorflow.start(self._program, options)
 
@@ -176,14 +176,11 @@ class TensorFlowSource(Source):
 
         return FunctionRunner(run, tensorflow.NAME)
 
-    def runner(self, options: RunOptions) -> Runner:
-        return self._start(options)
-
     def run_stream(self, calls: Sequence[Sequence[Any]]) -> list[list[Any]] | None:
         if not self.graph.state:
             return None
         try:
-            runner = self._start(RunOptions())
+            runner = self.runner(RunOptions())
         except UnavailableError:
             return None
         return [runner.run(inputs)[: len(self._part.outputs)] for inputs in calls]

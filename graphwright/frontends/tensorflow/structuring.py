@@ -85,7 +85,7 @@ def _loop(frame: Nodes) -> Nodes:
         elif node.op == "Switch" and node.inputs[1].node == condition.name:
             inner[node.name] = Node(node.name, "IdentityN", [node.inputs[0]] * 2)
         elif node.op in ("Enter", "NextIteration", "LoopCond"):
-            inner[node.name] = replace(node, op="RefIdentity")
+            inner[node.name] = replace(node, op="Identity")
     for node in frame.values():
         if node.op == "Exit":
             place = places[frame[node.inputs[0].node].inputs[0].node]

@@ -101,7 +101,8 @@ def first_generation(d, folder):
             "w", [4, 140], initializer=first, partitioner=pieces, use_resource=False
         )
         total = v1.get_variable("total", initializer=d.array([4]), use_resource=False)
-        y = gain * tf.matmul(x, w)[:, 68:72] + v1.assign_add(total, tf.reduce_sum(x, 0))
+        with tf.control_dependencies([v1.assign_add(total, tf.reduce_sum(x, 0))]):
+            y = gain * tf.matmul(x, w)[:, 68:72] + total
         session.run(v1.global_variables_initializer())
         v1.saved_model.simple_save(session, folder, {"x": x}, {"y": y})
     return [{"x": d.array([2, 4])} for _ in range(3)]

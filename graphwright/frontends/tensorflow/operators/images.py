@@ -88,7 +88,7 @@ def extract_patches(x: Value, *, ksizes: Ints, strides: Ints, rates: Ints, paddi
     convolution.padding_attrs(padding)
     if not 0 < ksizes[1] * ksizes[2] <= _MAX_PATCH:
         raise UnsupportedError(f"a patch must have from 1 to {_MAX_PATCH:,} pixels")
-    batch, channels, counts = x.shape[0], x.shape[3], []
+    batch, channels, counts = x.shape[0], x.shape[3], list[dims.Dim]()
     for axis in (2, 1):
         size, step, span = x.shape[axis], strides[axis], (ksizes[axis] - 1) * rates[axis] + 1
         count = dims.ceildiv(size if padding == "SAME" else size - span + 1, step)

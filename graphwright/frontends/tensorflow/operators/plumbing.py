@@ -8,7 +8,6 @@ import numpy as np
 
 from graphwright.frontends.common.tf_ops.operands import int64
 from graphwright.frontends.common.tf_ops.reductions import reduce_all
-from graphwright.frontends.tensorflow.operators.resources import Variable
 from graphwright.frontends.tensorflow.registry import Opaque, converter, register
 from graphwright.frontends.tensorflow.tensors import Sizes
 from graphwright.ir import Value, constant, guards, op
@@ -20,18 +19,18 @@ register({"_Place0": lambda: constant(np.int32(0)), "_Place1": lambda: constant(
 
 
 @converter(
-    *("Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy"),
-    *("PlaceholderWithDefault", "GuaranteeConst", "DebugGradientIdentity"),
+    *("Identity", "IdentityN", "StopGradient", "PreventGradient", "DebugGradientIdentity"),
+    *("PlaceholderWithDefault", "GuaranteeConst", "RefIdentity"),
     tensors_only=False,
 )
 def identity(*items: Any) -> list[Any]:
-    return [x.value if isinstance(x, Variable) and x.is_reference else x for x in items]
+    """That of a TensorFlow 1 variable shares its memory, and so sees later assignments."""
+    return list(items)
 
 
-@converter("RefIdentity", tensors_only=False)
-def same(item: Any) -> Any:
-    """Unlike Identity, it does not read a variable."""
-    return item
+@converter("Snapshot", "DeepCopy")
+def copy(x: Value) -> Value:
+    return x
 
 
 @converter("Switch", tensors_only=False)

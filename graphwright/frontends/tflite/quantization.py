@@ -50,9 +50,7 @@ def around(operator: Operator, operands: Sequence[Value | None], convert: Conver
         return quantized_lstm.convert(operator, operands)
     if operator.kind.endswith(_RECURRENT):
         raise UnsupportedError("it is supported only with float weights")
-    floats = [
-        x and tensor and dequantize(x, tensor) for x, tensor in zip(operands, operator.inputs)
-    ]
+    floats = [dequantize(x, t) if x and t else None for x, t in zip(operands, operator.inputs)]
     if floats and (unrounded := _inside_dilation(operator, operands[0])):
         floats[0] = unrounded
     if operator.kind in _LAYERS:
@@ -172,6 +170,6 @@ def fake_quant(
     dtype = np.dtype(np.int8 if num_bits <= 8 else np.int16)
     if count < 2 ** (8 * dtype.itemsize) - 1:
         x = op.Clip(x, float(-below * scale), float((count - below) * scale))
-    zero_point = np.array([np.iinfo(dtype).min + narrow_range + below])
+    zero_point = np.array([narrow_range + below - 256**dtype.itemsize // 2])
     tensor = Tensor(0, "", dtype, (), (), Quantization(np.array([scale]), zero_point))
     return dequantize(quantize(x, tensor), tensor)

@@ -176,8 +176,11 @@ def dynamic_fake_quantize(x: Value, *, axis: int = -1, symmetric: bool = False) 
         return op.Round(x / scale) * scale
     high, low = op.Max(op.ReduceMax(x, axes), 0), op.Min(op.ReduceMin(x, axes), 0)
     scale = op.Where(op.Equal(high, low), 1, (high - low) / 255)
-    top = op.Round(high / scale)
-    return op.Min(op.Max(op.Round(x / scale), top - 255), top) * scale
+    top, exact = op.Round(high / scale), x * op.Reciprocal(scale)
+    # Operands that were quantised before meet many ties, which LiteRT rounds away from zero.
+    even = op.Round(exact)
+    steps = op.Where(op.Equal(op.Abs(exact) - op.Abs(even), 0.5), exact * 2 - even, even)
+    return op.Min(op.Max(steps, top - 255), top) * scale
 
 
 def summing_dtype(terms: Dim) -> DType:

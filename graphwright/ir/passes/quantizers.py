@@ -123,7 +123,7 @@ def _joined(node: Node) -> Value | None:
         zeros = zeros.reshape(-1, *[1] * (x.rank - 1 - source.attrs["axis"] % x.rank))
     shifted = zeros - factor if node.kind == "Add" else zeros + factor
     pair = (factor, zeros) if node.kind == "Mul" else (np.ones((), FLOAT32), shifted)
-    found = _parameters(x, *pair, codes.dtype)
+    found = _parameters(x, pair[0], pair[1], codes.dtype)
     return found and op.DequantizeLinear(codes, *found[:2], axis=found[2])
 
 
@@ -146,8 +146,11 @@ def _dynamic_rules() -> list[Rule]:
     high = P.Clip(P.ReduceMax("x", name="top"), 0, None)
     low = P.Clip(P.ReduceMin("x", name="bottom"), None, 0)
     scale = P.Where(P.Equal(high, low), 1, P.Div(P.Sub(high, low), 255))
-    most = P.Round(P.Div(high, scale))
-    shifted = P.Mul(P.Min(P.Max(P.Round(P.Div("x", scale)), P.Sub(most, 255)), most), scale)
+    most, exact = P.Round(P.Div(high, scale)), P.Mul("x", P.Reciprocal(scale))
+    even = P.Round(exact)
+    is_tie = P.Equal(P.Sub(P.Abs(exact), P.Abs(even)), 0.5)
+    steps = P.Where(is_tie, P.Sub(P.Mul(exact, 2), even), even)
+    shifted = P.Mul(P.Min(P.Max(steps, P.Sub(most, 255)), most), scale)
     return [(P.Add(rounded, P.Sub("x", "x")), _dynamic) for rounded in (symmetric, shifted)]
 
 

@@ -127,6 +127,17 @@ def test_dynamic_range_products(asymmetric, turned, tmp_path):
     np.testing.assert_allclose(*both(net, y, tmp_path), atol=1e-5)
 
 
+@pytest.mark.parametrize("route", ["numpy", "pytorch"])
+def test_dynamic_range_ties_round_away_from_zero(route, tmp_path):
+    """Rows of a quantised embedding table meet many."""
+    pytest.importorskip("torch")
+    net = Network("float32")
+    y = net.dense(net.input(4, 16), 16, 3, asymmetric_quantize_inputs=True)
+    net.arrays[0] = net.random.integers(-200, 310, (4, 16)).astype(np.float32)
+    net.arrays[0][:, :2] = -200, 310
+    np.testing.assert_allclose(*both(net, y, tmp_path, route), atol=1e-3)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
 @pytest.mark.parametrize("steps", [1, 3])
 @pytest.mark.parametrize(

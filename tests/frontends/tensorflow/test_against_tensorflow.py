@@ -65,7 +65,7 @@ def test_the_table_agrees_with_tensorflows_definitions():
         ("streaming", {}),
         ("first_generation", {"fix": {"gain": 3}}),
         ("unreadable", {"outputs": ["before"]}),
-        ("growing_v1", {}),
+        ("recurrence_v1", {}),
         ("nested_loops_v2", {"fix": {"x1": 2}}),
     ],
 )

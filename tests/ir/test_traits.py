@@ -53,6 +53,7 @@ CALLS = {
     **dict.fromkeys(REDUCTIONS, ([X, ints(1)], {})),
     "QuantizeLinear": ([X, *BYTES[1:]], {}),
     "DynamicQuantizeLinear": ([X], {}),
+    "DynamicFakeQuantize": ([np.linspace(-1, 2, 999, dtype=np.float32)], {}),
     **dict.fromkeys(["QLinearMatMul", "QLinearConv"], ([*BYTES, *BYTES, *BYTES[1:]], {})),
 }
 
@@ -101,7 +102,8 @@ def test_a_change_stays_in_its_place_along_the_axes_that_an_op_does_not_work_on(
 
 @pytest.mark.parametrize("kind", with_trait("quantises"))
 def test_a_quantiser_gives_codes(kind):
-    assert run(kind)[1][0].dtype == np.uint8
+    y = run(kind)[1][0]
+    assert len(np.unique(y)) == 256 if kind == "DynamicFakeQuantize" else y.dtype == np.uint8
 
 
 def test_traits_name_operands_that_exist_and_agree():

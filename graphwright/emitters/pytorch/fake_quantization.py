@@ -22,13 +22,13 @@ from graphwright.ir.types import FLOAT32, INT32, DType, Ints
 _CODES = tuple(map(np.dtype, ("int8", "uint8", "int16")))
 
 
-@composite("Quantize", quantises=True)
+@composite("Quantize")
 def quantize(x: Value, scale: Value, zero_point: Value, *, codes: DType) -> Value:
     """QuantizeLinear, with a scale and a float zero point that broadcast."""
     return rounded(x / scale, zero_point, codes)
 
 
-@composite("FakeQuantize", quantises=True)
+@composite("FakeQuantize")
 def fake_quantize(x: Value, scale: Value, zero_point: Value, *, codes: DType) -> Value:
     return (cast(op.Quantize(x, scale, zero_point, codes=codes), x.dtype) - zero_point) * scale
 

@@ -121,6 +121,21 @@ def _power(node: Node, x: Value, exponent: Value) -> Any:
     return None
 
 
+def _divide(_: Node, a: Value, b: Value) -> Value | None:
+    """int64 has no DIV. Each division of what is left, in float32, finds 22 more bits."""
+    if a.dtype != INT64:
+        return None
+    if b.known is None or not b.known.all():
+        op.Check(~anywhere(op.Equal(b, 0)), message="an integer is divided by zero")
+    divisor, largest = cast(b, FLOAT32), 2.0**63 - 2.0**39
+    quotient = cast(op.Clip(cast(a, FLOAT32) / divisor, -largest, largest), INT64)
+    for _round in range(2):
+        quotient += cast(op.Round(cast(a - quotient * b, FLOAT32) / divisor), INT64)
+    # A quotient that was rounded away from zero leaves a remainder of the other sign.
+    is_past = op.Max(-op.Sign(a - quotient * b) * op.Sign(a), 0)
+    return quotient - is_past * op.Sign(a) * op.Sign(b)
+
+
 def _remainder(node: Node, a: Value, b: Value) -> Value | None:
     return op.Mod(op.Abs(a), op.Abs(b)) * op.Sign(a) if node.attrs["fmod"] else None
 
@@ -240,7 +255,7 @@ def _nothing_reduced(node: Node, x: Value, axes: Value | None) -> Value | None:
 
 _RULES: dict[str, Callable[..., Any]] = {
     "Pow": _power,
-    "Div": _in_int32,
+    "Div": _divide,
     "Mod": _remainder,
     "Sign": _sign,
     "Abs": lambda _, x: op.Max(x, -x) if x.dtype in (INT32, INT64) else None,

@@ -1,9 +1,12 @@
 """Ops that TFLite lacks, or has only for some ranks, dtypes and indices."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 import graphwright as gw
+from tests.support.files import run_written
 from tests.support.models import parse
 from tests.support.written_tflite import assert_right
 
@@ -93,3 +96,17 @@ def test_a_size_past_32_bits_is_refused(tmp_path):
         { s = Shape (x) y = Mul (s, k) }""")
     with pytest.raises(gw.GraphwrightError, match="TFLite cannot"):
         gw.emit(gw.load(model), tmp_path / "m.tflite")
+
+
+def test_int64_division_is_exact(tmp_path):
+    random, limits = np.random.default_rng(0), np.iinfo(np.int64)
+    a, b = random.integers(limits.min, limits.max, (2, 20_000)) >> random.integers(
+        64, size=(2, 20_000)
+    )
+    a[:6], b[:6] = [limits.max, limits.min] * 3, [1, 1, 3, -3, limits.min, limits.max]
+    b[b == 0] = 7
+    a[1000:2000] -= a[1000:2000] % b[1000:2000]
+    graph = gw.load(parse("net (int64[n] a, int64[n] b) => (int64[n] y) { y = Div (a, b) }"))
+    gw.emit(graph, tmp_path / "m.tflite")
+    (y,) = run_written("tflite", tmp_path / "m.tflite", graph, {"a": a, "b": b})
+    assert y.tolist() == [int(Fraction(*pair)) for pair in zip(a.tolist(), b.tolist())]

@@ -13,7 +13,7 @@ from graphwright.emitters.tflite.fusion import fuse, merge_reshapes
 from graphwright.emitters.tflite.grids import Grid, quantised
 from graphwright.emitters.tflite.integers import FILTER_AXES, use_integer_kernels
 from graphwright.emitters.tflite.model import Model, Operator, Subgraph, Tensor
-from graphwright.emitters.tflite.writer import WIDE, Writer
+from graphwright.emitters.tflite.writer import Writer
 from graphwright.ir import Graph, Value, state
 from graphwright.ir.infer import SMALL
 from graphwright.ir.metadata import METADATA_KEY, Metadata
@@ -52,10 +52,7 @@ def _size(w: Writer, x: Value, axis: int) -> Tensor:
 def _has_variables(graph: Graph) -> bool:
     """State of free sizes stays in ports, since a variable's first value must have one shape."""
     inputs = graph.inputs[len(graph.inputs) - len(graph.state) :]
-    return all(
-        x.dtype in (*WIDE, np.int8) and all(isinstance(n, int) and n for n in x.shape)
-        for x in inputs
-    )
+    return all(isinstance(size, int) and size for x in inputs for size in x.shape)
 
 
 def _read_variables(w: Writer, graph: Graph) -> list[Tensor]:

@@ -76,6 +76,15 @@ def test_state_is_kept_in_variables(tmp_path):
     assert gw.convert(model, tmp_path / "v.tflite", state={"c": "a", "d": "b"}).status == "verified"
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "uint32", "float16"])
+def test_narrow_state_is_kept_in_variables(dtype, tmp_path):
+    model = parse(f"""g ({dtype}[2] x, {dtype}[2] held) => ({dtype}[2] y, {dtype}[2] next)
+        {{ y = Add (held, x) next = Identity (x) }}""")
+    path, _ = write(gw.load(model, state={"next": "held"}), tmp_path)
+    run = start(path)
+    assert [run(x=np.full(2, n, dtype))["y"][0] for n in (1, 2, 3)] == [1, 3, 5]
+
+
 def test_a_cache_that_grows_stays_in_ports(tmp_path):
     model = parse("""g (float[b, n] x, float[b, p] past) => (float[b] y, float[b, q] present)
         <int64[1] a = {1}> { present = Concat <axis = 1> (past, x)

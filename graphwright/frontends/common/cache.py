@@ -33,8 +33,7 @@ def open_cached(path: Path, options: ReadOptions, open_anew: Callable[[], Source
     # A plug-in's function may depend on anything, so no key can stand for it.
     if keys.running_code() is None or DEFINITIONS or not os.path.isfile(path):
         return open_anew()
-    fixed = {name: np.asarray(value).tolist() for name, value in options.fix.items()}
-    key = keys.digest("graph", str(path.absolute()), repr(options), repr(fixed))
+    key = keys.digest("graph", str(path.absolute()), repr(options))
     with suppress(OSError), entries.collector_paused():
         if found := _read(key, open_anew):
             return found

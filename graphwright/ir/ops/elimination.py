@@ -11,6 +11,7 @@ from graphwright.ir import dims
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
+from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.matrices import (
     column,
     diagonal,
@@ -23,7 +24,6 @@ from graphwright.ir.ops.matrices import (
     solution_shape,
     square_shape,
     total,
-    transposed,
 )
 from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rules import anywhere, cast
@@ -139,7 +139,7 @@ def cholesky(x: Value, *, check: bool = True) -> Value:
     def eliminate(k: Value, a: Value) -> list[Value]:
         items = column(a, k)
         items = items / op.Sqrt(row(items, k))
-        a = op.Where(columns > k, a - items * transposed(items), a)
+        a = op.Where(columns > k, a - items * swap_last_axes(items), a)
         return [op.Where(op.Equal(columns, k), items, a)]
 
     factor = op.Where(rows >= columns, for_each(size, [x], eliminate)[0], 0)

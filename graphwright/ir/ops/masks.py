@@ -9,6 +9,7 @@ import numpy as np
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
+from graphwright.ir.ops.matrices import matrix_shape
 from graphwright.ir.ops.positions import as_scalar
 from graphwright.ir.ops.rules import cast, per_channel, positions_along, positive_axis, same_shape
 from graphwright.ir.registry import composite
@@ -39,12 +40,7 @@ def _diagonal_numbers(x: Value) -> Value:
     return positions_along(x, -1) - positions_along(x, -2)
 
 
-def _matrices_shape(x: Value, *_: Any, **__: Any) -> Shape:
-    guards.no_less(x.rank, 2, "the rank of the input")
-    return x.shape
-
-
-@composite("Trilu", shape=_matrices_shape)
+@composite("Trilu", shape=matrix_shape)
 def trilu(x: Value, k: Value | None = None, *, upper: bool = True) -> Value:
     numbers, last = _diagonal_numbers(x), 0 if k is None else cast(as_scalar(k), INT64)
     zero = np.array("", object) if x.dtype == object else 0

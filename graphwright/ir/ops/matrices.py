@@ -31,10 +31,6 @@ def solution_shape(a: Value, b: Value, **_: Any) -> Shape:
     return (*guards.broadcast_shapes(a.shape[:-2], b.shape[:-2]), size, b.shape[-1])
 
 
-def transposed(x: Value) -> Value:
-    return op.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
-
-
 def row_numbers(count: Dim) -> Value:
     return op.Unsqueeze(counting(count), [1])
 

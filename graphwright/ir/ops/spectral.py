@@ -11,13 +11,13 @@ from graphwright.ir import dims, guards
 from graphwright.ir.builder import as_value, op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.control import loop
+from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.matrices import (
     identity,
     matrix_shape,
     row_numbers,
     square_shape,
     total,
-    transposed,
 )
 from graphwright.ir.ops.positions import counting, zeros
 from graphwright.ir.ops.rules import anywhere
@@ -85,7 +85,7 @@ def singular_values(x: Value) -> Value:
     if 0 in x.shape:
         return zeros(_values_shape(x), x)
     scale = _scale(x)
-    (rows,) = _with_orthogonal_rows((transposed(x) if _is_tall(x) else x) / scale)
+    (rows,) = _with_orthogonal_rows((swap_last_axes(x) if _is_tall(x) else x) / scale)
     lengths = op.Squeeze(op.Sqrt(total(rows * rows, -1)) * scale, [x.rank - 1])
     return op.TopK(lengths, as_value([_values_shape(x)[-1]], near=[x]), axis=x.rank - 2)[0]
 
@@ -93,7 +93,7 @@ def singular_values(x: Value) -> Value:
 def symmetric(x: Value) -> Value:
     """The symmetric matrix that has the lower triangle of ``x``."""
     size = square_shape(x)[-1]
-    return op.Where(row_numbers(size) >= counting(size), x, transposed(x))
+    return op.Where(row_numbers(size) >= counting(size), x, swap_last_axes(x))
 
 
 @composite("SymmetricEigenvalues", shape=lambda x: square_shape(x)[:-1])
@@ -119,9 +119,9 @@ def _inverse_shape(x: Value, atol: Value, rtol: Value) -> Shape:
 def pseudo_inverse(x: Value, atol: Value, rtol: Value) -> Value:
     """Singular values up to ``atol``, or up to ``rtol`` times the largest, count as zero."""
     if 0 in x.shape:
-        return transposed(x)
+        return swap_last_axes(x)
     scale = _scale(x)
-    wide = (transposed(x) if _is_tall(x) else x) / scale
+    wide = (swap_last_axes(x) if _is_tall(x) else x) / scale
     count = wide.shape[-2]
     rows, rotation = _with_orthogonal_rows(wide, identity(count, count, x))
     squares = total(rows * rows, -1)
@@ -129,5 +129,5 @@ def pseudo_inverse(x: Value, atol: Value, rtol: Value) -> Value:
     atol, rtol = (op.Unsqueeze(each, [each.rank, each.rank + 1]) for each in (atol, rtol))
     least = op.Max(atol, rtol * op.ReduceMax(values, [x.rank - 2]))
     kept = op.Where((values > least) & (squares > _NEGLIGIBLE), rows / squares, 0)
-    y = transposed(kept) @ rotation / scale
-    return transposed(y) if _is_tall(x) else y
+    y = swap_last_axes(kept) @ rotation / scale
+    return swap_last_axes(y) if _is_tall(x) else y

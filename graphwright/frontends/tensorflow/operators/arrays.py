@@ -188,27 +188,7 @@ def partition(x: Value, parts: Value, *, num_partitions: int) -> list[Value]:
     return [op.Compress(rows, op.Equal(flat, i), axis=0) for i in range(_count(num_partitions))]
 
 
-@converter("StridedSlice")
-def strided_slice(
-    x: Value,
-    begin: Value,
-    end: Value,
-    strides: Value,
-    *,
-    begin_mask: int = 0,
-    end_mask: int = 0,
-    ellipsis_mask: int = 0,
-    new_axis_mask: int = 0,
-    shrink_axis_mask: int = 0,
-) -> Value:
-    return slicing.strided_slice(
-        *(x, begin, end, strides),
-        begin_mask=begin_mask,
-        end_mask=end_mask,
-        ellipsis_mask=ellipsis_mask,
-        new_axis_mask=new_axis_mask,
-        shrink_axis_mask=shrink_axis_mask,
-    )
+converter("StridedSlice")(slicing.strided_slice)
 
 
 @converter("MirrorPad")

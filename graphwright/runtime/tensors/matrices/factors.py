@@ -7,7 +7,8 @@ from typing import Any
 from graphwright.ir import Value, dims, guards, op
 from graphwright.ir.ops import householder
 from graphwright.ir.ops.elimination import row_order
-from graphwright.ir.ops.matrices import identity, row_numbers, transposed
+from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.ops.matrices import identity, row_numbers
 from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rules import anywhere, cast
 from graphwright.runtime.tensors.core.errors import TorchError
@@ -60,7 +61,7 @@ def permutation(factors: Value, pivots: Value) -> Value:
     """The matrix P of ``P @ L @ U``."""
     *batch, height, width = factors.shape
     guards.same_sizes(pivots.shape, [*batch, dims.minimum(height, width)], "the pivots")
-    order = transposed(row_order(pivots, height))
+    order = swap_last_axes(row_order(pivots, height))
     return cast(op.Equal(order, row_numbers(height)), factors.dtype)
 
 

@@ -115,7 +115,7 @@ class Code:
         return f"w[{index}]"
 
     def state(self, ctype: str, create: str, destroy: str) -> str:
-        """The address of a zeroed ``ctype`` that lives as long as the model.
+        """The address of a zeroed ``ctype`` that is part of the model. Runs must only read it.
 
         ``create`` is an expression that fills it and is false if memory runs out, and ``destroy``
         a call that empties it; ``$`` in both is the address. Equal states are one.
@@ -123,7 +123,7 @@ class Code:
         state = State(ctype, create, destroy)
         if state not in self.unit.states:
             self.unit.states[state] = self.unit.names.claim("", "prepared")
-        return f"&m->{self.unit.states[state]}"
+        return f"&model->{self.unit.states[state]}"
 
     # Sizes
 

@@ -83,8 +83,8 @@ def _source(unit: Unit, forward: list[str]) -> str:
     members, prepare, destroy = "", "", ""
     for step, (state, name) in enumerate(unit.states.items()):
         members += f"    {state.ctype} {name};\n"
-        prepare += f"    case {step}: return {state.create.replace('$', f'&m->{name}')};\n"
-        destroy += f"    {state.destroy.replace('$', f'&m->{name}')};\n"
+        prepare += f"    case {step}: return {state.create.replace('$', f'&model->{name}')};\n"
+        destroy += f"    {state.destroy.replace('$', f'&model->{name}')};\n"
     return Template(read_template("model.c.in")).substitute(
         library="\n".join([base, read_template("model.h"), *files]),
         size_count=unit.size_count or 1,

@@ -36,7 +36,7 @@ def running(c: Writer, graph: Graph, *, release: bool = True) -> Iterator[None]:
             for node in graph.nodes[start : start + NODES_PER_STEP]:
                 _write_node(c, node, chains.get(node), expiries[node])
         name, body = c.unit.names.claim("", "step"), indent("\n".join(lines), "    ")
-        head = f"GW_OUTLINE int {name}(gw_model *m) {{\n    GW_ENTER(m);"
+        head = f"GW_OUTLINE int {name}(gw_context *m) {{\n    GW_ENTER(m);"
         c.unit.steps.append(f"{head}\n{body}\n    return GW_OK;\n}}\n")
         c.attempt(name, "m")
     c.expiring, c.subject = set(), outer[-1]

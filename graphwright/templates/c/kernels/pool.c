@@ -15,6 +15,9 @@ typedef void gw_task(const void *context, int64_t begin, int64_t end, int thread
 
 /* A pool of `threads` threads, counting the caller. NULL when memory runs out. */
 GW_API gw_pool *gw_pool_create(int threads);
+/* A pool with scratch memory of its own and the worker threads of `owner`, for a run that goes on
+ * beside others. A loop that finds the workers busy stays on the calling thread. */
+GW_API gw_pool *gw_pool_share(const gw_pool *owner);
 GW_API void gw_pool_free(gw_pool *pool);
 
 /* Run `task` over [0, count) and wait for it. `cycles` is a rough cost of one item, and keeps small
@@ -42,24 +45,25 @@ typedef struct {
     int64_t bytes;
 } gw_buffer;
 
+typedef struct gw_workers gw_workers;
+
 typedef struct {
     _Alignas(GW_CACHE_LINE) atomic_llong next; /* the first unclaimed item of this thread's share */
     int64_t end;
-    gw_buffer scratch;
-    gw_pool *pool;
+    gw_workers *workers;
     pthread_t handle;
 } gw_thread;
 
 /* Each thread starts on its own share of a loop, which keeps its cache warm from one loop to the
  * next, then takes what is left of the others'. The caller waits only for workers that have joined
  * the loop, so one that is asleep or has lost its core delays nobody. */
-struct gw_pool {
-    int threads;
-    atomic_bool out_of_memory;
-    gw_buffer shared;
-    pid_t process;
+struct gw_workers {
+    int threads, started;   /* both count the caller */
+    _Atomic(pid_t) process; /* where the threads run; negated while they are being started */
     pthread_mutex_t lock;
     pthread_cond_t wake;
+
+    _Alignas(GW_CACHE_LINE) atomic_bool busy; /* some pool's loop has the workers */
 
     _Alignas(GW_CACHE_LINE) atomic_uint loop; /* counts loops, and is odd while one is open */
     atomic_bool resting, stopping;
@@ -72,6 +76,15 @@ struct gw_pool {
     gw_thread thread[];
 };
 
+struct gw_pool {
+    int threads;
+    atomic_bool out_of_memory;
+    bool owns_workers;
+    bool used_workers; /* since the last rest */
+    gw_workers *workers;
+    gw_buffer shared, scratch[];
+};
+
 static void gw_pause(int64_t spins) {
     if (spins >= GW_SPINS) sched_yield();
 #if defined(__x86_64__)
@@ -81,117 +94,171 @@ static void gw_pause(int64_t spins) {
 #endif
 }
 
-static void gw_drain_loop(gw_pool *pool, int thread) {
-    for (int i = 0; i < pool->threads; i++) {
-        gw_thread *share = &pool->thread[(thread + i) % pool->threads];
+static void gw_drain_loop(gw_workers *workers, int thread) {
+    for (int i = 0; i < workers->threads; i++) {
+        gw_thread *share = &workers->thread[(thread + i) % workers->threads];
         int64_t begin;
-        while ((begin = atomic_fetch_add(&share->next, pool->chunk)) < share->end)
-            pool->task(pool->context, begin, gw_min(begin + pool->chunk, share->end), thread);
+        while ((begin = atomic_fetch_add(&share->next, workers->chunk)) < share->end)
+            workers->task(workers->context, begin, gw_min(begin + workers->chunk, share->end),
+                          thread);
     }
 }
 
-/* Wait until the loop counter has left `seen`, or the pool stops. */
-static void gw_await_loop(gw_pool *pool, unsigned seen) {
+/* Wait until the loop counter has left `seen`, or the workers stop. */
+static void gw_await_loop(gw_workers *workers, unsigned seen) {
     int64_t deadline = gw_nanoseconds() + GW_AWAKE_NANOSECONDS;
-    for (int64_t spins = 0; !pool->resting; spins++) {
-        if (pool->loop != seen) return;
+    for (int64_t spins = 0; !workers->resting; spins++) {
+        if (workers->loop != seen) return;
         if (spins >= GW_SPINS && gw_nanoseconds() > deadline) break;
         gw_pause(spins);
     }
-    pthread_mutex_lock(&pool->lock);
-    pool->sleepers++;
-    while (pool->loop == seen && !pool->stopping) pthread_cond_wait(&pool->wake, &pool->lock);
-    pool->sleepers--;
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&workers->lock);
+    workers->sleepers++;
+    while (workers->loop == seen && !workers->stopping)
+        pthread_cond_wait(&workers->wake, &workers->lock);
+    workers->sleepers--;
+    pthread_mutex_unlock(&workers->lock);
 }
 
 static void *gw_worker(void *argument) {
     gw_thread *self = argument;
-    gw_pool *pool = self->pool;
-    while (!pool->stopping) {
-        unsigned loop = pool->loop;
+    gw_workers *workers = self->workers;
+    while (!workers->stopping) {
+        unsigned loop = workers->loop;
         if (loop % 2) {
-            pool->joined++;
-            if (pool->loop == loop) gw_drain_loop(pool, (int)(self - pool->thread));
-            pool->joined--;
+            workers->joined++;
+            if (workers->loop == loop) gw_drain_loop(workers, (int)(self - workers->thread));
+            workers->joined--;
         }
-        gw_await_loop(pool, loop);
+        gw_await_loop(workers, loop);
     }
     return NULL;
 }
 
-/* Workers do not survive fork(), whatever they held at that moment. The caller then works alone. */
-static bool gw_was_forked(const gw_pool *pool) { return pool->process != getpid(); }
+/* Workers do not survive fork(), whatever they held at that moment. */
+static bool gw_was_forked(const gw_workers *workers) { return workers->process != getpid(); }
 
-static void gw_wake_workers(gw_pool *pool) {
-    if (gw_was_forked(pool)) return;
+static void gw_wake_workers(gw_workers *workers) {
+    if (gw_was_forked(workers)) return;
     /* A worker that has the lock is between its last look at the counter and its sleep. */
-    pthread_mutex_lock(&pool->lock);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    pthread_mutex_lock(&workers->lock);
+    pthread_mutex_unlock(&workers->lock);
+    pthread_cond_broadcast(&workers->wake);
 }
 
-GW_API gw_pool *gw_pool_create(int threads) {
-    size_t bytes = sizeof(gw_pool) + (size_t)gw_max(threads, 1) * sizeof(gw_thread);
-    gw_pool *pool = gw_alloc((int64_t)bytes);
-    if (!pool) return NULL;
-    memset(pool, 0, bytes);
-    pool->process = getpid();
-    pool->resting = true;
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-    /* If the system refuses a thread, the pool makes do with those that it has. */
-    for (pool->threads = 1; pool->threads < threads; pool->threads++) {
-        gw_thread *worker = &pool->thread[pool->threads];
-        worker->pool = pool;
+/* Start the threads, unless this process has them. False while another thread is starting them. */
+static bool gw_start_workers(gw_workers *workers) {
+    pid_t here = getpid(), seen = workers->process;
+    if (seen == here) return true;
+    if (seen == -here || !atomic_compare_exchange_strong(&workers->process, &seen, -here))
+        return false;
+    pthread_mutex_init(&workers->lock, NULL);
+    pthread_cond_init(&workers->wake, NULL);
+    workers->loop = 0;
+    workers->sleepers = 0;
+    workers->joined = 0;
+    workers->busy = false;
+    workers->resting = true;
+    /* If the system refuses a thread, the others take its share of each loop. */
+    for (workers->started = 1; workers->started < workers->threads; workers->started++) {
+        gw_thread *worker = &workers->thread[workers->started];
+        worker->workers = workers;
         if (pthread_create(&worker->handle, NULL, gw_worker, worker)) break;
     }
+    workers->process = here;
+    return true;
+}
+
+static void gw_stop_workers(gw_workers *workers) {
+    if (gw_was_forked(workers)) return;
+    workers->resting = true;
+    workers->stopping = true;
+    gw_wake_workers(workers);
+    for (int i = 1; i < workers->started; i++) pthread_join(workers->thread[i].handle, NULL);
+    pthread_mutex_destroy(&workers->lock);
+    pthread_cond_destroy(&workers->wake);
+}
+
+static gw_pool *gw_pool_on(gw_workers *workers) {
+    gw_pool *pool = calloc(1, sizeof *pool + (size_t)workers->threads * sizeof(gw_buffer));
+    if (!pool) return NULL;
+    pool->threads = workers->threads;
+    pool->workers = workers;
     return pool;
 }
 
+GW_API gw_pool *gw_pool_create(int threads) {
+    threads = (int)gw_max(threads, 1);
+    size_t bytes = sizeof(gw_workers) + (size_t)threads * sizeof(gw_thread);
+    gw_workers *workers = gw_alloc((int64_t)bytes);
+    if (!workers) return NULL;
+    memset(workers, 0, bytes);
+    workers->threads = threads;
+    gw_pool *pool = gw_pool_on(workers);
+    if (!pool) {
+        free(workers);
+        return NULL;
+    }
+    pool->owns_workers = true;
+    gw_start_workers(workers);
+    return pool;
+}
+
+GW_API gw_pool *gw_pool_share(const gw_pool *owner) { return gw_pool_on(owner->workers); }
+
 GW_API void gw_pool_free(gw_pool *pool) {
     if (!pool) return;
-    if (!gw_was_forked(pool)) {
-        pool->resting = pool->stopping = true;
-        gw_wake_workers(pool);
-        for (int i = 1; i < pool->threads; i++) pthread_join(pool->thread[i].handle, NULL);
-        pthread_mutex_destroy(&pool->lock);
-        pthread_cond_destroy(&pool->wake);
+    if (pool->owns_workers) {
+        gw_stop_workers(pool->workers);
+        free(pool->workers);
     }
-    for (int i = 0; i < pool->threads; i++) free(pool->thread[i].scratch.data);
+    for (int i = 0; i < pool->threads; i++) free(pool->scratch[i].data);
     free(pool->shared.data);
     free(pool);
+}
+
+/* Take the workers for one loop, if they are free. A run's first loop looks out for a fork. */
+static bool gw_claim_workers(gw_pool *pool) {
+    if (!pool->used_workers && !gw_start_workers(pool->workers)) return false;
+    if (atomic_exchange(&pool->workers->busy, true)) return false;
+    return pool->used_workers = true;
 }
 
 GW_API void gw_parallel(gw_pool *pool, int64_t count, double cycles, gw_task *task,
                         const void *context) {
     if (count <= 0) return;
     int threads = pool->threads;
-    if (threads == 1 || count == 1 || cycles * (double)count < GW_PARALLEL_CYCLES) {
+    bool small = count == 1 || cycles * (double)count < GW_PARALLEL_CYCLES;
+    if (threads == 1 || small || !gw_claim_workers(pool)) {
         task(context, 0, count, 0);
         return;
     }
-    pool->task = task;
-    pool->context = context;
-    pool->chunk = gw_max(count / (threads * GW_CHUNKS_PER_THREAD),
-                         (int64_t)(GW_PARALLEL_CYCLES / 4 / cycles) + 1);
+    gw_workers *workers = pool->workers;
+    workers->task = task;
+    workers->context = context;
+    workers->chunk = gw_max(count / (threads * GW_CHUNKS_PER_THREAD),
+                            (int64_t)(GW_PARALLEL_CYCLES / 4 / cycles) + 1);
     for (int i = 0; i < threads; i++) {
-        atomic_store_explicit(&pool->thread[i].next, gw_ceil_div(count * i, threads),
+        atomic_store_explicit(&workers->thread[i].next, gw_ceil_div(count * i, threads),
                               memory_order_relaxed);
-        pool->thread[i].end = gw_ceil_div(count * (i + 1), threads);
+        workers->thread[i].end = gw_ceil_div(count * (i + 1), threads);
     }
-    if (pool->resting) pool->resting = false;
-    pool->loop++;
-    if (pool->sleepers) gw_wake_workers(pool);
-    gw_drain_loop(pool, 0);
-    pool->loop++;
-    for (int64_t spins = 0; pool->joined; spins++) {
-        if (spins == GW_SPINS && gw_was_forked(pool)) break;
+    if (workers->resting) workers->resting = false;
+    workers->loop++;
+    if (workers->sleepers) gw_wake_workers(workers);
+    gw_drain_loop(workers, 0);
+    workers->loop++;
+    for (int64_t spins = 0; workers->joined; spins++) {
+        if (spins == GW_SPINS && gw_was_forked(workers)) break;
         gw_pause(spins);
     }
+    atomic_store_explicit(&workers->busy, false, memory_order_release);
 }
 
-GW_API void gw_pool_rest(gw_pool *pool) { pool->resting = true; }
+GW_API void gw_pool_rest(gw_pool *pool) {
+    if (pool->used_workers) pool->workers->resting = true;
+    pool->used_workers = false;
+}
 
 static void *gw_reserve(gw_pool *pool, gw_buffer *buffer, int64_t bytes) {
     if (!buffer->data || buffer->bytes < bytes || (GW_EXACT_BUFFERS && buffer->bytes > bytes)) {
@@ -203,7 +270,7 @@ static void *gw_reserve(gw_pool *pool, gw_buffer *buffer, int64_t bytes) {
 }
 
 GW_API void *gw_thread_scratch(gw_pool *pool, int thread, int64_t bytes) {
-    return gw_reserve(pool, &pool->thread[thread].scratch, bytes);
+    return gw_reserve(pool, &pool->scratch[thread], bytes);
 }
 
 GW_API void *gw_shared_scratch(gw_pool *pool, int64_t bytes) {

@@ -3,9 +3,26 @@
 #define GW_RANDOM_C
 #include "base.c"
 
-GW_API bool gw_random_seed(uint64_t *state, uint64_t seed) {
-    *state = seed;
+#include <stdatomic.h>
+
+#define GW_RANDOM_STEP 0x9e3779b97f4a7c15u
+
+/* The one part of a model that runs change. Each takes a state of its own from it, atomically. */
+typedef _Atomic(uint64_t) gw_generator;
+
+GW_API bool gw_random_seed(gw_generator *generator, uint64_t seed) {
+    *generator = seed;
     return true;
+}
+
+GW_INLINE uint64_t gw_random_mix(uint64_t z) {
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
+    z = (z ^ z >> 27) * 0x94d049bb133111ebu;
+    return z ^ z >> 31;
+}
+
+GW_API uint64_t gw_random_split(const gw_generator *generator) {
+    return gw_random_mix(atomic_fetch_add((gw_generator *)generator, GW_RANDOM_STEP));
 }
 
 /* A seed that differs between models and between processes. */
@@ -18,10 +35,8 @@ GW_API uint64_t gw_random_fresh(const void *place) {
 
 /* One of the 2^bits evenly spaced numbers from 0 to below 1. */
 GW_INLINE double gw_random_uniform(uint64_t *state, int bits) {
-    uint64_t z = *state += 0x9e3779b97f4a7c15u;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
-    z = (z ^ z >> 27) * 0x94d049bb133111ebu;
-    return (double)((z ^ z >> 31) >> (64 - bits)) / (double)((uint64_t)1 << bits);
+    uint64_t z = gw_random_mix(*state += GW_RANDOM_STEP);
+    return (double)(z >> (64 - bits)) / (double)((uint64_t)1 << bits);
 }
 
 /* A standard normal number, by Marsaglia's polar method. */

@@ -19,6 +19,8 @@ class Call:
     attrs: dict[str, Any] = field(default_factory=dict)
     message: str = ""
     """What it means if the node fails. It becomes the node's name, which runtimes report."""
+    domain: str = ""
+    """That of an operator outside the standard. Its call has no schema, and is written as it is."""
 
 
 Rebuild = Callable[[], Any]

@@ -7,6 +7,7 @@ from typing import Any
 from graphwright.emitters.onnx import dtypes, schemas
 from graphwright.emitters.onnx.adapters.control import make_conditions_scalar
 from graphwright.emitters.onnx.calls import ADAPTERS, NO_KERNEL, Call, Rebuild, require
+from graphwright.emitters.onnx.quantized_weights import keep_weights_quantized
 from graphwright.errors import InputError, UnsupportedError
 from graphwright.ir import Graph, Node, TensorType, Value, bind
 from graphwright.ir.infer import trace_decomposition
@@ -40,6 +41,7 @@ class OpsetGraph:
         self._obstacles: dict[Node, Rebuild | UnsupportedError] = {}
         remove_dead_code(graph)
         make_conditions_scalar(graph)
+        keep_weights_quantized(graph)
         legalize(graph, self._supports, f"ONNX opset {opset}", [self._replace])
 
     def _supports(self, node: Node) -> bool:
@@ -62,6 +64,9 @@ class OpsetGraph:
         call = Call(node.kind, list(node.inputs), dict(node.attrs))
         if node.kind in ADAPTERS and (rebuild := ADAPTERS[node.kind](node, call, self.opset)):
             return rebuild
+        if call.domain:
+            self.calls[node] = call
+            return None
         schema = schemas.fit_form(node, call, self.opset)
         if rebuild := dtypes.widening(node, call, schema, self._of_sizes):
             return rebuild

@@ -57,6 +57,8 @@ def write_model(
     )
     recorded = {state.METADATA_KEY: state.to_json(graph.state)} if graph.state else {}
     helper.set_model_props(model, graph.metadata | recorded)
+    domains = sorted({call.domain for call in lowered.calls.values()} - {""})
+    model.opset_import.extend(helper.make_opsetid(domain, 1) for domain in domains)
     model.graph.name = graph.name or "model"
     model.graph.input.extend(signature.model_inputs(graph))
     model.graph.output.extend(signature.model_outputs(graph))
@@ -192,6 +194,10 @@ class _Writer:
         node = proto.node.add(op_type=call.kind, name=name, input=inputs, output=outputs)
         if call.message not in ("", name):  # Two nodes cannot have one name.
             node.doc_string = call.message
+        if call.domain:
+            node.domain = call.domain
+            node.attribute.extend(helper.make_attribute(*pair) for pair in call.attrs.items())
+            return
         schema = find_schema(call.kind, self.lowered.opset)
         assert schema is not None
         for key, attr in call.attrs.items():

@@ -82,7 +82,7 @@ class _Script:
 
     def _node(self, node: onnx.NodeProto) -> t.Expr:
         attrs = {attr.name: self._attribute(node, attr) for attr in node.attribute}
-        attrs |= _filled(node, "doc_string")
+        attrs |= _filled(node, "doc_string", "domain")
         ports = list(node.input), list(node.output)
         return t.Code("helper.make_node")(node.op_type, *ports, name=node.name, **attrs)
 

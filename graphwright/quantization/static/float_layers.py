@@ -1,0 +1,105 @@
+"""Choosing the few layers that stay in float, because rounding there does most of the harm."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count
+
+from graphwright.ir import Graph, Node, Value
+from graphwright.quantization.static.data import Data
+from graphwright.quantization.static.layers import LAYERS
+from graphwright.quantization.static.placement import Plan, is_fused, place
+from graphwright.quantization.static.sensitivity import output_errors
+from graphwright.quantization.static.simulation import Simulation
+
+Harms = Mapping[Node | Value, float]
+"""Squared relative errors of the outputs, which roughly add up. The key is the layer whose weight
+and result were rounded, or the first tensor of a group that no layer makes."""
+
+_BUDGET = 3e11
+"""The multiply-adds to spend on measuring harm."""
+
+_ALLOWANCES = ((0.25, 0.5), (0.03, 0.125))
+"""While the error is above the first number, the second is the share of layers, and of their
+multiply-adds, that may stay in float."""
+_LEAST_SHARE = 0.05
+"""A layer must cause this share of the squared error that is left, to stay in float."""
+_SIZE_ALLOWANCE = 0.02
+"""The share of the weights that may stay in float32."""
+
+
+def measure_harms(graph: Graph, whole: Simulation, data: Data) -> Harms:
+    """Round each layer alone, and each other group of tensors alone."""
+    plan = whole.plan
+    group_of = {x: group for group in plan.groups for x in group}
+    parts: dict[Node | Value, list[Value]] = {}
+    for layer in plan.layers:
+        group = group_of.get(_result(layer, plan), [])
+        parts[layer] = [] if any(group is other for other in parts.values()) else group
+    taken = {x for group in parts.values() for x in group}
+    parts |= {group[0]: group for group in plan.groups if group[0] not in taken}
+    variants = [
+        replace(
+            whole,
+            quantizers={x: whole.quantizers[x] for x in group},
+            weights={key: whole.weights[key]} if isinstance(key, Node) else {},
+        )
+        for key, group in parts.items()
+    ]
+    budget = 2 * _BUDGET / max(len(variants), 1)  # A variant runs half the graph on average.
+    steps, total = count(1), len(variants) * data.sample_size(budget)
+
+    def advance() -> None:
+        data.progress("ranking layers", next(steps), total)
+
+    return dict(zip(parts, output_errors(graph, variants, data.sample(budget), advance)))
+
+
+def choose_float_nodes(
+    graph: Graph, plan: Plan, excluded: set[Node], harms: Harms, products: Mapping[Node, int]
+) -> dict[Node, float]:
+    """The nodes to leave out besides ``excluded``, each with the squared error that this avoids.
+
+    A tensor is rounded as long as any node makes or reads it in integers, so they all go together.
+    """
+    layers, all_products = plan.layers, sum(products[layer] for layer in plan.layers)
+    chosen: dict[Node, float] = {}
+    left = _harm_in(plan, harms)
+    for key in sorted(harms, key=harms.__getitem__, reverse=True):
+        allowance = max((share for error, share in _ALLOWANCES if left > error**2), default=0)
+        if not allowance or harms[key] < _LEAST_SHARE * left:
+            break
+        tensor = _result(key, plan) if isinstance(key, Node) else key
+        nodes = plan.touching(next((group for group in plan.groups if tensor in group), []))
+        if isinstance(key, Node) and key in plan.nodes:
+            nodes.append(key)
+        smaller = place(graph, {*excluded, *chosen, *nodes})
+        lost = [layer for layer in layers if layer not in smaller.nodes]
+        is_few = len(lost) <= max(allowance * len(layers), 1) and len(lost) < len(layers)
+        if is_few and sum(products[layer] for layer in lost) <= allowance * all_products:
+            chosen |= dict.fromkeys(nodes, harms[key])
+            plan, left = smaller, _harm_in(smaller, harms)
+    return chosen
+
+
+def exact_weights(layers: list[Node], chosen: Mapping[Node, float]) -> set[Node]:
+    """The ``chosen`` layers whose weights there is room to keep in float32, the worst first."""
+    room = _SIZE_ALLOWANCE * sum(layer.inputs[1].data.size for layer in layers)
+    kept = set()
+    for node in sorted(chosen, key=chosen.__getitem__, reverse=True):
+        if node.kind in LAYERS and (size := node.inputs[1].data.size) <= room:
+            room -= size
+            kept.add(node)
+    return kept
+
+
+def _result(layer: Node, plan: Plan) -> Value:
+    """The layer's result, after any activation that is fused into it."""
+    y = layer.output
+    return y.consumers[0].output if is_fused(y) and y.only_consumer in plan.nodes else y
+
+
+def _harm_in(plan: Plan, harms: Harms) -> float:
+    present: set[Node | Value] = {*plan.nodes, *(x for group in plan.groups for x in group)}
+    return sum(harm for key, harm in harms.items() if key in present)

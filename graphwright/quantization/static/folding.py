@@ -1,0 +1,121 @@
+"""Raise a graph's layers, and fold into each the scales and offsets that follow it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from graphwright.ir import Graph, Node, Role, Value, bind, constant
+from graphwright.ir.builder import credited_to
+from graphwright.ir.evaluate import run_kernel
+from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.simplify import simplify
+from graphwright.ir.rewrite import rewrite
+from graphwright.ir.types import FLOAT32, Array
+from graphwright.quantization.static.layers import (
+    bias_of,
+    channel_axis,
+    channel_count,
+    is_float32,
+    is_layer,
+    scaled_outputs,
+)
+
+
+def prepared(graph: Graph) -> Graph:
+    """A float graph that computes the same, with as much as possible inside its layers."""
+    graph = graph.copy()
+    simplify(graph)
+    raise_layers(graph)
+    if rewrite(graph, _computed_weight):
+        raise_layers(graph)
+    rewrite(graph, _folded)
+    return graph
+
+
+def _computed_weight(node: Node) -> list[Value] | None:
+    """Work out a weight that is computed from parameters, as by weight normalisation.
+
+    A parameter with other users is left alone, or the file would hold it twice.
+    """
+    operands = node.operands
+    if node.subgraphs or node.op.random or node.op.effect or node.op.quantised:
+        return None
+    if not all(x.data is not None for x in operands) or not all(map(is_float32, node.outputs)):
+        return None
+    stored = [x for x in operands if x.role is Role.PARAMETER]
+    if not stored or any(_computes(user) for x in stored for user in x.consumers):
+        return None
+    shapes = [y.shape if y.has_rank else (None,) for y in node.outputs]
+    if not all(isinstance(size, int) for shape in shapes for size in shape):
+        return None
+    room = sum(x.data.size for x in operands if x.data is not None)
+    if sum(math.prod(shape) for shape in shapes) > room:  # type: ignore[arg-type]
+        return None
+    try:
+        results = run_kernel(node, [x and x.data for x in node.inputs])
+    except (IndexError, ValueError):
+        return None  # The node may stand in a branch that never runs.
+    return [constant(result, Role.PARAMETER, stored[0].name) for result in results]
+
+
+def _computes(node: Node) -> bool:
+    """Whether the node applies a weight to computed values."""
+    return bool(node.op.weights or node.op.selects) and any(x.data is None for x in node.operands)
+
+
+def _folded(node: Node) -> Value | None:
+    if node.kind not in ("BatchNormalization", "Add", "Sub", "Mul", "Div"):
+        return None
+    computed = [x for x in node.operands if x.data is None]
+    if len(computed) != 1 or computed[0].only_consumer is not node:
+        return None
+    x = computed[0]
+    layer, reshape = x.producer, None
+    if layer is not None and layer.op.reshapes and layer.inputs[0].only_consumer is layer:
+        layer, reshape = layer.inputs[0].producer, layer
+    if layer is None or layer.graph is not node.graph or not is_layer(layer):
+        return None
+    axis, count = channel_axis(layer), channel_count(layer)
+    kept = slice(-1, None) if axis == -1 else slice(2)
+    if not x.rank or x.shape[kept] != layer.output.shape[kept] or x.shape != node.output.shape:
+        return None
+    with np.errstate(all="ignore"):
+        if (affine := _affine(node, x, axis % x.rank, count)) is None:
+            return None
+        gain, offset = affine
+        weight, bias = layer.inputs[1:]
+        if (gain != 1).any():
+            if weight.only_consumer is not layer:
+                return None
+            weight = constant(scaled_outputs(layer, gain), Role.PARAMETER, weight.name)
+        shifted = bias_of(layer) * gain + offset
+    if not (np.isfinite(shifted).all() and np.isfinite(weight.data).all()):
+        return None
+    bias = constant(shifted, Role.PARAMETER, bias.name if bias else "")
+    with credited_to(layer.origin):
+        y = bind(layer.kind, layer.inputs[0], weight, bias, **layer.attrs)
+    return bind(reshape.kind, y, *reshape.inputs[1:], **reshape.attrs) if reshape else y
+
+
+def _affine(node: Node, x: Value, axis: int, count: int) -> tuple[Array, Array] | None:
+    """The gain and the offset that ``node`` gives each channel of ``x``, if that is all it does."""
+    is_first = node.inputs[0] is x
+    if node.kind == "BatchNormalization":
+        if axis != 1 or not is_first:
+            return None
+        scale, bias, mean, variance = (v.data.astype(np.float64) for v in node.inputs[1:])
+        gain = scale / np.sqrt(variance + node.attrs["epsilon"])
+        return gain.astype(FLOAT32), (bias - mean * gain).astype(FLOAT32)
+    data = node.inputs[is_first].data
+    shape = (1,) * (x.rank - data.ndim) + data.shape
+    if data.size != shape[axis] or (node.kind == "Div" and not is_first):
+        return None
+    vector = np.broadcast_to(data.reshape(-1), count)
+    ones, zeros = np.ones(count, FLOAT32), np.zeros(count, FLOAT32)
+    if node.kind == "Sub":
+        return (ones, -vector) if is_first else (-ones, vector)
+    if node.kind == "Add":
+        return ones, vector
+    return (vector if node.kind == "Mul" else 1 / vector), zeros

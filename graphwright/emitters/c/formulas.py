@@ -5,7 +5,10 @@ In a formula, {0}, {1} and {2} are names, so they may appear more than once.
 
 from __future__ import annotations
 
+import numpy as np
+
 from graphwright.emitters.c.scalars import C_TYPES
+from graphwright.emitters.integer_form.operands import BYTES
 from graphwright.ir.graph import Node
 from graphwright.ir.types import BOOL, FLOAT32, FLOAT64, HALVES, DType
 
@@ -83,15 +86,18 @@ _VECTOR = {
         "IsNaN": "{0} != {0}",
     },
     BOOL: _BITWISE | {"Not": "~{0}"},
+    **{x: {"Max": "gw_larger_lanes({0}, {1})", "Min": "gw_smaller_lanes({0}, {1})"} for x in BYTES},
 }
 
 KINDS = sorted(
-    {"Where", "Cast", "Pow", "Mod", "BitShift"}.union(*_SCALAR.values(), *_VECTOR.values())
+    {"Where", "Cast", "Pow", "Mod", "BitShift", "c.Round"}.union(
+        *_SCALAR.values(), *_VECTOR.values()
+    )
 )
 
 
 def vector_formula(node: Node) -> str | None:
-    """The node on gw_vec, with gw_ivec masks for bool; None if it has no such form."""
+    """The node on gw_vec, with gw_ivec for bytes and bool masks; None if it has no such form."""
     source, result = node.inputs[0].dtype, node.output.dtype
     if node.kind == "Where":
         return "gw_select({0}, {1}, {2})" if result == FLOAT32 else None
@@ -99,8 +105,12 @@ def vector_formula(node: Node) -> str | None:
         casts = {
             (FLOAT32, BOOL): "{0} != 0",
             (BOOL, FLOAT32): "gw_select({0}, gw_splat(1), gw_splat(0))",
+            **{(x, FLOAT32): "__builtin_convertvector({0}, gw_vec)" for x in BYTES},
         }
         return casts.get((source, result))
+    if node.kind == "c.Round":
+        limits, zero_point = np.iinfo(result), node.attrs["zero_point"]
+        return f"gw_round_lanes({{0}}, {zero_point}, {limits.min}, {limits.max}) & ({{0}} == {{0}})"
     if node.kind == "Gelu" and node.attrs["approximate"] == "tanh" and source == FLOAT32:
         return "gw_vgelu_tanh({0})"
     return _VECTOR.get(source, {}).get(node.kind)

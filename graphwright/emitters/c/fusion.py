@@ -33,7 +33,8 @@ class Chain:
     @property
     def is_sound(self) -> bool:
         """Whether the loop is within its limits, and loses no vector function to a scalar op."""
-        costly = any(node.kind in COSTLY and vector_formula(node) for node in self.nodes)
+        vectors = filter(vector_formula, self.nodes)
+        costly = any(node.kind in COSTLY or not scalar_formula(node) for node in vectors)
         small = len(self.nodes) <= MAX_NODES and len(self.operands) <= MAX_OPERANDS
         return small and (self.on_vectors or not costly)
 

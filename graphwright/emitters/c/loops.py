@@ -9,8 +9,9 @@ from graphwright.emitters.c.fusion import Chain
 from graphwright.emitters.c.scalars import C_TYPES, literal
 from graphwright.emitters.c.views import View, merge_axes
 from graphwright.emitters.c.writer import Writer
+from graphwright.emitters.integer_form.operands import BYTES
 from graphwright.ir.graph import Role, Value
-from graphwright.ir.types import BOOL
+from graphwright.ir.types import BOOL, FLOAT32
 
 _FUNCTION = """\
 {prefix} void $name(const gw_patch *p) {{
@@ -32,7 +33,8 @@ def write_chain(c: Writer, chain: Chain) -> None:
     views = merge_axes([*sources, c.allocate(result, reuse=stored)])
     loop = _VectorLoop() if chain.on_vectors else _ScalarLoop()
     c.include("map.c", loop.library)
-    stem = "_".join(dict.fromkeys(node.kind.lower() for node in chain.nodes))[:40].rstrip("_")
+    kinds = dict.fromkeys(node.kind.lower().removeprefix("c.") for node in chain.nodes)
+    stem = "_".join(kinds)[:40].rstrip("_")
     function = c.function(stem, loop.text(chain, stored, views))
     cycles = loop.cycles * (len(views) + sum(8 if n.kind in COSTLY else 1 for n in chain.nodes))
     described = "".join(f"\n    {c.describe(view)}," for view in views)
@@ -109,7 +111,7 @@ class _ScalarLoop:
 
 
 class _VectorLoop(_ScalarLoop):
-    """A vector of float32 at a time, with masks for bool."""
+    """A vector of float32 at a time, with masks for bool and 32-bit lanes for bytes."""
 
     library = "lanes.c"
     prefix = "static"
@@ -118,17 +120,23 @@ class _VectorLoop(_ScalarLoop):
     formula = staticmethod(vector_formula)
 
     def ctype(self, value: Value) -> str:
-        return "gw_ivec" if value.dtype == BOOL else "gw_vec"
+        return "gw_vec" if value.dtype == FLOAT32 else "gw_ivec"
 
     def repeat(self, value: Value, item: str) -> str:
+        if value.dtype in BYTES:
+            return f"gw_splat_lanes({item})"
         return f"gw_splat_mask({item})" if value.dtype == BOOL else f"gw_splat({item})"
 
     def load(self, value: Value, row: str, step: str) -> str:
+        if value.dtype in BYTES:
+            is_signed = "true" if value.dtype.kind == "i" else "false"
+            return f"gw_load_strided_bytes({row} + i * {step}, {step}, count - i, {is_signed})"
         if value.dtype != BOOL and step == "1":
             return f"gw_load_part({row} + i, count - i)"
         function = "gw_load_mask" if value.dtype == BOOL else "gw_load_strided"
         return f"{function}({row} + i * {step}, {step}, count - i)"
 
     def store(self, value: Value, name: str) -> str:
-        function = "gw_store_mask" if value.dtype == BOOL else "gw_store_part"
+        functions = {FLOAT32: "gw_store_part", BOOL: "gw_store_mask"}
+        function = functions.get(value.dtype, "gw_store_byte_lanes")
         return f"{function}(y + i, {name}, count - i);"

@@ -17,6 +17,7 @@ from graphwright.emitters.c.spelling import find_spelling
 from graphwright.emitters.c.steps import running
 from graphwright.emitters.c.unit import Unit, read_template
 from graphwright.emitters.c.writer import Writer
+from graphwright.emitters.integer_form import to_integer_form
 from graphwright.ir.graph import Graph
 from graphwright.ir.passes.fold_constants import fold_constants
 from graphwright.ir.passes.legalize import decompose_unsupported
@@ -67,6 +68,7 @@ def _weights_in(code: str, unit: Unit) -> frozenset[int]:
 
 def _lower(original: Graph) -> Graph:
     graph = original.copy()
+    to_integer_form(graph)
     simplify(graph, weights=True)
     raise_layers(graph)
     lowering.lower(graph)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.c.layers import select, select_integers
+from graphwright.emitters.c.layers import select, select_codes, select_integers
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.storage import follow_storage_order
 from graphwright.emitters.c.spelling import find_spelling
@@ -25,11 +25,13 @@ def lower(graph: Graph) -> None:
     _tidy(graph)
     sink_transposes(graph)
     reshape_trivial_transposes(graph)
+    rewrite(graph, select_codes.select_byte_pool)
     rewrite(graph, select.select_global_pool)
     _tidy(graph)
     rewrite(graph, select_integers.select_scaled_product)
     fuse_epilogues(graph)
     follow_storage_order(graph)
+    select_codes.open_quantisers(graph)
 
 
 def _stays_whole(node: Node) -> bool:
@@ -39,6 +41,8 @@ def _stays_whole(node: Node) -> bool:
     """
     if node.kind == "Dropout":
         return False
+    if select_codes.is_byte_quantiser(node):
+        return True
     return node.op.elementwise or find_spelling(node) is not None
 
 

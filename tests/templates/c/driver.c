@@ -7,7 +7,7 @@
 #include "matmul.c"
 #include "norm.c"
 #include "pooling.c"
-#include "qgemm.c"
+#include "qconv.c"
 #include "quantize.c"
 
 #include <stdio.h>
@@ -72,13 +72,32 @@ static gw_qmatrix qmatrix(const char *data, const char *layout, const char *zero
                         bytes(zero_point) > 1};
 }
 
+/* "codes" holds the zero point and the ends of a result in bytes. */
+static gw_qoutput qoutput(void) {
+    gw_qoutput out = {.y = get("y"), .bias = get("offsets"), .scale = get("scale")};
+    int64_t *codes = get("codes");
+    out.kind = codes ? GW_TO_BYTES : out.scale ? GW_TO_FLOATS : GW_TO_SUMS;
+    out.epilogue = epilogue();
+    if (codes) out.zero_point = (int)codes[0], out.low = (int)codes[1], out.high = (int)codes[2];
+    return out;
+}
+
+static void qconv(void) {
+    gw_filter filter;
+    gw_extent extent;
+    fill(&filter, "filter");
+    fill(&extent, "extent");
+    gw_qconv_weights packed;
+    if (!gw_qconv_pack(&packed, &filter, qmatrix("w", "w_layout", "w_zero"))) abort();
+    gw_qconv(pool, &packed, &extent, qmatrix("x", "x_layout", "x_zero"), qoutput());
+    gw_qconv_free(&packed);
+}
+
 static void qgemm(void) {
     gw_qpacked b;
     if (!gw_qpack(&b, qmatrix("b", "b_layout", "b_zero"), integer("k"), integer("n"))) abort();
     gw_qmatrix a = qmatrix("a", "a_layout", "a_zero");
-    int64_t m = integer("m");
-    if (get("scale")) gw_qgemm_scaled(pool, a, m, &b, get("scale"), get("y"), epilogue());
-    else gw_qgemm(pool, a, m, &b, get("y"));
+    gw_qgemm(pool, a, integer("m"), &b, qoutput());
     gw_qpacked_free(&b);
 }
 
@@ -192,7 +211,7 @@ static const struct {
              CALL(conv_transpose), CALL(pooling), CALL(global_average_pool), CALL(transpose),
              CALL(softmax), CALL(layer_norm), CALL(rms_norm), CALL(vexp), CALL(vlog), CALL(vtanh),
              CALL(verf), CALL(vsigmoid), CALL(vsqrt), CALL(vgelu), CALL(vgelu_tanh), CALL(loops),
-             CALL(forked)};
+             CALL(qconv), CALL(forked)};
 
 int main(int argc, char **argv) {
     pool = gw_pool_create(argc > 1 ? atoi(argv[1]) : 1);

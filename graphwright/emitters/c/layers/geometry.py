@@ -42,5 +42,6 @@ def end_pads(c: Writer, node: Node) -> str:
 def filter_address(c: Writer, node: Node) -> str:
     """A gw_filter made from the weight's shape alone, so that it is fixed if the weight is."""
     groups, (first, second, *_) = node.attrs["window"]["group"], node.inputs[1].shape
-    channels = (second * groups, first) if node.kind == "c.Conv" else (first, second * groups)
+    transposed = node.kind == "c.ConvTranspose"
+    channels = (first, second * groups) if transposed else (second * groups, first)
     return f"&(gw_filter){{{', '.join(map(c.dim, channels))}, {groups}, {window(c, node)}}}"

@@ -15,7 +15,7 @@ from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.rewrite import rewrite
 
-LOWERINGS = [select.select_kernel, select_integers.select_integer_convolution]
+LOWERINGS = [select.select_kernel, select_integers.select_integer_kernel]
 """Gives a kernel to a layer that a later decomposition brings in."""
 
 
@@ -29,6 +29,7 @@ def lower(graph: Graph) -> None:
     rewrite(graph, select.select_global_pool)
     _tidy(graph)
     rewrite(graph, select_integers.select_scaled_product)
+    rewrite(graph, select_integers.fuse_clip)
     fuse_epilogues(graph)
     follow_storage_order(graph)
     select_codes.open_quantisers(graph)

@@ -15,6 +15,7 @@ from graphwright.ir.builder import bind, op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.ops.quantization import rounded
 from graphwright.ir.ops.rules import cast, first_order
 from graphwright.ir.registry import composite
 from graphwright.ir.types import FLOAT32
@@ -41,7 +42,7 @@ ACTIVATIONS: dict[str, Any] = {
     "GW_HARD_SWISH": lambda x, *_: op.HardSwish(x),
 }
 
-WITH_EPILOGUE = ("c.Conv", "c.ConvTranspose", "c.MatMul", "c.MatMulInteger")
+WITH_EPILOGUE = ("c.Conv", "c.ConvTranspose", "c.MatMul", "c.MatMulInteger", "c.ConvInteger")
 """Ops whose operands start (input, weight, bias, residual), and which have an ``activation``."""
 
 
@@ -130,6 +131,54 @@ def scaled_integer_matmul(
     assert scale is not None
     y = cast(op.MatMulInteger(a, b, a_zero, b_zero), FLOAT32) * scale
     return _finish(y if bias is None else y + bias, residual, activation)
+
+
+@composite("c.ConvInteger")
+def integer_convolution(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    residual: Value | None = None,
+    x_zero: Value | None = None,
+    weight_zero: Value | None = None,
+    scale: Value | None = None,
+    *,
+    window: dict[str, Any],
+    activation: Activation | None = None,
+) -> Value:
+    """The integer sums, or with a ``scale`` floats that go through the epilogue."""
+    y = _on_image("ConvInteger", x, weight, x_zero, weight_zero, **window)
+    if scale is None:
+        return y
+    y = cast(y, FLOAT32) * scale
+    return _finish(y if bias is None else y + bias, residual, activation)
+
+
+def _requantized(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    y_zero: Value | None = None,
+    x_zero: Value | None = None,
+    weight_zero: Value | None = None,
+    scale: Value | None = None,
+    *,
+    low: int,
+    high: int,
+    window: dict[str, Any] | None = None,
+) -> Value:
+    """Bytes from ``low`` to ``high``. ``scale`` takes the integer sums to steps of the result."""
+    assert y_zero is not None and scale is not None
+    if window is None:
+        sums = op.MatMulInteger(x, weight, x_zero, weight_zero)
+    else:
+        sums = _on_image("ConvInteger", x, weight, x_zero, weight_zero, **window)
+    steps = cast(sums if bias is None else sums + bias, FLOAT32) * scale
+    return op.Clip(rounded(steps, y_zero, y_zero.dtype), low, high)
+
+
+composite("c.QLinearConv")(_requantized)
+composite("c.QLinearMatMul")(_requantized)
 
 
 @composite("c.Attention")

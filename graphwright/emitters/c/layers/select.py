@@ -40,9 +40,14 @@ def _is_c_number(x: Value) -> bool:
 
 
 def _windowed(node: Node, x: Value, *weights: Value | None, **window: Any) -> Value | None:
-    if x.rank > MAX_SPATIAL_AXES + 2 or _reach(window_size(node, window), window) > _LARGEST_WINDOW:
+    if not fits_window(window_size(node, window), window):
         return None
     return channels_first(bind(f"c.{node.kind}", channels_last(x), *weights, window=window))
+
+
+def fits_window(kernel: Sequence[Dim], window: dict[str, Any]) -> bool:
+    """Whether the kernels can slide a window of this size and these attributes."""
+    return len(kernel) <= MAX_SPATIAL_AXES and _reach(kernel, window) <= _LARGEST_WINDOW
 
 
 def _reach(kernel: Sequence[Dim], window: dict[str, Any]) -> int:

@@ -1,0 +1,115 @@
+"""8-bit convolution, against exact arithmetic."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.templates.c.support import assert_close, with_epilogue
+from tests.templates.c.test_windows import extent, geometries, torch_pads, window
+
+
+def random_bytes(rng, shape, dtype, extreme=False):
+    limits = np.iinfo(dtype)
+    if extreme:
+        return rng.choice([limits.min, limits.max], shape).astype(dtype)
+    return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+def layer(rng, batch, channels, geometry, extreme=False):
+    """The driver's arguments for random operands, and the sums that they must give."""
+    (groups, inputs, outputs), (size, kernel, stride, dilation, begin, end) = channels, geometry
+    x_type, w_type = rng.choice(["int8", "uint8"], 2)
+    x = random_bytes(rng, (batch, groups * inputs, *size), x_type, extreme)
+    w = random_bytes(rng, (groups * outputs, inputs, *kernel), w_type, extreme)
+    x_zero = random_bytes(rng, 1, x_type, extreme)
+    w_zero = random_bytes(rng, rng.choice([1, len(w)]), w_type, extreme)
+    if rng.random() < 0.4:
+        w_zero[:] = 0 if w_type == "int8" else 128
+    image = F.pad(torch.tensor(x.astype(float) - x_zero), torch_pads(begin, end))
+    weights = torch.tensor(w.astype(float) - w_zero.reshape(-1, *[1] * (w.ndim - 1)))
+    sums = torch.convolution(image, weights, None, stride, [0], dilation, False, [0], groups)
+    arguments = {
+        "x": np.moveaxis(x, 1, -1),
+        "w": w,
+        "x_zero": x_zero,
+        "w_zero": w_zero,
+        "x_layout": [x_type == "int8", 0, 0],
+        "w_layout": [w_type == "int8", 0, 0],
+        "filter": [x.shape[1], len(w), groups, *window(kernel, stride, dilation)],
+        "extent": extent(x, sums, begin),
+    }
+    return arguments, sums.movedim(1, -1).to(torch.int32)
+
+
+def check(call, rng, *description, **options):
+    arguments, sums = layer(rng, *description, **options)
+    assert torch.equal(call("qconv", torch.ones_like(sums), **arguments), sums), description
+
+    channels, dtype = sums.shape[-1], rng.choice(["int8", "uint8"])
+    bias = rng.integers(-5000, 5000, channels, np.int32)
+    # Powers of two make many ties.
+    spread = np.abs(sums.numpy()).max(initial=1)
+    scale = np.exp2(np.round(np.log2(200 / spread)) + rng.choice([0, 0, 0.3, 30], channels))
+    scale = scale.astype(np.float32)
+    zero, *ends = random_bytes(rng, 3, dtype).tolist()
+    low, high = sorted(ends) if rng.random() < 0.5 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    steps = np.rint((sums.numpy() + bias).astype(np.float32) * scale)
+    expected = torch.tensor(np.clip(steps + zero, low, high).astype(dtype))
+    requantized = {"offsets": bias, "scale": scale, "codes": [zero, low, high]}
+    assert torch.equal(call("qconv", ~expected, **arguments, **requantized), expected), description
+
+
+# (groups, input channels of each, output channels of each)
+CHANNELS = {
+    "dense": [(1, 1, 1), (1, 3, 16), (1, 8, 67), (1, 21, 40), (1, 64, 64), (1, 70, 5)],
+    "grouped": [(2, 4, 4), (3, 1, 2), (2, 33, 65), (5, 2, 1)],
+    "depthwise": [(2, 1, 1), (8, 1, 1), (19, 1, 1), (64, 1, 1), (77, 1, 1)],
+}
+
+
+@pytest.mark.parametrize("kind", CHANNELS)
+def test_random_geometries(call, kind):
+    rng, choose = np.random.default_rng(0), random.Random(0).choice
+    for index, geometry in enumerate(geometries(40)):
+        check(call, rng, choose([1, 2]), choose(CHANNELS[kind]), geometry, extreme=index % 3 == 0)
+
+
+def square(size, kernel, stride=1, pad=0):
+    return size, (kernel, kernel), (stride, stride), (1, 1), (pad, pad), (pad, pad)
+
+
+@pytest.mark.parametrize(
+    ("channels", "geometry"),
+    [
+        ((1, 256, 70), square((7, 7), 3, pad=1)),
+        ((1, 16, 24), square((23, 19), 1)),
+        ((2, 64, 128), square((5, 9), 1)),
+        ((1, 32, 8), square((9, 9), 1, stride=2)),
+        ((1, 5, 8), square((3, 3), 1, pad=2)),
+        ((1, 3, 64), square((30, 30), 7, stride=2, pad=3)),
+        ((40, 1, 1), square((9, 150), 3, pad=1)),
+        ((200, 1, 1), square((6, 41), 5, stride=2, pad=2)),
+    ],
+)
+def test_layers_of_several_blocks(call, channels, geometry):
+    check(call, np.random.default_rng(1), 1, channels, geometry)
+
+
+@pytest.mark.parametrize("channels", [(1, 9, 20), (20, 1, 1)])
+def test_empty_images(call, channels):
+    rng = np.random.default_rng(2)
+    check(call, rng, 0, channels, square((4, 4), 3))
+    check(call, rng, 2, channels, square((0, 3), 3, pad=2))
+    check(call, rng, 2, channels, square((3, 0), 3, pad=2))
+
+
+@pytest.mark.parametrize("channels", [(1, 9, 70), (2, 3, 5), (21, 1, 1)])
+@pytest.mark.parametrize("activation", ["relu", "hard_swish"])
+def test_sums_scaled_to_floats(call, channels, activation):
+    arguments, sums = layer(np.random.default_rng(3), 2, channels, square((5, 6), 3, pad=1))
+    scale = torch.rand(sums.shape[-1]) / 10_000
+    fused, expected = with_epilogue(sums * scale, activation, in_place=True)
+    assert_close(call("qconv", scale=scale, **arguments, **fused), expected)

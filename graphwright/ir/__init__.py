@@ -1,6 +1,5 @@
-"""The graph IR. Importing it defines every op."""
+"""The graph IR. The ops are defined when the first of them is looked up."""
 
-from graphwright.ir import ops
 from graphwright.ir.builder import bind, building, op
 from graphwright.ir.check import check
 from graphwright.ir.dims import Dim, Sym
@@ -26,5 +25,4 @@ __all__ = [
     "check",
     "constant",
     "op",
-    "ops",
 ]

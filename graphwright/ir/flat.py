@@ -20,7 +20,7 @@ from graphwright.ir.graph import Graph, Node, Origin, Role, Scope, Value
 from graphwright.ir.guards import Guard
 from graphwright.ir.registry import lookup
 from graphwright.ir.state import State
-from graphwright.ir.types import Array, DType, OptionalType, SequenceType, TensorType
+from graphwright.ir.types import Array, DType, OptionalType, SequenceType, TensorType, dtype_named
 
 _OPTIONAL_KEYS = ("graph_doc", "domain", "version")
 """The fields of a graph that are left out while they are empty."""
@@ -191,7 +191,7 @@ class _Reader:
             case ["size", row]:
                 return self._sizes[row]
             case ["dtype", name]:
-                return np.dtype(name)
+                return dtype_named(name)
             case ["array", index]:
                 return self._arrays[index]
             case ["scalar", array]:

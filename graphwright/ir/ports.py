@@ -6,12 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from graphwright.ir import dims
 from graphwright.ir.graph import Graph, Value
 from graphwright.ir.state import State, fault
-from graphwright.ir.types import DType, OptionalType, SequenceType, TensorType, Type, tensor_of
+from graphwright.ir.types import (
+    DType,
+    OptionalType,
+    SequenceType,
+    TensorType,
+    Type,
+    dtype_named,
+    tensor_of,
+)
 
 Labels = Sequence[int | str | None] | None
 """A number, a name or None for each axis; or None for an unknown number of axes."""
@@ -133,10 +139,10 @@ def parse_type(kind: str, sizes: Labels, name: str) -> Type:
     if inner:
         return _CONTAINERS[container](parse_type(inner.removesuffix(">"), sizes, name))
     if sizes is None:
-        return TensorType(np.dtype(kind), None)
+        return TensorType(dtype_named(kind), None)
     labels = (f"{name}_{axis}" if size is None else size for axis, size in enumerate(sizes))
     shape = tuple(size if isinstance(size, int) else dims.symbol(size) for size in labels)
-    return TensorType(np.dtype(kind), shape)
+    return TensorType(dtype_named(kind), shape)
 
 
 def _kind(type_: Type) -> str:

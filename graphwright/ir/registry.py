@@ -27,7 +27,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from graphwright.errors import UnsupportedError
 
@@ -107,21 +108,37 @@ class Op:
         return lookup, (self.name,)
 
 
-OPS: dict[str, Op] = {}
+_DEFINED: dict[str, Op] = {}
+
+
+def _all_ops() -> dict[str, Op]:
+    """The ops are imported on first use, as a model that starts from the cache needs none."""
+    import_module("graphwright.ir.ops")
+    return _DEFINED
+
+
+if TYPE_CHECKING:
+    OPS: dict[str, Op]
+else:
+
+    def __getattr__(name: str) -> dict[str, Op]:
+        if name != "OPS":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _all_ops()
 
 
 def lookup(name: str) -> Op:
     """The op called ``name``."""
-    if name not in OPS:
+    if name not in _DEFINED and name not in _all_ops():
         raise UnsupportedError(f"graphwright has no operator {name}")
-    return OPS[name]
+    return _DEFINED[name]
 
 
 def primitive(name: str, **rules: Any) -> Callable[[F], F]:
     """Define an op by its kernel: a plain function that needs only NumPy and others like it."""
 
     def define(kernel: F) -> F:
-        OPS[name] = Op(name, kernel=kernel, **rules)
+        _DEFINED[name] = Op(name, kernel=kernel, **rules)
         return kernel
 
     return define
@@ -131,7 +148,7 @@ def composite(name: str, **rules: Any) -> Callable[[F], F]:
     """Define an op by its decomposition. A ``shape`` rule is optional, and saves tracing it."""
 
     def define(decompose: F) -> F:
-        OPS[name] = Op(name, decompose=decompose, **rules)
+        _DEFINED[name] = Op(name, decompose=decompose, **rules)
         return decompose
 
     return define

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphwright.errors import ModelError
-from graphwright.ir.types import STRING, Array, TensorType, Type, is_float, is_integer
+from graphwright.ir.types import STRING, Array, TensorType, Type, dtype_named, is_float, is_integer
 
 METADATA_KEY = "graphwright.state"
 """Where a format that has only texts to spare, as ONNX, keeps what ``to_json`` gives."""
@@ -100,7 +100,7 @@ def from_json(text: str | bytes, label: str) -> list[State]:
 def _array(record: Mapping[str, Any] | None) -> Array | None:
     if record is None:
         return None
-    dtype, items = np.dtype(str(record["dtype"])), record["items"]
+    dtype, items = dtype_named(str(record["dtype"])), record["items"]
     if dtype.kind == "c":
         flat = np.array(items, np.float64).view(np.complex128)
     elif is_float(dtype):

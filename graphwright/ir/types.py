@@ -1,12 +1,17 @@
-"""The types of values. Element types are NumPy dtypes; strings are ``object``."""
+"""The types of values. Element types are NumPy dtypes; strings are ``object``.
+
+ml_dtypes, which defines bfloat16 and the narrower types, can take over a second to import. It is
+imported only when one of them is met, so get a dtype from its name with ``dtype_named``.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-import ml_dtypes
 import numpy as np
 
 from graphwright.errors import ShapeError
@@ -17,16 +22,55 @@ Array: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[Dim, ...]
 Ints: TypeAlias = tuple[int, ...]
+T = TypeVar("T")
 
 BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT16: DType = np.dtype(np.float16)
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 STRING: DType = np.dtype(object)
-HALVES = (FLOAT16, BFLOAT16)
+
+if TYPE_CHECKING:
+    BFLOAT16: DType
+else:
+
+    def __getattr__(name: str) -> DType:
+        if name != "BFLOAT16":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return dtype_named("bfloat16")
+
+
+def dtype_named(name: str) -> DType:
+    """``np.dtype(name)``, also for the names that ml_dtypes adds."""
+    try:
+        return np.dtype(name)
+    except TypeError:
+        import_module("ml_dtypes")
+        return np.dtype(name)
+
+
+_text_of: Callable[[Any], str] = cache(str)
+
+
+class DTypeTable(Mapping[DType, T]):
+    """A mapping from dtypes that is given by their names. A look-up imports nothing."""
+
+    def __init__(self, by_name: Mapping[str, T]) -> None:
+        self._by_name = by_name
+
+    def __getitem__(self, dtype: DType) -> T:
+        return self._by_name[_text_of(dtype)]
+
+    def __iter__(self) -> Iterator[DType]:
+        return map(dtype_named, self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+
+HALVES = DTypeTable(dict.fromkeys(["float16", "bfloat16"])).keys()
 
 
 def is_float(dtype: DType) -> bool:
@@ -42,6 +86,16 @@ def is_integer(dtype: DType) -> bool:
 def is_numpy_dtype(dtype: DType) -> bool:
     """Whether NumPy itself defines ``dtype``, unlike bfloat16 and the 8- and 4-bit types."""
     return dtype.type.__module__ == "numpy"
+
+
+def iinfo(dtype: DType) -> Any:
+    """``np.iinfo``, also for the narrow integers."""
+    return (np if is_numpy_dtype(dtype) else import_module("ml_dtypes")).iinfo(dtype)
+
+
+def finfo(dtype: DType) -> Any:
+    """``np.finfo``, also for bfloat16 and the narrow floats."""
+    return (np if is_numpy_dtype(dtype) else import_module("ml_dtypes")).finfo(dtype)
 
 
 @dataclass(frozen=True)

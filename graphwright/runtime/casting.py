@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from graphwright.errors import InputError
-from graphwright.ir.types import STRING, Array, DType, is_float, is_integer
+from graphwright.ir.types import STRING, Array, DType, iinfo, is_float, is_integer
 
 
 def as_array(given: Any, dtype: DType, label: str) -> Array:
@@ -51,7 +50,7 @@ def _kind(dtype: DType) -> str:
 
 
 def _check_range(array: Array, dtype: DType, label: str) -> None:
-    limits = ml_dtypes.iinfo(dtype)
+    limits = iinfo(dtype)
     for extreme in (int(array.min()), int(array.max())):
         if not limits.min <= extreme <= limits.max:
             raise InputError(f"{label} holds {extreme}, which does not fit in {dtype.name}")

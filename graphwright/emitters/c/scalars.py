@@ -8,19 +8,26 @@ from typing import Any
 import numpy as np
 
 from graphwright.ir.graph import Value
-from graphwright.ir.types import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, HALVES, DType
+from graphwright.ir.types import (
+    FLOAT32,
+    HALVES,
+    DType,
+    DTypeTable,
+)
 
 MAX_RANK = 16
 """GW_MAX_RANK in the generated header."""
 
-C_TYPES: dict[DType, str] = {
-    BOOL: "uint8_t",
-    FLOAT16: "uint16_t",
-    BFLOAT16: "uint16_t",
-    FLOAT32: "float",
-    FLOAT64: "double",
-    **{np.dtype(f"{u}int{n}"): f"{u}int{n}_t" for u in ("", "u") for n in (8, 16, 32, 64)},
-}
+C_TYPES = DTypeTable(
+    {
+        "bool": "uint8_t",
+        "float16": "uint16_t",
+        "bfloat16": "uint16_t",
+        "float32": "float",
+        "float64": "double",
+        **{f"{u}int{n}": f"{u}int{n}_t" for u in ("", "u") for n in (8, 16, 32, 64)},
+    }
+)
 
 
 def is_native(value: Value) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from graphwright.emitters.weights import varint
 from graphwright.ir.mapped import dense_bytes
-from graphwright.ir.types import Array
+from graphwright.ir.types import Array, dtype_named
 
 DTYPES = {
     "uint8": (0, "Byte"),
@@ -47,7 +47,7 @@ def write_tensors(arrays: Mapping[str, Array], path: Path) -> None:
 
 def read_tensors(path: Path) -> dict[str, Array]:
     """The arrays in a file that TorchSharp wrote, in its order."""
-    dtypes = {code: np.dtype(name) for name, (code, _) in DTYPES.items()}
+    dtypes = {code: dtype_named(name) for name, (code, _) in DTYPES.items()}
     arrays = {}
     with path.open("rb") as file:
         for _ in range(_read_varint(file)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphwright.errors import ModelError
 from graphwright.files import Archive
-from graphwright.ir.types import Array, DType, Ints
+from graphwright.ir.types import Array, DType, Ints, dtype_named
 
 Storage = tuple[bytes | bytearray, DType]
 
@@ -58,7 +58,7 @@ class TensorUnpickler(pickle.Unpickler):
         if dtype not in _STORAGES.values():
             name = getattr(dtype, "__qualname__", "a storage")
             raise ModelError(f"{name} has no dtype that graphwright reads")
-        return self.storage(key, count * np.dtype(dtype).itemsize), np.dtype(dtype)
+        return self.storage(key, count * dtype_named(dtype).itemsize), dtype_named(dtype)
 
     def storage(self, key: str, size: int) -> bytes | bytearray:
         """The bytes of a storage, of which the pickle says that there are ``size``."""
@@ -130,7 +130,7 @@ class StreamUnpickler(TensorUnpickler):
 
 def _tensor(storage: Storage, offset: int, shape: Ints, strides: Ints, *rest: Any) -> Array:
     data, dtype = storage
-    if np.dtype(dtype).name not in _STORAGES.values() or min([offset, *shape, *strides]) < 0:
+    if dtype_named(dtype).name not in _STORAGES.values() or min([offset, *shape, *strides]) < 0:
         raise ModelError("a tensor is damaged")
     if len(rest) > 2 and any(rest[2].values()):
         raise ModelError("a tensor is saved as a negated or conjugated view")

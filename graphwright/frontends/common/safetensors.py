@@ -13,9 +13,9 @@ from graphwright.errors import ModelError
 from graphwright.files import check_file, guess_kind
 from graphwright.ir import mapped
 from graphwright.ir.snapshots import snapshot
-from graphwright.ir.types import Array
+from graphwright.ir.types import Array, dtype_named
 
-_DTYPES = {code: np.dtype(name) for name, code in DTYPE_CODES.items()}
+_DTYPES = {code: name for name, code in DTYPE_CODES.items()}
 
 
 def read_safetensors(path: Path, *, large_read_only: bool = False) -> dict[str, Array]:
@@ -44,7 +44,7 @@ def read_safetensors(path: Path, *, large_read_only: bool = False) -> dict[str, 
                     raise ValueError(f"{name!r} lies past the end of the file")
                 if min(entry["shape"], default=0) < 0:
                     raise ValueError(f"{name!r} has the shape {entry['shape']}")
-                items = memory[start:][first:last].view(_DTYPES[entry["dtype"]])
+                items = memory[start:][first:last].view(dtype_named(_DTYPES[entry["dtype"]]))
                 arrays[name] = np.require(items.reshape(entry["shape"]), requirements="A")
         return arrays
     except OSError as error:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir.names import size_name
-from graphwright.ir.types import DType, is_float, is_integer
+from graphwright.ir.types import DType, dtype_named, is_float, is_integer
 
 _MOST_DIGITS = 18
 _UNKNOWN = ("?", "-1", "None")
@@ -80,8 +81,9 @@ def _dim(text: str) -> int | str | None:
 
 def _dtype(name: str) -> DType:
     # NumPy reads "float" as float64, and ONNX as float32.
-    if name == "bool" or (name[-1:].isdigit() and name in np.sctypeDict):
-        dtype = np.dtype(name)
-        if name == "bool" or is_float(dtype) or is_integer(dtype):
-            return dtype
+    if name == "bool" or (name[-1:].isdigit() and name.isidentifier()):
+        with suppress(TypeError):
+            dtype = dtype_named(name)
+            if name in np.sctypeDict and (name == "bool" or is_float(dtype) or is_integer(dtype)):
+                return dtype
     raise InputError(f"{name!r} is not a dtype. Write float32, int64, bool or the like")

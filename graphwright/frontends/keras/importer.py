@@ -18,7 +18,7 @@ from graphwright.ir import Origin, Scope, Value, op
 from graphwright.ir.builder import credited_to, current
 from graphwright.ir.marks import mark
 from graphwright.ir.names import module_path
-from graphwright.ir.types import FLOAT32, DType, is_float
+from graphwright.ir.types import FLOAT32, DType, dtype_named, is_float
 
 _DIFFER_IN_TRAINING = ("Dropout", "Gaussian", "Random", "BatchNormalization")
 _ATTENTION_STRIPS_MASKS = (3, 8)
@@ -175,7 +175,7 @@ def _compute_dtype(layer: Layer) -> DType:
     """Mixed precision is a way to go faster, so such a layer computes as its weights are kept."""
     policy = policy_of(layer.config)
     if policy in ("float16", "bfloat16", "float64"):
-        return np.dtype(policy)
+        return dtype_named(policy)
     is_plain = policy.startswith("mixed_") or policy in np.sctypeDict or policy == "string"
     if not is_plain or (policy.startswith(("int8", "int4")) and layer.arrays):
         raise UnsupportedError(f"its dtype policy {policy} is not supported")

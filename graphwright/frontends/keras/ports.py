@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from graphwright.emitters.names import Namespace
 from graphwright.errors import InputError, ModelError, UnsupportedError
 from graphwright.frontends.keras.registry import Masked
@@ -16,7 +14,7 @@ from graphwright.frontends.keras.specs import Layer, policy_of
 from graphwright.frontends.keras.wiring import Ref, Wiring
 from graphwright.ir import Dim, Graph, TensorType, dims, op
 from graphwright.ir.modules import Request
-from graphwright.ir.types import FLOAT32, DType
+from graphwright.ir.types import FLOAT32, DType, dtype_named
 
 Shapes = Mapping[str, tuple[Sequence[int | str | None], DType | None]]
 
@@ -79,7 +77,7 @@ def _declared(
         return shape, FLOAT32
     if config.get("sparse") or config.get("ragged") or policy_of(config) == "string":
         raise UnsupportedError(f"the input {layer.name!r} is sparse, ragged or text")
-    return shape, np.dtype(policy_of(config))
+    return shape, dtype_named(policy_of(config))
 
 
 def _fits(sizes: Sequence[int | str | None], declared: list[Any]) -> bool:

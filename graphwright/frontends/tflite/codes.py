@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.tflite.model import Quantization, Tensor
 from graphwright.ir import Role, Value, constant, op
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import FLOAT32, INT32, INT64, DType
+from graphwright.ir.types import FLOAT32, INT32, INT64, DType, iinfo
 
 _INT8 = np.dtype(np.int8)
 
@@ -27,7 +26,7 @@ def dequantize(x: Value, tensor: Tensor) -> Value:
 
 def dequantized(x: Value, steps: Quantization) -> Value:
     """ONNX has no codes of 64 bits, so those become 32 if they fit. Short ones become bytes."""
-    if ml_dtypes.iinfo(x.dtype).bits < 8:
+    if iinfo(x.dtype).bits < 8:
         x = _stored_as(x, _INT8)
     if x.dtype == INT64:
         if x.data is None or steps.zero_point.any():

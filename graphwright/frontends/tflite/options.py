@@ -6,10 +6,7 @@ import re
 from functools import cache
 from typing import Any
 
-import ml_dtypes
-import numpy as np
-
-from graphwright.ir.types import STRING, DType
+from graphwright.ir.types import STRING, DType, dtype_named
 from graphwright.runtime.extras import require
 
 _ENUMS = {
@@ -22,11 +19,6 @@ _ENUMS = {
 }
 _TYPE_FIELD = re.compile(r"(out_|output_|data_|bias_|_d)type$")
 _NOT_A_FIELD = re.compile(r"Init$|GetRootAs|.*(BufferHasIdentifier|AsNumpy|IsNone)$")
-_DTYPES: dict[str, DType] = {
-    "STRING": STRING,
-    "INT4": np.dtype(ml_dtypes.int4),
-    "BFLOAT16": np.dtype(ml_dtypes.bfloat16),
-}
 _EMPTY_TABLE = bytes([8, 0, 0, 0, 4, 0, 4, 0, 4, 0, 0, 0])
 """A flatbuffer whose root has no fields, so that each reads as its default."""
 
@@ -46,7 +38,7 @@ def dtype_of(code: int) -> DType | None:
     name = enum_names("TensorType").get(code, "VARIANT")
     if name in ("RESOURCE", "VARIANT"):
         return None
-    return _DTYPES[name] if name in _DTYPES else np.dtype(name.lower())
+    return STRING if name == "STRING" else dtype_named(name.lower())
 
 
 def read_options(operator: Any) -> tuple[dict[str, Any], frozenset[str]]:

@@ -17,7 +17,7 @@ from graphwright.frontends.common.shapes import SOLE_INPUT, ShapeSpec, by_input
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.ir import TensorType, dims
 from graphwright.ir.ports import Ports, pair_names
-from graphwright.ir.types import FLOAT32, Array, DType, is_float
+from graphwright.ir.types import FLOAT32, Array, DType, dtype_named, is_float
 from graphwright.runtime.inputs import UNNAMED
 
 _LEADING_SIZE = 2
@@ -209,4 +209,4 @@ def _example_sizes(
 def _float_dtype(model: Any) -> DType:
     """What the model computes in. NumPy's habit of float64 says nothing of that."""
     names = (str(parameter.dtype).removeprefix("torch.") for parameter in model.parameters())
-    return next((np.dtype(name) for name in names if "float" in name), FLOAT32)
+    return next((dtype_named(name) for name in names if "float" in name), FLOAT32)

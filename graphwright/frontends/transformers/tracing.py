@@ -20,7 +20,7 @@ from graphwright.frontends.transformers.calls import Call, Tensors, parameter_na
 from graphwright.frontends.transformers.inputs import SEQUENCE, Found, find_inputs
 from graphwright.frontends.transformers.loading import Loaded, quietly
 from graphwright.ir import Graph
-from graphwright.ir.types import Array
+from graphwright.ir.types import Array, dtype_named
 from graphwright.runtime.frameworks.torch import to_numpy
 from graphwright.runtime.runner import Runner, RunOptions
 
@@ -202,4 +202,4 @@ def _examples(call: Call, axes: Axes) -> dict[str, Array]:
 
 
 def _dtype(tensor: Any) -> Any:
-    return np.dtype(str(tensor.dtype).removeprefix("torch."))
+    return dtype_named(str(tensor.dtype).removeprefix("torch."))

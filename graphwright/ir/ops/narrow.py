@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import math
 
-import ml_dtypes
 import numpy as np
 
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.rules import cast, check_choice
-from graphwright.ir.types import FLOAT16, FLOAT32, FLOAT64, DType, is_float
+from graphwright.ir.types import FLOAT16, FLOAT32, FLOAT64, DType, finfo, iinfo, is_float
 
-E8M0: DType = np.dtype(ml_dtypes.float8_e8m0fnu)
-"""Holds only powers of two, and NaN."""
+
+def is_e8m0(dtype: DType) -> bool:
+    """Whether ``dtype`` is the one that holds only powers of two, and NaN."""
+    return dtype.name == "float8_e8m0fnu"
 
 
 def is_narrow(dtype: DType) -> bool:
@@ -31,19 +32,19 @@ def is_float8(dtype: DType) -> bool:
 def bit_width(dtype: DType) -> int:
     if not is_narrow(dtype):
         return 8 * dtype.itemsize
-    return int((ml_dtypes.finfo(dtype) if is_float(dtype) else ml_dtypes.iinfo(dtype)).bits)
+    return int((finfo(dtype) if is_float(dtype) else iinfo(dtype)).bits)
 
 
 def carrier(dtype: DType) -> DType:
     """An ordinary dtype that has every value of a narrow one."""
     if is_float(dtype):
-        return FLOAT32 if dtype == E8M0 else FLOAT16
+        return FLOAT32 if is_e8m0(dtype) else FLOAT16
     return np.dtype(np.int8)
 
 
 def within_range(x: Value, dtype: DType) -> Value:
     """A float, clipped to what the narrow integer ``dtype`` holds."""
-    limits = ml_dtypes.iinfo(dtype)
+    limits = iinfo(dtype)
     return op.Clip(cast(x, FLOAT32), int(limits.min), int(limits.max))
 
 
@@ -51,8 +52,8 @@ def convert(x: Value, to: DType, *, saturate: bool = True, round_mode: str = "up
     """ONNX's Cast, whose two settings have a meaning only for float8."""
     if x.dtype == to or not is_float8(to):
         return op.Cast(x, to=to)
-    largest = float(ml_dtypes.finfo(to).max)
-    if to == E8M0:
+    largest = float(finfo(to).max)
+    if is_e8m0(to):
         size = op.Abs(cast(x, FLOAT64))
         size = op.Clip(size, 1 / largest, largest) if saturate else size
         power = _power_of_two(size, round_mode)

@@ -9,7 +9,6 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from graphwright.errors import ShapeError
@@ -23,7 +22,17 @@ from graphwright.ir.ops.narrow import convert
 from graphwright.ir.ops.positions import as_scalar
 from graphwright.ir.ops.rules import cast, per_channel, widened
 from graphwright.ir.registry import composite
-from graphwright.ir.types import FLOAT32, FLOAT64, HALVES, INT32, INT64, DType, Ints, is_integer
+from graphwright.ir.types import (
+    FLOAT32,
+    FLOAT64,
+    HALVES,
+    INT32,
+    INT64,
+    DType,
+    Ints,
+    iinfo,
+    is_integer,
+)
 
 UINT8: DType = np.dtype(np.uint8)
 
@@ -68,7 +77,7 @@ def rounded(steps: Value, zero_point: Value | None, dtype: DType, saturate: bool
         steps = steps + cast(zero_point, steps.dtype)
     if not is_integer(dtype):
         return convert(steps, dtype, saturate=saturate)
-    limits = ml_dtypes.iinfo(dtype)
+    limits = iinfo(dtype)
     if limits.bits > 16:
         steps = cast(steps, FLOAT64)
     return cast(op.Clip(steps, int(limits.min), int(limits.max)), dtype)

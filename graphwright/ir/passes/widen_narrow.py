@@ -9,8 +9,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import ml_dtypes
-
 from graphwright.ir.builder import add_node, op
 from graphwright.ir.graph import Node, Role, Value, constant
 from graphwright.ir.ops.narrow import (
@@ -22,7 +20,7 @@ from graphwright.ir.ops.narrow import (
     within_range,
 )
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import FLOAT64, INT64, DType, TensorType, is_float
+from graphwright.ir.types import FLOAT64, INT64, DType, TensorType, finfo, iinfo, is_float
 
 
 def widen_narrow(node: Node) -> list[Value] | None:
@@ -63,13 +61,13 @@ def _nearest_integer(x: Value, dtype: DType) -> Value:
     """Floats saturate, and integers wrap."""
     if is_float(x.dtype):
         return within_range(x, dtype)
-    lowest = int(ml_dtypes.iinfo(dtype).min)
+    lowest = int(iinfo(dtype).min)
     return (cast(x, INT64) - lowest) % (1 << bit_width(dtype)) + lowest
 
 
 def _nearest_float(x: Value, dtype: DType) -> Value:
     """What a cast to a narrow float gives, by arithmetic in float64."""
-    limits: Any = ml_dtypes.finfo(dtype)
+    limits: Any = finfo(dtype)
     x, largest = cast(x, FLOAT64), float(limits.max)
     size = op.Clip(op.Abs(x), float(limits.smallest_normal), largest)
     step = power_below(size) / 2**limits.nmant

@@ -8,8 +8,6 @@ import struct
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.files import check_file, guess_kind
 from graphwright.ir.check import BrokenGraph
@@ -18,7 +16,7 @@ from graphwright.ir.graph import Graph
 from graphwright.ir.mapped import ALIGNMENT, aligned_pieces, map_bytes, padded
 from graphwright.ir.saved import validation
 from graphwright.ir.saved.validation import expect
-from graphwright.ir.types import Array
+from graphwright.ir.types import Array, dtype_named
 
 VERSION = 2
 """Version 2 adds state. A graph without any is written as version 1, which older releases read."""
@@ -103,7 +101,7 @@ def _view(data: Array, dtype_name: str, shape: list[Any], offset: int) -> Array:
     expect(dtype_name in validation.NUMBER_TYPES, f"an array has the dtype {dtype_name!r}")
     expect(all(type(n) is int and n >= 0 for n in (*shape, offset)), "an array has a bad size")
     expect(offset % ALIGNMENT == 0, "an array is not aligned")
-    dtype = np.dtype(dtype_name)
+    dtype = dtype_named(dtype_name)
     end = offset + math.prod(shape) * dtype.itemsize
     expect(end <= len(data), "an array ends past the end of the file")
     return data[offset:end].view(dtype).reshape(shape)

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphwright.ir import TensorType
 from graphwright.ir.ports import Ports
-from graphwright.ir.types import is_float, is_numpy_dtype
+from graphwright.ir.types import dtype_named, is_float, is_numpy_dtype
 from graphwright.runtime.containers import leaves, take_flat_ports
 from graphwright.runtime.extras import require
 from graphwright.runtime.importing import imported
@@ -100,6 +100,6 @@ def to_numpy(y: Any, *, copy: bool = True) -> Any:
     if y is None or isinstance(y, list | tuple):
         return None if y is None else [to_numpy(item, copy=copy) for item in y]
     y = library().as_tensor(y)
-    dtype = np.dtype(str(y.dtype).removeprefix("torch."))
+    dtype = dtype_named(str(y.dtype).removeprefix("torch."))
     array = (y if is_numpy_dtype(dtype) else y.float()).numpy(force=True)
     return array.astype(dtype, "C" if copy else "K", copy=copy)

@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir import Dim, Graph, OptionalType, SequenceType, Type, dims
 from graphwright.ir.ports import Ports
-from graphwright.ir.types import STRING, Array, DType, Ints, is_float, is_integer
+from graphwright.ir.types import STRING, Array, DType, Ints, iinfo, is_float, is_integer
 from graphwright.runtime.decoding import MASK, POSITIONS, History
 from graphwright.runtime.sampling.search import draw_sizes
 from graphwright.runtime.sampling.usage import Usage, usage_of
@@ -86,7 +85,7 @@ class _Drawer:
     def _items(self, name: str, dtype: DType, shape: Ints, usage: Usage) -> Any:
         if dtype == STRING:
             return self._random.choice(_WORDS, shape)
-        most = int(ml_dtypes.iinfo(dtype).max) if is_integer(dtype) else MAX_DRAWN_ITEMS
+        most = int(iinfo(dtype).max) if is_integer(dtype) else MAX_DRAWN_ITEMS
         if (rows := self._smallest(usage.tables)) is not None:
             return self._indices(shape, max(1, min(rows, most + 1)), usage)
         if usage.offsets is not None:
@@ -123,7 +122,7 @@ class _Drawer:
         return offsets.reshape(shape)
 
     def _integers(self, dtype: DType, shape: Ints, usage: Usage) -> Any:
-        limits, random = ml_dtypes.iinfo(dtype), self._random
+        limits, random = iinfo(dtype), self._random
         if (longest := self._smallest(usage.lengths)) is not None:
             return self._lengths(shape, min(longest, int(limits.max)))
         telling = [x for x in _telling_values(usage, dtype) if limits.min <= x <= limits.max]

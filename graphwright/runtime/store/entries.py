@@ -24,7 +24,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from graphwright.errors import ModelError
 from graphwright.ir.mapped import aligned_pieces, bytes_of, map_bytes, padded
-from graphwright.ir.types import Array, is_numpy_dtype
+from graphwright.ir.types import Array, dtype_named, is_numpy_dtype
 from graphwright.runtime.store import keys
 from graphwright.runtime.store.libraries import cache_folder, trim
 
@@ -50,7 +50,7 @@ class Entry:
         """The arrays that were written, given owners with the same items as then."""
         buffers = [*owners, self._stored]
         return [
-            np.ndarray(shape, np.dtype(dtype), bytes_of(buffers[owner]), offset, strides)
+            np.ndarray(shape, dtype_named(dtype), bytes_of(buffers[owner]), offset, strides)
             for owner, offset, dtype, shape, strides in self._places
         ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
 from graphwright.emitters.onnx.quantized_weights import packed
 from graphwright.ir import Node, constant, op
-from graphwright.ir.ops.narrow import E8M0, is_float8, is_narrow, within_range
+from graphwright.ir.ops.narrow import is_e8m0, is_float8, is_narrow, within_range
 from graphwright.ir.ops.quantization import is_single
 from graphwright.ir.types import INT32, is_float, is_integer
 
@@ -15,7 +15,7 @@ def cast(node: Node, call: Call, opset: int) -> Rebuild | None:
     x, to = node.operands[0], node.output.dtype
     if is_float8(to):
         call.attrs["saturate"] = 0
-    if to == E8M0:
+    if is_e8m0(to):
         call.attrs["round_mode"] = "nearest"
     if is_narrow(to) and is_integer(to) and is_float(x.dtype):
         # ONNX Runtime would round here, where every other cast to an integer truncates.

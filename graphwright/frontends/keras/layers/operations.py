@@ -23,7 +23,7 @@ from graphwright.ir import Value, bind, op
 from graphwright.ir.builder import as_value
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, DType, is_float
+from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, DType, dtype_named, is_float
 
 _SYNONYMS = {
     "x1": "x",
@@ -216,7 +216,7 @@ def matmul(x: Any, y: Any, transpose_a: bool = False, transpose_b: bool = False)
 def _dtype(name: Any) -> DType:
     if not isinstance(name, str):
         raise UnsupportedError(f"the dtype {name!r} is not supported")
-    return np.dtype(name)
+    return dtype_named(name)
 
 
 @operation("Cast ConvertToTensor", "cast convert_to_tensor")

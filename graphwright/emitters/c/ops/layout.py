@@ -100,6 +100,15 @@ def emit_split(c: Writer, node: Node) -> None:
 @spelling("Concat", halves=True)
 def emit_concat(c: Writer, node: Node) -> None:
     y, axis = c.allocate(node.output), node.attrs["axis"]
+    rows = dims.product(y.shape[:axis])
+    if rows != 1 and axis == len(y.shape) - 1:
+        views = list(map(c.view, node.inputs))
+        if all(view.is_dense for view in views):
+            c.include("concat.c")
+            size = y.dtype.itemsize
+            parts = ", ".join(f"{{{c.pointer(x)}, {c.dim(x.shape[-1] * size)}}}" for x in views)
+            c.call("gw_concat", "pool", c.pointer(y), rows, len(views), f"(gw_part[]){{{parts}}}")
+            return
     start: Dim = 0
     for part in node.inputs:
         target = y.sliced(axis, start, part.shape[axis])

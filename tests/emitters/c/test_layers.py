@@ -38,6 +38,16 @@ def image_network(net):
     return [net.Gemm(x, w(5, 7), w(5), transB=1)]
 
 
+def upsampling_head(net):
+    """Windows that do not overlap, and numbers that follow an activation."""
+    w, x = net.weight, net.input("n", 4, "h", "w")
+    x = net.Relu(net.ConvTranspose(x, w(4, 3, 3, 2), w(3), strides=[2, 2], pads=[1, 0, 0, 0]))
+    x = net.Sigmoid(
+        net.ConvTranspose(net.Add(net.Mul(x, -2.0), 0.5), w(3, 1, 2, 3), strides=[2, 3])
+    )
+    return [net.Mul(net.Add(x, 0.25), 3.0), net.Concat(x, net.Neg(x), net.Abs(x), axis=1)]
+
+
 def reshaped_images(net):
     w = net.weight
     x = net.Conv(net.input("n", 3, 4, 5), w(6, 3, 1, 1))
@@ -180,6 +190,7 @@ def quantised_products(net):
 
 NETWORKS = [
     image_network,
+    upsampling_head,
     reshaped_images,
     windows,
     products,

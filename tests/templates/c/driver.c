@@ -41,7 +41,8 @@ static void fill(void *to, const char *name) {
 
 static gw_epilogue epilogue(void) {
     return (gw_epilogue){get("bias"), integer("in_place") ? get("y") : get("residual"),
-                         (gw_activation)integer("activation"), real("alpha"), real("beta")};
+                         (gw_activation)integer("activation"), real("alpha"), real("beta"),
+                         integer("affine"), real("gain"), real("shift")};
 }
 
 static void gemm(void) {

@@ -39,7 +39,7 @@ def assert_close(actual, expected, tolerance=1e-5):
     )
 
 
-def with_epilogue(product, activation="relu", in_place=False):
+def with_epilogue(product, activation="relu", in_place=False, affine=False):
     """The driver's arguments for an epilogue with every part, and the result that it must give."""
     bias, residual = torch.randn(product.shape[-1]), torch.randn(product.shape)
     arguments = {
@@ -51,4 +51,7 @@ def with_epilogue(product, activation="relu", in_place=False):
         "alpha": ALPHA,
         "beta": BETA,
     }
-    return arguments, ACTIVATIONS[activation](product + bias + residual)
+    result = ACTIVATIONS[activation](product + bias + residual)
+    if affine:
+        return arguments | {"affine": True, "gain": -1.5, "shift": 0.5}, result * -1.5 + 0.5
+    return arguments, result

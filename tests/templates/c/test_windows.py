@@ -64,6 +64,7 @@ def geometries(count):
 
 # (input channels, output channels, groups)
 CHANNELS = [(3, 20, 1), (19, 1, 1), (33, 2, 1), (6, 10, 2), (5, 5, 5), (77, 77, 77), (3, 6, 3)]
+CHANNELS += [(2, 2, 1), (3, 7, 1), (1, 1, 1)]  # Several pixels share a vector.
 
 
 @pytest.mark.parametrize(("inputs", "outputs", "groups"), CHANNELS)
@@ -87,10 +88,28 @@ def test_large_and_empty_conv(call, image, weights):
     check_conv(call, torch.randn(image), torch.randn(weights), [1, 2], [1, 0], in_place=True)
 
 
+def test_a_long_filter_with_few_channels(call):
+    x, w = torch.randn(2, 3, 4, 45), torch.randn(7, 3, 2, 33)
+    check_conv(call, x, w, [1, 16], [0, 16], in_place=True, affine=True)
+
+
+@pytest.mark.parametrize(
+    ("image", "kernel", "begin", "end", "stride"),
+    [
+        ((2, 4, 220_000), [3], [4], [150_000], [40]),  # the last band lies in the padding
+        ((1, 3, 520, 520), [3, 3], [1, 1], [1, 1], [7, 9]),
+    ],
+)
+def test_a_large_image_goes_in_bands(call, image, kernel, begin, end, stride):
+    x, w = torch.randn(image), torch.randn(5, image[1], *kernel)
+    check_conv(call, x, w, begin, end, stride, [2] * len(kernel), activation="silu", affine=True)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(16, 16), (2, 2)])
 @pytest.mark.parametrize("value", [math.nan, math.inf])
-def test_nan_and_infinity_reach_only_their_own_outputs(call, value):
-    x, w = torch.randn(1, 16, 12, 12), torch.randn(16, 16, 3, 3)
-    x[0, 5, 6, 7] = value
+def test_nan_and_infinity_reach_only_their_own_outputs(call, value, inputs, outputs):
+    x, w = torch.randn(1, inputs, 12, 12), torch.randn(outputs, inputs, 3, 3)
+    x[0, 1, 6, 7] = value
     check_conv(call, x, w, [1, 1], [1, 1])
 
 
@@ -103,7 +122,8 @@ def test_conv_transpose(call, inputs, outputs, groups):
         for sign in (1, -1):
             cut = [sign * min(amount, n - 1) for amount, n in zip(begin, full.shape[2:])]
             product = F.pad(full, torch_pads([-amount for amount in cut], end))
-            check_filter(call, "conv_transpose", x, w, product, groups, stride, dilation, cut)
+            geometry = groups, stride, dilation, cut
+            check_filter(call, "conv_transpose", x, w, product, *geometry, affine=sign < 0)
 
 
 def pooling(call, x, expected, kernel, stride, dilation, pad, **options):

@@ -39,5 +39,8 @@ def output_and_epilogue(c: Writer, node: Node) -> tuple[str, str]:
         fields["activation"] = activation.name
         if activation.alpha or activation.beta:
             fields |= {"alpha": literal(activation.alpha), "beta": literal(activation.beta)}
+        if activation.is_affine:
+            scale, shift = literal(activation.scale), literal(activation.shift)
+            fields |= {"affine": "true", "scale": scale, "shift": shift}
     y = c.output(node.output, reuse=[] if residual in (x, weight, bias, *others) else [residual])
     return y, struct("gw_epilogue", **fields)

@@ -1,7 +1,7 @@
 """Fold what follows a product or a convolution into its weights and its epilogue.
 
-A kernel computes ``activation(product + bias + residual)``, so a layer takes its followers only
-in that order. Batch normalisation has by now become a per-channel Sub, Mul and Add.
+A kernel computes ``activation(product + bias + residual) * scale + shift``, so a layer takes its
+followers only in that order. Batch normalisation has by now become a per-channel Sub, Mul and Add.
 """
 
 from __future__ import annotations
@@ -39,8 +39,21 @@ def _fuse(node: Node) -> Value | None:
             continue
         if y.only_consumer is not node or node.inputs.count(y) > 1 or y.type != node.output.type:
             continue
-        if layer.attrs["activation"] is None and (fused := _absorb(layer, node, index)):
+        absorb = _absorb if layer.attrs["activation"] is None else _absorb_affine
+        if fused := absorb(layer, node, index):
             return fused
+    return None
+
+
+def _absorb_affine(layer: Node, node: Node, index: int) -> Value | None:
+    """One factor and then one offset, each the same for all channels."""
+    activation = layer.attrs["activation"]
+    if node.kind not in ("Add", "Mul") or not (number := node.inputs[1 - index].scalar):
+        return None
+    if node.kind == "Mul" and not activation.is_affine:
+        return _changed(layer, activation=activation._replace(scale=number))
+    if node.kind == "Add" and not activation.shift:
+        return _changed(layer, activation=activation._replace(shift=number))
     return None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from graphwright.emitters.c.layers import select, select_codes, select_integers
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.storage import follow_storage_order
+from graphwright.emitters.c.layers.upsampling import merge_phases
 from graphwright.emitters.c.spelling import find_spelling
 from graphwright.ir.graph import Graph, Node
 from graphwright.ir.passes.anchors import anchor_sizes_early
@@ -31,6 +32,7 @@ def lower(graph: Graph) -> None:
     rewrite(graph, select_integers.select_scaled_product)
     rewrite(graph, select_integers.fuse_clip)
     fuse_epilogues(graph)
+    rewrite(graph, merge_phases)
     follow_storage_order(graph)
     select_codes.open_quantisers(graph)
 

@@ -22,11 +22,20 @@ from graphwright.ir.types import FLOAT32
 
 
 class Activation(NamedTuple):
-    """An activation that an epilogue can apply: a key of ``ACTIVATIONS``, and its parameters."""
+    """An activation that an epilogue can apply: a key of ``ACTIVATIONS``, and its parameters.
+
+    Its result is multiplied by ``scale`` and raised by ``shift``.
+    """
 
     name: str
     alpha: float = 0.0
     beta: float = 0.0
+    scale: float = 1.0
+    shift: float = -0.0
+
+    @property
+    def is_affine(self) -> bool:
+        return self.scale != 1 or self.shift != 0
 
 
 ACTIVATIONS: dict[str, Any] = {
@@ -65,7 +74,10 @@ def _on_image(kind: str, x: Value, *operands: Value | None, **attrs: Any) -> Val
 
 def _finish(y: Value, residual: Value | None, activation: Activation | None) -> Value:
     y = y if residual is None else y + residual
-    return y if activation is None else ACTIVATIONS[activation.name](y, *activation[1:])
+    if activation is None:
+        return y
+    y = ACTIVATIONS[activation.name](y, activation.alpha, activation.beta)
+    return y * activation.scale + activation.shift if activation.is_affine else y
 
 
 def _convolution(

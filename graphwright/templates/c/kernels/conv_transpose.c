@@ -97,7 +97,10 @@ GW_API void gw_conv_transpose(gw_pool *pool, const gw_conv_transpose_weights *pa
     p.narrow = gw_is_narrow(p.depth, p.n);
     /* A phase's pixels are not adjacent, so few channels would leave the vectors almost empty. */
     bool activates_last = gw_epilogue_remains(&epilogue) && filter->out_channels < GW_LANES / 2;
-    if (activates_last) p.epilogue.activation = GW_IDENTITY;
+    if (activates_last) {
+        p.epilogue.affine = false;
+        if (epilogue.activation > GW_CLIP) p.epilogue.activation = GW_IDENTITY;
+    }
     for (int64_t index = 0; index < gw_volume(window->stride); index++) {
         int64_t first_input = 0, first_row = 0, rows = 1;
         for (int axis = GW_AXES - 1; axis >= 0; rows *= extent->output[axis--]) {

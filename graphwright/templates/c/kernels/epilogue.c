@@ -17,12 +17,14 @@ typedef enum {
     GW_HARD_SWISH,   /* x * clip(x / 6 + 1 / 2, 0, 1) */
 } gw_activation;
 
-/* y = activation(product + bias + residual) */
+/* y = activation(product + bias + residual), and then y * scale + shift if it is `affine` */
 typedef struct {
     const float *bias;     /* one per column */
     const float *residual; /* laid out like the output, and may be the output itself */
     gw_activation activation;
     float alpha, beta;
+    bool affine;
+    float scale, shift;
 } gw_epilogue;
 
 /* The part of an epilogue that a kernel applies in registers, after bias and residual. */
@@ -38,7 +40,9 @@ GW_INLINE gw_clamp gw_epilogue_clamp(const gw_epilogue *e) {
 }
 
 /* Whether anything is left for gw_epilogue_finish. */
-GW_INLINE bool gw_epilogue_remains(const gw_epilogue *e) { return e->activation > GW_CLIP; }
+GW_INLINE bool gw_epilogue_remains(const gw_epilogue *e) {
+    return e->activation > GW_CLIP || e->affine;
+}
 
 /* Add the residual to `count` biased sums, clamp them and store them at y[at]. */
 GW_INLINE void gw_epilogue_store(gw_vec sum, const float *residual, gw_clamp clamp, float *y,
@@ -48,16 +52,18 @@ GW_INLINE void gw_epilogue_store(gw_vec sum, const float *residual, gw_clamp cla
     gw_store_part(y + at, sum, count);
 }
 
-#define GW_APPLY(expression)                          \
-    for (int64_t i = 0; i < count; i += GW_LANES) {   \
-        gw_vec x = gw_load_part(y + i, count - i);    \
-        gw_store_part(y + i, expression, count - i);  \
-    }                                                 \
+#define GW_APPLY(expression)                                           \
+    for (int64_t i = 0; i < count; i += GW_LANES) {                    \
+        gw_vec x = gw_load_part(y + i, count - i);                     \
+        gw_store_part(y + i, (expression) * scale + shift, count - i); \
+    }                                                                  \
     break
 
-/* Apply an activation that is no clamp to `count` adjacent floats, in place. */
+/* Apply what follows the clamp to `count` adjacent floats, in place. */
 static void gw_activate(const gw_epilogue *e, float *y, int64_t count) {
+    if (!gw_epilogue_remains(e)) return;
     float alpha = e->alpha, beta = e->beta;
+    float scale = e->affine ? e->scale : 1, shift = e->affine ? e->shift : -0.0f;
     switch (e->activation) {
     case GW_LEAKY_RELU: GW_APPLY(gw_select(x < 0.0f, x * alpha, x));
     case GW_SIGMOID: GW_APPLY(gw_vsigmoid(x));
@@ -67,7 +73,7 @@ static void gw_activate(const gw_epilogue *e, float *y, int64_t count) {
     case GW_SILU: GW_APPLY(x * gw_vsigmoid(x));
     case GW_HARD_SIGMOID: GW_APPLY(gw_vclip(x * alpha + beta, 0, 1));
     case GW_HARD_SWISH: GW_APPLY(x * gw_vclip(x * (1.0f / 6) + 0.5f, 0, 1));
-    default: break;
+    default: GW_APPLY(x);
     }
 }
 

@@ -120,9 +120,11 @@ GW_API void gw_run_strip(gw_strip *s, int64_t rows, const float *next) {
     }
 }
 
-/* Whether a product has so few columns that its vectors had better run along the depth. */
+/* Whether a product has so few columns that its vectors had better run along the depth. Each column
+ * after the first reads the left side again, and sums the lanes of another vector. */
 GW_INLINE bool gw_is_narrow(int64_t depth, int64_t n) {
-    return n * (gw_ceil_div(depth, GW_LANES) + 1) * 2 <= depth && n < GW_LANES / 2;
+    int64_t steps = n * (gw_ceil_div(depth, GW_LANES) + 1) + 8 * (n - 1);
+    return 2 * steps <= depth && n < GW_LANES / 2;
 }
 
 /* A strip of one column, whose weights s->b are adjacent: a dot product for each row. */

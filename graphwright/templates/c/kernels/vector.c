@@ -95,7 +95,11 @@ GW_INLINE gw_vec gw_select(gw_ivec mask, gw_vec yes, gw_vec no) {
 }
 
 /* x raised to `low`, and x lowered to `high`. A NaN in x stays; a NaN bound is ignored. */
-#if GW_LANES == 8 && defined(__AVX__)
+#if GW_LANES == 16 && defined(__AVX512F__) && !defined(__clang__)
+#define GW_BOUND(f, x, bound) __builtin_ia32_##f##ps512_mask(bound, x, x, (uint16_t)-1, 4)
+GW_INLINE gw_vec gw_at_least(gw_vec x, gw_vec low) { return GW_BOUND(max, x, low); }
+GW_INLINE gw_vec gw_at_most(gw_vec x, gw_vec high) { return GW_BOUND(min, x, high); }
+#elif GW_LANES == 8 && defined(__AVX__)
 GW_INLINE gw_vec gw_at_least(gw_vec x, gw_vec low) { return __builtin_ia32_maxps256(low, x); }
 GW_INLINE gw_vec gw_at_most(gw_vec x, gw_vec high) { return __builtin_ia32_minps256(high, x); }
 #else

@@ -110,7 +110,7 @@ static void quantize(void) {
 
 static void attention(void) {
     int64_t *size = get("sizes");
-    gw_attention_args args = {size[0], size[1], size[2], size[3], size[4], size[5],
+    gw_attention_args args = {size[0], size[1], size[2], size[3], size[4], size[5], size[6],
                               get("q"), get("k"), get("v"), get("mask"), get("y"),
                               .scale = real("scale"), .causal = integer("causal"),
                               .zero_masked_rows = integer("zero_masked_rows")};

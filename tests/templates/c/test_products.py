@@ -134,14 +134,14 @@ def test_dynamic_quantisation_passes_nan_and_infinity_to_the_scale(call, stray):
 def attention(call, q, k, v, mask=None, **options):
     """All tensors are [batch, head, row, column] views, and the result is stored rows first."""
     batch, heads, queries, depth = q.shape
-    keys, value_depth = v.shape[2:]
+    key_heads, keys, value_depth = v.shape[1:]
     y = unwritten(batch, queries, heads, value_depth)
     views = {"q": q, "k": k, "v": v}
     if mask is not None:
         views["mask"] = mask.expand(batch, heads, queries, keys)
     for name, view in views.items():
         options |= {name: storage(view), f"{name}_strides": view.stride()[:3]}
-    sizes = [batch, heads, queries, keys, depth, value_depth]
+    sizes = [batch, key_heads, heads // key_heads, queries, keys, depth, value_depth]
     strides = y.transpose(1, 2).stride()[:3]
     return call("attention", y, y_strides=strides, sizes=sizes, scale=0.3, **options).transpose(
         1, 2
@@ -161,10 +161,40 @@ def test_attention(call, queries, keys):
     assert_close(attention(call, q, k, v, causal=True), expected(is_causal=True))
 
 
-def test_attention_with_a_fully_masked_row(call):
-    q, k, v = torch.randn(3, 1, 2, 4, 8).unbind()
+def plain_attention(q, k, v, mask):
+    k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
+    return (q @ k.mT * 0.3 + mask).softmax(-1) @ v
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth"), [(1, 530, 64), (2, 256, 83), (6, 17, 3), (7, 40, 20)]
+)
+def test_grouped_attention(call, queries, keys, depth):
+    q = torch.randn(2, queries, 4, depth).transpose(1, 2)
+    k, v = (torch.randn(2, 2, keys + 3, depth)[:, :, :keys] for _ in "kv")
+    mask = torch.randn(2, 4, queries, keys)
+    mask[0, :, :, : keys // 2] = -math.inf
+    assert_close(attention(call, q, k, v, mask), plain_attention(q, k, v, mask))
+    causal = torch.full((queries, keys), -math.inf).triu(1)
+    assert_close(attention(call, q, k, v, causal=True), plain_attention(q, k, v, causal))
+
+
+@pytest.mark.parametrize("hiding", [-math.inf, torch.finfo().min])
+@pytest.mark.parametrize("queries", [1, 50])
+def test_hidden_keys_are_skipped_only_where_that_changes_nothing(call, hiding, queries):
+    q, k, v = torch.randn(1, 8, queries, 4), torch.randn(1, 4, 300, 4), torch.randn(1, 4, 300, 70)
+    mask = torch.full((1, 8, queries, 300), hiding).triu(40)
+    mask[0, 1, 0, 200] = 0
+    k[0, 1, 290, 0] = v[0, 2, 290, 0] = math.nan
+    mask[0, 6, 0] = hiding
+    assert_close(attention(call, q, k, v, mask), plain_attention(q, k, v, mask))
+
+
+@pytest.mark.parametrize("length", [4, 9])
+def test_attention_with_a_fully_masked_row(call, length):
+    q, k, v = torch.randn(3, 1, 2, length, 8).unbind()
     q, k, v = q.clone(), k.clone(), v.clone()
-    mask = torch.zeros(4, 4)
+    mask = torch.zeros(length, length)
     mask[1] = -math.inf
     q[0, 1, 2, 0] = math.nan
     plain = (q @ k.mT * 0.3 + mask).softmax(-1) @ v

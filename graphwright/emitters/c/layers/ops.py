@@ -14,6 +14,7 @@ from graphwright.ir import guards
 from graphwright.ir.builder import bind, op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
+from graphwright.ir.ops.attention import repeat_heads
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.quantization import rounded
 from graphwright.ir.ops.rules import cast, first_order
@@ -206,7 +207,9 @@ def attention(
     """From (batch, head, position, feature) to (batch, position, head, feature).
 
     That is the order in which heads are merged next. The mask has a float for each key.
+    A head of the keys and values may serve a group of consecutive query heads.
     """
+    key, value = (repeat_heads(x, query.shape[1]) if x.shape[1] != 1 else x for x in (key, value))
     y = op.ScaledDotProductAttention(query, key, value, mask, scale=scale, is_causal=is_causal)
     return op.Transpose(y, perm=(0, 2, 1, 3))
 

@@ -94,7 +94,7 @@ def attention(c: Writer, node: Node) -> None:
     c.include("attention.c")
     views = {name: _with_adjacent_columns(c, x) for name, x in zip("qkv", node.inputs)}
     batch, heads, queries, depth = views["q"].shape
-    *_, keys, value_depth = views["v"].shape
+    _, key_heads, keys, value_depth = views["v"].shape
     mask, scale = node.inputs[3], node.attrs["scale"]
     if mask is not None:
         views["mask"] = _with_adjacent_columns(c, mask).broadcast([batch, heads, queries, keys])
@@ -102,7 +102,8 @@ def attention(c: Writer, node: Node) -> None:
     arguments = struct(
         "gw_attention_args",
         batch=c.dim(batch),
-        heads=c.dim(heads),
+        heads=c.dim(key_heads),
+        group=c.dim(1 if key_heads == heads else heads // key_heads),
         queries=c.dim(queries),
         keys=c.dim(keys),
         depth=c.dim(depth),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.emitters.c.layers.grouped_heads import shared_heads
 from graphwright.emitters.c.layers.ops import channels_first, channels_last, window_size
 from graphwright.ir import dims
 from graphwright.ir.builder import bind, canonical_attrs, op
@@ -80,9 +81,12 @@ def _attention(
     rank, heads = query.rank, query.shape[:-2]
     if query.dtype != FLOAT32 or not 2 <= rank <= 4 or min(key.rank, value.rank) < 2:
         return None
-    same_heads = heads == key.shape[:-2] == value.shape[:-2]
-    if not same_heads or node.output.shape[:-1] != query.shape[:-1]:
+    fitting = (heads, (*heads[:-1], 1)[: len(heads)])
+    if key.shape[:-2] != value.shape[:-2] or key.shape[:-2] not in fitting:
         return None
+    if node.output.shape[:-1] != query.shape[:-1]:
+        return None
+    key, value = shared_heads(key, value)
     if mask is not None:
         if mask.dtype == BOOL:
             mask = op.Where(mask, np.float32(0), np.float32(-math.inf))

@@ -14,7 +14,7 @@ from graphwright.runtime.engines import ENGINES, load_engine
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Runner, RunOptions
 from graphwright.runtime.store.libraries import NoFolderError
-from graphwright.runtime.stream import Stream
+from graphwright.runtime.stream import InPlaceStream, Stream
 from graphwright.runtime.toolchain import has_compiler, usable_cores
 
 if TYPE_CHECKING:
@@ -80,7 +80,10 @@ class CompiledModel:
 
     def stream(self) -> Stream:
         """A new stream, which keeps the model's state from each of its calls to the next."""
-        return Stream(Ports.of(self._graph), self.run)
+        ports = Ports.of(self._graph)
+        if self._engine.keeps_state:
+            return InPlaceStream(ports, self, self._engine, self._signature)
+        return Stream(ports, self.run)
 
     def batches(
         self,

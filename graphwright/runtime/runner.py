@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 Inputs = Mapping[str, Any]
 """Inputs by name, as users give them."""
@@ -28,6 +28,19 @@ class RunOptions:
     """Random draws give the numbers of ``ir.passes.fix_noise``. See ``Runner.fixes_noise``."""
 
 
+class KeptState(Protocol):
+    """A model's state in an engine's own memory."""
+
+    def run(self, inputs: Sequence[Any]) -> tuple[list[Any], KeptState]:
+        """The outputs for the inputs, both without the state, and the next state.
+
+        This state stays as it is until that next one runs.
+        """
+
+    def views(self) -> list[Any]:
+        """The tensors where they lie, in the order of their pairs. A run may move them."""
+
+
 class Runner(ABC):
     """A model that is ready to run."""
 
@@ -39,10 +52,16 @@ class Runner(ABC):
     """It was asked for ``fixed_noise``, and can give it."""
     fallbacks: Sequence[str] = ()
     """The nodes that the native engine leaves to NumPy."""
+    keeps_state = False
+    """It has ``keep``, which spares a stream from passing the state in and out."""
 
     @abstractmethod
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs in order, for inputs in order that have the declared dtypes."""
+
+    def keep(self, state: Sequence[Any]) -> KeptState:
+        """A copy of the inputs that are state, from which runs can go on."""
+        raise NotImplementedError
 
     def wrapped(self, function: Callable[[Sequence[Any]], list[Any]]) -> Runner:
         """A runner like this one, for a ``function`` that calls it."""

@@ -26,10 +26,11 @@ def receive(c: Writer, value: Value, array: str) -> View | None:
     return View(f"{array}.data", None, value.dtype, value.shape, dense_strides(value.shape))
 
 
-def send(c: Writer, value: Value, array: str) -> None:
-    """Describe ``value`` in a gw_array."""
+def send(c: Writer, value: Value, array: str, *, as_it_lies: bool = False) -> None:
+    """Describe ``value`` in a gw_array: its dense items, unless the receiver knows its strides."""
     shape = ", ".join(map(c.dim, value.shape)) or "0"
-    c.line(f"{array} = (gw_array){{{c.dense(value)}, {value.rank}, {{{shape}}}}};")
+    data = c.pointer(c.view(value)) if as_it_lies else c.dense(value)
+    c.line(f"{array} = (gw_array){{{data}, {value.rank}, {{{shape}}}}};")
 
 
 def write_hosted(c: Writer, node: Node) -> None:

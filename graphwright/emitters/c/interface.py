@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from graphwright.emitters.c.scalars import MAX_RANK, is_native
 from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.ports import Ports
 from graphwright.ir.types import Array
 
 
@@ -40,6 +41,17 @@ class Program:
 
         loans = (sorted(used - self.lasting, key=size, reverse=True) for used in self.preparations)
         return sorted(enumerate(loans), key=lambda step: -sum(map(size, step[1])))
+
+
+def keeps_state(graph: Graph) -> bool:
+    """Whether ``graph`` has state and C can hold all of it, so that its code can run streams."""
+    if not graph.state or not Ports.of(graph).has_state_last:
+        return False
+    count = len(graph.state)
+    return all(
+        is_native(x) and is_native(y) and (x.dtype, x.rank) == (y.dtype, y.rank)
+        for x, y in zip(graph.inputs[-count:], graph.outputs[-count:])
+    )
 
 
 def shares_shape(value: Value) -> bool:

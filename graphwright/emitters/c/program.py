@@ -9,11 +9,12 @@ from textwrap import indent
 
 from graphwright.emitters.c import ops  # noqa: F401 (importing it registers spellings)
 from graphwright.emitters.c.host import receive, send
-from graphwright.emitters.c.interface import Program
+from graphwright.emitters.c.interface import Program, keeps_state
 from graphwright.emitters.c.layers import lowering
 from graphwright.emitters.c.lowerings import expand_power, widen_spelled_halves
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.spelling import find_spelling
+from graphwright.emitters.c.state import find_caches, spread_caches, stream_source
 from graphwright.emitters.c.steps import running
 from graphwright.emitters.c.unit import Unit, read_template
 from graphwright.emitters.c.writer import Writer
@@ -37,6 +38,9 @@ def generate(graph: Graph, *, timed: bool = False, include: Sequence[str] = ()) 
     graph = _lower(graph)
     c = Writer()
     c.include("pool.c", "arena.c", *include)
+    if keeps_state(graph):
+        c.include("state.c")
+        c.caches = find_caches(graph)
     if timed:
         c.unit.timed = []
         c.include("timers.c")
@@ -45,13 +49,15 @@ def generate(graph: Graph, *, timed: bool = False, include: Sequence[str] = ()) 
         c.subject = f"input {value.name!r}"
         if view := receive(c, value, f"inputs[{index}]"):
             c.alias(value, view)
+    spread_caches(c)
+    cached = {len(graph.outputs) - len(graph.state) + pair for pair in c.caches.values()}
     with running(c, graph, release=False):
         for index, value in enumerate(graph.outputs):
             if is_native(value):
-                send(c, value, f"outputs[{index}]")
+                send(c, value, f"outputs[{index}]", as_it_lies=index in cached)
     unit = c.unit
     return Program(
-        _source(unit, c.lines),
+        _source(unit, c.lines) + stream_source(graph, c.caches),
         graph,
         unit.weights,
         lasting=_weights_in("\n".join(unit.steps + c.lines), unit),

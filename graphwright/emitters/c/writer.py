@@ -14,7 +14,7 @@ from graphwright.emitters.c.scalars import literal
 from graphwright.emitters.c.views import View, dense_strides, merge_axes
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim
-from graphwright.ir.graph import Value
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.types import INT64, DType
 
 
@@ -29,6 +29,8 @@ class Writer(Code):
         self.expiring: set[Value] = set()
         """The owned values that nothing reads after the present node."""
         self.temporaries: list[View] = []
+        self.caches: dict[Node, int] = {}
+        """The nodes that extend a cache in place, with the number of its pair in the state."""
 
     # Reading
 
@@ -100,7 +102,8 @@ class Writer(Code):
         self.unit.slot_count += 1
         return View(f"t[{index}].data", index, dtype, tuple(shape), dense_strides(shape))
 
-    def _allocate(self, view: View) -> None:
+    def fill_slot(self, view: View) -> None:
+        """Give the empty slot of a dense view its memory."""
         fixed = dims.product(size for size in view.shape if isinstance(size, int))
         factors = [fixed * view.dtype.itemsize, *(n for n in view.shape if not isinstance(n, int))]
         self.attempt("GW_NEW", f"t[{view.slot}]", *map(self.dim, factors))
@@ -108,7 +111,7 @@ class Writer(Code):
     def scratch(self, dtype: DType, shape: Sequence[Dim]) -> View:
         """Dense memory that lasts until the end of the node."""
         self.temporaries.append(self.slot(dtype, shape))
-        self._allocate(self.temporaries[-1])
+        self.fill_slot(self.temporaries[-1])
         return self.temporaries[-1]
 
     def allocate(self, value: Value, reuse: Iterable[Value | None] = ()) -> View:
@@ -119,7 +122,7 @@ class Writer(Code):
         view = self.slot(value.dtype, value.shape)
         spare = next((x for x in reuse if x is not None and self._can_replace(x, view)), None)
         if spare is None:
-            self._allocate(view)
+            self.fill_slot(view)
         else:
             factors = map(self.dim, (view.dtype.itemsize, *view.shape))
             self.attempt("GW_REUSE", f"t[{view.slot}]", f"t[{self.views[spare].slot}]", *factors)
@@ -156,3 +159,10 @@ class Writer(Code):
         """Copy between views of one shape that do not overlap."""
         self.include("copy.c")
         self.call("gw_copy", "pool", *map(self.describe, merge_axes([source, target])))
+
+    def join(self, parts: Iterable[Value], target: View, axis: int, start: Dim = 0) -> None:
+        """Copy ``parts`` into ``target``, one after the other along ``axis`` from ``start`` on."""
+        for part in parts:
+            place = target.sliced(axis, start, part.shape[axis])
+            self.copy(replace(self.view(part), shape=place.shape), place)
+            start += part.shape[axis]

@@ -276,6 +276,42 @@ def test_attention_is_one_kernel():
     assert kinds_in(rows_and_attention)["c.Attention"] == 5
 
 
+def grouped_attention(net):
+    """Keys repeated for six heads in the ways that exporters write, and last in cycles."""
+    rows = net.input(2, 9, 2, 4)
+    x = net.Transpose(rows, perm=[0, 2, 1, 3])
+
+    def spread(apply, x, axis, shape):
+        counts = [3 if i == axis else 1 for i in range(5)]
+        return net.Reshape(apply(net.Unsqueeze(x, [axis]), counts), shape)
+
+    def attend(k, v):
+        q = net.input(2, 6, "h", 4)
+        return net.MatMul(net.Softmax(net.MatMul(q, net.Transpose(k, perm=[0, 1, 3, 2]))), v)
+
+    repeats = [
+        spread(net.Expand, x, 2, [2, 6, 9, 4]),
+        spread(net.Tile, x, 2, [2, 6, 9, 4]),
+        net.Transpose(spread(net.Expand, rows, 3, [2, 9, 6, 4]), perm=[0, 2, 1, 3]),
+        net.Gather(x, [0, 0, 0, 1, 1, 1], axis=1),
+        net.Tile(net.input(2, 1, 9, 4), [1, 6, 1, 1]),
+        spread(net.Expand, x, 1, [2, 6, 9, 4]),
+        net.Tile(x, [1, 3, 1, 1]),
+        net.Gather(x, [0, 1, 0, 1, 0, 1], axis=1),
+    ]
+    return [*(attend(k, k) for k in repeats), attend(repeats[0], repeats[-1])]
+
+
+def test_repeated_keys_are_read_once():
+    net = Net()
+    model = net.model(grouped_attention(net))
+    graph = lowered(model)
+    heads = [node.inputs[1].shape[1] for node in graph.nodes if node.kind == "c.Attention"]
+    assert heads == [2, 2, 2, 2, 1, 6, 6, 6, 6]
+    inputs = net.inputs(SIZES[0])
+    assert_matches(evaluate(graph, list(inputs.values())), run_onnxruntime(model, inputs))
+
+
 def test_a_stored_matrix_is_not_copied():
     net = Net()
     graph = lowered(net.model([net.MatMul(net.input("n", 6), net.weight(6, 20))]))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from graphwright.emitters.c.ops.rules import apply_rule, define_shape, length, variables
 from graphwright.emitters.c.spelling import spelling
+from graphwright.emitters.c.state import extend_cache
 from graphwright.emitters.c.views import View, dense_strides
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir import dims
@@ -99,6 +100,9 @@ def emit_split(c: Writer, node: Node) -> None:
 
 @spelling("Concat", halves=True)
 def emit_concat(c: Writer, node: Node) -> None:
+    if node in c.caches:
+        extend_cache(c, node)
+        return
     y, axis = c.allocate(node.output), node.attrs["axis"]
     rows = dims.product(y.shape[:axis])
     if rows != 1 and axis == len(y.shape) - 1:
@@ -109,11 +113,7 @@ def emit_concat(c: Writer, node: Node) -> None:
             parts = ", ".join(f"{{{c.pointer(x)}, {c.dim(x.shape[-1] * size)}}}" for x in views)
             c.call("gw_concat", "pool", c.pointer(y), rows, len(views), f"(gw_part[]){{{parts}}}")
             return
-    start: Dim = 0
-    for part in node.inputs:
-        target = y.sliced(axis, start, part.shape[axis])
-        c.copy(replace(c.view(part), shape=target.shape), target)
-        start += part.shape[axis]
+    c.join(node.inputs, y, axis)
 
 
 @spelling("Tile", halves=True)

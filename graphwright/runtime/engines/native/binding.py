@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import POINTER, addressof, c_char, c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -79,8 +79,13 @@ _SIGNATURES: dict[str, tuple[Any, Sequence[Any]]] = {
 def bind(path: Path) -> ctypes.CDLL:
     """The library at ``path``. Its functions release the GIL while they run."""
     library = load_library(path)
-    for name, (result, arguments) in _SIGNATURES.items():
+    declare(library, _SIGNATURES)
+    return library
+
+
+def declare(library: ctypes.CDLL, signatures: Mapping[str, tuple[Any, Sequence[Any]]]) -> None:
+    """Give functions of ``library`` the types of their result and arguments."""
+    for name, (result, arguments) in signatures.items():
         function = getattr(library, name)
         if function.argtypes is None:  # Another model may be using the same library.
             function.restype, function.argtypes = result, arguments
-    return library

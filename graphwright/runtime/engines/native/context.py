@@ -40,16 +40,23 @@ class Context:
         self._library.gw_context_set_host(self.handle, callback)
         self._callback, self._host.error = callback, None
 
-    def run(self, inputs: Sequence[Any]) -> list[Any]:
-        """The outputs for inputs of the right dtypes, in the graph's order."""
-        host = self._host
+    def run(self, inputs: Sequence[Any], state: tuple[int, ...] = ()) -> list[Any]:
+        """The outputs for inputs of the right dtypes, in the graph's order.
+
+        With ``state``, a gw_state and its version, both leave out the ports that are state.
+        """
+        host, taken, given = self._host, self._inputs, self._outputs
+        function = self._library.gw_context_run
+        if state:
+            count = len(taken) - len(inputs)
+            function, taken, given = self._library.gw_stream_run, taken[:-count], given[:-count]
         if host.error is not None:  # A second signal cut the last run's ending short.
             self._connect()
-        alive = host.hand_over(self._inputs, inputs, self._given)
+        alive = host.hand_over(taken, inputs, self._given)
         try:
-            if self._library.gw_context_run(*self._arguments) or host.error is not None:
+            if function(*self._arguments, *state) or host.error is not None:
                 raise self._failure()
-            return list(map(self._result, self._outputs, self._returned))
+            return list(map(self._result, given, self._returned))
         finally:
             alive.clear()
             host.held.clear()

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphwright.emitters.c.interface import Program
+from graphwright.emitters.c.interface import Program, keeps_state
 from graphwright.errors import GraphwrightError
 from graphwright.ir.graph import Graph
 from graphwright.runtime.engines.native.binding import bind
 from graphwright.runtime.engines.native.context import Context
 from graphwright.runtime.engines.native.host import Crossing, Fallback, Host
 from graphwright.runtime.engines.native.programs import prepare
+from graphwright.runtime.engines.native.state import Buffers, NativeState
 from graphwright.runtime.engines.native.weights import load_weights
 from graphwright.runtime.runner import Runner
 from graphwright.runtime.toolchain import usable_cores
@@ -33,6 +34,7 @@ class NativeEngine(Runner):
 
     def _start(self, program: Program, path: Path, threads: int) -> None:
         self.fallbacks = [node.label for node in program.hosted]
+        self.keeps_state = keeps_state(program.graph)
         self._library = library = bind(path)
         self._model = library.gw_model_new(threads)
         if not self._model:
@@ -51,13 +53,16 @@ class NativeEngine(Runner):
         """A context that is the caller's alone. It must not run once the engine is gone."""
         return Context(self._library, self._model, self._inputs, self._outputs, Host(self._hosted))
 
-    def run(self, inputs: Sequence[Any]) -> list[Any]:
+    def keep(self, state: Sequence[Any]) -> NativeState:
+        return NativeState(Buffers(self._library, self.run, state))
+
+    def run(self, inputs: Sequence[Any], state: tuple[int, ...] = ()) -> list[Any]:
         """The outputs for inputs of the right dtypes, in the graph's order."""
         try:
             context = self._idle.pop()
         except IndexError:
             context = self.new_context()
         try:
-            return context.run(inputs)
+            return context.run(inputs, state)
         finally:
             self._idle.append(context)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from graphwright.api.compilation import compile as compile
     from graphwright.api.conversion import convert as convert
     from graphwright.api.conversion import emit as emit
+    from graphwright.api.quantizing import quantize as quantize
     from graphwright.api.sources import load as load
     from graphwright.api.verifying import verify as verify
     from graphwright.frontends.common.plugins import custom_op as custom_op
@@ -27,6 +28,7 @@ _HOMES = {
     "custom_op": "frontends.common.plugins",
     "emit": "api.conversion",
     "load": "api.sources",
+    "quantize": "api.quantizing",
     "trace": "frontends.torch.live",
     "verify": "api.verifying",
 }

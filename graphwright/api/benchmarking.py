@@ -11,11 +11,13 @@ from typing import Any
 
 from graphwright import frontends
 from graphwright.api.compilation import compile
-from graphwright.api.running import explaining_drawn_inputs
+from graphwright.api.running import explaining_drawn_inputs, open_to_run
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.emitters import TARGETS
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.source import Source
+from graphwright.quantization import Bar, no_bar
+from graphwright.runtime.batching.rows import SplitInputs
 from graphwright.runtime.data import read_data
 from graphwright.runtime.engines.native.profiling import NodeTime, profile_nodes
 from graphwright.runtime.frameworks import PEERS, STARTED_BY_FORMAT, load_peer
@@ -114,19 +116,25 @@ def bench(
     profile: bool = False,
     data: Sequence[str] = (),
     threads: int | None = None,
+    quantize: str | None = None,
     progress: Progress = lambda step: None,
+    bar: Bar = no_bar,
     **reading: Any,
 ) -> Timings:
     """Time ``source`` on the files in ``data`` or on drawn inputs.
 
-    ``reading`` holds the keywords of ``load``.
+    With ``quantize``, the peers get the quantised graph too. ``reading`` holds the keywords
+    of ``load``.
     """
     progress("Reading the model")
     for name in against:
         load_peer(name).library()
     given = read_data(data)
-    opened = frontends.open(source, read_options(data=given.arrays, **reading))
+    options = read_options(data=given.arrays, **reading)
+    opened = open_to_run(source, options, quantize, progress, bar)
     graph, arrays = opened.graph, opened.relevant(given.arrays if data else None)
+    if quantize is not None and arrays and (rows := SplitInputs(graph, arrays)).split.step:
+        arrays = rows.first()  # Calibration data has more rows than a fixed batch.
     with tempfile.TemporaryDirectory() as folder, explaining_drawn_inputs(arrays is None):
         timer = Timer(opened, draw_inputs(graph) if arrays is None else arrays, Path(folder))
         model = compile(graph, "native", threads, progress=progress)

@@ -17,6 +17,7 @@ def compile(
     threads: int | None = None,
     *,
     device: str | None = None,
+    quantize: str | None = None,
     progress: Callable[[str], None] | None = None,
     **reading: Any,
 ) -> CompiledModel:
@@ -24,8 +25,13 @@ def compile(
 
     ``engine`` is "native", "numpy" or "torch"; the default is native where a C compiler exists.
     ``threads`` defaults to one for each core. ``device`` is for the torch engine. ``progress`` is
-    told when the C compiler starts. ``reading`` holds the keywords of ``load``.
+    told when the C compiler starts. ``reading`` holds the keywords of ``load``. ``quantize`` is a
+    mode of ``graphwright.quantize``, for which ``data`` among those is the calibration data.
     """
+    if quantize is not None:
+        from graphwright.api import quantizing
+
+        graph, reading = quantizing.quantize(graph, quantize, **reading), {}
     loaded = graph if isinstance(graph, Graph) and not reading else load(graph, **reading)
     with reporting(progress):
         return CompiledModel(loaded, engine, threads, device)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from graphwright import frontends
+from graphwright.api.quantizing import Quantizing, check_target, reading_for
 from graphwright.api.sources import Shapes, SourceLike, read_options
 from graphwright.api.targets import choose_target
 from graphwright.emitters import Target, WriteOptions
@@ -20,6 +21,7 @@ from graphwright.ir.passes.channels_last import with_channels_last
 from graphwright.ir.ports import Ports
 from graphwright.outputs.attachments import attach
 from graphwright.outputs.staging import Destination, Stage, holding_parts, staged
+from graphwright.quantization import STATIC, Bar, no_bar
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs
 from graphwright.verification.verdict import Status, Verdict, of_parts
@@ -76,13 +78,16 @@ def convert(
     flat: bool = False,
     half: bool = False,
     channels_last: bool = False,
+    quantize: str | None = None,
     progress: Callable[[str], object] = lambda step: None,
+    bar: Bar = no_bar,
 ) -> Verdict:
     """``load`` and ``emit``, with a run of both sides on ``data`` or on drawn inputs between.
 
     A mismatch raises ``MismatchError`` and leaves ``dest`` as it was. ``progress`` is told of
     each step as it starts. An encoder-decoder is written as two models inside ``dest``, and
-    ``data`` is then the encoder's.
+    ``data`` is then the encoder's. ``quantize`` is a mode of ``graphwright.quantize``, whose long
+    stages report to ``bar``. The files are then proved against the quantised graph.
     """
     options = WriteOptions(opset, flat, half)
     path, target = _plan(dest, to, options)
@@ -100,28 +105,43 @@ def convert(
         dtype=dtype,
         signature=signature,
     )
+    if quantize is not None:
+        check_target(quantize, target, options)
+        reading = reading_for(quantize, reading)
     parts = frontends.open_parts(source, reading)
+    if quantize == STATIC and len(parts) > 1:
+        raise InputError(
+            f"{STATIC} calibrates one graph, and this model is {' and '.join(parts)}. "
+            "Convert it first and quantise each on its own data, or use int8-weights"
+        )
     verdicts: dict[str, Verdict] = {}
     with ExitStack() as stack:
         if "" not in parts:
             stack.enter_context(holding_parts(path))
         stages = []
         for name, opened in parts.items():
-            given = None if verdicts else _by_name(opened, data)
+            place = path / f"{name}{target.suffix or ''}" if name else path
+            own, quantizing = None if verdicts else data, None
+            if quantize is not None:
+                progress("Quantising")
+                quantizing = Quantizing(opened, quantize, own, bar)
+                opened, own = quantizing.source, quantizing.sample
+            given = _by_name(opened, own)
             if channels_last:
                 opened = ChannelsLastSource(opened)
                 given = given and opened.transposed(given)
             graph = opened.graph
-            place = path / f"{name}{target.suffix or ''}" if name else path
             destination = Destination(place, target.suffix is None, force, graph.files)
             stages.append(stage := stack.enter_context(staged(destination)))
             progress(f"Writing {place}")
             _write(graph, target, options, stage)
             verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
+            written = Written(str(place), stage.path, target, options, quantize is not None)
             if verify:
                 progress("Verifying")
-                written = Written(str(place), stage.path, target, options)
                 verdict = verify_written(opened, written, given)
+            if quantizing is not None and verdict.status != Status.MISMATCH:
+                verdict = quantizing.concluded(verdict, written, may_run=verify)
             if verdict.status == Status.MISMATCH:
                 raise MismatchError(f"{verdict}\n{path} was left as it was.")
             verdicts[name] = verdict.of_traced(opened.tracing).noting(*opened.notes)

@@ -15,8 +15,10 @@ from graphwright.api.compilation import compile
 from graphwright.api.report import Report
 from graphwright.api.sources import SourceLike, read_options
 from graphwright.errors import InputError
+from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.inspection.layer_log import log_layers
 from graphwright.outputs.staging import Destination, staged
+from graphwright.quantization import Bar, no_bar
 from graphwright.runtime.batching.job import Job
 from graphwright.runtime.batching.rows import SplitInputs
 from graphwright.runtime.data import read_data, streaming, write_archive
@@ -37,9 +39,11 @@ def run(
     device: str | None = None,
     batch_size: int | None = None,
     memory: int | str | None = None,
+    quantize: str | None = None,
     force: bool = False,
     progress: Callable[[str], None] = lambda step: None,
     advance: Callable[[int, int], None] = lambda done, rows: None,
+    bar: Bar = no_bar,
     tell: Callable[[str], None] = lambda note: None,
     trace: Callable[[str], None] | None = None,
     **reading: Any,
@@ -48,7 +52,8 @@ def run(
 
     With ``batch_size`` or ``memory`` it runs in batches: ``tell`` gets what the user should know
     before they start, and ``advance`` the rows done. ``trace`` gets a line for each layer, from a
-    run of its own. ``reading`` holds the keywords of ``load``.
+    run of its own. ``quantize`` quantises the model first, which ``bar`` is told of.
+    ``reading`` holds the keywords of ``load``.
     """
     path = Path(os.path.expanduser(dest or ""))
     if path.suffix.lower() == ".npy":
@@ -57,10 +62,14 @@ def run(
     given = read_data(data)
     in_batches = batch_size is not None or memory is not None
     options = replace(read_options(data=given.arrays, **reading), batched=in_batches)
-    opened = frontends.open(source, options)
+    opened = open_to_run(source, options, quantize, progress, bar)
     graph = opened.graph
     relevant = opened.relevant(given.arrays if data else None)
     arrays = draw_inputs(graph) if relevant is None else relevant
+    if quantize is not None and relevant is not None and not in_batches:
+        # Calibration data has more rows than a model with a fixed batch takes at once.
+        batch_size = SplitInputs(graph, arrays).split.step
+        in_batches = batch_size is not None
     # Bad data is refused before the wait for a compiler.
     inputs = SplitInputs(graph, arrays) if in_batches else None
     if inputs is None:
@@ -102,6 +111,23 @@ def run(
     notes += [f"{label} falls back to NumPy" for label in model.fallbacks]
     lines = [one_line(f"{name!r} {summary}") for name, summary in summaries.items()]
     return Report("\n".join(lines), [*opened.notes, *notes])
+
+
+def open_to_run(
+    source: SourceLike,
+    options: ReadOptions,
+    quantize: str | None,
+    progress: Callable[[str], None],
+    bar: Bar,
+) -> Source:
+    """The source, or with ``quantize`` its quantised graph. The example is the data for that."""
+    if quantize is None:
+        return frontends.open(source, options)
+    from graphwright.api.quantizing import Quantizing, reading_for
+
+    opened = frontends.open(source, reading_for(quantize, options))
+    progress("Quantising")
+    return Quantizing(opened, quantize, options.example or None, bar).source
 
 
 @contextmanager

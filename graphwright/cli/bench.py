@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from graphwright.cli.options import source_options, threads_option
+from graphwright.cli.options import quantize_option, source_options, threads_option
 from graphwright.cli.terminal import FAILED, progress, say
 from graphwright.runtime.frameworks import PEERS
 
@@ -30,13 +30,14 @@ _SHOWN_NODES = 20
 @click.option("--profile", is_flag=True, help="Give the time by operator and by node.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @threads_option
+@quantize_option
 @source_options
 def bench(source: str, as_json: bool, **options: Any) -> None:
     """Time SOURCE on the given data, or on drawn inputs."""
     with progress() as show:
         from graphwright.api import benchmarking
 
-        timings = benchmarking.bench(source, progress=show, **options)
+        timings = benchmarking.bench(source, progress=show, bar=show.bar, **options)
     for note in timings.notes:
         say(note, err=True)
     if as_json:

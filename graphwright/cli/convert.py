@@ -6,7 +6,13 @@ from typing import Any
 
 import click
 
-from graphwright.cli.options import TargetChoice, force_option, opset_option, source_options
+from graphwright.cli.options import (
+    TargetChoice,
+    force_option,
+    opset_option,
+    quantize_option,
+    source_options,
+)
 from graphwright.cli.terminal import progress, say, terminating_cleanly
 
 
@@ -20,6 +26,7 @@ from graphwright.cli.terminal import progress, say, terminating_cleanly
 @opset_option
 @click.option("--flat", is_flag=True, help="Write one class, with no hierarchy.")
 @click.option("--half", is_flag=True, help="Store weights as float16, and compute in float32.")
+@quantize_option
 @click.option("--channels-last", is_flag=True, help="Make image inputs and outputs NHWC.")
 @source_options
 @click.option("--no-verify", is_flag=True, help="Do not run the result.")
@@ -35,6 +42,6 @@ def convert(source: str, dest: str, data: tuple[str, ...], no_verify: bool, **op
 
         arrays = read_data(data).arrays if data else None
         verdict = conversion.convert(
-            source, dest, data=arrays, verify=not no_verify, progress=show, **options
+            source, dest, data=arrays, verify=not no_verify, progress=show, bar=show.bar, **options
         )
     say(f"wrote {dest}\n{verdict}")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from graphwright.emitters import TARGETS
+from graphwright.quantization import MODES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -149,6 +150,12 @@ _READING_OPTIONS = (
 )
 
 opset_option = click.option("--opset", type=int, metavar="N", help="The opset of an ONNX output.")
+
+quantize_option = click.option(
+    "--quantize",
+    type=click.Choice(MODES),
+    help="int8 calibrates weights and activations on --data. The other two need no data.",
+)
 
 threads_option = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Default: one for each core."

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from graphwright.cli.options import force_option, source_options, threads_option
+from graphwright.cli.options import force_option, quantize_option, source_options, threads_option
 from graphwright.cli.terminal import Steps, progress, say
 from graphwright.runtime.engines import ENGINES
 
@@ -40,6 +40,7 @@ def _bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int
     help="Run as many rows at a time as fit in this, such as 2GB, beside the model itself.",
 )
 @click.option("--trace", is_flag=True, help="Print each layer's range, and mark the first NaN.")
+@quantize_option
 @source_options
 @force_option
 def run(source: str, dest: str | None, trace: bool, **options: Any) -> None:
@@ -53,7 +54,13 @@ def run(source: str, dest: str | None, trace: bool, **options: Any) -> None:
         from graphwright.api import running
 
         result = running.run(
-            source, dest, progress=show, advance=show.rows, tell=partial(say, err=True), **options
+            source,
+            dest,
+            progress=show,
+            advance=show.rows,
+            bar=show.bar,
+            tell=partial(say, err=True),
+            **options,
         )
     for note in result.notes:
         say(note, err=True)

@@ -51,20 +51,42 @@ class Steps:
 
     def __call__(self, step: str) -> None:
         if self._display is not None:
-            self._display.update(self._display.task_ids[0], description=printable(step))
+            self._start(printable(step), None)
 
     def rows(self, done: int, total: int) -> None:
         """Show a bar, with the rate and the time left."""
         if self._display is None:
             return
-        from rich.progress import BarColumn, TimeRemainingColumn
-
+        if self._display.tasks[0].total is None:
+            self._start("", total)
         (task,) = self._display.tasks
-        if task.total is None:
-            self._display.columns = (*self._display.columns[:2], BarColumn(), TimeRemainingColumn())
         rate = f", {task.speed:,.{0 if task.speed > 99 else 1}f} a second" if task.speed else ""
         description = f"{done:,} of {total:,} rows{rate}"
         self._display.update(task.id, description=description, completed=done, total=total)
+
+    def bar(self, stage: str, done: int, total: int) -> None:
+        """Show a bar for one stage of several, with the time left in it."""
+        if self._display is None:
+            return
+        (task,), stage = self._display.tasks, stage.capitalize()
+        if (task.description, task.total) != (stage, total):
+            self._start(stage, total)
+        self._display.update(self._display.task_ids[0], completed=done)
+
+    def _start(self, description: str, total: int | None) -> None:
+        """A step with a ``total`` gets a bar, and one without it the time since the first."""
+        from rich.progress import BarColumn, TimeElapsedColumn, TimeRemainingColumn
+
+        assert self._display is not None
+        (before,) = self._display.tasks
+        if total is None and before.total is None:
+            self._display.update(before.id, description=description)
+            return
+        last = [TimeElapsedColumn()] if total is None else [BarColumn(), TimeRemainingColumn()]
+        self._display.remove_task(before.id)
+        self._display.columns = (*self._display.columns[:2], *last)
+        self._display.add_task(description, total=total)
+        self._display.tasks[0].start_time = before.start_time
 
 
 @contextmanager

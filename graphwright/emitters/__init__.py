@@ -64,6 +64,8 @@ class Target:
     """Those of the code in its folder, for the hint when DEST is named like one such file."""
     listed: bool = True
     """``ops`` reports on it without being asked to."""
+    widens_blocks: bool = False
+    """Weights that are quantised in blocks become floats, so quantising them saves nothing."""
     metadata_file: bool = False
     """Its format has no place for the model's metadata and state, which go in files beside it."""
 
@@ -103,7 +105,9 @@ TARGETS = {
             listed=False,
         ),
         Target("ir", f"{__name__}.gw", "gw", ".gw", takes=("half",)),
-        Target("tflite", f"{__name__}.tflite", "tflite", ".tflite", takes=("half",)),
+        Target(
+            "tflite", f"{__name__}.tflite", "tflite", ".tflite", takes=("half",), widens_blocks=True
+        ),
         Target(
             "torchsharp",
             f"{__name__}.torchsharp",

@@ -134,10 +134,12 @@ def pin(graph: Graph, inputs: Inputs, label: str) -> Pinned | None:
         value.replace_with(graph.add_input(name, TensorType(x.dtype, x.shape)))
     graph.set_outputs([*outputs, *codes], [*names, *rounded])
     simplify(graph)
-    return Pinned(_GraphSource(graph, label), {**inputs, **fed}, frozenset(rounded))
+    return Pinned(GraphSource(graph, label), {**inputs, **fed}, frozenset(rounded))
 
 
-class _GraphSource(Source):
+class GraphSource(Source):
+    """A graph on our runtime, with fixed numbers for its random draws."""
+
     def __init__(self, graph: Graph, label: str) -> None:
         self.graph, self.label = graph, label
 

@@ -131,10 +131,12 @@ class Trial:
     @property
     def _has_codes(self) -> bool:
         """Whether a side has integer kernels, and the layers of both can be compared by codes."""
-        sides = self.judge.sides
-        return any(side.layered for side in sides) and all(
-            side.steady and quantisers.has_only_plain_quantisers(side.steady) for side in sides
-        )
+        return any(side.layered for side in self.judge.sides) and self._has_plain_quantisers
+
+    @property
+    def _has_plain_quantisers(self) -> bool:
+        graphs = (side.steady for side in self.judge.sides)
+        return all(graph and quantisers.has_only_plain_quantisers(graph) for graph in graphs)
 
     def _differing_twins(self) -> list[str]:
         first, second = (side.graph for side in self.judge.sides)

@@ -5,9 +5,13 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from graphwright.frontends.common.source import Tracing
 from graphwright.verification.comparison import Difference
+
+if TYPE_CHECKING:
+    from graphwright.quantization.report import QuantizationReport
 
 GIVE_DATA = "Give real inputs with --data"
 
@@ -30,6 +34,7 @@ class Verdict:
     summary: str
     details: tuple[str, ...] = ()
     difference: float | None = None
+    quantization: QuantizationReport | None = None
 
     def noting(self, *details: str) -> Verdict:
         return replace(self, details=(*self.details, *details))
@@ -47,7 +52,8 @@ class Verdict:
         return named.at_best(Status.PARTLY_VERIFIED) if tracing.limits else named
 
     def __str__(self) -> str:
-        return "\n  ".join([f"{self.status}: {self.summary}", *self.details])
+        text = "\n  ".join([f"{self.status}: {self.summary}", *self.details])
+        return text if self.quantization is None else f"{text}\n{self.quantization}"
 
 
 class Settled(Exception):
@@ -62,7 +68,7 @@ def of_parts(verdicts: Mapping[str, Verdict]) -> Verdict:
     statuses = list(Status)
     worst = max(verdicts.values(), key=lambda x: (statuses.index(x.status), x.difference or 0))
     lines = (line for name, x in verdicts.items() for line in f"{name}: {x}".split("\n"))
-    return replace(worst, details=tuple(lines))
+    return replace(worst, details=tuple(lines), quantization=None)
 
 
 def on_largest(status: Status, differences: Sequence[Difference], *details: str) -> Verdict:

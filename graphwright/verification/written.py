@@ -31,6 +31,8 @@ class Written:
     path: Path
     target: Target
     options: WriteOptions
+    quantizes: bool = False
+    """The conversion chose the scales, so those in the files are read back where they can be."""
 
     @contextmanager
     def again(self, graph: Graph) -> Iterator[Written]:
@@ -113,6 +115,10 @@ class _ConversionTrial(Trial):
             "that comes from close calls in quantisers: "
             "from the source's own quantised values, every layer agrees"
         )
+
+    @property
+    def _has_codes(self) -> bool:
+        return self._has_plain_quantisers if self._written.quantizes else super()._has_codes
 
     def _pinned(self, inputs: Inputs) -> Pinned | None:
         reference = self.judge.reference

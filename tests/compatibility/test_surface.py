@@ -24,7 +24,9 @@ def test_the_docs_list_the_public_names():
     assert sorted(re.findall(r"^\| `gw\.(\w+)` \|", API, re.MULTILINE)) == sorted(gw.__all__)
 
 
-@pytest.mark.parametrize("name", ["load", "trace", "emit", "convert", "verify", "compile"])
+@pytest.mark.parametrize(
+    "name", ["load", "trace", "emit", "convert", "verify", "compile", "quantize"]
+)
 def test_the_docs_give_the_real_signature(name):
     """The order of keywords is free, and the docs show a function as ``...``."""
 

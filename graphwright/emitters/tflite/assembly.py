@@ -81,6 +81,7 @@ def _store_compactly(subgraph: Subgraph, grids: Sequence[Grid]) -> None:
                 continue
             if x not in widened:
                 axis = FILTER_AXES.get(operator.name) if place == 1 else None
+                axis = 0 if (operator.name, place) == ("GATHER", 0) else axis
                 narrow = quantised(x, small_grids, axis) if x.data.size > SMALL else None
                 narrow = narrow or (None if x.half is None else Tensor.of(x.half, x.name))
                 widened[x] = x.like(x.dtype) if narrow else x

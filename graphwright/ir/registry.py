@@ -81,6 +81,8 @@ class Op:
     """The kernel takes half-precision operands as they are, not widened to float32."""
     random: bool = False
     """Two runs differ, so the node is never folded or merged."""
+    unfolded: bool = False
+    """The node stays although its operands are constants, as they are the smaller form."""
     effect: bool = False
     """The node must run even though nothing uses it."""
 

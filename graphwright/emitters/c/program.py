@@ -11,6 +11,7 @@ from graphwright.emitters.c import ops  # noqa: F401 (importing it registers spe
 from graphwright.emitters.c.host import receive, send
 from graphwright.emitters.c.interface import Program, keeps_state
 from graphwright.emitters.c.layers import lowering
+from graphwright.emitters.c.layers.select_compressed import keep_weights_compressed
 from graphwright.emitters.c.lowerings import expand_power, widen_spelled_halves
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.spelling import find_spelling
@@ -75,6 +76,7 @@ def _weights_in(code: str, unit: Unit) -> frozenset[int]:
 def _lower(original: Graph) -> Graph:
     graph = original.copy()
     to_integer_form(graph)
+    keep_weights_compressed(graph)
     simplify(graph, weights=True)
     raise_layers(graph)
     lowering.lower(graph)

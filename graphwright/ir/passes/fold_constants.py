@@ -48,7 +48,7 @@ def _fold(node: Node, weights: bool, growth: int) -> list[Value] | None:
         return None
     if node.subgraphs or (not weights and any(value.role is Role.PARAMETER for value in operands)):
         return None
-    if node.kind in _DECOMPRESSORS and not weights:
+    if node.op.unfolded or (node.kind in _DECOMPRESSORS and not weights):
         return None
     if not all(v.has_rank and all(isinstance(n, int) for n in v.shape) for v in node.outputs):
         return None

@@ -5,7 +5,8 @@ spells them.
 """
 
 # The first spelling that supports a node gets it, so the plain loops come last.
+from graphwright.emitters.c.layers import compressed  # isort: skip
 from graphwright.emitters.c.layers import codes, images, integers, products, rows  # isort: skip
 from graphwright.emitters.c.layers import plain  # isort: skip
 
-__all__ = ["codes", "images", "integers", "plain", "products", "rows"]
+__all__ = ["codes", "compressed", "images", "integers", "plain", "products", "rows"]

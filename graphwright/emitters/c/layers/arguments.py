@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphwright.emitters.c.scalars import literal
+from graphwright.emitters.c.views import View
 from graphwright.emitters.c.writer import Writer
+from graphwright.ir import dims
 from graphwright.ir.dims import Dim
-from graphwright.ir.graph import Node
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.types import FLOAT32
 
 
@@ -25,6 +27,19 @@ def struct(ctype: str, **fields: object) -> str:
     given = [f".{name} = {value}" for name, value in fields.items() if value is not None]
     separator, lead = (",\n    ", "\n    ") if len(given) > 5 else (", ", "")
     return f"({ctype}){{{lead}{separator.join(given) or 0}}}"
+
+
+def as_matrix(view: View) -> View | None:
+    """The view with all its leading axes as one, if strides can say that."""
+    return view.reshaped([dims.product(view.shape[:-1]), view.shape[-1]])
+
+
+def left_rows(c: Writer, a: Value) -> tuple[str, Dim]:
+    """A pointer to the rows of a product's left side, and how far apart they are."""
+    rows = as_matrix(c.view(a))
+    if rows is not None and rows.strides[1] == 1:
+        return c.pointer(rows), rows.strides[0]
+    return c.dense(a), a.shape[-1]
 
 
 def output_and_epilogue(c: Writer, node: Node) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.emitters.c.layers.compression import rescaled
 from graphwright.emitters.c.layers.ops import WITH_EPILOGUE, Activation
 from graphwright.ir.builder import bind
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
@@ -115,7 +116,16 @@ def _scaled(layer: Node, factors: Array) -> Value | None:
     _, weight, bias, residual = layer.inputs[:4]
     if layer.kind not in ("c.Conv", "c.ConvTranspose") or residual is not None:
         return None
-    if weight.data is None or not weight.data.size:
+    scaled_bias = None if bias is None else _stored(bias.data * factors, bias)
+    if weight.data is None:
+        axis = int(layer.kind == "c.ConvTranspose")
+        if weight.shape[axis] != len(factors):
+            return None
+        codes = rescaled(
+            weight, factors.reshape([1] * axis + [-1] + [1] * (weight.rank - axis - 1))
+        )
+        return codes and _changed(layer, weight=codes, bias=scaled_bias)
+    if not weight.data.size:
         return None
     if layer.kind == "c.Conv":
         scaled = weight.data.reshape(len(factors), -1) * factors[:, None]
@@ -126,9 +136,7 @@ def _scaled(layer: Node, factors: Array) -> Value | None:
     if not np.isfinite(scaled).all():
         return None
     return _changed(
-        layer,
-        weight=_stored(scaled.reshape(weight.data.shape), weight),
-        bias=None if bias is None else _stored(bias.data * factors, bias),
+        layer, weight=_stored(scaled.reshape(weight.data.shape), weight), bias=scaled_bias
     )
 
 

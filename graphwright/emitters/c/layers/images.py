@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from graphwright.emitters.c.layers import geometry
 from graphwright.emitters.c.layers.arguments import is_float32, output_and_epilogue, struct
+from graphwright.emitters.c.layers.compressed import is_compressed, with_floats
 from graphwright.emitters.c.spelling import spelling
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir import dims
@@ -16,12 +17,14 @@ def convolution(c: Writer, node: Node) -> None:
     name = "conv" if node.kind == "c.Conv" else "conv_transpose"
     c.include(f"{name}.c")
     image, weight = node.inputs[:2]
-    stored = weight.known is not None
-    weights = c.dense(weight) if weight.known is None else c.weight(weight.known)
+    stored = weight.known is not None or is_compressed(weight)
+    weights = "floats" if is_compressed(weight) else c.dense(weight)
     arguments = [geometry.filter_address(c, node), weights]
     if node.kind == "c.Conv":
         arguments.append("true" if stored else "false")
     pack = f"gw_{name}_pack($, {', '.join(arguments)})"
+    if is_compressed(weight):
+        pack = with_floats(c, weight, pack)
 
     x, extent = c.dense(image), f"&(gw_extent){geometry.extent(c, node)}"
     y, epilogue = output_and_epilogue(c, node)

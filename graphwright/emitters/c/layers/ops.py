@@ -194,6 +194,12 @@ composite("c.QLinearConv")(_requantized)
 composite("c.QLinearMatMul")(_requantized)
 
 
+@composite("c.Lookup")
+def lookup(table: Value, indices: Value) -> Value:
+    """Rows of a table that stays compressed."""
+    return op.Gather(table, indices, axis=0)
+
+
 @composite("c.Attention")
 def attention(
     query: Value,

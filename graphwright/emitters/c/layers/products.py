@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from graphwright.emitters.c.layers.arguments import braces, is_float32, output_and_epilogue, struct
+from graphwright.emitters.c.layers.arguments import (
+    as_matrix,
+    braces,
+    is_float32,
+    left_rows,
+    output_and_epilogue,
+    struct,
+)
 from graphwright.emitters.c.scalars import literal
 from graphwright.emitters.c.spelling import spelling
 from graphwright.emitters.c.views import View, dense_strides
@@ -18,26 +25,17 @@ def _is_stored_matrix(node: Node) -> bool:
     return is_float32(node) and node.inputs[1].known is not None and node.inputs[1].rank == 2
 
 
-def _as_matrix(view: View) -> View | None:
-    """The view with all its leading axes as one, if strides can say that."""
-    return view.reshaped([dims.product(view.shape[:-1]), view.shape[-1]])
-
-
 @spelling("c.MatMul", supports=_is_stored_matrix)
 def packed_product(c: Writer, node: Node) -> None:
-    c.include("gemm.c")
+    c.include("gemv.c")
     a, b = node.inputs[:2]
     depth, columns = b.shape[::-1] if node.attrs["transposed"] else b.shape
     strides = f"1, {depth}" if node.attrs["transposed"] else f"{columns}, 1"
     pack = f"gw_pack($, {c.weight(b.known)}, {depth}, {columns}, {strides})"
     packed = c.state("gw_packed", pack, "gw_packed_free($)")
-    rows = _as_matrix(c.view(a))
-    if rows is not None and rows.strides[1] == 1:
-        x, stride = c.pointer(rows), rows.strides[0]
-    else:
-        x, stride = c.dense(a), depth
+    x, stride = left_rows(c, a)
     y, epilogue = output_and_epilogue(c, node)
-    c.call("gw_gemm", "pool", x, stride, dims.product(a.shape[:-1]), packed, y, columns, epilogue)
+    c.call("gw_linear", "pool", x, stride, dims.product(a.shape[:-1]), packed, y, columns, epilogue)
 
 
 def factors(c: Writer, node: Node) -> tuple[View, View]:
@@ -56,7 +54,7 @@ def batched_product(c: Writer, node: Node) -> None:
     a, b = factors(c, node)
     *batch, rows, columns = node.output.shape
     a_strides, y_strides = a.strides, dense_strides(node.output.shape)
-    merged = _as_matrix(a)
+    merged = as_matrix(a)
     if node.inputs[1].rank == 2 and merged is not None:
         # With one right side for the whole batch, a single tall product packs it only once.
         batch, rows, a_strides = [], merged.shape[0], merged.strides

@@ -22,7 +22,7 @@ def _offsets(c: Writer, function: str, indices: Value, count: Dim, *arguments: s
     return offsets
 
 
-def _tuple_offsets(c: Writer, indices: Value, count: Dim, shape: Shape, batches: Dim = 1) -> str:
+def tuple_offsets(c: Writer, indices: Value, count: Dim, shape: Shape, batches: Dim = 1) -> str:
     arguments = c.dim(count), c.dims(shape), str(len(shape)), c.dim(batches)
     return _offsets(c, "gw_tuple_offsets", indices, count, *arguments)
 
@@ -45,7 +45,7 @@ def emit_gather(c: Writer, node: Node) -> None:
         if view is not None:
             c.alias(node.output, view)
             return
-    offsets = _tuple_offsets(c, indices, count, (size,))
+    offsets = tuple_offsets(c, indices, count, (size,))
     rows, chunk = product(x.shape[:axis]), product(x.shape[axis + 1 :]) * x.dtype.itemsize
     table = c.dense(x) if x.known is None else c.weight(x.known, bytewise=True)
     c.call("gw_take", "pool", table, c.output(node.output), offsets, count, rows, size, chunk)
@@ -64,7 +64,7 @@ def emit_gather_nd(c: Writer, node: Node) -> None:
     x, indices = node.inputs
     first, count = node.attrs["batch_dims"], product(indices.shape[:-1])
     last = first + indices.shape[-1]
-    offsets = _tuple_offsets(c, indices, count, x.shape[first:last], product(x.shape[:first]))
+    offsets = tuple_offsets(c, indices, count, x.shape[first:last], product(x.shape[:first]))
     chunk = product(x.shape[last:]) * x.dtype.itemsize
     c.call("gw_take", "pool", c.dense(x), c.output(node.output), offsets, count, 1, 0, chunk)
 
@@ -79,7 +79,7 @@ def emit_scatter(c: Writer, node: Node) -> None:
     chunk: Dim = 1
     if node.kind == "ScatterND":
         count, depth = product(indices.shape[:-1]), indices.shape[-1]
-        offsets = _tuple_offsets(c, indices, count, x.shape[:depth])
+        offsets = tuple_offsets(c, indices, count, x.shape[:depth])
         chunk = product(x.shape[depth:])
     else:
         count = product(indices.shape)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import graphwright as gw
-from benchmarks.corpus import TOLERANCE
+from benchmarks.corpus import QUANTISED_TOLERANCE, TOLERANCE
 from benchmarks.tables import Table
 from graphwright import frontends
 from graphwright.api.benchmarking import Timer
@@ -29,7 +29,8 @@ def measure(path: Path, table: Table, options: argparse.Namespace, folder: Path)
     for failure in timings.failures.values():
         raise gw.GraphwrightError(failure)
     peer = timings.peers["litert"]
-    if peer.difference > TOLERANCE:
+    is_quantised = any(node.op.quantises for node in source.graph.walk())
+    if peer.difference > (QUANTISED_TOLERANCE if is_quantised else TOLERANCE):
         raise gw.GraphwrightError(f"our results differ by {peer.difference:.1e}")
     table.amount(name, "graphwright", timings.seconds * 1e3)
     table.amount(name, "LiteRT", peer.seconds * 1e3)
@@ -48,7 +49,7 @@ def measure(path: Path, table: Table, options: argparse.Namespace, folder: Path)
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, help="float .tflite files")
+    parser.add_argument("files", nargs="+", type=Path, help="float or quantised .tflite files")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
     parser.add_argument("--round-trip", action="store_true", help="also to PyTorch and back")
     options, table, failures = parser.parse_args(arguments), Table(), []

@@ -208,7 +208,7 @@ def test_each_layer_matches_onnxruntime(dtype):
     assert_same_codes(evaluate(generate(graph).graph, list(inputs.values())), expected, owners)
 
 
-@pytest.mark.parametrize("network", [layers_with_float_results])
+@pytest.mark.parametrize("network", [layers, layers_with_float_results])
 def test_weights_stay_bytes(network):
     graph = lowered(network)
     assert not FLOAT_LAYERS & {node.kind for node in graph.walk()}

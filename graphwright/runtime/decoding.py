@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,23 +57,29 @@ class History:
                 f"the stream has {len(before)} rows so far, and {self.tokens!r} has {rows}. "
                 "To start anew, call reset()"
             )
-        mask = self._whole_mask(self._given(inputs, MASK), before, length)
+        given = self._given(inputs, MASK)
+        mask = self._whole_mask(given, before, length)
         new = mask[:, before.shape[1] :]
+        is_padded = given is not None and not new.all()
         start = np.zeros((rows, 1), np.int64) if self.positions is None else self.positions
         positions = self._given(inputs, POSITIONS)
         if positions is None:
-            positions = np.maximum(start + np.cumsum(new, axis=1) - 1, 0)
+            counts = np.cumsum(new, axis=1) - 1 if is_padded else np.arange(length)
+            positions = np.maximum(start + counts, 0)
         elif positions.shape[1] != length or len(positions) not in (1, rows):
             raise InputError(
                 f"input {POSITIONS!r} must have shape {[rows, length]}, not {list(positions.shape)}"
             )
-        if length:
+        if is_padded:
             last = length - 1 - np.argmax(new[:, ::-1], axis=1, keepdims=True)
             following = np.take_along_axis(np.broadcast_to(positions, new.shape), last, 1) + 1
             start = np.where(new.any(axis=1, keepdims=True), following, start)
+        elif length:
+            start = np.empty_like(start)
+            start[:] = positions[:, -1:] + 1
         filled = {MASK: new if self._masks_only_new else mask, POSITIONS: positions}
         cast = {k: x.astype(self.types[k].dtype) for k, x in filled.items() if k in self.types}
-        return {**inputs, **cast}, replace(self, mask=mask, positions=start)
+        return {**inputs, **cast}, History(self.types, self.tokens, mask, start)
 
     @property
     def _masks_only_new(self) -> bool:

@@ -8,13 +8,14 @@ from onnx import TensorProto
 
 from graphwright.emitters.c import generate
 from graphwright.emitters.c.layers.lowering import lower
+from graphwright.errors import InputError
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.ir import check
 from graphwright.ir.evaluate import evaluate
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.runtime.model import CompiledModel
-from tests.emitters.c.building import SIZES, Net
+from tests.emitters.c.building import SIZES, Net, model_of
 from tests.support.models import assert_matches, run_onnxruntime
 
 
@@ -310,6 +311,42 @@ def test_repeated_keys_are_read_once():
     assert heads == [2, 2, 2, 2, 1, 6, 6, 6, 6]
     inputs = net.inputs(SIZES[0])
     assert_matches(evaluate(graph, list(inputs.values())), run_onnxruntime(model, inputs))
+
+
+def test_attention_whose_sizes_may_broadcast_is_one_kernel_too():
+    """As in exported decoders, each operand has sizes of its own. A masked row stays NaN."""
+    text = """q2 = Div (q, three)
+        scores = MatMul (q2, k)
+        masked = Add (scores, mask)
+        weights = Softmax (masked)
+        y = MatMul (weights, v)"""
+    random = np.random.default_rng(0)
+
+    def inputs(*sizes):
+        a, b, c, d, e, f, g, i, j = sizes
+        shapes = {"q": (a, 2, b, 4), "k": (c, 2, 4, d), "mask": (e, 1, f, g), "v": (i, 2, j, 3)}
+        return {name: random.standard_normal(x, np.float32) for name, x in shapes.items()}
+
+    model = model_of(text, inputs(*[1] * 9), {"three": np.float32(3)})
+    for given, axes in zip(model.graph.input, [(0, 2), (0, 3), (0, 2, 3), (0, 2)]):
+        for axis in axes:
+            given.type.tensor_type.shape.dim[axis].dim_param = f"{given.name}{axis}"
+    graph, compiled = lowered(model), CompiledModel(onnx_frontend.load(model), "native")
+    assert [node.kind for node in graph.nodes].count("c.Attention") == 1
+    for sizes in [
+        (2, 3, 2, 5, 2, 3, 5, 2, 5),
+        (1, 1, 2, 1, 1, 9, 5, 1, 5),
+        (2, 9, 1, 5, 1, 1, 1, 2, 5),
+        (1, 2, 1, 1, 3, 2, 4, 1, 4),
+    ]:
+        given = inputs(*sizes)
+        given["mask"][0, 0, 1:2] = -np.inf
+        expected = run_onnxruntime(model, given)
+        assert_matches(list(compiled.run(given).values()), expected)
+        with np.errstate(invalid="ignore"):
+            assert_matches(evaluate(graph, list(given.values())), expected)
+    with pytest.raises(InputError):
+        compiled.run(inputs(2, 3, 2, 5, 2, 3, 5, 2, 4))
 
 
 def test_a_stored_matrix_is_not_copied():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from graphwright.emitters.c.layers import select, select_codes, select_integers
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
+from graphwright.emitters.c.layers.select_attention import select_unraised_attention
 from graphwright.emitters.c.layers.storage import follow_storage_order
 from graphwright.emitters.c.layers.upsampling import merge_phases
 from graphwright.emitters.c.spelling import find_spelling
@@ -22,6 +23,7 @@ LOWERINGS = [select.select_kernel, select_integers.select_integer_kernel]
 
 def lower(graph: Graph) -> None:
     """Choose kernels, settle the layout and fuse epilogues."""
+    select_unraised_attention(graph)
     decompose_unsupported(graph, _stays_whole, LOWERINGS)
     _tidy(graph)
     sink_transposes(graph)

@@ -209,14 +209,20 @@ def attention(
     *,
     scale: float | None,
     is_causal: bool,
+    zero_masked_rows: bool = True,
 ) -> Value:
     """From (batch, head, position, feature) to (batch, position, head, feature).
 
     That is the order in which heads are merged next. The mask has a float for each key.
     A head of the keys and values may serve a group of consecutive query heads.
+    Without ``zero_masked_rows``, a query whose mask hides every key gives NaN, as a softmax does.
     """
     key, value = (repeat_heads(x, query.shape[1]) if x.shape[1] != 1 else x for x in (key, value))
-    y = op.ScaledDotProductAttention(query, key, value, mask, scale=scale, is_causal=is_causal)
+    if mask is None or zero_masked_rows:
+        y = op.ScaledDotProductAttention(query, key, value, mask, scale=scale, is_causal=is_causal)
+    else:
+        assert scale is not None and not is_causal
+        y = op.Softmax(query @ swap_last_axes(key) * scale + mask) @ value
     return op.Transpose(y, perm=(0, 2, 1, 3))
 
 

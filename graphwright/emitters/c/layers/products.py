@@ -91,8 +91,11 @@ def _with_adjacent_columns(c: Writer, value: Value) -> View:
 def attention(c: Writer, node: Node) -> None:
     c.include("attention.c")
     views = {name: _with_adjacent_columns(c, x) for name, x in zip("qkv", node.inputs)}
-    batch, heads, queries, depth = views["q"].shape
-    _, key_heads, keys, value_depth = views["v"].shape
+    batch, queries, heads, value_depth = node.output.shape
+    depth, (key_heads, keys) = views["q"].shape[-1], views["v"].shape[1:3]
+    views["q"] = views["q"].broadcast([batch, heads, queries, depth])
+    for name in "kv":
+        views[name] = views[name].broadcast([batch, key_heads, keys, views[name].shape[-1]])
     mask, scale = node.inputs[3], node.attrs["scale"]
     if mask is not None:
         views["mask"] = _with_adjacent_columns(c, mask).broadcast([batch, heads, queries, keys])
@@ -110,6 +113,6 @@ def attention(c: Writer, node: Node) -> None:
         **{f"{name}_strides": braces(c, view.strides[:3]) for name, view in views.items()},
         scale=f"1 / sqrtf((float){c.dim(depth)})" if scale is None else literal(scale),
         causal="true" if node.attrs["is_causal"] else None,
-        zero_masked_rows=None if mask is None else "true",
+        zero_masked_rows="true" if mask is not None and node.attrs["zero_masked_rows"] else None,
     )
     c.call("gw_attention", "pool", f"&{arguments}")

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.c.layers.grouped_heads import shared_heads
 from graphwright.emitters.c.layers.ops import channels_first, channels_last, window_size
+from graphwright.emitters.c.layers.select_attention import select_attention
 from graphwright.ir import dims
 from graphwright.ir.builder import bind, canonical_attrs, op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.axes import inverse_perm
 from graphwright.ir.ops.reductions import reduced_axes
-from graphwright.ir.ops.rules import cast, widen_halves, with_rank
-from graphwright.ir.types import BOOL, FLOAT32, HALVES
+from graphwright.ir.ops.rules import cast, widen_halves
+from graphwright.ir.types import FLOAT32, HALVES
 
 MAX_SPATIAL_AXES = 3
 _FEWEST_MEAN_CHANNELS = 4
@@ -75,31 +74,6 @@ def _linear(_: Node, x: Value, weight: Value, bias: Value | None) -> Value:
     return bind("c.MatMul", x, weight, bias, transposed=True)
 
 
-def _attention(
-    node: Node, query: Value, key: Value, value: Value, mask: Value | None, **attrs: Any
-) -> Value | None:
-    rank, heads = query.rank, query.shape[:-2]
-    if query.dtype != FLOAT32 or not 2 <= rank <= 4 or min(key.rank, value.rank) < 2:
-        return None
-    fitting = (heads, (*heads[:-1], 1)[: len(heads)])
-    if key.shape[:-2] != value.shape[:-2] or key.shape[:-2] not in fitting:
-        return None
-    if node.output.shape[:-1] != query.shape[:-1]:
-        return None
-    key, value = shared_heads(key, value)
-    if mask is not None:
-        if mask.dtype == BOOL:
-            mask = op.Where(mask, np.float32(0), np.float32(-math.inf))
-        mask = with_rank(mask, 4)
-        if mask.shape[-1] != key.shape[-2]:
-            mask = op.Expand(mask, [key.shape[-2]])
-        if mask.shape[-1] != key.shape[-2]:
-            return None
-    y = bind("c.Attention", *(with_rank(x, 4) for x in (query, key, value)), mask, **attrs)
-    y = op.Transpose(y, perm=(0, 2, 1, 3))
-    return y if rank == 4 else op.Squeeze(y, list(range(4 - rank)))
-
-
 def _softmax(_: Node, x: Value, *, axis: int) -> Value | None:
     if x.dtype != FLOAT32:
         return None
@@ -126,7 +100,7 @@ RULES: dict[str, Callable[..., Value | None]] = {
     **dict.fromkeys(["Conv", "ConvTranspose", "MaxPool", "AveragePool"], _windowed),
     "MatMul": _matmul,
     "Linear": _linear,
-    "ScaledDotProductAttention": _attention,
+    "ScaledDotProductAttention": select_attention,
     "Softmax": _softmax,
     "LayerNormalization": _norm,
     "RMSNormalization": _norm,

@@ -7,6 +7,9 @@ PyTorch, where a bare softmax gives NaN.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from graphwright.ir import guards
 from graphwright.ir.builder import op
@@ -16,6 +19,18 @@ from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.passes.raising.inspection import is_close, number, private, unscaled
 from graphwright.ir.pattern import P, Rule
 from graphwright.ir.types import BOOL
+
+
+class Parts(NamedTuple):
+    """``softmax(scale * query @ keys + mask) @ value``, whose operands may broadcast in any way."""
+
+    query: Value
+    keys: Value
+    value: Value
+    mask: Value | None
+    scale: float
+    zero_masked_rows: bool
+    """The source itself gives zeros for a query that sees no key."""
 
 
 def _batched_transpose(x: Value, turn: Node, node: Node) -> Value | None:
@@ -64,7 +79,7 @@ def _plain_mask(mask: Value) -> Value | None:
     return None if (source.known == (mask.dtype == BOOL)).all() else mask
 
 
-def _attention(softmax: Node, value: Value, uses: int = 1, score_uses: int = 1) -> Value | None:
+def _parts(softmax: Node, value: Value, uses: int = 1, score_uses: int = 1) -> Parts | None:
     if softmax.attrs["axis"] != softmax.output.rank - 1:
         return None
     if len(softmax.output.uses) != uses:
@@ -74,32 +89,38 @@ def _attention(softmax: Node, value: Value, uses: int = 1, score_uses: int = 1) 
         return None
     product, scale = found
     (query, query_scale), (keys, key_scale) = map(unscaled, product.inputs)
+    scale *= query_scale * key_scale
+    return Parts(query, keys, value, mask, scale, zero_masked_rows=uses + score_uses > 2)
+
+
+def _guarded_parts(guard: Node, weights: Value, value: Value) -> Parts | None:
+    softmax = weights.made_by("Softmax")
+    return _parts(softmax, value, uses=2) if softmax and private(guard) else None
+
+
+def _decomposed_parts(
+    guard: Node, largest: Node, softmax: Node, value: Value, scores: Value
+) -> Parts | None:
+    """The op's own decomposition, which is what our ONNX files hold."""
+    is_last = reduced_axes(scores, largest.inputs[1]) == [scores.rank - 1]
+    return _parts(softmax, value, score_uses=2) if is_last and private(guard) else None
+
+
+def _attention(parts: Parts) -> Value | None:
+    query, keys, value, mask, scale, _ = parts
     if query.rank < 3 or not query.shape[:-2] == keys.shape[:-2] == value.shape[:-2]:
         return None
     if mask is not None:
-        if guards.broadcast_shapes(mask.shape, scores.shape) != scores.shape:
+        scores = (*query.shape[:-1], keys.shape[-1])
+        if guards.broadcast_shapes(mask.shape, scores) != scores:
             return None
         mask = _plain_mask(mask)
         if mask is not None and mask.rank < 2:
             mask = op.Unsqueeze(mask, list(range(2 - mask.rank)))
-    scale *= query_scale * key_scale
     features = query.shape[-1]
     usual = isinstance(features, int) and features > 0 and is_close(scale, features**-0.5, query)
     key = swap_last_axes(keys)
     return op.ScaledDotProductAttention(query, key, value, mask, scale=None if usual else scale)
-
-
-def _guarded_attention(guard: Node, weights: Value, value: Value) -> Value | None:
-    softmax = weights.made_by("Softmax")
-    return _attention(softmax, value, uses=2) if softmax and private(guard) else None
-
-
-def _decomposed_attention(
-    guard: Node, largest: Node, softmax: Node, value: Value, scores: Value
-) -> Value | None:
-    """The op's own decomposition, which is what our ONNX files hold."""
-    is_last = reduced_axes(scores, largest.inputs[1]) == [scores.rank - 1]
-    return _attention(softmax, value, score_uses=2) if is_last and private(guard) else None
 
 
 _SEES_NOTHING = P.Equal(P.ReduceMax("scores", name="largest", keepdims=True), -math.inf)
@@ -111,16 +132,24 @@ LAYOUT_RULES: list[Rule] = [
     )
 ]
 
-RULES: list[Rule] = [
-    (P.MatMul(P.Softmax(name="softmax"), "value"), _attention),
+_SPELLINGS: list[tuple[Any, Callable[..., Parts | None]]] = [
+    (P.Softmax(name="softmax"), _parts),
+    (P.Where(P.IsNaN("weights"), 0, "weights", name="guard"), _guarded_parts),
     (
-        P.MatMul(P.Where(P.IsNaN("weights"), 0, "weights", name="guard"), "value"),
-        _guarded_attention,
-    ),
-    (
-        P.MatMul(
-            P.Where(_SEES_NOTHING, 0, P.Softmax("scores", name="softmax"), name="guard"), "value"
-        ),
-        _decomposed_attention,
+        P.Where(_SEES_NOTHING, 0, P.Softmax("scores", name="softmax"), name="guard"),
+        _decomposed_parts,
     ),
 ]
+"""The ways in which the weights are written."""
+
+
+def rules(build: Callable[[Parts], Value | None]) -> list[Rule]:
+    """Rules that replace attention by what ``build`` makes of its parts, unless that is None."""
+
+    def apply(find: Callable[..., Parts | None], **bound: Any) -> Value | None:
+        return None if (parts := find(**bound)) is None else build(parts)
+
+    return [(P.MatMul(weights, "value"), partial(apply, find)) for weights, find in _SPELLINGS]
+
+
+RULES = rules(_attention)

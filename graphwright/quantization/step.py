@@ -11,6 +11,7 @@ from graphwright.ir import Graph, Node
 from graphwright.quantization import MODES, STATIC, WEIGHT_BITS, Bar, no_bar
 from graphwright.quantization.rows import Rows
 from graphwright.quantization.static import quantize_static
+from graphwright.quantization.unsigned import make_activations_unsigned
 from graphwright.quantization.weights import quantize_weights
 from graphwright.runtime.runner import Inputs
 
@@ -82,5 +83,6 @@ def _calibrated(graph: Graph, data: Inputs, bar: Bar) -> Quantized:
     rows = Rows(graph, data, calibrates=True)
     rows.check()
     found = quantize_static(graph, partial(rows.batches, rows.calibration), bar)
+    make_activations_unsigned(found.graph)
     layer_errors, float_layers = dict(found.layer_errors), dict(found.float_layers)
     return Quantized(STATIC, found.graph, graph, rows, layer_errors, float_layers)

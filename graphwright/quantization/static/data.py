@@ -21,6 +21,7 @@ Progress = Callable[[str, int, int], object]
 
 _WORK_PER_ITEM, _WORK_PER_NODE = 100, 2_000_000
 """What NumPy takes to make an item and to run a node, in the time of a multiply-add."""
+_GROUPED_SLOWDOWN = 30
 
 
 class Data:
@@ -81,4 +82,6 @@ class Data:
         products = int(node.op.cost(node, shape)) if node.op.cost else 0
         items = sum(y.size for y in results if isinstance(y, np.ndarray))
         self.products[node] += products
+        if node.attrs.get("group", 1) > 1:
+            products *= _GROUPED_SLOWDOWN
         self._work += products + items * _WORK_PER_ITEM + _WORK_PER_NODE

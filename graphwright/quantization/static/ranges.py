@@ -31,8 +31,14 @@ class Quantizer(NamedTuple):
 
     @classmethod
     def spanning(cls, low: float, high: float) -> Quantizer:
-        scale = np.float32(max(high - low, _SMALLEST) / 255)
-        return cls(scale, int(np.clip(round(-low / scale) - 128, -128, 127)))
+        """The finest one that holds both ends of a range around zero."""
+        if low == 0 or high == 0:
+            scale = max(high - low, _SMALLEST) / 255
+            return cls(np.float32(scale), -128 if low == 0 else 127)
+        exact = np.clip(-255 * low / (high - low), 1, 254)
+        counts = math.floor(exact), math.ceil(exact)
+        scale, below = min((max(-low / n, high / (255 - n), _SMALLEST), n) for n in counts)
+        return cls(np.float32(scale), below - 128)
 
     def steps(self, x: Array) -> Array:
         """The codes less the zero point, as floats."""

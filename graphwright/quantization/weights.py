@@ -71,11 +71,11 @@ def _weight_slot(node: Node) -> int | None:
     if weight.data is None or not weight.data.size or weight.dtype not in (FLOAT32, *HALVES):
         return None
     if is_lookup:
-        return 0 if _is_embedding(weight, node) else None
+        return 0 if is_embedding(weight, node) else None
     return 1 if weight.data.size > weight.shape[_CHANNEL_AXES[node.kind]] else None
 
 
-def _is_embedding(table: Value, lookup: Node) -> bool:
+def is_embedding(table: Value, lookup: Node) -> bool:
     """Rows of whole numbers may be indices or positions, which must stay exact."""
     if table.role is not Role.PARAMETER or table.rank != 2 or lookup.attrs["axis"] % 2:
         return False

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.ir import Node, Role, Value
+from graphwright.ir import Node, Value
 from graphwright.ir.types import FLOAT32, Array, TensorType
+from graphwright.quantization.weights import is_embedding
 
 LAYERS = ("Conv", "ConvTranspose", "Linear")
 
@@ -28,8 +29,7 @@ def is_lookup(node: Node) -> bool:
     """Whether it picks rows from a float32 embedding table."""
     if node.kind != "Gather" or (table := node.inputs[0]).data is None or not is_float32(table):
         return False
-    is_table = table.role is Role.PARAMETER and table.rank == 2 and not node.attrs["axis"] % 2
-    return is_table and table.shape[1] >= 8 and bool((table.data != np.round(table.data)).any())
+    return is_embedding(table, node)
 
 
 def weight_slot(node: Node) -> int:

@@ -14,12 +14,10 @@ from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import FLOAT32, HALVES, Array
 from graphwright.quantization import rounding
 from graphwright.quantization.static.folding import prepared
+from graphwright.quantization.static.layers import is_embedding
 
 _CHANNEL_AXES = {"Linear": 0, "Conv": 0, "ConvTranspose": 1}
 """The axis of the output channels in each layer's weight."""
-
-_NARROWEST_TABLE = 8
-"""A table with shorter rows holds settings such as anchors or colours, and no embeddings."""
 
 
 class _Stored(NamedTuple):
@@ -73,15 +71,6 @@ def _weight_slot(node: Node) -> int | None:
     if is_lookup:
         return 0 if is_embedding(weight, node) else None
     return 1 if weight.data.size > weight.shape[_CHANNEL_AXES[node.kind]] else None
-
-
-def is_embedding(table: Value, lookup: Node) -> bool:
-    """Rows of whole numbers may be indices or positions, which must stay exact."""
-    if table.role is not Role.PARAMETER or table.rank != 2 or lookup.attrs["axis"] % 2:
-        return False
-    assert table.data is not None
-    is_wide = table.data.shape[1] >= _NARROWEST_TABLE
-    return is_wide and any((piece != np.round(piece)).any() for piece in pieces(table.data))
 
 
 def _store(weight: Value, users: list[Node], bits: int) -> tuple[_Stored, float]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.ir import Node, Value
+from graphwright.ir import Node, Role, Value
+from graphwright.ir.mapped import pieces
 from graphwright.ir.types import FLOAT32, Array, TensorType
-from graphwright.quantization.weights import is_embedding
 
 LAYERS = ("Conv", "ConvTranspose", "Linear")
+
+_NARROWEST_TABLE = 8
+"""A table with shorter rows holds settings such as anchors or colours, and no embeddings."""
 
 
 def is_float32(value: Value) -> bool:
@@ -23,6 +26,15 @@ def is_layer(node: Node) -> bool:
     if x.data is not None or not is_float32(x) or weight.data is None or not weight.data.size:
         return False
     return all(value.data is not None for value in node.operands[1:])
+
+
+def is_embedding(table: Value, lookup: Node) -> bool:
+    """Rows of whole numbers may be indices or positions, which must stay exact."""
+    if table.role is not Role.PARAMETER or table.rank != 2 or lookup.attrs["axis"] % 2:
+        return False
+    assert table.data is not None
+    is_wide = table.data.shape[1] >= _NARROWEST_TABLE
+    return is_wide and any((piece != np.round(piece)).any() for piece in pieces(table.data))
 
 
 def is_lookup(node: Node) -> bool:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from graphwright.api.sources import SourceLike, load
+from graphwright.api.model_cache import ModelCache
 from graphwright.ir import Graph
 from graphwright.runtime.model import CompiledModel
 from graphwright.runtime.store.libraries import reporting
+
+if TYPE_CHECKING:
+    from graphwright.api.sources import SourceLike
+    from graphwright.frontends.common.source import Source
 
 
 def compile(
@@ -32,6 +37,18 @@ def compile(
         from graphwright.api import quantizing
 
         graph, reading = quantizing.quantize(graph, quantize, **reading), {}
-    loaded = graph if isinstance(graph, Graph) and not reading else load(graph, **reading)
-    with reporting(progress):
-        return CompiledModel(loaded, engine, threads, device)
+    if isinstance(graph, Graph) and not reading:
+        with reporting(progress):
+            return CompiledModel(graph, engine, threads, device)
+    cache = ModelCache(graph, engine, reading)
+    opened = cache.find() or _open(graph, reading)
+    for note in opened.notes:
+        warnings.warn(note, stacklevel=2)
+    return cache.compile(opened, threads, device, progress)
+
+
+def _open(source: SourceLike, reading: dict[str, Any]) -> Source:
+    from graphwright import frontends  # A warm start imports no format.
+    from graphwright.api.sources import read_options
+
+    return frontends.open(source, read_options(**reading))

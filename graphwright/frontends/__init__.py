@@ -54,6 +54,11 @@ class Format:
     runs_code: bool = False
     """Reading it runs the user's code, so it is never downloaded and never cached."""
 
+    @property
+    def is_cached(self) -> bool:
+        """The cache's key leaves out the example and the fixed values."""
+        return not (self.runs_code or {"example", "fix"} & set(self.takes))
+
     def load(self) -> Any:
         return import_module(self.module)
 
@@ -204,8 +209,7 @@ def _open_format(source: Any, options: ReadOptions) -> Source:
                 error.args = (f"{error}{hub.model_files(spec, tuple(data_suffixes()))}",)
             raise
 
-    # The cache's key leaves out the example and the fixed values.
-    if format_.runs_code or {"example", "fix"} & set(format_.takes) or not isinstance(spec, str):
+    if not format_.is_cached or not isinstance(spec, str):
         return open_anew()
     return cache.open_cached(Path(spec), own, open_anew)
 

@@ -1,10 +1,23 @@
 """The graph IR. The ops are defined when the first of them is looked up."""
 
-from graphwright.ir.builder import bind, building, op
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from graphwright.ir.check import check
 from graphwright.ir.dims import Dim, Sym
 from graphwright.ir.graph import Graph, Node, Origin, Role, Scope, UnknownRank, Value, constant
 from graphwright.ir.types import OptionalType, SequenceType, TensorType, Type
+
+if TYPE_CHECKING:
+    from graphwright.ir.builder import bind, building, op
+else:
+
+    def __getattr__(name: str) -> Any:
+        """A model that starts from the cache builds no node."""
+        if name not in ("bind", "building", "op"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.builder"), name)
+
 
 __all__ = [
     "Dim",

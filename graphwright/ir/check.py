@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from graphwright.ir.graph import Graph, Node, Value
-from graphwright.ir.infer import infer
 from graphwright.ir.types import fixed_sizes
 
 
@@ -13,6 +12,8 @@ class BrokenGraph(AssertionError):
 
 def check(graph: Graph) -> None:
     """Check the structure, and that the types are what inference gives."""
+    from graphwright.ir.infer import infer  # The package imports this module at every start.
+
     check_structure(graph)
     again = graph.copy()
     infer(again)

@@ -46,6 +46,18 @@ def unflatten(tables: Tables, arrays: list[Array]) -> Graph:
     return _Reader(tables, arrays).graph(tables["graph"])
 
 
+def flatten_item(item: Any) -> tuple[Tables, list[Array]]:
+    """``flatten`` for anything that a graph can hold, such as a list of graphs and guards."""
+    writer = _Writer()
+    flat = writer._item(item)
+    return {"sizes": writer.sizes, "values": writer.values, "item": flat}, writer.arrays
+
+
+def unflatten_item(tables: Tables, arrays: list[Array]) -> Any:
+    """The item that ``flatten_item`` was given."""
+    return _Reader(tables, arrays)._item(tables["item"])
+
+
 @cache
 def _dtype_name(dtype: DType) -> str:
     """NumPy works it out anew each time, and slowly."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir import Graph, OptionalType, SequenceType, TensorType, Type, dims
+from graphwright.ir.guards import Guard
 from graphwright.ir.state import State
 from graphwright.ir.types import Array, Ints, tensor_of
 from graphwright.runtime.casting import as_array
@@ -24,26 +25,36 @@ Bound = dict[str, tuple[int, str]]
 
 
 class Signature:
-    """What a graph takes. Shapes that have passed once are not checked again."""
+    """What a graph takes. Inputs like some that have passed are not checked again.
 
-    def __init__(self, graph: Graph) -> None:
+    ``guards`` are the ``input_guards`` of the whole graph, where ``graph`` has only its ports.
+    """
+
+    def __init__(self, graph: Graph, guards: Mapping[Guard, str] | None = None) -> None:
         self._types = {value.name: value.type for value in graph.inputs}
         self._slots = [(f"input {name!r}", type_) for name, type_ in self._types.items()]
         self._optional = {n for n, type_ in self._types.items() if isinstance(type_, OptionalType)}
         self._state = {pair.input: pair for pair in graph.state}
-        self._guards = decidable_guards(graph.nodes, input_symbols(graph))
+        self._guards = input_guards(graph) if guards is None else guards
         self._accepted: set[tuple[Any, ...]] = set()
+        """The shapes that have passed."""
+        self._ready: set[tuple[Any, ...]] = set()
+        """The layouts of arrays that have passed as they were, with no cast and no copy."""
 
     def by_name(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The inputs in the graph's order, cast and dense. An optional one may be left out."""
-        given = map(self.named(inputs).get, self._types)
+        if type(inputs) is dict and len(inputs) == len(self._types):
+            given = list(map(inputs.get, self._types))
+            if tuple(map(_layout, given)) in self._ready:
+                return given
+        given = list(map(self.named(inputs).get, self._types))
         values = [_convert(x, type_, label) for x, (label, type_) in zip(given, self._slots)]
         shapes = tuple(map(_outline, values))
         if shapes not in self._accepted:
             self._check_sizes(values)
-            if len(self._accepted) >= _REMEMBERED_SHAPES:
-                self._accepted.clear()
-            self._accepted.add(shapes)
+            _remember(self._accepted, shapes)
+        elif all(x is value and type(x) is np.ndarray for x, value in zip(given, values)):
+            _remember(self._ready, tuple(map(_layout, given)))
         return values
 
     def named(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -72,6 +83,8 @@ class Signature:
 
     def by_position(self, inputs: Sequence[Any]) -> list[Any]:
         """As ``by_name``, for inputs that are already in order."""
+        if tuple(map(_layout, inputs)) in self._ready:
+            return list(inputs)
         if len(inputs) > len(self._types):
             raise InputError(f"too many inputs: {len(inputs)}\n{self._usage()}")
         return self.by_name(dict(zip(self._types, inputs)))
@@ -100,7 +113,7 @@ class Signature:
         for value, (label, type_) in zip(values, self._slots):
             _bind(value, tensor_of(type_), label, bound)
         sizes = Sizes({name: size for name, (size, _) in bound.items()})
-        for guard, node in self._guards.items():
+        for guard, label in self._guards.items():
             try:
                 complaint = sizes.complaint(guard)
             except KeyError:  # Only a sequence or an absent optional has this symbol.
@@ -111,7 +124,21 @@ class Signature:
                     for name, value in zip(self._types, values)
                     if hasattr(value, "shape")
                 )
-                raise InputError(f"{node.label} cannot take the sizes of {shapes}: {complaint}")
+                raise InputError(f"{label} cannot take the sizes of {shapes}: {complaint}")
+
+
+def input_guards(graph: Graph) -> dict[Guard, str]:
+    """The guards that the inputs' sizes decide, each with the label of its first node."""
+    guards = decidable_guards(graph.nodes, input_symbols(graph))
+    return {guard: node.label for guard, node in guards.items()}
+
+
+def relevant_inputs(
+    data: Mapping[str, Any] | None, dropped: Collection[str]
+) -> Mapping[str, Any] | None:
+    """``data`` without the inputs that were cut away; None if that leaves nothing of it."""
+    kept = {name: x for name, x in (data or {}).items() if name not in dropped}
+    return kept or (None if data else data)
 
 
 def first_value(pair: State, type_: Type, sizes: Mapping[str, int]) -> Array:
@@ -138,6 +165,17 @@ def _convert(given: Any, type_: Type, label: str) -> Any:
             raise InputError(f"{label} must be a list of arrays, not {type(given).__name__}")
         return [_convert(x, type_.element, f"item {i} of {label}") for i, x in enumerate(given)]
     return None if given is None else _convert(given, type_.element, label)
+
+
+def _layout(x: Any) -> Any:
+    """All that the checks look at in an array of numbers."""
+    return (x.dtype, x.shape, x.flags.num) if type(x) is np.ndarray else None
+
+
+def _remember(passed: set[Any], key: Any) -> None:
+    if len(passed) >= _REMEMBERED_SHAPES:
+        passed.clear()
+    passed.add(key)
 
 
 def _outline(value: Any) -> Any:

@@ -14,12 +14,13 @@ from graphwright.runtime.engines import ENGINES, load_engine
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Runner, RunOptions
 from graphwright.runtime.store.libraries import NoFolderError
-from graphwright.runtime.stream import InPlaceStream, Stream
 from graphwright.runtime.toolchain import has_compiler, usable_cores
 
 if TYPE_CHECKING:
     from graphwright.runtime.batching.batches import Batches
     from graphwright.runtime.batching.job import Job
+    from graphwright.runtime.stored import StoredModel
+    from graphwright.runtime.stream import Stream
 
 
 class CompiledModel:
@@ -31,7 +32,7 @@ class CompiledModel:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Graph | StoredModel,
         engine: str | None = None,
         threads: int | None = None,
         device: str | None = None,
@@ -43,18 +44,27 @@ class CompiledModel:
         if engine != "torch" and device not in (None, "cpu"):
             raise InputError(f"only the torch engine can run on the device {device!r}")
         self._options = (engine, threads, device)
-        self._graph = graph.copy()
-        self._signature = Signature(self._graph)
+        self._model = graph.copy() if isinstance(graph, Graph) else graph
+        if isinstance(self._model, Graph):
+            self._ports, self._signature = self._model, Signature(self._model)
+        else:
+            self._ports, self._signature = self._model.ports, self._model.signature
         self.engine = engine or ("native" if has_compiler() else "numpy")
         self.threads = int(threads or usable_cores())
         options = RunOptions(threads and int(threads), device)
         try:
-            self._engine: Runner = load_engine(self.engine).start(self._graph, options)
+            ready = self._model if isinstance(self._model, Graph) else self._model.prepared
+            self._engine: Runner = load_engine(self.engine).start(ready, options)
         except NoFolderError:
             if engine is not None:
                 raise
             self.engine = "numpy"
             self._engine = load_engine(self.engine).start(self._graph, options)
+
+    @property
+    def _graph(self) -> Graph:
+        """A stored model builds it on first use, so ``_ports`` serves wherever it can."""
+        return self._model if isinstance(self._model, Graph) else self._model.graph
 
     @property
     def fallbacks(self) -> list[str]:
@@ -76,11 +86,13 @@ class CompiledModel:
         if batch_size is not None or memory is not None:
             return self._job(inputs, batch_size, memory).run_all()
         results = self._engine.run(self._signature.by_name(inputs))
-        return dict(zip(self._graph.output_names, results))
+        return dict(zip(self._ports.output_names, results))
 
     def stream(self) -> Stream:
         """A new stream, which keeps the model's state from each of its calls to the next."""
-        ports = Ports.of(self._graph)
+        from graphwright.runtime.stream import InPlaceStream, Stream
+
+        ports = Ports.of(self._ports)
         if self._engine.keeps_state:
             return InPlaceStream(ports, self, self._engine, self._signature)
         return Stream(ports, self.run)
@@ -123,4 +135,4 @@ class CompiledModel:
         return CompiledModel, (self._graph, *self._options)
 
     def __repr__(self) -> str:
-        return f"<CompiledModel {self._graph.name!r} on the {self.engine} engine>"
+        return f"<CompiledModel {self._ports.name!r} on the {self.engine} engine>"

@@ -7,7 +7,6 @@ import platform
 import shlex
 import shutil
 import signal
-import subprocess
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -47,6 +46,8 @@ class Toolchain:
 
     def compile(self, source: Path, library: Path) -> None:
         """Compile one C file to a shared library."""
+        import subprocess  # A warm start needs none of what this imports.
+
         command = [*self.command, *self.flags, str(source), "-o", str(library), "-lm"]
         try:
             result = subprocess.run(

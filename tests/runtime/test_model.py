@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import graphwright as gw
 from graphwright.errors import InputError
 from graphwright.ir import op
 from graphwright.runtime.model import CompiledModel
 from tests.ir.graphs import parameter, trace
+from tests.support.models import parse
 
 X = np.arange(-3, 3, dtype=np.float32).reshape(3, 2)
 on_both_engines = pytest.mark.parametrize("engine", ["numpy", "native"])
@@ -57,3 +59,28 @@ def test_the_default_engine_is_numpy_without_a_compiler(monkeypatch):
 def test_wrong_options_are_refused(options):
     with pytest.raises(InputError):
         CompiledModel(trace(op.Relu, (2,)), **options)
+
+
+def test_repeated_calls_read_each_input_anew_and_give_arrays_of_their_own():
+    model = gw.compile(
+        parse("net (float[n, m] x) => (float[n, m] y, float[n, m] x) { y = Neg (x) }")
+    )
+    random, calls = np.random.default_rng(0), []
+    for size in (4, 4, 4, 100, 100, 100, 4, 0, 0, 4):
+        x = random.standard_normal((size, size), np.float32)
+        frozen = np.broadcast_to(x, x.shape)
+        odd = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
+        for given in (x, x.T, x[::-1], frozen, odd, x.astype(">f4"), x.astype(np.float64)):
+            calls.append((given, model(given), model.run({"x": given})["y"]))
+    for given, (y, same), by_name in calls:
+        np.testing.assert_array_equal([y, by_name, -same], [-given] * 3)
+        assert y.flags.owndata and not np.shares_memory(same, given)
+
+
+def test_calls_and_streams_may_take_turns_on_one_model():
+    text = "net (float[3, 2] x, float[3, 2] s) => (float[3, 2] y, float[3, 2] t) {%s}"
+    model = gw.compile(parse(text % "t = Add (x, s) y = Neg (t)"), state={"t": "s"})
+    stream = model.stream()
+    for turn in (1, 2, 3):
+        np.testing.assert_array_equal(model(X, 10 * X), [-11 * X, 11 * X])
+        np.testing.assert_array_equal(stream.run({"x": X})["y"], -turn * X)

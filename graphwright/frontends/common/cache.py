@@ -20,10 +20,8 @@ from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.plugins import DEFINITIONS
 from graphwright.frontends.common.source import IntegerLayer, Pinned, ReadOptions, Source
 from graphwright.ir.flat import flatten, unflatten
-from graphwright.ir.mapped import file_of, map_bytes
-from graphwright.ir.types import Array
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
-from graphwright.runtime.store import entries, keys
+from graphwright.runtime.store import entries, files, keys
 
 _SAMPLE_BYTES = 1 << 18
 
@@ -91,14 +89,6 @@ def _is_worth_storing(opened: Source, reading_ns: int) -> bool:
     return is_slow and sum(1 for _ in opened.graph.walk()) >= entries.MIN_NODES
 
 
-def _describe(files: Sequence[Path], contents: Sequence[Array]) -> dict[str, list[str]]:
-    """For each file, where its links lead and what it holds."""
-    return {
-        str(path): [os.path.realpath(path), keys.digest_array(data)]
-        for path, data in zip(files, contents)
-    }
-
-
 def _read(key: str, open_anew: Callable[[], Source]) -> Source | None:
     entry = entries.read(key)
     if entry is None:
@@ -106,10 +96,7 @@ def _read(key: str, open_anew: Callable[[], Source]) -> Source | None:
     source = _CachedSource(open_anew)
     tables, described, source.label, source.notes, source.dropped = entry.content
     source.files = [Path(name) for name in described]
-    if not all(path.is_file() for path in source.files):
-        return None
-    contents = [map_bytes(path) for path in source.files]
-    if _describe(source.files, contents) != described:
+    if (contents := files.reopen(described)) is None:
         return None
     source.graph = unflatten(tables, entry.arrays(contents))
     return source
@@ -118,14 +105,7 @@ def _read(key: str, open_anew: Callable[[], Source]) -> Source | None:
 def _write(key: str, opened: Source, start_ns: int) -> None:
     """Store the graph, unless a file may have changed since just before it was read."""
     tables, arrays = flatten(opened.graph)
-    mapped = {os.path.abspath(str(file.name)): file for x in arrays if (file := file_of(x))}
-    files = list(dict.fromkeys(path.absolute() for path in opened.files))
-    contents = [
-        np.frombuffer(file, np.uint8) if (file := mapped.get(os.path.abspath(x))) else map_bytes(x)
-        for x in files
-    ]
-    described = _describe(files, contents)
-    changes = (status.st_ctime_ns for path in files for status in (path.stat(), path.lstat()))
-    if max(changes) < start_ns - keys.COARSEST_TICK_NS:
+    if found := files.describe(opened.files, arrays, start_ns):
+        described, contents = found
         content = [tables, described, opened.label, list(opened.notes), sorted(opened.dropped)]
         entries.write(key, content, arrays, contents)

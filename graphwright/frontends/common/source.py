@@ -14,6 +14,7 @@ from graphwright.frontends.common.shapes import ShapeSpec
 from graphwright.ir import Graph
 from graphwright.ir.ports import Ports
 from graphwright.ir.state import State
+from graphwright.runtime.inputs import relevant_inputs
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
 
 CutPoint: TypeAlias = int | tuple[str, int, int]
@@ -161,8 +162,7 @@ class Source(ABC):
 
     def relevant(self, data: Inputs | None) -> Inputs | None:
         """``data`` without the inputs that were cut away; None if that leaves nothing of it."""
-        kept = {name: x for name, x in (data or {}).items() if name not in self.dropped}
-        return kept or (None if data else data)
+        return relevant_inputs(data, self.dropped)
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,11 @@ def read(key: str) -> Entry | None:
     return Entry(content, places, data[end:])
 
 
+def exists(key: str) -> bool:
+    """Whether there is an entry for ``key``, sound or not."""
+    return _path(key).is_file()
+
+
 def write(key: str, content: Any, arrays: Sequence[Array], owners: Sequence[Array]) -> None:
     """Keep ``content`` and ``arrays`` under ``key``, if they fit and the folder can be written."""
     if keys.running_code() is None or keys.scan_code() != keys.running_code():

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import sys
+from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -44,16 +45,24 @@ def scan_code() -> str | None:
     may then not be that of the files, and a second change might leave the same time stamp.
     """
     origins = [spec.origin for spec in map(find_spec, _LIBRARIES) if spec and spec.origin]
-    tree = (x for x in os.walk(_PACKAGE, followlinks=True) if not x[0].endswith("__pycache__"))
-    own = sorted(os.path.join(folder, name) for folder, _, names in tree for name in names)
     try:
-        files = [(path, os.stat(path)) for path in (*own, *origins)]
+        files = [(path, os.stat(path)) for path in (*sorted(_files_in(_PACKAGE)), *origins)]
     except OSError:
         return None
     changed = max(status.st_ctime_ns for _, status in files)
     if changed > graphwright._IMPORTED_NS - COARSEST_TICK_NS:
         return None
     return digest(sys.version, [(p, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in files])
+
+
+def _files_in(folder: str) -> Iterator[str]:
+    """Every start lists them, and this takes half as long as ``os.walk``."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir():
+                yield entry.path
+            elif entry.name != "__pycache__":
+                yield from _files_in(entry.path)
 
 
 @cache

@@ -56,8 +56,10 @@ def model_of(seed=0, factor=2.0, last="Sub"):
 
 
 def check(path, model):
-    results = gw.compile(gw.load(path), "native", 1).run(X)
-    assert_matches(list(results.values()), run_onnxruntime(model, X))
+    """From the file, which has an entry of its own, and from its graph."""
+    for source in (lambda: path, lambda: gw.load(path)):
+        results = gw.compile(source(), "native", 1).run(X)
+        assert_matches(list(results.values()), run_onnxruntime(model, X))
 
 
 def rewrite_unseen(path, data):
@@ -122,6 +124,19 @@ def test_a_file_that_changes_while_it_is_read_is_not_stored(path, monkeypatch):
     assert not entries.folder().exists()
 
 
+def test_a_file_that_changes_while_it_is_compiled_is_read_again(path, monkeypatch):
+    real = programs.generate
+
+    def change_then_generate(graph):
+        time.sleep(0.02)
+        rewrite_unseen(path, model_of(factor=3.0).SerializeToString())
+        return real(graph)
+
+    monkeypatch.setattr(programs, "generate", change_then_generate)
+    gw.compile(path)
+    check(path, model_of(factor=3.0))
+
+
 def test_every_command_takes_the_stored_graph(path, work, cli):
     gw.load(path)
     assert "verified" in cli(f"convert {path} -o {path.with_name('out.gw')}")
@@ -142,6 +157,8 @@ def test_options_count(path):
         assert gw.load(path).output_names == ["y"]
         assert gw.load(path, outputs=["p"]).output_names == ["p"]
         assert gw.load(path, inputs=["p"], shapes={"p": "2,40"}).inputs[0].name == "p"
+        assert list(gw.compile(path).run(X)) == ["y"]
+        assert list(gw.compile(path, outputs=["p"]).run(X)) == ["p"]
 
 
 def test_plugins_count(tmp_path):
@@ -153,9 +170,10 @@ def test_plugins_count(tmp_path):
         definition = f"@gw.custom_op('my::Mine')\ndef mine(op, x): return op.{op}(x)"
         plugin.write_text(f"import graphwright as gw\n{definition}\n")
         with plugged_in([str(plugin)]):
-            np.testing.assert_array_equal(gw.compile(path, "numpy")(X["x"]), expected)
-    with pytest.raises(gw.GraphwrightError, match="Mine"):
-        gw.load(path)
+            np.testing.assert_array_equal(gw.compile(path)(X["x"]), expected)
+    for read in (gw.load, gw.compile):
+        with pytest.raises(gw.GraphwrightError, match="Mine"):
+            read(path)
 
 
 def test_other_code_or_flags_miss(path, work, monkeypatch):
@@ -214,7 +232,7 @@ def test_a_store_that_cannot_be_written_is_done_without(path):
 
 
 def test_a_stored_program_has_every_field(path):
-    (cold, library), (warm, same) = (programs.prepare(gw.load(path)) for _ in range(2))
+    (cold, library, _), (warm, same, _) = (programs.prepare(gw.load(path)) for _ in range(2))
     assert library == same and not warm.source
     for name in {field.name for field in dataclasses.fields(cold)} - {"source", "graph"}:
         np.testing.assert_equal(getattr(warm, name), getattr(cold, name), name)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from graphwright.emitters import Lowered, WriteOptions, c
 from graphwright.ir import Graph
-from graphwright.ir.passes.legalize import describe
 from graphwright.runtime.engines.native.engine import NativeEngine
+from graphwright.runtime.engines.native.programs import Prepared
 from graphwright.runtime.runner import Runner, RunOptions
 from graphwright.runtime.toolchain import has_compiler, usable_cores
 
 
-def start(graph: Graph, options: RunOptions) -> Runner:
+def start(graph: Graph | Prepared, options: RunOptions) -> Runner:
     return NativeEngine(graph, options.threads or usable_cores())
 
 
@@ -21,6 +21,8 @@ def spells(kind: str, options: WriteOptions) -> bool:
 
 def lower(graph: Graph, options: WriteOptions) -> Lowered:
     """What ``ops`` says of ``graph``. The engine refuses nothing."""
+    from graphwright.ir.passes.legalize import describe  # A warm start imports no pass.
+
     remark = "wholly in C"
     if hosted := c.generate(graph).hosted:
         remark = f"and leaves these to NumPy\n{describe(dict.fromkeys(hosted, ''))}"

@@ -5,16 +5,15 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from graphwright.emitters.c.interface import Program, keeps_state
+from graphwright.emitters.c.interface import keeps_state
 from graphwright.errors import GraphwrightError
 from graphwright.ir.graph import Graph
 from graphwright.runtime.engines.native.binding import bind
 from graphwright.runtime.engines.native.context import Context
 from graphwright.runtime.engines.native.host import Crossing, Fallback, Host
-from graphwright.runtime.engines.native.programs import prepare
+from graphwright.runtime.engines.native.programs import Prepared, prepare
 from graphwright.runtime.engines.native.state import Buffers, NativeState
 from graphwright.runtime.engines.native.weights import load_weights
 from graphwright.runtime.runner import Runner
@@ -29,10 +28,8 @@ class NativeEngine(Runner):
 
     ours = True
 
-    def __init__(self, graph: Graph, threads: int) -> None:
-        self._start(*prepare(graph), threads)
-
-    def _start(self, program: Program, path: Path, threads: int) -> None:
+    def __init__(self, graph: Graph | Prepared, threads: int) -> None:
+        program, path, self.key = prepare(graph) if isinstance(graph, Graph) else graph
         self.fallbacks = [node.label for node in program.hosted]
         self.keeps_state = keeps_state(program.graph)
         self._library = library = bind(path)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from graphwright.emitters.c.interface import passed_operands, shares_shape
 from graphwright.emitters.c.scalars import is_native
-from graphwright.ir.evaluate import Interpreter
 from graphwright.ir.graph import Graph, Node, Value
 from graphwright.ir.types import Array, DType
 from graphwright.runtime.engines.native.binding import POLL, Callback, Request
+
+if TYPE_CHECKING:
+    from graphwright.ir.evaluate import Interpreter
 
 
 class Crossing(NamedTuple):
@@ -37,6 +39,8 @@ class Fallback(NamedTuple):
 
     @classmethod
     def of(cls, node: Node) -> Fallback:
+        from graphwright.ir.evaluate import Interpreter
+
         graph = Graph()
         graph.inputs = [value for value in dict.fromkeys(node.reads) if value.data is None]
         graph.nodes, graph.outputs = [node], node.outputs

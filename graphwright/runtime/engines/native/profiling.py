@@ -13,6 +13,7 @@ import numpy as np
 from graphwright.emitters.c import generate
 from graphwright.ir import Graph
 from graphwright.runtime.engines.native.engine import NativeEngine
+from graphwright.runtime.engines.native.programs import Prepared
 from graphwright.runtime.store.libraries import build_library
 
 _SECONDS = 0.5
@@ -32,7 +33,7 @@ class _TimedEngine(NativeEngine):
 
     def __init__(self, graph: Graph, threads: int) -> None:
         program = generate(graph, timed=True)
-        self._start(program, build_library(program.source), threads)
+        super().__init__(Prepared(program, build_library(program.source)), threads)
         self.nodes, self.totals = program.timed, np.zeros(len(program.timed))
         self._library.gw_timers_attach(ctypes.c_void_p(self.totals.ctypes.data))
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from graphwright.emitters.c import generate
 from graphwright.emitters.c.interface import Program
@@ -23,20 +24,30 @@ from graphwright.runtime.store.libraries import build_library, find_library
 from graphwright.runtime.toolchain import find_toolchain
 
 
-def prepare(graph: Graph) -> tuple[Program, Path]:
+class Prepared(NamedTuple):
+    """A program, its library, and the key of its entry if it has one."""
+
+    program: Program
+    library: Path
+    key: str | None = None
+
+
+def prepare(graph: Graph) -> Prepared:
     """The program for ``graph`` and its library. One that was stored comes without its source."""
     key, owners = None, list[Array]()
-    if keys.running_code() is not None and sum(1 for _ in graph.walk()) >= entries.MIN_NODES:
+    # However small a file's graph is, its entry spares the next process the emitter's import.
+    is_worth_storing = graph.files or sum(1 for _ in graph.walk()) >= entries.MIN_NODES
+    if is_worth_storing and keys.running_code() is not None:
         with suppress(UnsupportedError), entries.collector_paused():
             key, owners = _identify(graph)
-            if found := _read(key, owners):
+            if found := read(key, owners):
                 return found
     program = generate(graph)
     library = build_library(program.source)
     if key is not None:
         with suppress(UnsupportedError):
             _write(key, owners, program, library)
-    return program, library
+    return Prepared(program, library, key)
 
 
 def _identify(graph: Graph) -> tuple[str, list[Array]]:
@@ -51,7 +62,8 @@ def _identify(graph: Graph) -> tuple[str, list[Array]]:
     return keys.digest("program", find_toolchain().fingerprint(), tables, items), arrays
 
 
-def _read(key: str, owners: list[Array]) -> tuple[Program, Path] | None:
+def read(key: str, owners: list[Array]) -> Prepared | None:
+    """The stored program, given the arrays of its graph in the order of ``flatten``."""
     entry = entries.read(key)
     if entry is None or (library := find_library(entry.content["library"])) is None:
         return None
@@ -68,7 +80,7 @@ def _read(key: str, owners: list[Array]) -> tuple[Program, Path] | None:
         preparations=list(map(frozenset, content["preparations"])),
         hosted=[nodes[index] for index in content["hosted"]],
     )
-    return program, library
+    return Prepared(program, library, key)
 
 
 def _write(key: str, owners: list[Array], program: Program, library: Path) -> None:

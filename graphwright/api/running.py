@@ -1,4 +1,7 @@
-"""The ``run`` command: from files of inputs to a file or a summary of outputs."""
+"""The ``run`` command: from files of inputs to a file or a summary of outputs.
+
+Whatever one call on given data does not need is imported where it is used, for a quick warm start.
+"""
 
 from __future__ import annotations
 
@@ -8,25 +11,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from graphwright import frontends
-from graphwright.api.compilation import compile
+from graphwright.api.model_cache import ModelCache
 from graphwright.api.report import Report
-from graphwright.api.sources import SourceLike, read_options
 from graphwright.errors import InputError
-from graphwright.frontends.common.source import ReadOptions, Source
-from graphwright.inspection.layer_log import log_layers
 from graphwright.outputs.staging import Destination, staged
 from graphwright.quantization import Bar, no_bar
-from graphwright.runtime.batching.job import Job
-from graphwright.runtime.batching.rows import SplitInputs
-from graphwright.runtime.data import read_data, streaming, write_archive
+from graphwright.runtime.data import read_data, write_archive
 from graphwright.runtime.data.summary import summarise
 from graphwright.runtime.inputs import Signature
-from graphwright.runtime.sampling import draw_inputs
+from graphwright.runtime.stored import StoredModel
 from graphwright.runtime.toolchain import has_compiler
 from graphwright.text import one_line
+
+if TYPE_CHECKING:
+    from graphwright.api.sources import SourceLike
+    from graphwright.frontends.common.source import ReadOptions, Source
 
 
 def run(
@@ -61,24 +62,37 @@ def run(
     progress("Reading the model")
     given = read_data(data)
     in_batches = batch_size is not None or memory is not None
-    options = replace(read_options(data=given.arrays, **reading), batched=in_batches)
-    opened = open_to_run(source, options, quantize, progress, bar)
-    graph = opened.graph
-    relevant = opened.relevant(given.arrays if data else None)
-    arrays = draw_inputs(graph) if relevant is None else relevant
-    if quantize is not None and relevant is not None and not in_batches:
-        # Calibration data has more rows than a model with a fixed batch takes at once.
-        batch_size = SplitInputs(graph, arrays).split.step
-        in_batches = batch_size is not None
+    cache = ModelCache(source if quantize is None else None, engine, reading)
+    opened: Source | StoredModel | None = cache.find()
+    if opened is None:
+        from graphwright.api.sources import read_options
+
+        options = replace(read_options(data=given.arrays, **reading), batched=in_batches)
+        opened = open_to_run(source, options, quantize, progress, bar)
+    ports = opened.ports if isinstance(opened, StoredModel) else opened.graph
+    arrays = relevant = opened.relevant(given.arrays if data else None)
+    if arrays is None:
+        from graphwright.runtime.sampling import draw_inputs
+
+        arrays = draw_inputs(opened.graph)
     # Bad data is refused before the wait for a compiler.
-    inputs = SplitInputs(graph, arrays) if in_batches else None
+    inputs = None
+    if in_batches or (quantize is not None and relevant is not None):
+        from graphwright.runtime.batching.rows import SplitInputs
+
+        inputs = SplitInputs(opened.graph, arrays)
+        # Calibration data has more rows than a model with a fixed batch takes at once.
+        if not in_batches and (batch_size := inputs.split.step) is None:
+            inputs = None
     if inputs is None:
-        Signature(graph).by_name(arrays)
+        (opened.signature if isinstance(opened, StoredModel) else Signature(ports)).by_name(arrays)
     if trace is not None:
+        from graphwright.inspection.layer_log import log_layers
+
         with explaining_drawn_inputs(relevant is None):
-            log_layers(graph, arrays, trace)
-    model = compile(graph, engine, threads, device=device, progress=progress)
-    destination = Destination(path, False, force, [*graph.files, *given.files])
+            log_layers(opened.graph, arrays, trace)
+    model = cache.compile(opened, threads, device, progress)
+    destination = Destination(path, False, force, [*ports.files, *given.files])
 
     progress("Running")
     start = time.perf_counter()
@@ -94,6 +108,9 @@ def run(
                     notes += write_archive(results, stage)
                     stage.commit()
         else:
+            from graphwright.runtime.batching.job import Job
+            from graphwright.runtime.data import streaming
+
             job = Job(model, inputs, batch_size, memory)
             tell(one_line(streaming.describe(job)))
             if job.warning is not None:
@@ -121,6 +138,8 @@ def open_to_run(
     bar: Bar,
 ) -> Source:
     """The source, or with ``quantize`` its quantised graph. The example is the data for that."""
+    from graphwright import frontends
+
     if quantize is None:
         return frontends.open(source, options)
     from graphwright.api.quantizing import Quantizing, reading_for

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from graphwright.errors import OutputError
 from graphwright.outputs import manifest, metadata, seals, swap
 
@@ -128,6 +126,8 @@ def staged(destination: Destination) -> Iterator[Stage]:
     if path.exists() and not (path.is_dir() if is_folder else path.is_file()):
         kind = "a folder" if is_folder else "a plain file"
         raise OutputError(f"cannot write {path}: it exists and is not {kind}")
+    import filelock  # It is slow to import, and a command may write nothing.
+
     final = _final(path)
     beside = final.parent / (_WORK + hashlib.sha256(os.fsencode(final.name)).hexdigest()[:8])
     try:
@@ -168,6 +168,8 @@ def _final(path: Path) -> Path:
 @contextmanager
 def _held(work: Path) -> Iterator[None]:
     """Have a work folder to ourselves. It starts empty, and is gone afterwards."""
+    import filelock
+
     work.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(work / _LOCK, timeout=0) as lock:
         try:

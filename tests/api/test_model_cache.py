@@ -78,6 +78,20 @@ def test_a_warm_start_imports_no_format_and_no_compiler(tmp_path, suffix):
     assert not modules & {*HEAVY, "subprocess", *(f"graphwright.{name}" for name in COMPILER)}
 
 
+def test_a_warm_run_command_needs_the_ops_only_to_draw_inputs(path, tmp_path, cli):
+    np.savez(tmp_path / "data.npz", x=X, w=W, total=X)
+    cold, warm = (cli(f"run {path} --data {tmp_path}/data.npz") for _ in range(2))
+    assert "'y' float32[2, 3] min 6, mean 14, max 22" in cold
+    assert [x for x in cold.splitlines() if "ran" not in x] == [
+        x for x in warm.splitlines() if "ran" not in x
+    ]
+    unused = {*HEAVY, *(f"graphwright.{name}" for name in COMPILER)}
+    command = "import graphwright.cli; graphwright.cli.main({})".format
+    modules = in_new_process(command(["run", str(path), "--data", str(tmp_path / "data.npz")]))
+    assert not modules & unused
+    assert not in_new_process(command(["run", str(path)])) & {*HEAVY, "graphwright.frontends"}
+
+
 def test_a_warm_start_imports_ml_dtypes_for_a_model_that_has_them(tmp_path):
     path = tmp_path / "half.onnx"
     onnx.save(parse("net (float[2] x) => (bfloat16[2] y) { y = Cast <to = 16> (x) }"), path)

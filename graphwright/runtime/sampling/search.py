@@ -9,8 +9,6 @@ import itertools
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 
-import networkx as nx
-
 from graphwright.errors import InputError
 from graphwright.ir import Dim, Graph, Sym, dims
 from graphwright.ir.guards import Guard
@@ -85,12 +83,12 @@ def _at_least(graph: Graph, symbols: Set[str], least: int) -> list[Guard]:
 
 def _linked_groups(free: Sequence[str], guards: Sequence[Guard]) -> list[list[str]]:
     """``free`` in groups that share no guard, so that each can be searched alone."""
+    groups = {name: frozenset([name]) for name in free}
+    for guard in guards:  # networkx could do it, but takes longer to import than a warm start.
+        linked = frozenset().union(*(groups.get(name, ()) for name in guard_symbols(guard)))
+        groups.update(dict.fromkeys(linked, linked))
     places = {name: place for place, name in enumerate(free)}
-    links = nx.Graph()
-    links.add_nodes_from(free)
-    for guard in guards:
-        nx.add_path(links, [name for name in guard_symbols(guard) if name in places])
-    return [sorted(group, key=places.__getitem__) for group in nx.connected_components(links)]
+    return [sorted(group, key=places.__getitem__) for group in dict.fromkeys(groups.values())]
 
 
 def _by_group(guards: Sequence[Guard], groups: Sequence[list[str]]) -> list[list[Guard]]:

@@ -110,7 +110,8 @@ def vector_formula(node: Node) -> str | None:
         return casts.get((source, result))
     if node.kind == "c.Round":
         limits, zero_point = np.iinfo(result), node.attrs["zero_point"]
-        return f"gw_round_lanes({{0}}, {zero_point}, {limits.min}, {limits.max}) & ({{0}} == {{0}})"
+        codes = f"gw_round_lanes({{0}}, {zero_point}, {limits.min}, {limits.max})"
+        return codes if node.attrs["is_finite"] else codes + " & ({0} == {0})"
     if node.kind == "Gelu" and node.attrs["approximate"] == "tanh" and source == FLOAT32:
         return "gw_vgelu_tanh({0})"
     return _VECTOR.get(source, {}).get(node.kind)

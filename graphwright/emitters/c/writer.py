@@ -157,8 +157,15 @@ class Writer(Code):
 
     def copy(self, source: View, target: View) -> None:
         """Copy between views of one shape that do not overlap."""
+        views = merge_axes([source, target])
+        if planes := _byte_planes(*views):
+            self.include("map.c", "scalar.c")
+            function = self.instantiate("interleave", planes=planes)
+            operands = f"(gw_view *[]){{{', '.join(map(self.describe, views))}}}"
+            self.call("gw_map", "pool", function, 0.1, planes, len(views), operands)
+            return
         self.include("copy.c")
-        self.call("gw_copy", "pool", *map(self.describe, merge_axes([source, target])))
+        self.call("gw_copy", "pool", *map(self.describe, views))
 
     def join(self, parts: Iterable[Value], target: View, axis: int, start: Dim = 0) -> None:
         """Copy ``parts`` into ``target``, one after the other along ``axis`` from ``start`` on."""
@@ -166,3 +173,11 @@ class Writer(Code):
             place = target.sliced(axis, start, part.shape[axis])
             self.copy(replace(self.view(part), shape=place.shape), place)
             start += part.shape[axis]
+
+
+def _byte_planes(source: View, target: View) -> int | None:
+    """The number of channels, if a copy takes an image of bytes with few of them to pixels."""
+    planes = target.shape[-1]
+    if target.dtype.itemsize != 1 or not isinstance(planes, int) or not 2 <= planes <= 4:
+        return None
+    return planes if target.strides[-2:] == (planes, 1) and source.strides[-2] == 1 else None

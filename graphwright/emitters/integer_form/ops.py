@@ -17,10 +17,14 @@ from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.rules import cast, same_shape
 from graphwright.ir.registry import composite
-from graphwright.ir.types import BOOL, INT64, DType
+from graphwright.ir.types import BOOL, FLOAT32, INT64, DType
 
 TABLE_SIZE = 256
 ARITHMETIC = ("q.Add", "q.Sub", "q.Mul")
+POOLS = ("ReduceSum", "ReduceMean", "AveragePool", "GlobalAveragePool")
+
+_MOST_UNCENTRED_RATIO = 2
+"""Up to here, taking both zero points off at once errs by under a ten-thousandth of a step."""
 
 
 @composite("q.Lookup", shape=same_shape, dtype=lambda _, dtype, **__: dtype, elementwise=True)
@@ -30,26 +34,25 @@ def lookup(x: Value, *, table: tuple[int, ...], dtype: DType) -> Value:
     return op.Gather(np.array(table, dtype), cast(index, INT64))
 
 
-def _in_steps(codes: Value, source: Quantiser, step: float) -> Value:
-    return source.with_scale(source.scale / step).dequantize(codes)
-
-
-def _sum(
+def exact_steps(
     kind: str, a: Value, b: Value, *, sources: Sequence[Quantiser], target: Quantiser
 ) -> Value:
-    terms = (_in_steps(x, source, target.scale) for x, source in zip((a, b), sources))
-    return target.with_scale(1).quantize(bind(kind, *terms))
+    """The result of one of ``ARITHMETIC`` before it is rounded. It is always finite."""
+    if kind == "q.Mul":
+        left, right = (source.with_scale(1).dequantize(x) for x, source in zip((a, b), sources))
+        return left * right * np.float32(sources[0].scale * sources[1].scale / target.scale)
+    first, second = (source.with_scale(source.scale / target.scale) for source in sources)
+    if max(first.scale, second.scale) > _MOST_UNCENTRED_RATIO:
+        return bind(kind.removeprefix("q."), first.dequantize(a), second.dequantize(b))
+    ratio = second.scale if kind == "q.Add" else -second.scale
+    offset = -first.zero_point * first.scale - second.zero_point * ratio
+    return cast(a, FLOAT32) * first.scale + (cast(b, FLOAT32) * ratio + offset)
 
 
-composite("q.Add", elementwise=True)(partial(_sum, "Add"))
-composite("q.Sub", elementwise=True)(partial(_sum, "Sub"))
-
-
-@composite("q.Mul", elementwise=True)
-def product(a: Value, b: Value, *, sources: Sequence[Quantiser], target: Quantiser) -> Value:
-    left, right = (source.with_scale(1).dequantize(x) for x, source in zip((a, b), sources))
-    ratio = np.float32(sources[0].scale * sources[1].scale / target.scale)
-    return target.with_scale(1).quantize(left * right * ratio)
+def _arithmetic(
+    kind: str, a: Value, b: Value, *, sources: Sequence[Quantiser], target: Quantiser
+) -> Value:
+    return target.with_scale(1).quantize(exact_steps(kind, a, b, sources=sources, target=target))
 
 
 def _pooled(
@@ -62,10 +65,12 @@ def _pooled(
     attrs: dict[str, Any],
 ) -> Value:
     """``attrs`` holds the attributes of the ordinary op."""
-    y = bind(kind, _in_steps(x, source, target.scale), *filter(None, [axes]), **attrs)
+    steps = source.with_scale(source.scale / target.scale).dequantize(x)
+    y = bind(kind, steps, *filter(None, [axes]), **attrs)
     return target.with_scale(1).quantize(y)
 
 
-POOLS = ("ReduceSum", "ReduceMean", "AveragePool", "GlobalAveragePool")
+for _kind in ARITHMETIC:
+    composite(_kind, elementwise=True)(partial(_arithmetic, _kind))
 for _kind in POOLS:
     composite(f"q.{_kind}")(partial(_pooled, _kind))

@@ -1,10 +1,16 @@
 """Quantised layers against ONNX Runtime. Each reads codes that are inputs, so none tips another."""
 
+import platform
 from collections import Counter
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
+import graphwright as gw
 from graphwright.emitters.c import generate
 from graphwright.frontends import onnx as onnx_frontend
 from graphwright.ir import check
@@ -109,7 +115,9 @@ def arithmetic(net):
     results = [
         net.Relu(net.Add(a, b)),
         net.Sub(column, b),
+        net.Sub(net.real(net.codes("n", 19, 1, "w"), 0.9), b),
         net.Mul(a, gate),
+        net.Mul(last, net.real(net.codes("n", 1, 1, 19), 1 / 256, -128)),
         net.Mul(last, net.Transpose(b, perm=[0, 2, 3, 1])),
         net.AveragePool(a, **window),
         net.AveragePool(a, **window, ceil_mode=1, count_include_pad=1),
@@ -159,6 +167,7 @@ def moves(net):
         net.Flatten(net.Gather(net.Transpose(x, perm=[0, 2, 3, 1]), [3, 1], axis=3)),
         net.Concat(x, other, x, axis=1),
         net.Relu(x),
+        net.MaxPool(net.input("n", 3, "h", "w"), kernel_shape=[1, 2]),
         *net.Split(x, [4, 15], axis=1, outputs=2),
     ]
     return [net.round(y, 0.05, -7) for y in results]
@@ -195,17 +204,33 @@ def assert_same_codes(actual, expected, owners):
         assert steps.sum() <= max(1, steps.size / 200), name
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-def test_each_layer_matches_onnxruntime(dtype):
-    net, model, owners = built(NETWORKS, dtype)
-    graph = onnx_frontend.load(model)
-    compiled = CompiledModel(graph, engine="native", threads=2)
+def assert_match_onnxruntime(networks, dtype):
+    net, model, owners = built(networks, dtype)
+    compiled = CompiledModel(onnx_frontend.load(model), engine="native", threads=2)
     assert not compiled.fallbacks
     for sizes in SIZES:
         inputs = net.inputs(sizes)
-        expected = run_onnxruntime(model, inputs)
-        assert_same_codes(list(compiled.run(inputs).values()), expected, owners)
-    assert_same_codes(evaluate(generate(graph).graph, list(inputs.values())), expected, owners)
+        actual = list(compiled.run(inputs).values())
+        assert_same_codes(actual, run_onnxruntime(model, inputs), owners)
+
+
+def test_each_layer_matches_onnxruntime(monkeypatch):
+    monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", "-O1")
+    assert_match_onnxruntime(NETWORKS, np.int8)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86")
+@pytest.mark.parametrize(("cpu", "dtype"), [("haswell", np.uint8), ("x86-64", np.int8)])
+def test_narrower_vectors_give_the_same_codes(monkeypatch, cpu, dtype):
+    monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", f"-O1 -march={cpu}")
+    assert_match_onnxruntime(EXACT, dtype)
+
+
+def test_the_lowered_graph_means_the_same_on_numpy():
+    net, model, owners = built(NETWORKS, np.uint8)
+    graph, inputs = generate(onnx_frontend.load(model)).graph, net.inputs(SIZES[0])
+    actual = evaluate(graph, list(inputs.values()))
+    assert_same_codes(actual, run_onnxruntime(model, inputs), owners)
 
 
 @pytest.mark.parametrize("network", [layers, layers_with_float_results])
@@ -220,11 +245,29 @@ def test_a_chain_of_elementwise_ops_is_one_table():
 
 
 def test_moving_items_makes_no_floats():
-    assert all(
-        node.output.dtype.kind != "f" for node in lowered(moves).walk() if node.output.rank > 1
-    )
+    images = [node for node in lowered(moves).walk() if node.output.rank > 1]
+    assert [node.kind for node in images if node.output.dtype.kind == "f"] == ["Div"]
 
 
 def test_pools_read_codes():
     kinds = kinds_in(arithmetic)
     assert kinds["c.ByteAveragePool"] == 2 and kinds["c.ByteSum"] >= 1
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator])
+def test_a_model_from_quantize_static_is_stored_and_run_as_bytes(tmp_path, form):
+    net = Net()
+    x = net.Relu(net.Conv(net.input(1, 32, 6, 6), net.weight(64, 32, 3, 3), net.weight(64)))
+    x = net.Flatten(net.GlobalAveragePool(net.Add(x, net.Conv(x, net.weight(64, 64, 1, 1)))))
+    model = net.model([net.Gemm(x, net.weight(10, 64), net.weight(10), transB=1)])
+    model.opset_import[0].version = 17
+    onnx.save(onnx.shape_inference.infer_shapes(model), tmp_path / "float.onnx")
+    reader = SimpleNamespace(get_next=partial(next, iter([net.inputs({})]), None))
+    files = tmp_path / "float.onnx", tmp_path / "int8.onnx"
+    quantize_static(*files, reader, form, per_channel=True, activation_type=QuantType.QUInt8)
+    for file in files:
+        gw.convert(file, file.with_suffix(""), to="c", verify=False)
+    wide, narrow = ((file.with_suffix("") / "model.bin").stat().st_size for file in files)
+    assert narrow < 0.3 * wide
+    kinds = Counter(node.kind for node in generate(gw.load(files[1])).graph.nodes)
+    assert (kinds["c.QLinearConv"], kinds["c.ByteSum"]) == (3, 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.emitters.integer_form.operands import Quantiser, codes_of, quantiser_of
-from graphwright.emitters.integer_form.ops import ARITHMETIC
+from graphwright.emitters.integer_form.ops import ARITHMETIC, exact_steps
 from graphwright.ir import dims
 from graphwright.ir.builder import bind, op
 from graphwright.ir.graph import Graph, Node, Value, constant
@@ -24,8 +24,8 @@ _MOST_TAPS = 2**23 - 1
 
 
 @composite("c.Round", shape=same_shape, dtype=lambda _, dtype, **__: dtype, elementwise=True)
-def nearest_code(steps: Value, *, zero_point: int, dtype: DType) -> Value:
-    """The end of a quantiser. NaN gives 0."""
+def nearest_code(steps: Value, *, zero_point: int, dtype: DType, is_finite: bool) -> Value:
+    """The end of a quantiser. NaN gives 0, and ``is_finite`` says that there is none."""
     return rounded(steps, constant(np.array(zero_point, dtype)), dtype)
 
 
@@ -89,8 +89,9 @@ def _with_own_dequantisers(node: Node) -> Value | None:
 
 
 def _opened(node: Node) -> Value | None:
-    if node.kind in ARITHMETIC and node.op.decompose:
-        return node.op.decompose(*node.inputs, **node.attrs)
+    if node.kind in ARITHMETIC:
+        steps = exact_steps(node.kind, *node.inputs, **node.attrs)
+        return _rounded(steps, node.attrs["target"], is_finite=True)
     if not is_byte_quantiser(node):
         return None
     x = node.inputs[0]
@@ -99,5 +100,9 @@ def _opened(node: Node) -> Value | None:
         return steps if source.scale == 1 else steps * source.scale
     target = quantiser_of(node)
     assert target is not None
-    steps = x if target.scale == 1 else x / target.scale
-    return bind("c.Round", steps, zero_point=target.zero_point, dtype=target.dtype)
+    return _rounded(x if target.scale == 1 else x / target.scale, target, is_finite=False)
+
+
+def _rounded(steps: Value, target: Quantiser, *, is_finite: bool) -> Value:
+    attrs = {"zero_point": target.zero_point, "dtype": target.dtype, "is_finite": is_finite}
+    return bind("c.Round", steps, **attrs)

@@ -22,6 +22,40 @@ typedef struct {
     int64_t operands, rows, columns, height, width, bands, strips;
 } gw_map_job;
 
+/* Short rows leave lanes idle, so several are joined into one of at least GW_JOINED_ITEMS. */
+enum { GW_JOINED_ITEMS = 256, GW_JOINED_BYTES = 8192, GW_WIDEST_LANES = 16 };
+
+/* Run a patch in joined rows, if each operand is dense, one item, or one row that is repeated. */
+static bool gw_map_joined(const gw_map_job *job, const gw_patch *patch) {
+    const int64_t count = patch->count;
+    if (count >= GW_JOINED_ITEMS || patch->rows * count < 4 * GW_JOINED_ITEMS) return false;
+    int64_t times = 1, used = 0;
+    while (times * count < GW_JOINED_ITEMS || times * count % GW_WIDEST_LANES) times *= 2;
+    _Alignas(GW_CACHE_LINE) char repeats[GW_JOINED_BYTES];
+    gw_patch joined = *patch;
+    for (int64_t k = 0; k < job->operands; k++) {
+        joined.down[k] *= times;
+        if (patch->down[k] == patch->step[k] * count) continue;
+        int64_t row = count * job->views[k]->item_size;
+        if (patch->down[k] || patch->step[k] != 1 || used + times * row > GW_JOINED_BYTES)
+            return false;
+        joined.data[k] = memcpy(repeats + used, patch->data[k], (size_t)row);
+        for (int64_t done = row; done < times * row; done *= 2)
+            memcpy(joined.data[k] + done, joined.data[k], (size_t)done);
+        used += times * row;
+    }
+    joined.rows = patch->rows / times;
+    joined.count = times * count;
+    job->function(&joined);
+    if (patch->rows % times == 0) return true;
+    for (int64_t k = 0; k < job->operands; k++)
+        joined.data[k] += joined.rows * joined.down[k] * job->views[k]->item_size;
+    joined.rows = 1;
+    joined.count = patch->rows % times * count;
+    job->function(&joined);
+    return true;
+}
+
 static void gw_map_task(const void *context, int64_t begin, int64_t end, int thread) {
     const gw_map_job *job = context;
     const int64_t *shape = job->views[0]->shape, rank = job->views[0]->rank;
@@ -45,7 +79,7 @@ static void gw_map_task(const void *context, int64_t begin, int64_t end, int thr
         }
         patch.rows = gw_min(job->height, job->rows - row);
         patch.count = gw_min(job->width, job->columns - column);
-        job->function(&patch);
+        if (!gw_map_joined(job, &patch)) job->function(&patch);
     }
 }
 

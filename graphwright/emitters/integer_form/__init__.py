@@ -38,7 +38,7 @@ def to_integer_form(graph: Graph) -> None:
     anchor_sizes_early(graph)
     rewrite(graph, layers.fold_codes)
     fold_quantized_weights(graph)
-    rewrite(graph, moves.sink_dequantiser)
+    rewrite(graph, lambda node: layers.fold_codes(node) or moves.sink_dequantiser(node))
     tabulate(graph)
     rewrite(graph, moves.hoist_quantiser)
     tabulate(graph)

@@ -61,7 +61,7 @@ def fold_codes(node: Node) -> Value | None:
     """The codes of a stored weight, which some files quantise or rearrange as they run."""
     if node.kind != "QuantizeLinear" and not node.op.rearranges:
         return None
-    if any(x.data is None for x in node.operands) or node.outputs[0].dtype not in (*BYTES, INT32):
+    if any(x.data is None for x in node.operands) or node.outputs[0].dtype not in BYTES:
         return None
     if len(node.outputs) != 1 or not all(isinstance(size, int) for size in node.output.shape):
         return None

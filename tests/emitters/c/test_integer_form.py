@@ -66,7 +66,10 @@ def layers(net):
     image, rows = net.real(net.codes("n", 6, "h", "w")), net.real(net.codes("n", "h", 21))
     matrix, (weight, bias) = net.real(net.codes("n", 21)), net.layer(21, 9, axis=1)
     trained = net.QuantizeLinear(net.weight(5, 6, 1, 1), 0.01, np.int8(3))
+    tied = net.DequantizeLinear(net.any_codes((21, 21), np.uint8), 0.002, np.uint8(120))
     results = [
+        net.MatMul(rows, tied),
+        net.MatMul(rows, net.Transpose(tied)),
         net.Relu(net.Conv(image, *net.layer(19, 6, 3, 3), pads=[1, 0, 1, 2], strides=[2, 1])),
         net.Clip(net.Conv(image, *net.layer(6, 1, 3, 3), group=6, pads=[1] * 4), -1.0, 2.5),
         net.MaxPool(net.Conv(image, net.layer(4, 3, 1, 2)[0], group=2), kernel_shape=[2, 2]),

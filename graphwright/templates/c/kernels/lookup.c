@@ -40,7 +40,7 @@ typedef struct {
 } gw_lookup_table;
 
 GW_INLINE void gw_arrange_table(gw_lookup_table *table, const uint8_t *items) {
-    gw_keys before = {0}, row;
+    gw_keys before = {0}, row = {0};
     for (int i = 0; i < 16; i++, before = row) {
         memcpy(&row, items + 16 * i, 16);
         memcpy((char *)&row + 16, items + 16 * i, 16);

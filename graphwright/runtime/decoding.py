@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,17 +17,20 @@ _TOKENS = ("input_ids", "inputs_embeds")
 _CACHE = "past_key_values"
 
 
-@dataclass(frozen=True)
-class History:
+class History(NamedTuple):
     """What a decoder with optimum's ports has seen. Its cache may be shorter, if that slides."""
 
     types: Mapping[str, TensorType]
     tokens: str
     """The input that holds the new tokens."""
+    masks_only_new: bool
+    """The model's mask is as long as its tokens, as in one that does not attend."""
+    shape: tuple[int, int] | None = None
+    """The rows, and the tokens so far in each."""
     mask: Array | None = None
-    """For each row and each token so far, whether it is not padding."""
+    """For each row and each token so far, whether it is not padding. None stands for all ones."""
     positions: Array | None = None
-    """For each row, the position of its next token."""
+    """For each row, the position of its next token. Without a mask, that is the count so far."""
 
     @classmethod
     def of(cls, ports: Ports) -> History | None:
@@ -43,7 +45,10 @@ class History:
             del types[MASK]
         tokens = next((name for name in _TOKENS if name in types), None)
         has_cache = any(pair.input.startswith(_CACHE) for pair in ports.state)
-        return cls(types, tokens) if tokens and has_cache else None
+        if not tokens or not has_cache:
+            return None
+        lengths = [(types[name].shape or ())[1] for name in (MASK, tokens) if name in types]
+        return cls(types, tokens, len(lengths) == 2 and lengths[0] == lengths[1])
 
     def extended(self, inputs: Mapping[str, Any]) -> tuple[Mapping[str, Any], History]:
         """``inputs`` with the mask and the positions filled in, and the history after that call."""
@@ -51,18 +56,22 @@ class History:
         if tokens is None:
             raise InputError(f"missing input {self.tokens!r}")
         rows, length = tokens.shape[:2]
-        before = np.ones((rows, 0), bool) if self.mask is None else self.mask
-        if len(before) != rows:
+        had, seen = self.shape or (rows, 0)
+        if had != rows:
             raise InputError(
-                f"the stream has {len(before)} rows so far, and {self.tokens!r} has {rows}. "
+                f"the stream has {had} rows so far, and {self.tokens!r} has {rows}. "
                 "To start anew, call reset()"
             )
-        given = self._given(inputs, MASK)
+        given, positions = self._given(inputs, MASK), self._given(inputs, POSITIONS)
+        if given is None and positions is None and self.mask is None:
+            after = History(*self[:3], (rows, seen + length))
+            return {**inputs, **self._counted(rows, seen, length)}, after
+
+        before = np.ones((rows, seen), bool) if self.mask is None else self.mask
         mask = self._whole_mask(given, before, length)
-        new = mask[:, before.shape[1] :]
+        new = mask[:, seen:]
         is_padded = given is not None and not new.all()
-        start = np.zeros((rows, 1), np.int64) if self.positions is None else self.positions
-        positions = self._given(inputs, POSITIONS)
+        start = np.full((rows, 1), seen, np.int64) if self.positions is None else self.positions
         if positions is None:
             counts = np.cumsum(new, axis=1) - 1 if is_padded else np.arange(length)
             positions = np.maximum(start + counts, 0)
@@ -77,16 +86,25 @@ class History:
         elif length:
             start = np.empty_like(start)
             start[:] = positions[:, -1:] + 1
-        filled = {MASK: new if self._masks_only_new else mask, POSITIONS: positions}
+        filled = {MASK: new if self.masks_only_new else mask, POSITIONS: positions}
         cast = {k: x.astype(self.types[k].dtype) for k, x in filled.items() if k in self.types}
-        return {**inputs, **cast}, History(self.types, self.tokens, mask, start)
+        return {**inputs, **cast}, History(*self[:3], (rows, seen + length), mask, start)
 
-    @property
-    def _masks_only_new(self) -> bool:
-        """Whether the model's mask is as long as its tokens, as in one that does not attend."""
-        shapes = [self.types[name].shape for name in (MASK, self.tokens) if name in self.types]
-        lengths = [shape[1] for shape in shapes if shape]
-        return len(lengths) == 2 and lengths[0] == lengths[1]
+    def _counted(self, rows: int, seen: int, length: int) -> dict[str, Array]:
+        """The mask and the positions of a stream that was never given either.
+
+        This is the usual case, and each call of NumPy is slow once the weights have filled the
+        processor's caches.
+        """
+        filled = {}
+        if MASK in self.types:
+            width = length if self.masks_only_new else seen + length
+            filled[MASK] = np.empty((rows, width), self.types[MASK].dtype)
+            filled[MASK].fill(1)
+        if POSITIONS in self.types:
+            row = np.arange(seen, seen + length, dtype=self.types[POSITIONS].dtype)[None]
+            filled[POSITIONS] = row if rows == 1 else row.repeat(rows, 0)
+        return filled
 
     def _given(self, inputs: Mapping[str, Any], name: str) -> Array | None:
         if name not in self.types or inputs.get(name) is None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir.ports import Ports
+from graphwright.ir.types import STRING, TensorType, Type
 from graphwright.runtime.decoding import History
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs, KeptState, Runner
@@ -69,7 +70,8 @@ class InPlaceStream(Stream):
     ) -> None:
         super().__init__(ports, model.run)
         self._model, self._engine, self._whole_signature = model, engine, signature
-        self._names = ports.without_state().output_names
+        plain = ports.without_state()
+        self._taken, self._names = dict(plain.inputs), plain.output_names
         # A call may move the state, so a second caller must not be reading it.
         self._lock = threading.Lock()
 
@@ -81,11 +83,14 @@ class InPlaceStream(Stream):
         if isinstance(state, dict):
             values = self._whole_signature.by_name({**inputs, **state})
             state = self._engine.keep(values[-len(self._ports.state) :])
-        values = self._signature.by_name(inputs)
+        values = [inputs.get(name) for name in self._taken]
+        # The engine checks the sizes, which for a decoder's mask are new in every call.
+        if not all(map(_is_ready, values, self._taken.values())):
+            values = self._signature.by_name(inputs)
         try:
             outputs, state = state.run(values)
         except InputError as error:
-            try:  # The engine checks the sizes too, but this says more about them.
+            try:  # This says more about sizes that do not fit.
                 self._whole_signature.by_name({**inputs, **self._views(state)})
             except InputError as clearer:
                 error.args = clearer.args
@@ -102,6 +107,13 @@ class InPlaceStream(Stream):
             if not isinstance(state, dict):
                 state = {name: x.copy() for name, x in self._views(state).items()}
         return _resumed, (self._model, state, history)
+
+
+def _is_ready(value: Any, type_: Type) -> bool:
+    """Whether ``value`` is an array of numbers that has the dtype and the rank of ``type_``."""
+    if type(value) is not np.ndarray or not isinstance(type_, TensorType) or type_.shape is None:
+        return False
+    return value.dtype == type_.dtype != STRING and value.ndim == len(type_.shape)
 
 
 def _resumed(model: CompiledModel, state: dict[str, Any], history: History | None) -> Stream:

@@ -97,6 +97,16 @@ def test_a_decoder_remembers_padding_and_counts_past_its_window():
     assert stream.run({"input_ids": [[7]]})["positions"].tolist() == [[0]]
 
 
+def test_a_decoder_may_meet_its_first_padding_late():
+    stream, ids = decoder(), np.ones((2, 2), np.int64)
+    stream.run({"input_ids": ids})["mask"][:] = 0
+    assert stream.run({"input_ids": ids})["positions"].tolist() == [[2, 3], [2, 3]]
+    stream.run({"input_ids": ids, "attention_mask": [[0, 1], [1, 1]]})
+    last = stream.run({"input_ids": ids[:, :1]})
+    assert last["mask"].tolist() == [[1, 1, 1, 1, 0, 1, 1], [1] * 7]
+    assert last["positions"].tolist() == [[5], [6]]
+
+
 def test_a_decoder_goes_on_from_the_positions_that_it_was_given():
     stream = decoder()
     stream.run({"input_ids": [[1, 1]], "position_ids": [[10, 11]]})

@@ -121,6 +121,8 @@ def convert(
         stages = []
         for name, opened in parts.items():
             place = path / f"{name}{target.suffix or ''}" if name else path
+            destination = Destination(place, target.suffix is None, force, opened.graph.files)
+            stages.append(stage := stack.enter_context(staged(destination)))
             own, quantizing = None if verdicts else data, None
             if quantize is not None:
                 progress("Quantising")
@@ -130,11 +132,8 @@ def convert(
             if channels_last:
                 opened = ChannelsLastSource(opened)
                 given = given and opened.transposed(given)
-            graph = opened.graph
-            destination = Destination(place, target.suffix is None, force, graph.files)
-            stages.append(stage := stack.enter_context(staged(destination)))
             progress(f"Writing {place}")
-            _write(graph, target, options, stage)
+            _write(opened.graph, target, options, stage)
             verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
             written = Written(str(place), stage.path, target, options, quantize is not None)
             if verify:

@@ -29,7 +29,12 @@ def quantize(graph: SourceLike, mode: str, data: Inputs | None = None, **reading
     opened = frontends.open(graph, reading_for(mode, read_options(data=data, **reading)))
     for note in opened.notes:
         warnings.warn(note, stacklevel=2)
-    return Quantizing(opened, mode, data).source.graph
+    return quantized_source(opened, mode, data).graph
+
+
+def quantized_source(whole: Source, mode: str, data: Inputs | None, bar: Bar = no_bar) -> Source:
+    """For callers that measure nothing, and so need ``data`` only to calibrate."""
+    return Quantizing(whole, mode, data if mode == STATIC else None, bar).source
 
 
 def reading_for(mode: str, options: ReadOptions) -> ReadOptions:

@@ -142,11 +142,11 @@ def open_to_run(
 
     if quantize is None:
         return frontends.open(source, options)
-    from graphwright.api.quantizing import Quantizing, reading_for
+    from graphwright.api.quantizing import quantized_source, reading_for
 
     opened = frontends.open(source, reading_for(quantize, options))
     progress("Quantising")
-    return Quantizing(opened, quantize, options.example or None, bar).source
+    return quantized_source(opened, quantize, options.example, bar)
 
 
 @contextmanager

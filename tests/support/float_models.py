@@ -24,7 +24,7 @@ def classifier(symbolic=(0,)):
         node("Relu", ["b"], ["c"]),
         node("Conv", ["c", "second", "shift"], ["d"], pads=[1] * 4, name="body"),
         node("Add", ["c", "d"], ["e"]),
-        node("MaxPool", ["e"], ["f"], kernel_shape=[4, 4], strides=[4, 4]),
+        node("MaxPool", ["e"], ["f"], kernel_shape=[5, 5], strides=[4, 4], pads=[2] * 4),
         node("Flatten", ["f"], ["g"]),
         node("Gemm", ["g", "dense", "bias"], ["y"], transB=1, name="head"),
     ]

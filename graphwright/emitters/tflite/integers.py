@@ -43,18 +43,40 @@ def use_integer_kernels(subgraph: Subgraph, grids: Sequence[Grid]) -> None:
 def _delay_dequantizing(subgraph: Subgraph) -> None:
     """Operators that only pick items can as well pick codes."""
     codes: dict[Tensor, Tensor] = {}
+    pool_pads = _pads_of_max_pools(subgraph)
     operators, subgraph.operators = subgraph.operators, []
     for operator in operators:
         subgraph.operators.append(operator)
         place = int(operator.name == "SPLIT")
         if operator.name == "DEQUANTIZE":
             codes[operator.output] = operator.inputs[0]
-        elif operator.inputs and (x := codes.get(operator.inputs[place])) and _keeps(operator, x):
+        elif operator.inputs and (x := codes.get(operator.inputs[place])):
+            if operator.name == "PADV2" and operator.output in pool_pads and x.dtype == np.int8:
+                operator.inputs[2] = Tensor.of(np.array(-128, np.int8), "", x.quantization)
+            elif not _keeps(operator, x):
+                continue
             operator.inputs[place], floats = x, operator.outputs
             operator.outputs = [y.like(x.dtype, x.quantization) for y in floats]
             codes.update(zip(floats, operator.outputs))
             subgraph.operators += (Operator("DEQUANTIZE", [codes[y]], [y]) for y in floats)
     subgraph.remove_dead_operators()
+
+
+def _pads_of_max_pools(subgraph: Subgraph) -> set[Tensor]:
+    """The tensors that are padded with -inf for a max pool alone, as the lowest code can be.
+
+    Where a pad is as wide as the window, that window would show the difference.
+    """
+    producers, uses, found = subgraph.producers(), subgraph.use_counts(), set()
+    for pool in subgraph.operators:
+        pad = producers.get(pool.inputs[0]) if pool.name == "MAX_POOL_2D" else None
+        if pad is None or pad.name != "PADV2" or uses[pad.output] > 1:
+            continue
+        amounts, value = (x.data for x in pad.inputs[1:])
+        window = [[1], [pool.options["FilterHeight"]], [pool.options["FilterWidth"]], [1]]
+        if amounts is not None and value == -np.inf and (amounts < window).all():
+            found.add(pad.output)
+    return found
 
 
 def _keeps(operator: Operator, codes: Tensor) -> bool:

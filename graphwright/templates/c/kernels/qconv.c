@@ -39,66 +39,82 @@ GW_API void gw_qconv_free(gw_qconv_weights *packed) {
 typedef struct {
     const gw_filter *filter;
     const gw_extent *extent;
-} gw_qconv_geometry;
+    gw_image image; /* from tap 0 of the first output on */
+} gw_qconv_input;
 
-/* Adjacent bytes of the image under a window: where they go in a row of the product, and how far
- * they are from tap 0. */
+/* At most GW_QITEMS adjacent bytes under a window: where they go in a row of the product, and how
+ * far they are from tap 0. */
 typedef struct {
     int64_t at, offset, count;
-} gw_qrun;
+} gw_qpiece;
 
-/* List the runs that fall inside the input, and return their number. */
-static int64_t gw_list_qruns(const gw_qconv_geometry *g, const gw_reach *reach, gw_qrun *runs) {
-    const gw_window *window = &g->filter->window;
-    const gw_span *span = reach->span;
-    int64_t pixel = g->filter->in_channels, channels = pixel / g->filter->groups, count = 0;
-    bool adjacent = channels == pixel && window->dilation[2] == 1;
-    int64_t taps = adjacent ? span[2].end - span[2].first : 1;
-    for (int64_t d = span[0].first; d < span[0].end; d++)
-        for (int64_t h = span[1].first; h < span[1].end; h++) {
-            int64_t index = (d * window->size[1] + h) * window->size[2];
-            int64_t line = d * window->dilation[0] * g->extent->input[1] + h * window->dilation[1];
-            for (int64_t w = span[2].first; w < span[2].end; w += taps)
-                runs[count++] = (gw_qrun){
-                    (index + w) * channels,
-                    (line * g->extent->input[2] + w * window->dilation[2]) * pixel, taps * channels};
-        }
+/* List the pieces of a window in order, and return their number. */
+static int64_t gw_list_qpieces(const gw_qconv_input *in, gw_qpiece *pieces) {
+    const gw_window *window = &in->filter->window;
+    int64_t taps = in->filter->groups == 1 && window->dilation[2] == 1 ? window->size[2] : 1;
+    int64_t run = taps * (in->filter->in_channels / in->filter->groups), count = 0, at = 0;
+    int64_t step[GW_AXES];
+    for (int axis = 0; axis < GW_AXES; axis++)
+        step[axis] = window->dilation[axis] * in->image.stride[axis];
+    for (int64_t d = 0; d < window->size[0]; d++)
+        for (int64_t h = 0; h < window->size[1]; h++)
+            for (int64_t w = 0; w < window->size[2]; w += taps, at += run)
+                for (int64_t i = 0; i < run; i += GW_QITEMS)
+                    pieces[count++] = (gw_qpiece){at + i, d * step[0] + h * step[1] + w * step[2] + i,
+                                                  gw_min(GW_QITEMS, run - i)};
     return count;
 }
 
-/* Like gw_qcopy, this may write up to GW_QITEMS too many. */
-GW_INLINE void gw_qfill(gw_qleft *to, int64_t count, gw_uvec items) {
-    for (int64_t i = 0; i < count; i += GW_QITEMS) memcpy(to + i, &items, sizeof items);
-}
-
-/* A row is all that the window of one output pixel sees. It is written from its start to its end,
- * so each copy mends what the one before wrote too many. */
+/* A row is all that the window of one output pixel sees. It is written from its start to its end in
+ * whole vectors, so each mends what the one before wrote too many. */
 static void gw_gather_windows(const gw_qgemm_job *job, int64_t group, int64_t row, int64_t rows,
                               gw_qleft *to, void *spare) {
-    const gw_qconv_geometry *g = job->context;
-    int64_t pixel = g->filter->in_channels, k = job->b->k, stride = job->stride;
-    int64_t bytes = g->extent->batch * gw_volume(g->extent->input) * pixel;
-    int64_t step = g->filter->window.stride[2] * pixel;
-    const uint8_t *x = job->a.data, *end = bytes ? x + bytes : x;
-    uint8_t shift = (uint8_t)gw_qshift(job->a.is_signed), zeros[GW_QITEMS];
-    memset(zeros, gw_qzero(&job->a, 0), sizeof zeros);
-    gw_uvec padding = gw_qload_left(zeros, shift);
-    gw_qrun *runs = spare;
-    for (int64_t last = row + rows; row < last && k;) {
-        gw_reach reach = gw_reach_at(&g->filter->window, g->extent, row);
-        const gw_qrun *stop = runs + gw_list_qruns(g, &reach, runs);
-        int64_t at = reach.pixel * pixel + group * (pixel / g->filter->groups);
-        for (int64_t n = gw_min(reach.run, last - row); n--; row++, at += step, to += stride) {
-            int64_t done = 0;
-            for (const gw_qrun *next = runs; next < stop; next++) {
-                gw_qrun run = *next;
-                gw_qfill(to + done, run.at - done, padding);
-                gw_qcopy(to + run.at, x + (at + run.offset), run.count, end, shift);
-                done = run.at + run.count;
-            }
-            gw_qfill(to + done, k - done, padding);
+    const gw_qconv_input *in = job->context;
+    const gw_image image = in->image;
+    const int64_t *size = in->extent->output, *by = in->filter->window.stride;
+    const gw_qpiece *first = spare, *stop = first + gw_list_qpieces(in, spare);
+    if (first == stop) return;
+    int64_t stride = job->stride, step = by[2] * image.stride[2];
+    int64_t start = group * (in->filter->in_channels / in->filter->groups);
+    int64_t last_whole = image.end - image.origin_bytes - stop[-1].offset - GW_QITEMS;
+    uint8_t shift = (uint8_t)gw_qshift(job->a.is_signed);
+    for (int64_t line = row / size[2], x = row % size[2]; rows; line++, x = 0) {
+        int64_t plane = line / size[1], count = gw_min(size[2] - x, rows);
+        int64_t at = plane / size[0] * image.batch_stride + plane % size[0] * by[0] * image.stride[0] +
+                     line % size[1] * by[1] * image.stride[1] + x * step + start;
+        for (rows -= count; count--; at += step, to += stride) {
+            const uint8_t *from = image.origin_bytes + at;
+            if (__builtin_expect(at <= last_whole, 1))
+                for (const gw_qpiece *p = first; p < stop; p++)
+                    gw_qcopy_vector(to + p->at, from + p->offset, shift);
+            else
+                for (const gw_qpiece *p = first; p < stop; p++)
+                    gw_qcopy(to + p->at, from + p->offset, p->count, image.end, shift);
         }
     }
+}
+
+static void gw_windowed_qconv(gw_pool *pool, const gw_qconv_weights *packed,
+                              const gw_extent *extent, gw_qmatrix x, gw_qoutput out) {
+    const gw_filter *filter = &packed->filter;
+    const gw_window *window = &filter->window;
+    int64_t low[GW_AXES], high[GW_AXES];
+    for (int axis = 0; axis < GW_AXES; axis++) {
+        low[axis] = -extent->pad[axis];
+        high[axis] = low[axis] + (extent->output[axis] - 1) * window->stride[axis] +
+                     (window->size[axis] - 1) * window->dilation[axis] + 1;
+    }
+    gw_qconv_input in = {filter, extent,
+                         gw_padded_items(pool, x.data, 1, (uint8_t)gw_qzero(&x, 0), extent,
+                                         filter->in_channels, low, high)};
+    if (!in.image.origin_bytes) return;
+    for (int axis = 0; axis < GW_AXES; axis++)
+        in.image.origin_bytes += low[axis] * in.image.stride[axis];
+    gw_qgemm_job job = {.a = x, .m = extent->batch * gw_volume(extent->output), .b = &packed->matrix,
+                        .out = out, .gather = gw_gather_windows, .context = &in};
+    int64_t pieces = gw_volume(window->size) + packed->matrix.k / GW_QITEMS;
+    job.spare_bytes = pieces * (int64_t)sizeof(gw_qpiece);
+    gw_run_qproduct(pool, &job);
 }
 
 /* Whether each output pixel sees just the input pixel in its own place. */
@@ -117,17 +133,10 @@ GW_API void gw_qconv(gw_pool *pool, const gw_qconv_weights *packed, const gw_ext
     if (!pixels) return;
     x.row_stride = filter->in_channels;
     x.column_stride = 1;
-    if (packed->depthwise.data) {
-        gw_qdepthwise(pool, filter, &packed->depthwise, extent, x, out);
-    } else if (gw_is_pointwise(&filter->window, extent)) {
+    if (packed->depthwise.data) gw_qdepthwise(pool, filter, &packed->depthwise, extent, x, out);
+    else if (gw_is_pointwise(&filter->window, extent))
         gw_qgemm(pool, x, pixels, &packed->matrix, out);
-    } else {
-        gw_qconv_geometry geometry = {filter, extent};
-        gw_qgemm_job job = {.a = x, .m = pixels, .b = &packed->matrix, .out = out,
-                            .gather = gw_gather_windows, .context = &geometry};
-        job.spare_bytes = gw_volume(filter->window.size) * (int64_t)sizeof(gw_qrun);
-        gw_run_qproduct(pool, &job);
-    }
+    else gw_windowed_qconv(pool, packed, extent, x, out);
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* The few operations on bytes that each instruction set fills in for the integer products. */
 #ifndef GW_QDOT_C
 #define GW_QDOT_C
-#include "vector.c"
+#include "byte_lanes.c"
 
 #if defined(__SSE2__)
 #include <immintrin.h>
@@ -75,41 +75,6 @@ GW_INLINE gw_uvec gw_qload_left(const uint8_t *from, uint8_t shift) {
     return (gw_uvec)GW_QWIDEN(u, bytes);
 }
 
-/* The next three move between bytes and the low bytes of lanes, which gcc would do one by one. */
-typedef uint8_t gw_qlane_bytes __attribute__((vector_size(GW_LANES)));
-
-/* Load min(count, GW_LANES) bytes, and zero the rest. */
-GW_INLINE gw_uvec gw_qload_lanes(const uint8_t *from, int64_t count) {
-    gw_qlane_bytes bytes = {0};
-    if (count >= GW_LANES) memcpy(&bytes, from, GW_LANES);
-    else memcpy(&bytes, from, (size_t)count);
-#if GW_LANES == 16 && defined(__AVX512F__)
-    return (gw_uvec)_mm512_cvtepu8_epi32((__m128i)bytes);
-#elif GW_LANES == 8 && defined(__AVX2__)
-    return (gw_uvec)_mm256_cvtepu8_epi32(_mm_set_epi64x(0, (int64_t)bytes));
-#else
-    return __builtin_convertvector(bytes, gw_uvec);
-#endif
-}
-
-/* Store min(count, GW_LANES) bytes. */
-GW_INLINE void gw_qstore_lanes(uint8_t *to, gw_uvec x, int64_t count) {
-#if GW_LANES == 16 && defined(__AVX512BW__) && defined(__AVX512VL__)
-    __mmask16 mask = (__mmask16)((1u << gw_min(count, GW_LANES)) - 1);
-    _mm_mask_storeu_epi8(to, mask, _mm512_cvtepi32_epi8((__m512i)x));
-#else
-#if GW_LANES == 8 && defined(__AVX2__)
-    __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
-    __m128i bytes =
-        _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1));
-#else
-    gw_qlane_bytes bytes = __builtin_convertvector(x, gw_qlane_bytes);
-#endif
-    if (count >= GW_LANES) memcpy(to, &bytes, GW_LANES);
-    else memcpy(to, &bytes, (size_t)count);
-#endif
-}
-
 /* Store four whole vectors, whose lanes are within [0, 255], each byte xor `flip`. */
 GW_INLINE void gw_qstore_four(uint8_t *to, const gw_uvec x[4], uint8_t flip) {
 #if GW_LANES == 16 && defined(__AVX512BW__)
@@ -127,11 +92,13 @@ GW_INLINE void gw_qstore_four(uint8_t *to, const gw_uvec x[4], uint8_t flip) {
     bytes = GW_SHUFFLE(bytes, bytes, GW_QPLACE, GW_LANES / 4) ^ flip * 0x01010101u;
     memcpy(to, &bytes, sizeof bytes);
 #else
-    GW_UNROLL for (int j = 0; j < 4; j++) gw_qstore_lanes(to + j * GW_LANES, x[j] ^ flip, GW_LANES);
+    GW_UNROLL for (int j = 0; j < 4; j++)
+        gw_store_byte_lanes(to + j * GW_LANES, (gw_ivec)x[j] ^ flip, GW_LANES);
 #endif
 }
 
-/* The nearest integers, with ties to even, of floats that lie within [low, high] once clamped. */
+/* x clamped, then rounded with ties to even. In that order no compiler fuses the rounding with the
+ * multiplication that gave x, which would break some ties the other way. */
 GW_INLINE gw_uvec gw_qround(gw_vec x, gw_vec low, gw_vec high) {
 #if GW_LANES == 16 && defined(__AVX512F__)
     return (gw_uvec)_mm512_cvtps_epi32(_mm512_min_ps(_mm512_max_ps(x, low), high));

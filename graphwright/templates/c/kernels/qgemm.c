@@ -29,7 +29,7 @@ struct gw_qgemm_job {
     gw_pool *pool;
     bool amx;
     int64_t strip_rows, block_rows, stride; /* the stride is that of the copied rows */
-    int64_t *held;                          /* for each thread, the block in its scratch */
+    int64_t items, scratch_bytes;           /* the room for those rows, and for everything */
 };
 
 enum {
@@ -39,22 +39,17 @@ enum {
     GW_QCACHED_WEIGHTS = 150000       /* so few bytes may be read again for each small block */
 };
 
+GW_INLINE void gw_qcopy_vector(gw_qleft *to, const uint8_t *from, uint8_t shift) {
+    gw_uvec items = gw_qload_left(from, shift);
+    memcpy(to, &items, sizeof items);
+}
+
 /* Copy `count` activations. Where the source, which stops at `end`, allows it, this moves whole
  * vectors, so it may write up to GW_QITEMS too many. */
 GW_INLINE void gw_qcopy(gw_qleft *to, const uint8_t *from, int64_t count, const uint8_t *end,
                         uint8_t shift) {
-    if (__builtin_expect(end - from >= count + GW_QITEMS, 1)) {
-        for (int64_t i = 0; i < count; i += GW_QITEMS) {
-            gw_uvec items = gw_qload_left(from + i, shift);
-            memcpy(to + i, &items, sizeof items);
-        }
-        return;
-    }
-    int64_t i = 0;
-    for (; i + GW_QITEMS <= count; i += GW_QITEMS) {
-        gw_uvec items = gw_qload_left(from + i, shift);
-        memcpy(to + i, &items, sizeof items);
-    }
+    int64_t i = 0, whole = gw_min(count, end - from - GW_QITEMS + 1);
+    for (; i < whole; i += GW_QITEMS) gw_qcopy_vector(to + i, from + i, shift);
     for (; i < count; i++) to[i] = (gw_qleft)(from[i] ^ shift);
 }
 
@@ -67,6 +62,11 @@ static void gw_gather_matrix(const gw_qgemm_job *job, int64_t group, int64_t row
     (void)spare;
     if (!k) return;
     const uint8_t *end = (const uint8_t *)a.data + (job->m - 1) * a.row_stride + (group + 1) * k;
+    if (a.column_stride == 1 && a.row_stride == stride) {
+        const uint8_t *from = (const uint8_t *)a.data + row * stride + group * k;
+        gw_qcopy(to, from, (rows - 1) * stride + k, end, shift);
+        return;
+    }
     for (int64_t i = 0; i < rows; i++, to += stride) {
         const uint8_t *from = (const uint8_t *)a.data + (row + i) * a.row_stride + group * k;
         if (a.column_stride == 1) gw_qcopy(to, from, k, end, shift);
@@ -140,23 +140,26 @@ static void gw_qpanel(const gw_qgemm_job *job, const gw_qrows *rows, int64_t col
     }
 }
 
+/* A thread's scratch starts with the number of the block that it holds. */
+static int64_t *gw_qheld_block(const gw_qgemm_job *job, int thread) {
+    return gw_thread_scratch(job->pool, thread, job->scratch_bytes);
+}
+
 /* An item is one panel of one group of a block of rows. */
 static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int thread) {
     const gw_qgemm_job *job = context;
     int64_t panels = gw_ceil_div(job->b->n, GW_QPANEL), most = job->block_rows;
-    int64_t items = gw_round_up(most * job->stride + GW_QITEMS, GW_CACHE_LINE);
-    int64_t bytes = items * (int64_t)sizeof(gw_qleft) + 2 * most * (int64_t)sizeof(uint32_t);
-    gw_qrows rows = {.items = gw_thread_scratch(job->pool, thread, bytes + job->spare_bytes)};
-    if (!rows.items) return;
-    rows.totals = (uint32_t *)(rows.items + items);
+    int64_t *held = gw_qheld_block(job, thread);
+    gw_qrows rows = {.items = (gw_qleft *)((char *)held + GW_CACHE_LINE)};
+    rows.totals = (uint32_t *)(rows.items + job->items);
     rows.zero_points = rows.totals + most;
     if (job->amx) gw_amx_begin();
     for (int64_t item = begin, block = begin / panels; item < end; block++) {
         rows.group = block % job->b->groups;
         rows.first = block / job->b->groups * most;
         rows.count = gw_min(most, job->m - rows.first);
-        if (job->held[thread] != block) gw_qfill_rows(job, &rows, rows.zero_points + most);
-        job->held[thread] = block;
+        if (*held != block) gw_qfill_rows(job, &rows, rows.zero_points + most);
+        *held = block;
         for (; item < gw_min(end, (block + 1) * panels); item++)
             gw_qpanel(job, &rows, (item - block * panels) * GW_QPANEL);
     }
@@ -166,19 +169,25 @@ static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int t
 GW_API void gw_run_qproduct(gw_pool *pool, gw_qgemm_job *job) {
     const gw_qpacked *b = job->b;
     job->pool = pool;
-    job->held = gw_shared_scratch(pool, pool->threads * (int64_t)sizeof *job->held);
-    if (!job->held || !job->m) return;
-    for (int i = 0; i < pool->threads; i++) job->held[i] = -1;
+    if (!job->m) return;
     job->amx = b->amx && job->m > 2;
     job->strip_rows = job->amx ? GW_QSTRIP_ROWS : 4 * GW_QROWS;
     /* Rows a power of two apart would share few sets of the cache. */
     job->stride = b->depth + (b->depth % 256 ? 0 : GW_CACHE_LINE);
-    /* Blocks are of even size, and enough for every thread where the weights are few. */
+    /* Blocks are of even size, and small where the weights are few. */
     bool cached = b->width * b->depth <= GW_QCACHED_WEIGHTS;
     int64_t row_bytes = job->stride * (int64_t)sizeof(gw_qleft) + GW_CACHE_LINE;
     int64_t most = (cached ? GW_QSMALL_BLOCK : GW_QLARGE_BLOCK) / row_bytes;
     int64_t blocks = gw_ceil_div(job->m, gw_max(most, job->strip_rows));
     job->block_rows = gw_round_up(gw_ceil_div(job->m, blocks), job->strip_rows);
+    job->items = gw_round_up(job->block_rows * job->stride + GW_QITEMS, GW_CACHE_LINE);
+    job->scratch_bytes = GW_CACHE_LINE + job->items * (int64_t)sizeof(gw_qleft) +
+                         2 * job->block_rows * (int64_t)sizeof(uint32_t) + job->spare_bytes;
+    for (int thread = 0; thread < pool->threads; thread++) {
+        int64_t *held = gw_qheld_block(job, thread);
+        if (!held) return;
+        *held = -1;
+    }
     int64_t items = gw_ceil_div(job->m, job->block_rows) * b->groups * gw_ceil_div(b->n, GW_QPANEL);
     double cycles = (double)(gw_min(job->m, job->block_rows) + 2) *
                     (16 + (double)b->k / (job->amx ? 8 : GW_QSTEP / 2));

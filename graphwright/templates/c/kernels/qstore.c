@@ -63,7 +63,7 @@ GW_INLINE void gw_requantize(const gw_qoutput *out, const gw_qblock *block, int6
         GW_REPEAT(j, vectors, GW_QPANEL_VECTORS)
             codes[j] = gw_qround(gw_qscaled(sums[j] + offset[j], scale[j]), low, high) + zero;
         if (vectors > 1) gw_qstore_four(y + i * y_stride, codes, flip);
-        else gw_qstore_lanes(y + i * y_stride, codes[0], count);
+        else gw_store_byte_lanes(y + i * y_stride, (gw_ivec)codes[0], count);
     }
 }
 

@@ -8,7 +8,7 @@ from itertools import count
 
 from graphwright.ir import Graph, Node, Value
 from graphwright.quantization.static.data import Data
-from graphwright.quantization.static.layers import LAYERS
+from graphwright.quantization.static.layers import LAYERS, channel_count
 from graphwright.quantization.static.placement import Plan, is_fused, place
 from graphwright.quantization.static.sensitivity import output_errors
 from graphwright.quantization.static.simulation import Simulation
@@ -25,8 +25,12 @@ _ALLOWANCES = ((0.25, 0.5), (0.03, 0.125))
 multiply-adds, that may stay in float."""
 _LEAST_SHARE = 0.05
 """A layer must cause this share of the squared error that is left, to stay in float."""
-_SIZE_ALLOWANCE = 0.02
-"""The share of the weights that may stay in float32."""
+_SIZE_GOAL = 0.35
+"""Weights stay in float32 only while the file stays under this share of its size."""
+_BYTES_PER_CHANNEL, _BYTES_PER_LAYER = 13, 900
+"""What scales and biases, and the nodes around a layer, add to an ONNX file."""
+_FEW_WEIGHTS = 1024
+"""There is always room for so many."""
 
 
 def measure_harms(graph: Graph, whole: Simulation, data: Data) -> Harms:
@@ -85,7 +89,9 @@ def choose_float_nodes(
 
 def exact_weights(layers: list[Node], chosen: Mapping[Node, float]) -> set[Node]:
     """The ``chosen`` layers whose weights there is room to keep in float32, the worst first."""
-    room = _SIZE_ALLOWANCE * sum(layer.inputs[1].data.size for layer in layers)
+    items = sum(layer.inputs[1].data.size for layer in layers)
+    extra = sum(_BYTES_PER_LAYER + _BYTES_PER_CHANNEL * channel_count(layer) for layer in layers)
+    room = max((_SIZE_GOAL * 4 * items - items - extra) / 3, _FEW_WEIGHTS)
     kept = set()
     for node in sorted(chosen, key=chosen.__getitem__, reverse=True):
         if node.kind in LAYERS and (size := node.inputs[1].data.size) <= room:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
-from graphwright.ir import Graph, Node, Role, Value, bind, constant
+from graphwright.ir import Graph, Node, Role, Value, bind, constant, op
 from graphwright.ir.builder import credited_to
 from graphwright.ir.evaluate import run_kernel
+from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.rewrite import rewrite
@@ -30,6 +33,7 @@ def prepared(graph: Graph) -> Graph:
     raise_layers(graph)
     if rewrite(graph, _computed_weight):
         raise_layers(graph)
+    rewrite(graph, partial(_as_linear, cache(_transposed)))
     rewrite(graph, _folded)
     return graph
 
@@ -63,6 +67,38 @@ def _computed_weight(node: Node) -> list[Value] | None:
 def _computes(node: Node) -> bool:
     """Whether the node applies a weight to computed values."""
     return bool(node.op.weights or node.op.selects) and any(x.data is None for x in node.operands)
+
+
+def _as_linear(transposed: Callable[[Value], Value], node: Node) -> Value | None:
+    """A product that raising leaves: it is scaled, or its weight is on the left or is tied."""
+    if node.kind not in ("Gemm", "MatMul") or not is_float32(node.output):
+        return None
+    a, b, *offset = node.operands
+    flips_a, flips_b = node.attrs.get("transA"), node.attrs.get("transB")
+    if _is_matrix(b) and a.data is None and a.has_rank:
+        y = op.Linear(_swapped(a) if flips_a else a, b if flips_b else transposed(b))
+    elif _is_matrix(a) and b.data is None and b.has_rank:
+        y = _swapped(op.Linear(b if flips_b else _swapped(b), transposed(a) if flips_a else a))
+    else:
+        return None
+    if (alpha := node.attrs.get("alpha", 1)) != 1:
+        y = y * alpha
+    if not offset or (beta := node.attrs["beta"]) == 0:
+        return y
+    (c,) = offset
+    return y + (c * beta if c.data is None else constant(c.data * beta, Role.PARAMETER, c.name))
+
+
+def _is_matrix(value: Value) -> bool:
+    return value.data is not None and value.role is Role.PARAMETER and value.rank == 2
+
+
+def _transposed(matrix: Value) -> Value:
+    return constant(matrix.data.T, Role.PARAMETER, matrix.name)
+
+
+def _swapped(x: Value) -> Value:
+    return swap_last_axes(x) if x.rank > 1 else x
 
 
 def _folded(node: Node) -> Value | None:

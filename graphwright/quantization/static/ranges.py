@@ -99,11 +99,10 @@ def _choose(
     low, high = min(max(histogram.low, floor), 0), max(min(histogram.high, ceiling), 0)
     if all(x.data is not None for x in sources):
         return Quantizer.spanning(low, high)
-    if (total := histogram.total) < _MANY_ITEMS:
-        margin = 1 + min(1, 4 / math.sqrt(max(total, 1)))
+    if histogram.total < _MANY_ITEMS:
         least, most = _hull(map(_possible_values, sources))
-        low = min(low, max(low * margin, least, floor))
-        high = max(high, min(high * margin, most, ceiling))
+        lowest, highest = histogram.likely_range()
+        low, high = min(low, max(lowest, least, floor)), max(high, min(highest, most, ceiling))
     elif clip_weight is not None and not any(_needs_extremes(x) for x, _ in uses):
         low, high = histogram.best_range(low, high, clip_weight)
     return Quantizer.spanning(low, high)
@@ -125,6 +124,8 @@ def _flat_beyond(user: Node | Graph) -> Bounds:
     """The bounds beyond which the operand makes no difference to an activation."""
     if not isinstance(user, Node):
         return _UNBOUNDED
+    if user.op.rearranges and (later := [x for y in user.outputs for x in y.uses]):
+        return _hull(map(_flat_beyond, later))
     if user.kind in ("Relu", "Clip"):
         return clip_bounds(user) or _UNBOUNDED
     if user.kind == "HardSigmoid" and (alpha := user.attrs["alpha"]) > 0:

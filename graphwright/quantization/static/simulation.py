@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from graphwright.ir import Graph, Node, Value
 from graphwright.ir.evaluate import Interpreter, run_kernel
 from graphwright.ir.infer import trace_decomposition
 from graphwright.ir.passes.fix_noise import NORMAL, UNIFORM
-from graphwright.ir.types import Array
+from graphwright.ir.registry import Op
+from graphwright.ir.types import FLOAT32, Array, TensorType
 from graphwright.quantization.static.layers import weight_slot
 from graphwright.quantization.static.placement import Plan, activations
 from graphwright.quantization.static.ranges import Quantizer
@@ -28,8 +30,15 @@ Watcher = Callable[[Node, list[Any], list[Any]], None]
 
 def run_node(node: Node, operands: Sequence[Any], attrs: dict[str, Any]) -> list[Any]:
     """As ``run_kernel``, but random draws are the same in every run."""
-    if not node.op.random:
-        return run_kernel(node, operands, attrs)
+    op = node.op
+    if not op.random:
+        if op.kernel is not None or not (op.elementwise or op.weights or len(operands) == 1):
+            return run_kernel(node, operands, attrs)
+        given = [x for x in operands if x is not None]
+        if not all(isinstance(x, np.ndarray) and x.dtype == FLOAT32 for x in given):
+            return run_kernel(node, operands, attrs)
+        shapes = tuple(None if x is None else x.shape for x in operands)
+        return _traced(op, shapes, tuple(attrs.items())).run(given)
     if node.kind == "RandomUniform":
         table = attrs["low"] + (attrs["high"] - attrs["low"]) * UNIFORM
     elif node.kind == "RandomNormal":
@@ -38,6 +47,13 @@ def run_node(node: Node, operands: Sequence[Any], attrs: dict[str, Any]) -> list
         parts = trace_decomposition(node.op, node.inputs, attrs)
         return Interpreter(parts, run_node).run([x for x in operands if x is not None])
     return [np.resize(table, operands[0].tolist()).astype(node.output.dtype)]
+
+
+@lru_cache(maxsize=1024)
+def _traced(op: Op, shapes: tuple[Any, ...], attrs: tuple[Any, ...]) -> Interpreter:
+    """``run_kernel`` traces anew each time, and its traces hold the operands until a collection."""
+    inputs = [None if shape is None else Value(TensorType(FLOAT32, shape)) for shape in shapes]
+    return Interpreter(trace_decomposition(op, inputs, dict(attrs)))
 
 
 @dataclass

@@ -3,6 +3,8 @@
 import shutil
 import struct
 import subprocess
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,20 @@ BUILDS = {
     "clang-baseline": ("clang -O2 -std=c11", "", 1),
     "wide-sanitized": (f"gcc -O0 -DGW_LANES=16 -Wno-psabi {SANITIZE}", "", 3),
     "aarch64": ("aarch64-linux-gnu-gcc -O1 -static", "qemu-aarch64", 1),
+}
+
+# Builds of the integer kernels alone, for their other dot products. The last item is the flag that
+# the CPU must have.
+INTEGER_BUILDS = {
+    "avx512": ("clang -O1 -march=skylake-avx512", "", 1, "avx512bw"),
+    "avx-vnni": ("gcc -O1 -march=haswell -mavxvnni", "", 1, "avx_vnni"),
+    "avx2": ("gcc -O1 -march=haswell", "", 2, "avx2"),
+    "arm-dot": (
+        "aarch64-linux-gnu-gcc -O1 -march=armv8.2-a+dotprod -static",
+        "qemu-aarch64",
+        1,
+        "",
+    ),
 }
 
 
@@ -42,20 +58,45 @@ class Driver:
         return torch.tensor(np.frombuffer(reply, y.numpy().dtype).reshape(y.shape))
 
 
-@pytest.fixture(scope="session", params=BUILDS)
-def call(request, tmp_path_factory):
-    compiler, emulator, threads = BUILDS[request.param]
+@contextmanager
+def running(folder, compiler, emulator, threads):
     for program in [compiler.split()[0], *emulator.split()]:
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")
-    driver = tmp_path_factory.mktemp("kernels") / "driver"
+    driver = folder / "driver"
     source = Path(__file__).with_name("driver.c")
-    flags = ["-Wall", "-Wextra", "-Werror", f"-I{KERNELS}", "-lm", "-pthread"]
-    subprocess.run([*compiler.split(), source, "-o", driver, *flags], check=True)
+    program, *options = compiler.split()
+    flags = ["-Wall", "-Wextra", "-Werror", *options, f"-I{KERNELS}", "-lm", "-pthread"]
+    subprocess.run([program, source, "-o", driver, *flags], check=True)
     command = [*emulator.split(), driver, str(threads)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield Driver(process)
     assert process.returncode == 0
+
+
+@pytest.fixture(scope="session")
+def drivers(tmp_path_factory):
+    """Gives the driver of a build, which is compiled and started once."""
+    with ExitStack() as stack:
+        yield cache(
+            lambda *build: stack.enter_context(running(tmp_path_factory.mktemp("kernels"), *build))
+        )
+
+
+@pytest.fixture(scope="session", params=BUILDS)
+def call(request, drivers):
+    return drivers(*BUILDS[request.param])
+
+
+@pytest.fixture(scope="session", params=[*BUILDS, *INTEGER_BUILDS])
+def integer_call(request, drivers):
+    if request.param in BUILDS:
+        return drivers(*BUILDS[request.param])
+    compiler, emulator, threads, flag = INTEGER_BUILDS[request.param]
+    cpu = Path("/proc/cpuinfo")
+    if flag and not (cpu.exists() and flag in cpu.read_text().split()):
+        pytest.skip(f"this CPU lacks {flag}")
+    return drivers(f"{compiler} -DINTEGERS_ONLY -Wno-unused-function", emulator, threads)
 
 
 @pytest.fixture(autouse=True)

@@ -208,11 +208,15 @@ static void forked(void) {
 static const struct {
     const char *name;
     void (*run)(void);
-} calls[] = {CALL(gemm), CALL(matmul), CALL(qgemm), CALL(quantize), CALL(attention), CALL(conv),
+} calls[] = {CALL(qgemm), CALL(qconv),
+#if !defined(INTEGERS_ONLY)
+             CALL(gemm), CALL(matmul), CALL(quantize), CALL(attention), CALL(conv),
              CALL(conv_transpose), CALL(pooling), CALL(global_average_pool), CALL(transpose),
              CALL(softmax), CALL(layer_norm), CALL(rms_norm), CALL(vexp), CALL(vlog), CALL(vtanh),
              CALL(verf), CALL(vsigmoid), CALL(vsqrt), CALL(vgelu), CALL(vgelu_tanh), CALL(loops),
-             CALL(qconv), CALL(forked)};
+             CALL(forked)
+#endif
+};
 
 int main(int argc, char **argv) {
     pool = gw_pool_create(argc > 1 ? atoi(argv[1]) : 1);

@@ -105,9 +105,11 @@ GW_INLINE void gw_qspread(const gw_qdepthwise_job *job, const gw_qband *band, gw
 #define GW_QPIXEL(count) \
     (gw_uvec) gw_load_byte_lanes(x + (corner + p * channels + j * GW_LANES), count, false) ^ shift
         GW_QSPREAD_UNTIL(first, zero);
-        if (vectors > 1 || corner + end * channels <= last_whole)
+        if (vectors > 1 || corner + end * channels <= last_whole) {
             GW_QSPREAD_UNTIL(end, GW_QPIXEL(GW_LANES));
-        else GW_QSPREAD_UNTIL(end, GW_QPIXEL(count));
+        } else {
+            GW_QSPREAD_UNTIL(end, GW_QPIXEL(count));
+        }
         GW_QSPREAD_UNTIL(length, zero);
     }
 }

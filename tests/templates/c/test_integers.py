@@ -1,4 +1,4 @@
-"""8-bit convolution, against exact arithmetic."""
+"""8-bit convolutions and products, with every dot product, against exact arithmetic."""
 
 import random
 
@@ -71,10 +71,17 @@ CHANNELS = {
 
 
 @pytest.mark.parametrize("kind", CHANNELS)
-def test_random_geometries(call, kind):
+def test_random_geometries(integer_call, kind):
     rng, choose = np.random.default_rng(0), random.Random(0).choice
     for index, geometry in enumerate(geometries(40)):
-        check(call, rng, choose([1, 2]), choose(CHANNELS[kind]), geometry, extreme=index % 3 == 0)
+        check(
+            integer_call,
+            rng,
+            choose([1, 2]),
+            choose(CHANNELS[kind]),
+            geometry,
+            extreme=index % 3 == 0,
+        )
 
 
 def square(size, kernel, stride=1, pad=0):
@@ -94,22 +101,41 @@ def square(size, kernel, stride=1, pad=0):
         ((200, 1, 1), square((6, 41), 5, stride=2, pad=2)),
     ],
 )
-def test_layers_of_several_blocks(call, channels, geometry):
-    check(call, np.random.default_rng(1), 1, channels, geometry)
+def test_layers_of_several_blocks(integer_call, channels, geometry):
+    check(integer_call, np.random.default_rng(1), 1, channels, geometry)
 
 
 @pytest.mark.parametrize("channels", [(1, 9, 20), (20, 1, 1)])
-def test_empty_images(call, channels):
+def test_empty_images(integer_call, channels):
     rng = np.random.default_rng(2)
-    check(call, rng, 0, channels, square((4, 4), 3))
-    check(call, rng, 2, channels, square((0, 3), 3, pad=2))
-    check(call, rng, 2, channels, square((3, 0), 3, pad=2))
+    check(integer_call, rng, 0, channels, square((4, 4), 3))
+    check(integer_call, rng, 2, channels, square((0, 3), 3, pad=2))
+    check(integer_call, rng, 2, channels, square((3, 0), 3, pad=2))
 
 
 @pytest.mark.parametrize("channels", [(1, 9, 70), (2, 3, 5), (21, 1, 1)])
 @pytest.mark.parametrize("activation", ["relu", "hard_swish"])
-def test_sums_scaled_to_floats(call, channels, activation):
+def test_sums_scaled_to_floats(integer_call, channels, activation):
     arguments, sums = layer(np.random.default_rng(3), 2, channels, square((5, 6), 3, pad=1))
     scale = torch.rand(sums.shape[-1]) / 10_000
     fused, expected = with_epilogue(sums * scale, activation, in_place=True)
-    assert_close(call("qconv", scale=scale, **arguments, **fused), expected)
+    assert_close(integer_call("qconv", scale=scale, **arguments, **fused), expected)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 70, 130), (17, 64, 64), (50, 300, 33), (5, 0, 3)])
+def test_products_with_a_zero_point_for_each_row_and_column(integer_call, m, k, n):
+    rng = np.random.default_rng(4)
+    a, a_zero = random_bytes(rng, (m, k), "int8"), random_bytes(rng, (m, 1), "int8")
+    b, b_zero = random_bytes(rng, (k, n), "uint8"), random_bytes(rng, n, "uint8")
+    expected = torch.tensor((a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero))
+    operands = {"a": a, "b": b, "a_zero": a_zero, "b_zero": b_zero, "m": m, "k": k, "n": n}
+    y = integer_call("qgemm", ~expected, a_layout=[1, k, 1], b_layout=[0, n, 1], **operands)
+    assert torch.equal(y, expected)
+
+
+def test_sums_wrap_around_rather_than_saturate(integer_call):
+    m, k, n = 3, 70_000, 2
+    operands = {"a": np.full((m, k), 255, np.uint8), "b": np.full((k, n), -128, np.int8)}
+    layouts = {"a_layout": [0, k, 1], "b_layout": [1, n, 1], "m": m, "k": k, "n": n}
+    y = integer_call("qgemm", torch.zeros(m, n, dtype=torch.int32), **operands, **layouts)
+    assert y.unique().tolist() == [255 * -128 * k + 2**32]

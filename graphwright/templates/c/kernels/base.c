@@ -59,20 +59,4 @@ GW_API void *gw_alloc(int64_t bytes) {
 
 GW_API float *gw_alloc_floats(int64_t count) { return gw_alloc(count * (int64_t)sizeof(float)); }
 
-/* Whether this process may use AMX's registers. Linux wants to be asked first, and its answer
- * holds for every thread and forked child. It refuses if a signal stack is too small for them. */
-GW_API bool gw_request_amx(void) {
-#if defined(__linux__) && defined(__x86_64__) && defined(__LP64__)
-    enum { ARCH_PRCTL = 158, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-    long result = ARCH_PRCTL;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"((long)REQUEST_PERMISSION), "S"((long)TILE_DATA)
-                     : "rcx", "r11", "memory");
-    return result == 0;
-#else
-    return false;
-#endif
-}
-
 #endif

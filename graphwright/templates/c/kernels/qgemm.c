@@ -27,13 +27,12 @@ struct gw_qgemm_job {
 
     /* The rest is filled in by gw_run_qproduct. */
     gw_pool *pool;
-    bool amx;
-    int64_t strip_rows, block_rows, stride; /* the stride is that of the copied rows */
-    int64_t items, scratch_bytes;           /* the room for those rows, and for everything */
+    int64_t block_rows, stride;   /* the stride is that of the copied rows */
+    int64_t items, scratch_bytes; /* the room for those rows, and for everything */
 };
 
 enum {
-    GW_QSTRIP_ROWS = 2 * GW_AMX_ROWS, /* the most whose sums are stored together */
+    GW_QSTRIP_ROWS = 4 * GW_QROWS,    /* the most whose sums are stored together */
     GW_QSMALL_BLOCK = 16000,          /* bytes of rows that stay in the first-level cache */
     GW_QLARGE_BLOCK = 300000,         /* the same for the second level */
     GW_QCACHED_WEIGHTS = 150000       /* so few bytes may be read again for each small block */
@@ -122,18 +121,16 @@ static void gw_qpanel(const gw_qgemm_job *job, const gw_qrows *rows, int64_t col
                        .sums = sums};
     strip.ahead = (uintptr_t)(strip.b + strip.vectors * strip.b_stride);
     if (b->width * b->depth > GW_QSMALL_BLOCK) {
-        int64_t bytes = GW_QITEMS * (job->amx ? 2 * GW_AMX_ROWS : GW_QVECTORS);
-        int64_t tiles = gw_ceil_div(rows->count, job->amx ? GW_QSTRIP_ROWS : GW_QROWS);
-        strip.ahead_step = (uintptr_t)gw_ceil_div(bytes, tiles);
+        int64_t tiles = gw_ceil_div(rows->count, GW_QROWS);
+        strip.ahead_step = (uintptr_t)gw_ceil_div(GW_QITEMS * GW_QVECTORS, tiles);
     }
     gw_qblock block = {sums, 0, columns, 0, rows->group * b->n + column, b->groups * b->n,
                        b->totals + at, gw_qzero(&job->a, 0) + gw_qshift(job->a.is_signed)};
-    for (int64_t i = 0; i < rows->count; i += job->strip_rows) {
+    for (int64_t i = 0; i < rows->count; i += GW_QSTRIP_ROWS) {
         block.row = rows->first + i;
-        block.rows = gw_min(job->strip_rows, rows->count - i);
+        block.rows = gw_min(GW_QSTRIP_ROWS, rows->count - i);
         strip.a = rows->items + i * job->stride;
-        if (job->amx) gw_run_amx_strip(&strip, block.rows);
-        else gw_run_qstrip(&strip, block.rows);
+        gw_run_qstrip(&strip, block.rows);
         if (b->zero_points) gw_qsubtract(&block, rows->totals + i, b->zero_points + at);
         if (job->a.zero_point_stride) gw_qsubtract(&block, rows->zero_points + i, block.totals);
         gw_qstore(&job->out, &block);
@@ -153,7 +150,6 @@ static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int t
     gw_qrows rows = {.items = (gw_qleft *)((char *)held + GW_CACHE_LINE)};
     rows.totals = (uint32_t *)(rows.items + job->items);
     rows.zero_points = rows.totals + most;
-    if (job->amx) gw_amx_begin();
     for (int64_t item = begin, block = begin / panels; item < end; block++) {
         rows.group = block % job->b->groups;
         rows.first = block / job->b->groups * most;
@@ -163,23 +159,20 @@ static void gw_qgemm_task(const void *context, int64_t begin, int64_t end, int t
         for (; item < gw_min(end, (block + 1) * panels); item++)
             gw_qpanel(job, &rows, (item - block * panels) * GW_QPANEL);
     }
-    if (job->amx) gw_amx_end();
 }
 
 GW_API void gw_run_qproduct(gw_pool *pool, gw_qgemm_job *job) {
     const gw_qpacked *b = job->b;
     job->pool = pool;
     if (!job->m) return;
-    job->amx = b->amx && job->m > 2;
-    job->strip_rows = job->amx ? GW_QSTRIP_ROWS : 4 * GW_QROWS;
     /* Rows a power of two apart would share few sets of the cache. */
     job->stride = b->depth + (b->depth % 256 ? 0 : GW_CACHE_LINE);
     /* Blocks are of even size, and small where the weights are few. */
     bool cached = b->width * b->depth <= GW_QCACHED_WEIGHTS;
     int64_t row_bytes = job->stride * (int64_t)sizeof(gw_qleft) + GW_CACHE_LINE;
     int64_t most = (cached ? GW_QSMALL_BLOCK : GW_QLARGE_BLOCK) / row_bytes;
-    int64_t blocks = gw_ceil_div(job->m, gw_max(most, job->strip_rows));
-    job->block_rows = gw_round_up(gw_ceil_div(job->m, blocks), job->strip_rows);
+    int64_t blocks = gw_ceil_div(job->m, gw_max(most, GW_QSTRIP_ROWS));
+    job->block_rows = gw_round_up(gw_ceil_div(job->m, blocks), GW_QSTRIP_ROWS);
     job->items = gw_round_up(job->block_rows * job->stride + GW_QITEMS, GW_CACHE_LINE);
     job->scratch_bytes = GW_CACHE_LINE + job->items * (int64_t)sizeof(gw_qleft) +
                          2 * job->block_rows * (int64_t)sizeof(uint32_t) + job->spare_bytes;
@@ -190,7 +183,7 @@ GW_API void gw_run_qproduct(gw_pool *pool, gw_qgemm_job *job) {
     }
     int64_t items = gw_ceil_div(job->m, job->block_rows) * b->groups * gw_ceil_div(b->n, GW_QPANEL);
     double cycles = (double)(gw_min(job->m, job->block_rows) + 2) *
-                    (16 + (double)b->k / (job->amx ? 8 : GW_QSTEP / 2));
+                    (16 + (double)b->k / (GW_QSTEP / 2));
     gw_parallel(pool, items, cycles, gw_qgemm_task, job);
 }
 

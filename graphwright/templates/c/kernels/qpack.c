@@ -19,20 +19,10 @@ typedef struct {
     uint32_t *totals;      /* [groups, width]: the sum of a column less its zero point */
     uint32_t *zero_points; /* [groups, width], or NULL if all are zero */
     int64_t groups, k, n, depth, width;
-    bool amx; /* whether the padding suits AMX, and the system allows its use */
 } gw_qpacked;
 
 GW_API bool gw_qpack(gw_qpacked *packed, gw_qmatrix b, int64_t k, int64_t n);
 GW_API void gw_qpacked_free(gw_qpacked *packed);
-
-#if GW_LANES == 16 && GW_QSTEP == 4 && defined(__x86_64__) && \
-    (defined(__AMX_INT8__) || defined(__AMXINT8__))
-#define GW_AMX 1
-#else
-#define GW_AMX 0
-#endif
-
-enum { GW_AMX_LEAST_DEPTH = 24 }; /* AMX always takes 64 at a time */
 
 GW_INLINE int gw_qvalue(const void *data, bool is_signed, int64_t at) {
     return is_signed ? ((const int8_t *)data)[at] : ((const uint8_t *)data)[at];
@@ -69,11 +59,11 @@ static void gw_qpack_vector(gw_qpacked *packed, int64_t at, const gw_qmatrix *b,
  * rows are (tap, row of b) pairs. */
 GW_API bool gw_qpack_groups(gw_qpacked *packed, gw_qmatrix b, int64_t groups, int64_t k, int64_t n,
                             int64_t taps) {
-    bool amx = GW_AMX && k >= GW_AMX_LEAST_DEPTH && gw_request_amx(), centred = true;
+    bool centred = true;
     for (int64_t j = 0; j < groups * n; j++) centred &= gw_qzero(&b, j) == (b.is_signed ? 0 : 128);
-    int64_t depth = gw_round_up(k, amx ? GW_QITEMS : GW_QSTEP), width = gw_round_up(n, GW_LANES);
+    int64_t depth = gw_round_up(k, GW_QSTEP), width = gw_round_up(n, GW_LANES);
     int64_t columns = groups * width, bytes = columns * (depth + 2 * (int64_t)sizeof(uint32_t));
-    *packed = (gw_qpacked){gw_alloc(bytes), NULL, NULL, groups, k, n, depth, width, amx};
+    *packed = (gw_qpacked){gw_alloc(bytes), NULL, NULL, groups, k, n, depth, width};
     if (!packed->data) return false;
     memset(packed->data, 0, (size_t)bytes);
     packed->totals = (uint32_t *)(packed->data + columns * depth);

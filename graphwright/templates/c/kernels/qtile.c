@@ -10,7 +10,6 @@ enum {
 #else
     GW_QVECTORS = 2,
 #endif
-    GW_AMX_ROWS = 16 /* of one of its eight registers, each row a vector */
 };
 
 /* sums[rows, vectors] = a[rows, k] b[k, vectors] */
@@ -67,68 +66,5 @@ GW_API __attribute__((noinline)) void gw_run_qstrip(gw_qstrip *s, int64_t rows) 
     for (; j + 2 <= s->vectors; j += 2) gw_qtiles(s, rows, j, 2);
     if (j < s->vectors) gw_qtiles(s, rows, j, 1);
 }
-
-#if GW_AMX
-/* Registers 0 to 3 hold sums, 4 and 5 rows, and 6 and 7 weights. This is assembly because gcc's
- * intrinsics do not tell the compiler which memory they read. */
-#define GW_AMX_ZERO(t) __asm__ volatile("tilezero %%tmm" #t ::)
-#define GW_AMX_DOT(t, a, b) __asm__ volatile("tdpbusd %%tmm" #b ", %%tmm" #a ", %%tmm" #t ::)
-#define GW_AMX_LOAD(t, from, stride) \
-    __asm__ volatile("tileloadd (%0,%1), %%tmm" #t ::"r"(from), "r"((int64_t)(stride)) : "memory")
-#define GW_AMX_STORE(t, to, stride) \
-    __asm__ volatile("tilestored %%tmm" #t ", (%0,%1)" ::"r"(to), "r"((int64_t)(stride)) : "memory")
-
-/* A thread sets up the registers for each task, since other code may use them in between. */
-GW_INLINE void gw_amx_begin(void) {
-    static const struct {
-        uint8_t palette, reserved[15];
-        uint16_t row_bytes[16];
-        uint8_t rows[16];
-    } shapes = {1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
-    __asm__ volatile("ldtilecfg %0" ::"m"(shapes));
-}
-
-GW_INLINE void gw_amx_end(void) { __asm__ volatile("tilerelease"); }
-
-/* The same as gw_run_qstrip for up to 2 * GW_AMX_ROWS rows. It reads and writes whole registers,
- * so the rows of `a` and `sums` are padded to GW_AMX_ROWS, and the depth to GW_QITEMS. */
-GW_API void gw_run_amx_strip(gw_qstrip *s, int64_t rows) {
-    int64_t a_stride = s->a_stride, stride = s->vectors * (int64_t)sizeof(gw_uvec);
-    uintptr_t ahead = s->ahead, step = s->ahead_step;
-    bool tall = rows > GW_AMX_ROWS;
-    for (int64_t j = 0; j < s->vectors; j += 2) {
-        bool wide = j + 1 < s->vectors;
-        const int8_t *b = s->b + j * s->b_stride, *second = b + s->b_stride;
-        GW_AMX_ZERO(0);
-        GW_AMX_ZERO(1);
-        GW_AMX_ZERO(2);
-        GW_AMX_ZERO(3);
-        for (const gw_qleft *a = s->a, *end = a + s->k; a < end; a += GW_QITEMS) {
-            GW_AMX_LOAD(4, a, a_stride);
-            GW_AMX_LOAD(6, b, GW_QITEMS);
-            GW_AMX_DOT(0, 4, 6);
-            if (wide) GW_AMX_LOAD(7, second, GW_QITEMS);
-            if (wide) GW_AMX_DOT(1, 4, 7);
-            if (tall) GW_AMX_LOAD(5, a + GW_AMX_ROWS * a_stride, a_stride);
-            if (tall) GW_AMX_DOT(2, 5, 6);
-            if (tall && wide) GW_AMX_DOT(3, 5, 7);
-            b += GW_AMX_ROWS * GW_QITEMS;
-            second += GW_AMX_ROWS * GW_QITEMS;
-            for (uintptr_t stop = ahead + step; ahead < stop; ahead += GW_CACHE_LINE)
-                __builtin_prefetch((const void *)ahead, 0, 2);
-        }
-        gw_uvec *upper = s->sums + j, *lower = upper + GW_AMX_ROWS * s->vectors;
-        GW_AMX_STORE(0, upper, stride);
-        if (wide) GW_AMX_STORE(1, upper + 1, stride);
-        if (tall) GW_AMX_STORE(2, lower, stride);
-        if (tall && wide) GW_AMX_STORE(3, lower + 1, stride);
-    }
-    s->ahead = ahead;
-}
-#else
-GW_INLINE void gw_amx_begin(void) {}
-GW_INLINE void gw_amx_end(void) {}
-GW_INLINE void gw_run_amx_strip(gw_qstrip *s, int64_t rows) { gw_run_qstrip(s, rows); }
-#endif
 
 #endif

@@ -1,7 +1,7 @@
 """Static int8 quantisation: from a float graph and calibration data to a QDQ graph.
 
 ``calibration`` runs the steps in order: ``folding``, ``placement``, ``equalization``, ``ranges``,
-``sensitivity``, ``biases`` and ``writing``. They all measure with ``simulation``.
+``float_layers``, ``narrowing``, ``biases`` and ``writing``. They all measure with ``simulation``.
 """
 
 from graphwright.quantization.static.calibration import Calibrated, quantize_static

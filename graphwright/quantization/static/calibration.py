@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from graphwright.quantization.static.float_layers import (
 from graphwright.quantization.static.folding import prepared
 from graphwright.quantization.static.histograms import Histogram
 from graphwright.quantization.static.layers import is_layer, is_lookup, layer_name, weight_slot
+from graphwright.quantization.static.narrowing import narrow_ranges
 from graphwright.quantization.static.placement import Plan, activations, is_finite, place
 from graphwright.quantization.static.ranges import choose_quantizers, is_usable
 from graphwright.quantization.static.sensitivity import output_errors
@@ -63,7 +65,8 @@ def quantize_static(graph: Graph, batches: Batches, progress: Progress | None = 
     exact = exact_weights(plan.layers, in_float)
 
     plan = place(graph, {*excluded, *in_float})
-    quantizers = choose_quantizers(plan, histograms, clip_weight)
+    whole = replace(whole, plan=plan, quantizers=choose_quantizers(plan, histograms, clip_weight))
+    quantizers, harms = narrow_ranges(graph, whole, histograms, harms, data)
     weights = quantize_weights((node for node in weighted if node not in exact), quantizers)
     sample = _announced(data, "correcting biases", _BIAS_BUDGET)
     biases = corrected_biases(graph, Simulation(plan, quantizers, weights), sample)

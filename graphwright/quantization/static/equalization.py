@@ -27,7 +27,6 @@ _NORMS = ("LayerNormalization", "RMSNormalization")
 _POOLS = ("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 _MOST_GAIN = 16
 """A channel that is quiet in the calibration data may be louder in other data."""
-_ALPHA = [1.0, 0.5]
 
 
 @dataclass
@@ -117,9 +116,9 @@ def _gains(chain: Chain) -> Array:
     peaks = np.maximum(chain.peaks / chain.peaks.max(), 1e-6)
     mixing = [layer for layer in chain.sinks if layer.inputs[1].shape[1] > 1]
     if not mixing:
-        return np.minimum(peaks ** -_ALPHA[0], _MOST_GAIN).astype(FLOAT32)
+        return np.minimum(1 / peaks, _MOST_GAIN).astype(FLOAT32)
     reach = np.max([_input_peaks(layer) for layer in mixing], axis=0)
-    gains = (np.maximum(reach, 1e-6) ** (1 - _ALPHA[1])) / peaks ** _ALPHA[1]
+    gains = np.sqrt(np.maximum(reach, 1e-6) / peaks)
     gains /= (gains * peaks).max()
     return np.clip(gains, 1 / _MOST_GAIN, _MOST_GAIN).astype(FLOAT32)
 

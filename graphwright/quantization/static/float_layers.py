@@ -39,7 +39,7 @@ def measure_harms(graph: Graph, whole: Simulation, data: Data) -> Harms:
     group_of = {x: group for group in plan.groups for x in group}
     parts: dict[Node | Value, list[Value]] = {}
     for layer in plan.layers:
-        group = group_of.get(_result(layer, plan), [])
+        group = group_of.get(result_of(layer, plan), [])
         parts[layer] = [] if any(group is other for other in parts.values()) else group
     taken = {x for group in parts.values() for x in group}
     parts |= {group[0]: group for group in plan.groups if group[0] not in taken}
@@ -69,12 +69,12 @@ def choose_float_nodes(
     """
     layers, all_products = plan.layers, sum(products[layer] for layer in plan.layers)
     chosen: dict[Node, float] = {}
-    left = _harm_in(plan, harms)
+    left = harm_in(plan, harms)
     for key in sorted(harms, key=harms.__getitem__, reverse=True):
         allowance = max((share for error, share in _ALLOWANCES if left > error**2), default=0)
         if not allowance or harms[key] < _LEAST_SHARE * left:
             break
-        tensor = _result(key, plan) if isinstance(key, Node) else key
+        tensor = result_of(key, plan) if isinstance(key, Node) else key
         nodes = plan.touching(next((group for group in plan.groups if tensor in group), []))
         if isinstance(key, Node) and key in plan.nodes:
             nodes.append(key)
@@ -83,7 +83,7 @@ def choose_float_nodes(
         is_few = len(lost) <= max(allowance * len(layers), 1) and len(lost) < len(layers)
         if is_few and sum(products[layer] for layer in lost) <= allowance * all_products:
             chosen |= dict.fromkeys(nodes, harms[key])
-            plan, left = smaller, _harm_in(smaller, harms)
+            plan, left = smaller, harm_in(smaller, harms)
     return chosen
 
 
@@ -100,12 +100,12 @@ def exact_weights(layers: list[Node], chosen: Mapping[Node, float]) -> set[Node]
     return kept
 
 
-def _result(layer: Node, plan: Plan) -> Value:
+def result_of(layer: Node, plan: Plan) -> Value:
     """The layer's result, after any activation that is fused into it."""
     y = layer.output
     return y.consumers[0].output if is_fused(y) and y.only_consumer in plan.nodes else y
 
 
-def _harm_in(plan: Plan, harms: Harms) -> float:
+def harm_in(plan: Plan, harms: Harms) -> float:
     present: set[Node | Value] = {*plan.nodes, *(x for group in plan.groups for x in group)}
     return sum(harm for key, harm in harms.items() if key in present)

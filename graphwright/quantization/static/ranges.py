@@ -40,6 +40,14 @@ class Quantizer(NamedTuple):
         scale, below = min((max(-low / n, high / (255 - n), _SMALLEST), n) for n in counts)
         return cls(np.float32(scale), below - 128)
 
+    def narrowed(self, fraction: float) -> Quantizer:
+        """One whose ends are within this fraction of the further end."""
+        if fraction == 1:
+            return self
+        low, high = ((code - self.zero_point) * float(self.scale) for code in (-128, 127))
+        limit = fraction * max(-low, high)
+        return self.spanning(max(low, -limit), min(high, limit))
+
     def steps(self, x: Array) -> Array:
         """The codes less the zero point, as floats."""
         steps = np.asarray(x / self.scale)
@@ -70,6 +78,13 @@ def is_usable(value: Value, histogram: Histogram) -> bool:
     """Whether the data show a range that int8 can hold."""
     largest = np.maximum(-histogram.low, histogram.high)
     return bool(largest < _LARGEST and (value.data is not None or largest > _SMALLEST))
+
+
+def may_be_narrowed(group: list[Value], histograms: Mapping[Value, Histogram]) -> bool:
+    """Whether the data show enough of these tensors, and neither a format nor an output objects."""
+    if any(x.made_by(*_FIXED) or _needs_extremes(x, ()) for x in group):
+        return False
+    return max(histograms[x].total for x in group) >= _MANY_ITEMS
 
 
 def choose_quantizers(
@@ -103,7 +118,7 @@ def _choose(
         least, most = _hull(map(_possible_values, sources))
         lowest, highest = histogram.likely_range()
         low, high = min(low, max(lowest, least, floor)), max(high, min(highest, most, ceiling))
-    elif clip_weight is not None and not any(_needs_extremes(x) for x, _ in uses):
+    elif clip_weight is not None and not any(_needs_extremes(x, MAXIMA[1:]) for x, _ in uses):
         low, high = histogram.best_range(low, high, clip_weight)
     return Quantizer.spanning(low, high)
 
@@ -139,12 +154,12 @@ def _possible_values(x: Value) -> Bounds:
     return (0, 1) if x.made_by("HardSigmoid", "Sigmoid", "Softmax") else _UNBOUNDED
 
 
-def _needs_extremes(x: Value) -> bool:
-    """Whether ``x`` reaches an output or a global maximum before any layer or sum blurs it."""
+def _needs_extremes(x: Value, maxima: tuple[str, ...]) -> bool:
+    """Whether ``x`` reaches an output or one of ``maxima`` before any layer or sum blurs it."""
     pending, seen = [x], {x}
     while pending:
         for user in pending.pop().uses:
-            if not isinstance(user, Node) or user.kind in MAXIMA[1:]:
+            if not isinstance(user, Node) or user.kind in maxima:
                 return True
             passes_on = user.op.elementwise or moves_codes(user) or "Softmax" in user.kind
             if passes_on and user.kind not in LAYERS:

@@ -10,7 +10,7 @@ import graphwright as gw
 from graphwright.emitters.onnx import to_model
 from graphwright.errors import InputError
 from graphwright.ir import check
-from graphwright.quantization.static import calibration, quantize_static
+from graphwright.quantization.static import calibration, narrowing, quantize_static
 from graphwright.quantization.static.layers import LAYERS, bias_of
 from tests.support.float_models import (
     classifier,
@@ -249,3 +249,23 @@ def test_no_codes_go_to_numbers_that_a_later_activation_flattens():
     found = calibrate(dense(nodes, {"w": normal(1, 16, 8, scale=10)}), vectors)
     scale, zero_point = only(found.graph, "Linear").output.only_consumer.inputs[1:]
     assert -5 < (-128 - zero_point.scalar) * scale.scalar <= -3
+
+
+def test_a_range_is_narrowed_where_the_outputs_do_not_need_its_extremes(monkeypatch):
+    """One feature is far larger than the rest, until an activation squashes it."""
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("Softsign", ["a"], ["b"]),
+        node("ReduceMax", ["b", "axis"], ["c"], keepdims=0),
+        node("MatMul", ["c", "v"], ["y"]),
+    ]
+
+    def draw(rows, seed=0):
+        return {"x": normal(seed + 100, rows, 2, 16)}
+
+    weight = normal(1, 16, 512, scale=0.25) * np.float32([20] + [1] * 511)
+    model = dense(nodes, {"w": weight, "v": normal(2, 512, 8), "axis": np.array([1])}, draw(1))
+    monkeypatch.setattr(calibration, "choose_float_nodes", lambda *_: {})
+    narrowed = error_of(calibrate(model, draw), model, draw(32, 9))
+    monkeypatch.setattr(narrowing, "may_be_narrowed", lambda *_: False)
+    assert narrowed < error_of(calibrate(model, draw), model, draw(32, 9)) / 2

@@ -84,3 +84,13 @@ def test_calls_and_streams_may_take_turns_on_one_model():
     for turn in (1, 2, 3):
         np.testing.assert_array_equal(model(X, 10 * X), [-11 * X, 11 * X])
         np.testing.assert_array_equal(stream.run({"x": X})["y"], -turn * X)
+
+
+def test_shapes_may_recur_in_any_order_and_outnumber_those_remembered():
+    text = "net (float[n, m] x, int64[k] i) => (float[m, n] y, int64[k] j) {%s}"
+    model = gw.compile(parse(text % "y = Transpose (x) j = Neg (i)"))
+    random = np.random.default_rng(0)
+    for n, m, k in random.choice([*range(20), 1000], (1500, 3)):
+        x, i = random.standard_normal((n, m), np.float32), random.integers(-9, 9, k * 5)
+        y, j = model(x, i)
+        assert np.array_equal(y, x.T) and np.array_equal(j, -i)

@@ -10,12 +10,42 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, InputError
-from graphwright.ir.types import Array
+from graphwright.ir.types import Array, DType, Ints
 from graphwright.runtime.engines.native.binding import CArray
 from graphwright.runtime.engines.native.host import Crossing, Host
 
-_SMALL_BYTES = 1 << 14
+_SMALL_BYTES = 1 << 15
 """An input of this size is copied sooner than its address is found."""
+_REMEMBERED_SHAPES = 256
+
+
+class _Input:
+    """An input's gw_array, and a buffer for its small values, with a view for each recent shape."""
+
+    __slots__ = ("_array", "_buffer", "_bytes", "_dtype", "_views", "current")
+
+    def __init__(self, array: CArray, dtype: DType) -> None:
+        self._array, self._bytes, self._dtype = array, memoryview(array).cast("B"), dtype
+        self._buffer = np.empty(_SMALL_BYTES, np.uint8)
+        self._views: dict[Ints, tuple[Array, bytes]] = {}
+        self.current: Array | None = None
+        """The view that the gw_array describes, if it describes one."""
+
+    def describe(self, given: Array) -> Array:
+        """Fill in the gw_array for these items, and return what must stay alive."""
+        self.current = None
+        if known := self._views.get(given.shape):
+            view, self._bytes[:] = known
+        elif given.size * self._dtype.itemsize > _SMALL_BYTES:
+            return self._array.describe(np.asarray(given, self._dtype))
+        else:
+            if len(self._views) >= _REMEMBERED_SHAPES:
+                self._views.clear()
+            view = self._array.describe(np.ndarray(given.shape, self._dtype, self._buffer))
+            self._views[given.shape] = view, self._bytes.tobytes()
+        view[...] = given
+        self.current = view
+        return view
 
 
 class Context:
@@ -46,10 +76,9 @@ class Context:
         # Indexing a ctypes array makes a new object each time.
         self._given, self._returned = list(given), list(returned)
         self._all_in_c = all(port.held is None for port in (*inputs, *outputs))
-        self._copies: list[Array | None] = [None] * len(inputs)
-        """The context's own array that each input's gw_array points at, if it is small."""
-        self._results: tuple[bytes, list[Array]] = (b"", [])
-        """The last outputs' gw_arrays, and views of them, which serve whenever those recur."""
+        self._slots = [_Input(x, port.dtype) for x, port in zip(given, inputs) if self._all_in_c]
+        self._views: dict[bytes, list[Array]] = {}
+        """Views of the outputs by the bytes of their gw_arrays. They serve whenever those recur."""
 
     def _connect(self) -> None:
         callback = self._host.callback()
@@ -65,14 +94,19 @@ class Context:
         if host.error is not None:  # A second signal cut the last run's ending short.
             self._connect()
         if self._all_in_c:
-            alive = self._describe(inputs)
+            alive = []
+            for slot, given in zip(self._slots, inputs):
+                if (view := slot.current) is not None and view.shape == given.shape:
+                    view[...] = given
+                else:
+                    alive.append(slot.describe(given))
         else:
             alive = host.hand_over(self._inputs[: len(inputs)], inputs, self._given)
         try:
             if state:
-                pairs = len(self._inputs) - len(inputs)
-                count -= pairs
-                self._copies[-pairs:] = [None] * pairs  # C points these gw_arrays at the state.
+                count -= len(self._inputs) - len(inputs)
+                for slot in self._slots[len(inputs) :]:  # C points these gw_arrays at the state.
+                    slot.current = None
                 status = library.gw_stream_run(*self._arguments, *state)
             else:
                 status = library.gw_context_run(*self._arguments)
@@ -80,30 +114,20 @@ class Context:
                 raise self._failure()
             if not self._all_in_c:
                 return list(map(self._result, self._outputs[:count], self._returned))
-            heads, views = self._results
-            if (now := self._heads.tobytes()) != heads or len(views) != count:
-                views = [x.view(y.dtype) for x, y in zip(self._returned[:count], self._outputs)]
-                self._results = now, views
+            views = self._views.get(heads := self._heads.tobytes())
+            if views is None or len(views) != count:
+                views = self._view_outputs(heads, count)
             return list(map(np.ndarray.copy, views))
         finally:
             alive.clear()
             host.held.clear()
 
-    def _describe(self, inputs: Sequence[Any]) -> list[Array]:
-        """Fill in the inputs' gw_arrays, and return what must stay alive."""
-        copies, alive = self._copies, []
-        for place, given in enumerate(inputs):
-            copy = copies[place]
-            if copy is not None and copy.shape == given.shape:
-                copy[...] = given
-                continue
-            copies[place] = None
-            array = np.asarray(given, self._inputs[place].dtype)
-            if array.nbytes <= _SMALL_BYTES:
-                copies[place] = self._given[place].describe(array.copy())
-            else:
-                alive.append(self._given[place].describe(array))
-        return alive
+    def _view_outputs(self, heads: bytes, count: int) -> list[Array]:
+        if len(self._views) >= _REMEMBERED_SHAPES:
+            self._views.clear()
+        views = [x.view(port.dtype) for x, port in zip(self._returned[:count], self._outputs)]
+        self._views[heads] = views
+        return views
 
     def _result(self, port: Crossing, array: CArray) -> Any:
         if (value := port.held) is None:

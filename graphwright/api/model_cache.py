@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from graphwright.errors import GraphwrightError
 from graphwright.runtime import stored
 from graphwright.runtime.model import CompiledModel
-from graphwright.runtime.store import keys
+from graphwright.runtime.store import entries, keys
 from graphwright.runtime.store.libraries import reporting
 from graphwright.runtime.stored import StoredModel
 from graphwright.runtime.toolchain import find_toolchain
@@ -43,7 +43,7 @@ class ModelCache:
 
     def find(self) -> StoredModel | None:
         """What ``compile`` stored, if it still stands for the source."""
-        with suppress(OSError):
+        with suppress(OSError), entries.collector_paused():
             return stored.read(self._key) if self._key else None
         return None
 

@@ -18,7 +18,6 @@ from graphwright.ir import dims
 from graphwright.ir.dims import Dim, Sym
 from graphwright.ir.graph import Graph, Node, Origin, Role, Scope, Value
 from graphwright.ir.guards import Guard
-from graphwright.ir.registry import lookup
 from graphwright.ir.state import State
 from graphwright.ir.types import Array, DType, OptionalType, SequenceType, TensorType, dtype_named
 
@@ -167,6 +166,8 @@ class _Reader:
         return graph
 
     def _node(self, graph: Graph, table: Tables) -> Node:
+        from graphwright.ir.registry import lookup  # A warm start reads no node.
+
         inputs = [None if row is None else self._values[row] for row in table["inputs"]]
         attrs = {name: self._item(attr) for name, attr in table["attrs"].items()}
         node = Node(graph, lookup(table["op"]), inputs, attrs, self._item(table["origin"]))

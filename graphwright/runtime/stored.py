@@ -24,7 +24,7 @@ from graphwright.runtime.runner import Inputs
 from graphwright.runtime.store import entries, files
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class StoredModel:
     """What a file was compiled to. ``notes``, ``dropped`` and ``relevant`` are its source's."""
 

@@ -13,6 +13,7 @@ import onnx
 import pytest
 
 import graphwright as gw
+from graphwright.runtime import toolchain
 from graphwright.runtime.store import entries, keys
 from graphwright.runtime.stored import StoredModel
 from tests.support.models import parse
@@ -146,3 +147,21 @@ def test_another_engine_does_not_take_the_stored_model(path):
     assert gw.compile(path, "numpy").engine == "numpy"
     with pytest.raises(gw.GraphwrightError, match="threads must be"):
         gw.compile(path, threads=0)
+
+
+def test_another_cpu_gets_a_library_of_its_own(path, monkeypatch):
+    here, _ = starts(path)
+    monkeypatch.setattr(toolchain, "_cpu", lambda: ["another"])
+    there, warm = starts(path)
+    assert warm._engine._library is there._engine._library is not here._engine._library
+
+
+def test_a_link_that_leads_elsewhere_is_read_again(path, tmp_path):
+    other, link = tmp_path / "other.onnx", tmp_path / "current.onnx"
+    onnx.save(parse(TEXT.replace("Add", "Sub")), other)
+    for target, expected in ((path, 2 * X), (other, 0 * X)):
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+        time.sleep(0.02)
+        for model in starts(link):
+            np.testing.assert_array_equal(model(X, W, X)[1], expected)

@@ -38,7 +38,7 @@ _CHECKSUM, _HEADER = 64, 72
 _STORED = -1
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Entry:
     """A sound entry, whose ``content`` tells which owners its arrays need."""
 

@@ -111,7 +111,11 @@ def _entry_name(key: str, library: Path) -> str:
 
 def _find(folder: Path, key: str) -> Path | None:
     """A sound entry for ``key``, now marked as just used."""
-    for path in folder.glob(f"{key}-*.so"):
+    try:  # A glob would compile a pattern at every start.
+        names = [name for name in os.listdir(folder) if name.startswith(key)]
+    except OSError:
+        return None
+    for path in map(folder.joinpath, names):
         with suppress(OSError):  # Another process may have removed it since.
             if path.name == _entry_name(key, path):
                 with suppress(OSError):  # A read-only cache still serves.

@@ -25,6 +25,8 @@ def load_weights(library: ctypes.CDLL, model: int, program: Program) -> list[Arr
     files = {file for array in weights if (file := file_of(array)) is not None}
     for file in files:
         file.drop_pages()
+    # Pages are dropped in whole blocks, so each step would bring all of a small file back.
+    has_large_file = any(len(file) > _PIECE_BYTES for file in files)
 
     kept = {i: _readable(weights[i], aligned=i not in program.bytewise) for i in program.lasting}
     for index, array in kept.items():
@@ -39,7 +41,7 @@ def load_weights(library: ctypes.CDLL, model: int, program: Program) -> list[Arr
             library.gw_model_set_weight(model, index, array.ctypes.data)
         if library.gw_model_prepare(model, step):
             raise GraphwrightError("there is not enough memory for the model's weights")
-        for array in lent.values():
+        for array in lent.values() if has_large_file else ():
             drop_pages(array)
 
     for file in files:

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks import agreement, speed
+from benchmarks import agreement, serving, speed
 from benchmarks.corpus import difference
 from tests.support.models import CASES
 
@@ -39,3 +39,9 @@ def test_speed_prints_a_ratio(folder, capsys):
 @pytest.mark.parametrize("actual", [[np.nan, np.inf], [1.0, 2.0], [1.0]])
 def test_a_stray_nan_a_lost_infinity_or_another_shape_never_agrees(actual):
     assert difference(np.array(actual), np.array([1.0, np.inf])) == np.inf
+
+
+def test_serving_prints_a_ratio_for_each_tiny_model(folder, capsys):
+    assert serving.main([folder, "gemm", "--rounds", "1", "--parts", "calls"]) == 0
+    rows = re.findall(r"^\| ([^|]+) (?:\| [\d.,]+ ){3}\|$", capsys.readouterr().out, re.M)
+    assert rows == ["one node", "small MLP", "small MLP, changing batch", "gemm"]

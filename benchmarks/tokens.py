@@ -104,10 +104,17 @@ def in_onnx_runtime(session: Any, graph: Graph) -> Decoder:
     return step
 
 
-def measure(path: Path, contexts: list[int], rounds: int, fastest: float, table: Table) -> None:
-    graph, settings = gw.load(path), onnxruntime.SessionOptions()
+def session_of(path: Path, optimised: bool) -> Any:
+    settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 3
-    model, session = gw.compile(graph, "native", 1), onnxruntime.InferenceSession(path, settings)
+    if not optimised:
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, settings)
+
+
+def measure(path: Path, contexts: list[int], rounds: int, fastest: float, table: Table) -> None:
+    graph = gw.load(path)
+    model, session = gw.compile(graph, "native", 1), session_of(path, optimised=True)
     for context in contexts:
         decoders = [in_stream(model), in_onnx_runtime(session, graph)]
         tokens = np.random.default_rng(0).integers(100, 1000, (1, context))
@@ -124,6 +131,12 @@ def measure(path: Path, contexts: list[int], rounds: int, fastest: float, table:
         table.amount(row, "GB/s", rate / 1e9)
         table.ratio(row, "share of bandwidth", rate / fastest, ".0%")
         table.amount(row, "logits differ by", float(np.abs(logits - expected).max()))
+        if context == SHORT_CONTEXT:
+            # Its optimiser may round the activations of a product with quantised weights.
+            plain = in_onnx_runtime(session_of(path, optimised=False), graph)
+            plain(tokens[:, :-1])
+            stated = plain(tokens[:, -1:])
+            table.amount(row, "unoptimised, by", float(np.abs(logits - stated).max()))
 
 
 def instruction_sets(program: Path) -> str:

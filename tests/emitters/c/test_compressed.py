@@ -60,6 +60,8 @@ FORMATS = [
     (96, 64, UINT4, 0, 32, True),
     (50, 81, INT4, 0, 7, True),
     (1031, 290, UINT4, 1, 0, True),
+    (160, 150, UINT4, 0, 64, True),
+    (128, 128, INT4, 0, 32, False),
 ]
 
 
@@ -192,3 +194,35 @@ def test_infinities_and_zero_weights_are_as_in_floats(monkeypatch):
     x[:, 0] = 0, np.inf
     (y,) = model.run({"x0": x}).values()
     np.testing.assert_array_equal(y, [[0] * 32, [np.inf, -np.inf, *[np.nan] * 30]])
+
+
+@pytest.mark.parametrize("flags", ["", "-march=haswell"])
+def test_four_bit_products_keep_the_accuracy_of_floats(flags, monkeypatch):
+    """The integer kernel shares an exponent among 32 items, which these rows do not all bear."""
+    if flags and platform.machine() != "x86_64":
+        pytest.skip("the flags are for x86")
+    monkeypatch.setenv("CC", f"cc {flags}")
+    monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", "-O0")
+    net = Net()
+    codes, zeros = net.random.integers(0, 16, (128, 160)), net.random.integers(0, 16, (4, 160))
+    codes[:, 0], zeros[:, 0], codes[:, 1], zeros[:, 1] = 15, 0, 0, 15
+    codes[5, 64:] = zeros[0, 64:]
+    scales = net.weight(4, 160)
+    weight = net.DequantizeLinear(
+        codes.astype(UINT4), scales, zeros.astype(UINT4), axis=0, block_size=32
+    )
+    matrix = (codes - zeros.repeat(32, 0)) * scales.repeat(32, 0).astype(np.float64)
+    model = CompiledModel(graph_of(net, [net.MatMul(net.input("n", 128), weight)]), "native")
+    drawn, largest = net.weight(128), np.nextafter(np.float32(2), np.float32(0))
+    rows = [drawn * np.float32(factor) for factor in (1, 0, 1e-15, 1e-30, 1e15, 1e30)]
+    rows += [np.full(128, item, np.float32) for item in (largest, -largest, -1, 2 - 2**-14)]
+    for outlier in (10, 1e2, 1e3, 1e4, 1e7, np.inf, np.nan):
+        rows.append(np.where(np.arange(128) == 5, np.float32(outlier), drawn))
+    for x in rows:
+        ((y,),) = model.run({"x0": x[None]}).values()
+        with np.errstate(invalid="ignore"):
+            terms = x[:, None] * matrix
+        if np.isfinite(x).all():
+            assert (np.abs(y - terms.sum(0)) <= 1e-6 * np.abs(terms).sum(0)).all()
+        else:
+            np.testing.assert_array_equal(y, terms.sum(0))

@@ -15,6 +15,9 @@ from graphwright.ir.types import FLOAT32, Array
 STRIP = 32
 """GW_STRIP."""
 
+_GROUP = 4
+"""GW_GROUP."""
+
 _SCALE = np.dtype("<f4")
 _PIECE_ITEMS = 1 << 20
 
@@ -46,11 +49,15 @@ class Layout(NamedTuple):
     def head_bytes(self) -> int:
         return STRIP * (_SCALE.itemsize + self.has_zero_points)
 
+    def block_bytes(self, rows: int) -> int:
+        return self.head_bytes + (rows + -rows % _GROUP) * STRIP * self.bits // 8 if rows else 0
+
     @property
     def stored_shape(self) -> tuple[int, int]:
         """The number of strips, and the bytes of each."""
-        heads = -(-self.depth // self.block) * self.head_bytes
-        return -(-self.columns // STRIP), heads + self.depth * STRIP * self.bits // 8
+        whole, rest = divmod(self.depth, self.block)
+        size = whole * self.block_bytes(self.block) + self.block_bytes(rest)
+        return -(-self.columns // STRIP), size
 
 
 def by_column(array: Array, start: int, end: int) -> Array:
@@ -77,7 +84,10 @@ def compress(layout: Layout, codes: Array, scales: Array, zero_points: Array) ->
             rows = rows[..., : STRIP // 2] & 15 | rows[..., STRIP // 2 :] * 16
         head = np.concatenate([np.ascontiguousarray(x).view(np.uint8) for x in heads], axis=2)
         for blocks, depths, to_head, to_rows in _blocks(stored[first : first + step], layout):
-            to_head[...], to_rows[...] = head[:, blocks], rows[:, depths].reshape(to_rows.shape)
+            part = rows[:, depths].reshape(*to_rows.shape[:2], -1, rows.shape[-1])
+            if missing := -part.shape[2] % _GROUP:
+                part = np.pad(part, ((0, 0), (0, 0), (0, missing), (0, 0)))
+            to_head[...], to_rows[...] = head[:, blocks], part.reshape(to_rows.shape)
     return stored
 
 
@@ -89,15 +99,23 @@ def _in_strips(columns: Array) -> Array:
 
 
 def _blocks(stored: Array, layout: Layout) -> list[tuple[slice, slice, Array, Array]]:
-    """For the whole blocks and then a short one: which they are, which rows, and views of both."""
+    """For the whole blocks and then a short one: which they are, which rows, and views of both.
+
+    The codes are (strips, blocks, groups, rows of a group, bytes of a row).
+    """
     whole, rest = divmod(layout.depth, layout.block)
     row_bytes, found, offset = STRIP * layout.bits // 8, [], 0
-    for first, count, rows in ((0, whole, layout.block), (whole, int(rest > 0), rest)):
-        size = layout.head_bytes + rows * row_bytes
+    for first, count, rows in ((0, whole, layout.block), (whole, 1, rest)):
+        if not count * rows:
+            continue
+        size = layout.block_bytes(rows)
         part = stored[:, offset : offset + count * size].reshape(len(stored), count, size)
         head, codes = np.split(part, [layout.head_bytes], axis=2)
         depths = slice(first * layout.block, first * layout.block + count * rows)
-        codes = codes.reshape(len(stored), count, rows, row_bytes)
+        if layout.bits == 4:
+            codes = codes.reshape(len(stored), count, -1, row_bytes, _GROUP).swapaxes(3, 4)
+        else:
+            codes = codes.reshape(len(stored), count, -1, _GROUP, row_bytes)
         found.append((slice(first, first + count), depths, head, codes))
         offset += count * size
     return found
@@ -112,7 +130,9 @@ def decompress(stored: Array, *, layout: Layout) -> Array:
     """The floats. C computes them only for a user that cannot read the codes."""
     layout = Layout(*layout)  # A stored graph gives a plain tuple.
     strips = np.empty((len(stored), layout.depth, STRIP), FLOAT32)
-    for _, depths, head, rows in _blocks(stored, layout):
+    for _, depths, head, groups in _blocks(stored, layout):
+        count = (depths.stop - depths.start) // head.shape[1]
+        rows = groups.reshape(*head.shape[:2], -1, groups.shape[-1])[:, :, :count]
         steps = rows.view(np.int8).astype(FLOAT32)
         if layout.bits == 4:
             halves = [(rows * 16).view(np.int8) >> 4, rows.view(np.int8) >> 4]

@@ -1,9 +1,8 @@
-/* Products of floats with a compressed matrix. The left side is never rounded. */
+/* Products of floats with a compressed matrix. */
 #ifndef GW_COMPRESSED_GEMM_C
 #define GW_COMPRESSED_GEMM_C
-#include "compressed.c"
+#include "digits.c"
 #include "gemm.c"
-#include "prefetch.c"
 
 /* Dense y[m, n] = epilogue(a[m, k] b), where rows of a are a_stride apart. */
 GW_API void gw_compressed_gemm(gw_pool *pool, const float *a, int64_t a_stride, int64_t m,
@@ -26,6 +25,7 @@ typedef struct {
     float *y;
     gw_epilogue epilogue;
     int64_t row_blocks, column_blocks; /* of the output, where weights are expanded */
+    const gw_digits *digits;           /* of the left side, where they are used */
 } gw_compressed_job;
 
 /* Call function(..., bits, has_zero_points) with those two as constants. */
@@ -41,13 +41,24 @@ typedef struct {
 typedef gw_vec gw_code_sums[GW_CODE_TILE_ROWS][GW_STRIP_VECTORS];
 
 /* One row of codes times a column of the left side. `zero_points` may be a constant NULL. */
-GW_INLINE void gw_code_step(gw_code_sums sum, const float *a, int64_t a_stride, const uint8_t *row,
-                            const gw_vec *zero_points, int rows, int bits) {
+GW_INLINE void gw_code_step(gw_code_sums sum, const float *a, int64_t a_stride, const uint8_t *group,
+                            int row, const gw_vec *zero_points, int rows, int bits) {
     GW_ACROSS_STRIP {
-        gw_vec steps = gw_codes(row, j, bits);
+        gw_vec steps = gw_codes(group, row, j, bits);
         if (zero_points) steps -= zero_points[j];
         GW_REPEAT(i, rows, GW_CODE_TILE_ROWS)
             sum[i][j] = gw_pin(sum[i][j] + gw_splat(a[i * a_stride]) * steps);
+    }
+}
+
+GW_INLINE void gw_store_strip(const gw_compressed_job *job, int64_t row, int64_t column,
+                              const gw_vec total[GW_STRIP_VECTORS]) {
+    const gw_epilogue *e = &job->epilogue;
+    GW_ACROSS_STRIP {
+        int64_t first = column + j * GW_LANES, count = job->b->n - first;
+        if (count <= 0) continue;
+        gw_vec y = e->bias ? total[j] + gw_load_part(e->bias + first, count) : total[j];
+        gw_epilogue_store(y, e->residual, gw_epilogue_clamp(e), job->y, row * job->b->n + first, count);
     }
 }
 
@@ -56,7 +67,7 @@ GW_INLINE void gw_code_tile(const gw_compressed_job *job, int64_t row, int64_t c
                             int bits, bool has_zero_points) {
     const gw_compressed *b = job->b;
     const uint8_t *at = b->data + column / GW_STRIP * gw_strip_bytes(b);
-    const int64_t a_stride = job->a_stride, step = gw_code_row(bits), per_line = GW_CACHE_LINE / step;
+    const int64_t a_stride = job->a_stride, step = gw_group_bytes(bits);
     /* A small tile keeps two sums of each output, or it would wait for the latency of FMA. */
     const int sets = rows * GW_STRIP_VECTORS <= 4 ? 2 : 1;
     gw_code_sums total, sum[2];
@@ -69,25 +80,30 @@ GW_INLINE void gw_code_tile(const gw_compressed_job *job, int64_t row, int64_t c
         GW_REPEAT(set, sets, 2) GW_EACH_CODE_SUM sum[set][i][j] = gw_splat(0);
         GW_REPEAT(line, 2 + has_zero_points, 3) gw_prefetch_ahead(at + line * GW_CACHE_LINE);
         at += gw_block_head(has_zero_points);
-        for (; end - a >= 4; a += 4, at += 4 * step)
-            GW_UNROLL for (int u = 0; u < 4; u++) {
-                if (u % per_line == 0) gw_prefetch_ahead(at + u * step);
-                gw_code_step(sum[u % sets], a + u, a_stride, at + u * step, zero_points, rows, bits);
-            }
-        for (; a < end; a++, at += step)
-            gw_code_step(sum[0], a, a_stride, at, zero_points, rows, bits);
+        for (; end - a >= GW_GROUP; a += GW_GROUP, at += step) {
+            GW_REPEAT(line, bits / 4, 2) gw_prefetch_ahead(at + line * GW_CACHE_LINE);
+            GW_UNROLL for (int u = 0; u < GW_GROUP; u++)
+                gw_code_step(sum[u % sets], a + u, a_stride, at, u, zero_points, rows, bits);
+        }
+        if (a < end) {
+            GW_REPEAT(u, end - a, GW_GROUP - 1)
+                gw_code_step(sum[0], a + u, a_stride, at, u, zero_points, rows, bits);
+            a = end, at += step;
+        }
         if (sets == 2) GW_EACH_CODE_SUM sum[0][i][j] += sum[1][i][j];
         GW_EACH_CODE_SUM total[i][j] += sum[0][i][j] * gw_block_scales(block, j);
     }
+    GW_REPEAT(i, rows, GW_CODE_TILE_ROWS) gw_store_strip(job, row + i, column, total[i]);
+}
 
-    const gw_epilogue *e = &job->epilogue;
-    GW_EACH_CODE_SUM {
-        int64_t first = column + j * GW_LANES, count = b->n - first;
-        if (count <= 0) continue;
-        if (e->bias) total[i][j] += gw_load_part(e->bias + first, count);
-        gw_epilogue_store(total[i][j], e->residual, gw_epilogue_clamp(e), job->y,
-                          (row + i) * b->n + first, count);
-    }
+/* As gw_code_tile, for one row and on its digits. False if those are too coarse for this strip. */
+static bool gw_digit_tile(const gw_compressed_job *job, int64_t row, int64_t column) {
+    const gw_compressed *b = job->b;
+    const uint8_t *strip = b->data + column / GW_STRIP * gw_strip_bytes(b);
+    gw_vec total[GW_STRIP_VECTORS];
+    if (!gw_digits_times_strip(job->digits + row * (b->k / GW_RUN), b, strip, total)) return false;
+    gw_store_strip(job, row, column, total);
+    return true;
 }
 
 /* An item is a strip, which stays in cache while every row meets it. */
@@ -97,6 +113,7 @@ static void gw_direct_task(const void *context, int64_t begin, int64_t end, int 
     (void)thread;
     for (int64_t column = first; column < last; column += GW_STRIP) {
         int64_t i = 0;
+        while (job->digits && i < job->m && gw_digit_tile(job, i, column)) i++;
         for (; GW_CODE_TILE_ROWS > 1 && job->m - i >= GW_CODE_TILE_ROWS; i += GW_CODE_TILE_ROWS)
             GW_BY_FORMAT(job->b, gw_code_tile, job, i, column, GW_CODE_TILE_ROWS);
         for (; GW_CODE_TILE_ROWS > 2 && job->m - i >= 2; i += 2)
@@ -126,12 +143,14 @@ GW_INLINE void gw_expand_strip(gw_packed to, int64_t column, const uint8_t *at, 
         }
         GW_REPEAT(line, 2 + has_zero_points, 3) gw_prefetch_ahead(at + line * GW_CACHE_LINE);
         at += gw_block_head(has_zero_points);
-        for (int64_t last = gw_min(i + block, to.k); i < last; i++, at += gw_code_row(bits)) {
-            if (i % (GW_CACHE_LINE / gw_code_row(bits)) == 0) gw_prefetch_ahead(at);
-            GW_ACROSS_STRIP {
-                gw_store(place[j], (gw_codes(at, j, bits) - zero_points[j]) * scales[j]);
+        for (int64_t last = gw_min(i + block, to.k); i < last; at += gw_group_bytes(bits)) {
+            int64_t rows = gw_min(GW_GROUP, last - i);
+            GW_REPEAT(line, bits / 4, 2) gw_prefetch_ahead(at + line * GW_CACHE_LINE);
+            GW_REPEAT(row, rows, GW_GROUP) GW_ACROSS_STRIP {
+                gw_store(place[j], (gw_codes(at, row, j, bits) - zero_points[j]) * scales[j]);
                 place[j] += width[j];
             }
+            i += rows;
         }
     }
 }
@@ -165,9 +184,10 @@ static void gw_expanding_task(const void *context, int64_t begin, int64_t end, i
 
 GW_API void gw_compressed_gemm(gw_pool *pool, const float *a, int64_t a_stride, int64_t m,
                                const gw_compressed *b, float *y, gw_epilogue epilogue) {
-    gw_compressed_job job = {pool, a, a_stride, m, b, y, epilogue, 0, 0};
+    gw_compressed_job job = {pool, a, a_stride, m, b, y, epilogue, 0, 0, NULL};
     if (m == 0) return;
     if (m <= GW_DIRECT_ROWS) {
+        if (gw_suits_digits(b) && !(job.digits = gw_digits_of(pool, a, a_stride, m, b->k))) return;
         double cycles = gw_product_cycles(m, b->k, GW_STRIP);
         gw_parallel(pool, gw_ceil_div(b->n, GW_STRIP), cycles, gw_direct_task, &job);
         return;

@@ -77,11 +77,16 @@ def ties_of(graph: Graph, inputs: Inputs) -> dict[str, Array]:
     return {name: _ties(node, x) for (name, node), x in zip(nodes.items(), results)}
 
 
-def _ties(quantiser: Node, x: Array) -> Array:
+def _ties(quantiser: Node, x: Array, width: float = _TIE) -> Array:
     steps = np.asarray(x, np.float64) / quantiser.inputs[1].scalar
     reach = min(_largest(steps), 256**quantiser.output.dtype.itemsize)
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.abs(steps % 1 - 0.5) <= _TIE * reach)
+        return np.asarray(np.abs(steps % 1 - 0.5) <= width * reach)
+
+
+def _differ_at_ties_alone(got: Array, wanted: Array, ties: Array) -> bool:
+    """As ``are_close_calls``, without its allowance for a few other items."""
+    return are_close_calls(got, wanted, ties) and bool(np.all(ties | (got == wanted)))
 
 
 def has_only_plain_quantisers(graph: Graph) -> bool:
@@ -94,9 +99,15 @@ def has_only_plain_quantisers(graph: Graph) -> bool:
 
 
 def runs_on_same_codes(
-    reference: Side, candidate: Side, inputs: Inputs
+    reference: Side, candidate: Side, inputs: Inputs, *, is_strict: bool = False
 ) -> tuple[list[Any], list[Any] | None]:
-    """As ``runs_in_step``, for plain quantisers in any layout. None if a layer's codes differ."""
+    """As ``runs_in_step``, for plain quantisers in any layout. None if a layer's codes differ.
+
+    With ``is_strict``, each code that differs must lie within rounding error of a tie.
+    """
+    width, are_close = (
+        (_CLOSE_CALL, _differ_at_ties_alone) if is_strict else (_TIE, are_close_calls)
+    )
     assert reference.steady is not None and candidate.steady is not None
     codes: dict[IntegerLayer, Array] = {}
     ties: dict[IntegerLayer, Array] = {}
@@ -106,11 +117,11 @@ def runs_on_same_codes(
         if node.kind == "QuantizeLinear":
             _, scale, zero_point = node.inputs
             layer = IntegerLayer(node.label, scale.scalar, zero_point.scalar if zero_point else 0)
-            codes[layer], ties[layer] = np.asarray(results[0]), _ties(node, operands[0])
+            codes[layer], ties[layer] = np.asarray(results[0]), _ties(node, operands[0], width)
         return results
 
     def accepts(layer: IntegerLayer, ours: Array, theirs: Array, layout: Layout) -> bool:
-        return are_close_calls(ours, theirs, layout(ties[layer]))
+        return are_close(ours, theirs, layout(ties[layer]))
 
     expected = Interpreter(reference.steady, kernel).run(reference.feed(inputs))
     run = follow(Interpreter(candidate.steady), candidate.feed(inputs), codes, accepts)
@@ -121,7 +132,7 @@ def runs_on_same_codes(
 def pin(graph: Graph, inputs: Inputs, label: str) -> Pinned | None:
     """As ``Source.pin_quantisers``, with the values that our runtime computes."""
     graph = graph.copy()
-    codes = [node.output for node in graph.nodes if node.kind == "QuantizeLinear"]
+    codes = [node.output for node in _quantisers(graph)]
     if not codes:
         return None
     outputs, names, graph.state = list(graph.outputs), graph.output_names, []
@@ -135,6 +146,39 @@ def pin(graph: Graph, inputs: Inputs, label: str) -> Pinned | None:
     graph.set_outputs([*outputs, *codes], [*names, *rounded])
     simplify(graph)
     return Pinned(GraphSource(graph, label), {**inputs, **fed}, frozenset(rounded))
+
+
+def with_codes_as_outputs(graph: Graph) -> Graph:
+    """A copy that gives only the codes of its quantisers, in the order of its nodes."""
+    graph = graph.copy()
+    graph.state = []
+    codes = [node.output for node in _quantisers(graph)]
+    taken = Namespace([x.name for x in graph.inputs])
+    graph.set_outputs(codes, [taken.claim(f"codes_{place}") for place in range(len(codes))])
+    return graph
+
+
+def run_on_codes(graph: Graph, inputs: Inputs, codes: Sequence[Array]) -> list[Any] | None:
+    """The outputs if the quantisers give ``codes``. None unless those differ at ties alone."""
+    given = dict(zip(_quantisers(graph), codes, strict=True))
+    missed = []
+
+    def kernel(node: Node, operands: list[Any], attrs: dict[str, Any]) -> list[Any]:
+        results = run_kernel(node, operands, attrs)
+        if node not in given or not node.inputs[1].scalar:
+            return results
+        ties = _ties(node, operands[0], _CLOSE_CALL)
+        if _differ_at_ties_alone(given[node], np.asarray(results[0]), ties):
+            return [given[node]]
+        missed.append(node)
+        return results
+
+    outputs = Interpreter(graph, kernel).run([inputs[x.name] for x in graph.inputs])
+    return None if missed else outputs
+
+
+def _quantisers(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes if node.kind == "QuantizeLinear"]
 
 
 class GraphSource(Source):

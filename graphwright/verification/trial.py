@@ -22,6 +22,8 @@ from graphwright.verification.streams import StreamCheck
 from graphwright.verification.twins import differing_twins
 from graphwright.verification.verdict import GIVE_DATA, Settled, Status, Verdict, on_largest
 
+UNDECIDED = Status.NOT_VERIFIED, "close calls in quantisers could cause that, and so could a fault"
+
 _MOST_LINES = 3
 
 
@@ -60,7 +62,7 @@ class Trial:
         if self._drawing and (wrong := self._collect(reach.further(self._drawing))):
             return self._mismatch(wrong)
         verdict = self._summed_up()
-        differing = self._differing_twins() if self.judge.is_mutual or not reach.is_whole else []
+        differing = self._differing_layers(reach.is_whole)
         verdict = reach.conclude(verdict, [finding.sample for finding in self._agreed])
         if streams:
             verdict = streams.conclude(verdict, [finding.sample for finding in self._agreed])
@@ -123,10 +125,7 @@ class Trial:
                         "on graphwright's runtime, where both round alike, the two graphs agree"
                     )
                 return Status.MISMATCH, "they differ even when both round alike at close calls"
-        return (
-            Status.NOT_VERIFIED,
-            "close calls in quantisers could cause that, and so could a fault",
-        )
+        return UNDECIDED
 
     @property
     def _has_codes(self) -> bool:
@@ -138,7 +137,9 @@ class Trial:
         graphs = (side.steady for side in self.judge.sides)
         return all(graph and quantisers.has_only_plain_quantisers(graph) for graph in graphs)
 
-    def _differing_twins(self) -> list[str]:
+    def _differing_layers(self, is_all_reached: bool) -> list[str]:
+        if is_all_reached and not self.judge.is_mutual:
+            return []
         first, second = (side.graph for side in self.judge.sides)
         if first is None or second is None or self.judge.limits is not None:
             return []

@@ -48,6 +48,33 @@ def differing_twins(first: Graph, second: Graph, *, half: bool = False) -> list[
     return lines
 
 
+def differing_tables(first: Graph, second: Graph) -> list[str]:
+    """A line for each table of ``first`` of which ``second`` has only a near copy."""
+    lines = []
+    for value in dict.fromkeys(x for node in first.walk() for x in _looked_up(node)):
+        table = value.data
+        assert table is not None
+        copies = [
+            other.data
+            for other in second.constants
+            if other.data is not None
+            and (other.data.size, other.dtype) == (table.size, table.dtype)
+        ]
+        counts = [_count_differing(table, copy, TOLERANCE, is_alike=False) for copy in copies]
+        if any(counts) and not any(np.array_equal(table.squeeze(), x.squeeze()) for x in copies):
+            text = f"{min(filter(None, counts)):,} of {table.size:,} items differ"
+            lines.append(one_line(f"the table {value.name!r}: {text}"))
+    return lines
+
+
+def _looked_up(node: Node) -> list[Value]:
+    """The stored operands of a lookup's table, of which a run reads only some rows."""
+    if node.kind != "Gather":
+        return []
+    maker = node.inputs[0].made_by("DequantizeLinear")
+    return [x for x in (maker.operands if maker else node.inputs[:1]) if x.data is not None]
+
+
 def _computes(node: Node) -> bool:
     """Whether it is a layer, as against a rearrangement or arithmetic on sizes."""
     is_lookup = node.op.selects and not node.op.rearranges and node.inputs[0].data is not None

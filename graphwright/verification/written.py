@@ -19,7 +19,8 @@ from graphwright.verification import quantisers
 from graphwright.verification.drawing import Drawing, Sample
 from graphwright.verification.judge import Judge, Outcome
 from graphwright.verification.sides import Side, failed_to_load
-from graphwright.verification.trial import Trial
+from graphwright.verification.trial import UNDECIDED, Trial
+from graphwright.verification.twins import differing_tables
 from graphwright.verification.verdict import Settled, Status, Verdict
 
 
@@ -100,6 +101,14 @@ class _ConversionTrial(Trial):
         super().__init__(judge, lambda: Drawing(reference.source.graph, data=data), data)
         self._written = written
 
+    def _differing_layers(self, is_all_reached: bool) -> list[str]:
+        lines = super()._differing_layers(is_all_reached)
+        # Source folders are left out, since reading one back means tracing it.
+        if self._written.quantizes and self._written.target.suffix is not None:
+            first, second = (side.graph for side in self.judge.sides)
+            lines += differing_tables(first, second) if first and second else []
+        return lines
+
     def by_layers(self, inputs: Inputs) -> tuple[Status, str]:
         pinned = self._pinned(inputs)
         if pinned is None or self.judge.half:
@@ -107,14 +116,48 @@ class _ConversionTrial(Trial):
         # The pinned model is written anew, so what was written before is read back as well.
         if self._has_codes and (found := super().by_layers(inputs))[0] == Status.MISMATCH:
             return found
+        is_in_doubt = self._written.quantizes and not self._reads_back_alike(inputs)
+        if is_in_doubt and self._follows_from_its_codes(inputs):
+            return Status.VERIFIED, (
+                "that comes from close calls in quantisers: where both round alike, they agree"
+            )
         if name := self._first_fault(pinned):
             return Status.MISMATCH, (
                 f"{name!r} differs even when both read the source's own quantised values"
             )
+        if is_in_doubt:
+            return UNDECIDED
         return Status.VERIFIED, (
             "that comes from close calls in quantisers: "
             "from the source's own quantised values, every layer agrees"
         )
+
+    def _reads_back_alike(self, inputs: Inputs) -> bool:
+        """Whether the files' graph gives the same codes on our runtime, in all but ties."""
+        if not self._has_codes:
+            return False
+        with suppress(GraphwrightError):
+            runs = quantisers.runs_on_same_codes(*self.judge.sides, inputs, is_strict=True)
+            return runs[1] is not None and self.judge.agree(runs[1], runs[0])
+        return False
+
+    def _follows_from_its_codes(self, inputs: Inputs) -> bool:
+        """Whether the graph gives the files' outputs, once it rounds as their target does.
+
+        A copy that gives its codes shows how that is. It vouches for nothing: the outputs that are
+        compared are those of the files that are kept.
+        """
+        graph = self.judge.reference.steady
+        assert graph is not None
+        probe = quantisers.with_codes_as_outputs(graph)
+        reference = Side(quantisers.GraphSource(probe, "the codes"), "the codes")
+        try:
+            with self._written.again(probe) as written:
+                codes = Outcome.of(_side(written, reference), inputs)
+        except (GraphwrightError, Settled):
+            return False
+        expected = None if codes.error else quantisers.run_on_codes(graph, inputs, codes.outputs)
+        return expected is not None and self.judge.agree(self.judge.candidate(inputs), expected)
 
     @property
     def _has_codes(self) -> bool:

@@ -17,6 +17,8 @@ from graphwright.cli.terminal import Steps
 from graphwright.emitters import Target
 from graphwright.frontends.onnx.source import OnnxSource
 from graphwright.quantization import MODES
+from graphwright.runtime.toolchain import has_compiler
+from graphwright.verification.quantisers import run_on_codes
 from tests.support.float_models import (
     classifier,
     images,
@@ -163,6 +165,62 @@ def test_a_wrong_number_in_the_file_is_a_mismatch(mode, kind, dest, slot, tmp_pa
     with pytest.raises(gw.MismatchError):
         gw.convert(classifier(), tmp_path / dest, data=images(10), quantize=mode)
     assert not (tmp_path / dest).exists()
+
+
+def _changing(monkeypatch, shape, change):
+    """Change the integers of this shape in what is kept, and not in verification's copies."""
+    emit = Target.emit
+
+    def spoiling(target, graph, path, options):
+        graph = graph.copy()
+        for value in graph.constants:
+            if path.stem != "model" and value.shape == shape and value.dtype.kind == "i":
+                value.data = value.data.copy()
+                change(value.data)
+        return emit(target, graph, path, options)
+
+    monkeypatch.setattr(Target, "emit", spoiling)
+
+
+def _two_convolutions(size):
+    nodes = [node("Conv", ["x", "first"], ["a"]), node("Conv", ["a", "second"], ["y"])]
+    constants = {"first": normal(1, 16, 3, 3, 3), "second": normal(2, 16, 16, 3, 3)}
+    data = {"x": normal(3, 5, 3, size, size)}
+    return make_model(nodes, {"x": data["x"][:1]}, constants=constants, opset=17), data
+
+
+@pytest.mark.parametrize("dest", ["q.onnx", "c"])
+def test_a_fault_as_small_as_a_close_call_is_not_verified(dest, tmp_path, monkeypatch):
+    """One code of a weight is a step off, which moves under 1% of the next layer's codes."""
+    if dest == "c" and not has_compiler():
+        pytest.skip("there is no C compiler")
+    _changing(monkeypatch, (16, 3, 3, 3), lambda x: x.put(7, x.flat[7] ^ 1))
+    model, data = _two_convolutions(32)
+    to = "c" if dest == "c" else None
+    try:
+        status = gw.convert(model, tmp_path / dest, to, data=data, quantize="int8").status
+    except gw.MismatchError:
+        status = "mismatch"
+    assert status in ("not verified", "mismatch")
+
+
+def test_codes_may_differ_from_the_graphs_at_ties_alone():
+    scale = {"s": np.float32(1)}
+    nodes = [node("QuantizeLinear", ["x", "s"], ["a"]), node("DequantizeLinear", ["a", "s"], ["y"])]
+    data = {"x": np.float32([2.5, 100.4])}
+    graph = gw.load(make_model(nodes, data, constants=scale))
+    assert run_on_codes(graph, data, [np.uint8([3, 100])])[0].tolist() == [3, 100]
+    assert run_on_codes(graph, data, [np.uint8([2, 101])]) is None
+
+
+@pytest.mark.parametrize("dest", ["q.onnx", "q.gw"])
+def test_a_wrong_row_of_a_table_is_found_though_no_input_reads_it(dest, tmp_path, monkeypatch):
+    nodes = [node("Gather", ["table", "ids"], ["y"])]
+    model = make_model(nodes, tokens(1), constants={"table": normal(1, 5000, 64)}, opset=17)
+    assert gw.convert(model, tmp_path / dest, quantize="int8-weights").status == "verified"
+    _changing(monkeypatch, (5000, 64), lambda x: x[4321].fill(0))
+    verdict = gw.convert(model, tmp_path / dest, quantize="int8-weights")
+    assert verdict.status == "not verified" and "the table 'table'" in str(verdict)
 
 
 def test_a_fault_in_reading_the_source_is_a_mismatch(tmp_path, monkeypatch):

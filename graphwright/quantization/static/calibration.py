@@ -14,6 +14,7 @@ from graphwright.quantization.static.data import Batches, Data, Progress
 from graphwright.quantization.static.equalization import equalize, find_chains
 from graphwright.quantization.static.float_layers import (
     choose_float_nodes,
+    choose_float_results,
     exact_weights,
     measure_harms,
 )
@@ -30,8 +31,8 @@ from graphwright.quantization.static.writing import insert_quantizers
 
 _CLIP_WEIGHTS = (None, 16.0, 1.0)
 """How much the error of clipping counts against that of rounding. None clips nothing."""
-_CLIPPING_BUDGET, _BIAS_BUDGET = 4e10, 1.5e11
-"""The multiply-adds of the float graph on the sample that each of these steps takes."""
+_CLIPPING_BUDGET, _BIAS_BUDGET = 1.2e11, 1.5e11
+"""The multiply-adds to spend on each of these steps."""
 
 
 class Calibrated(NamedTuple):
@@ -61,11 +62,16 @@ def quantize_static(graph: Graph, batches: Batches, progress: Progress | None = 
     weighted = [node for node in weighted if is_finite(node.inputs[weight_slot(node)])]
     clip_weight, whole = _choose_clipping(graph, plan, histograms, data)
     harms = measure_harms(graph, whole, data)
+    float_results = choose_float_results(graph, whole, harms, data)
+    harms = {**harms, **float_results}
     in_float = choose_float_nodes(graph, plan, excluded, harms, data.products)
     exact = exact_weights(plan.layers, in_float)
 
     plan = place(graph, {*excluded, *in_float})
-    whole = replace(whole, plan=plan, quantizers=choose_quantizers(plan, histograms, clip_weight))
+    quantizers = choose_quantizers(plan, histograms, clip_weight)
+    for layer in float_results:
+        quantizers.pop(layer.output, None)
+    whole = replace(whole, plan=plan, quantizers=quantizers)
     quantizers, harms = narrow_ranges(graph, whole, histograms, harms, data)
     weights = quantize_weights((node for node in weighted if node not in exact), quantizers)
     sample = _announced(data, "correcting biases", _BIAS_BUDGET)
@@ -101,8 +107,7 @@ def _choose_clipping(
     choices = [choose_quantizers(plan, histograms, weight) for weight in _CLIP_WEIGHTS]
     weights = quantize_weights(plan.layers, choices[0])
     variants = [Simulation(plan, quantizers, weights) for quantizers in choices]
-    sample = _announced(data, "choosing ranges", _CLIPPING_BUDGET)
-    errors = output_errors(graph, variants, sample, lambda: None)
+    errors = output_errors(graph, variants, data, "choosing ranges", _CLIPPING_BUDGET)
     best = errors.index(min(errors))
     return _CLIP_WEIGHTS[best], variants[best]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
 
 from graphwright.ir import Graph, Node, Value
 from graphwright.quantization.static.data import Data
@@ -17,7 +16,10 @@ Harms = Mapping[Node | Value, float]
 """Squared relative errors of the outputs, which roughly add up. The key is the layer whose weight
 and result were rounded, or the first tensor of a group that no layer makes."""
 
-_BUDGET = 3e11
+NOTABLE_HARM = 0.02**2
+"""A layer that does less is not worth further trials."""
+
+_BUDGET = 6e11
 """The multiply-adds to spend on measuring harm."""
 
 _ALLOWANCES = ((0.25, 0.5), (0.03, 0.125))
@@ -51,13 +53,23 @@ def measure_harms(graph: Graph, whole: Simulation, data: Data) -> Harms:
         )
         for key, group in parts.items()
     ]
-    budget = 2 * _BUDGET / max(len(variants), 1)  # A variant runs half the graph on average.
-    steps, total = count(1), len(variants) * data.sample_size(budget)
+    return dict(zip(parts, output_errors(graph, variants, data, "ranking layers", _BUDGET)))
 
-    def advance() -> None:
-        data.progress("ranking layers", next(steps), total)
 
-    return dict(zip(parts, output_errors(graph, variants, data.sample(budget), advance)))
+def choose_float_results(
+    graph: Graph, whole: Simulation, harms: Harms, data: Data
+) -> dict[Node, float]:
+    """The dense layers that multiply codes but give floats, each with the harm that is left.
+
+    Only float nodes read their results, so this costs no time. A transformer's largest
+    activations are made by such layers.
+    """
+    plan = whole.plan
+    dense = [x for x in plan.layers if x.kind == "Linear" and not plan.readers(x.output)]
+    tried = [layer for layer in dense if harms[layer] >= NOTABLE_HARM]
+    variants = [replace(whole, quantizers={}, weights={x: whole.weights[x]}) for x in tried]
+    errors = output_errors(graph, variants, data, "trying float results", _BUDGET / 4)
+    return {layer: error for layer, error in zip(tried, errors) if error < harms[layer] / 2}
 
 
 def choose_float_nodes(

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
 
 from graphwright.ir import Graph, Node, Value
 from graphwright.quantization.static.data import Data
-from graphwright.quantization.static.float_layers import Harms, harm_in, result_of
+from graphwright.quantization.static.float_layers import NOTABLE_HARM, Harms, harm_in, result_of
 from graphwright.quantization.static.histograms import Histogram
 from graphwright.quantization.static.ranges import Quantizer, may_be_narrowed
 from graphwright.quantization.static.sensitivity import output_errors
@@ -20,8 +19,8 @@ from graphwright.quantization.static.simulation import Simulation
 
 _BUDGET = 6e11
 """The multiply-adds to spend on all the trials."""
-_LEAST_ERROR, _LEAST_SHARE = 0.02, 0.2
-"""A layer is tried if it causes this error alone, and this share of the whole squared error."""
+_LEAST_SHARE = 0.2
+"""A layer is tried if it causes this share of the squared error."""
 _FRACTIONS = (1, 0.7, 0.5, 0.35, 0.25)
 _CLOSE = 1.2
 """The widest range with a squared error this close to the least wins: other data reach further."""
@@ -32,15 +31,13 @@ def narrow_ranges(
 ) -> tuple[dict[Value, Quantizer], Harms]:
     """The quantisers of ``whole`` with some narrowed, and the harms that are left."""
     plan = whole.plan
-    least = max(_LEAST_ERROR**2, _LEAST_SHARE * harm_in(plan, harms))
+    least = max(NOTABLE_HARM, _LEAST_SHARE * harm_in(plan, harms))
     worst = [layer for layer in plan.layers if harms[layer] >= least]
     makers: dict[Value, Node] = {result_of(layer, plan): layer for layer in worst}
     around = {*makers, *(layer.inputs[0] for layer in worst)}
+    around.intersection_update(whole.quantizers)
     groups = [x for x in plan.groups if around.intersection(x) and may_be_narrowed(x, histograms)]
     quantizers, left = dict(whole.quantizers), dict(harms)
-    if not groups:
-        return quantizers, left
-
     variants = [
         replace(
             whole,
@@ -50,13 +47,7 @@ def narrow_ranges(
         for group in groups
         for fraction in _FRACTIONS
     ]
-    budget = _BUDGET / len(variants)
-    steps, total = count(1), len(variants) * data.sample_size(budget)
-
-    def advance() -> None:
-        data.progress("narrowing ranges", next(steps), total)
-
-    errors = output_errors(graph, variants, data.sample(budget), advance)
+    errors = output_errors(graph, variants, data, "narrowing ranges", _BUDGET)
     for start in range(0, len(variants), len(_FRACTIONS)):
         tried = errors[start : start + len(_FRACTIONS)]
         best = next(index for index, error in enumerate(tried) if error <= _CLOSE * min(tried))

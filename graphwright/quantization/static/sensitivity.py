@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from graphwright.ir import Graph, Node, Value
 from graphwright.ir.types import TensorType, is_float
+from graphwright.quantization.static.data import Data
 from graphwright.quantization.static.simulation import Simulation
 
 _SQUASHES = ("Softmax", "LogSoftmax", "Sigmoid")
@@ -17,15 +19,17 @@ _MOST_ERROR = 100.0
 
 
 def output_errors(
-    graph: Graph,
-    variants: Sequence[Simulation],
-    batches: Iterable[list[Any]],
-    advance: Callable[[], object],
+    graph: Graph, variants: Sequence[Simulation], data: Data, stage: str, budget: float
 ) -> list[float]:
     """For each variant, the squared error of the outputs over their power, averaged over outputs.
 
-    A variant is run only from the first node that it changes. ``advance`` is called after each run.
+    A variant is run only from the first node that it changes. The variants share ``budget``, which
+    counts multiply-adds as if each ran the whole graph.
     """
+    if not variants:
+        return []
+    budget /= len(variants)
+    steps, total = count(1), len(variants) * data.sample_size(budget)
     judged = _judged(graph)
     starts: dict[int, list[int]] = defaultdict(list)
     for index, variant in enumerate(variants):
@@ -34,7 +38,7 @@ def output_errors(
     last_use |= dict.fromkeys(judged, len(graph.nodes))
     errors, powers = np.zeros((len(variants), len(judged))), np.zeros(len(judged))
     exact = Simulation()
-    for inputs in batches:
+    for inputs in data.sample(budget):
         known, done = dict(zip(graph.inputs, inputs)), 0
         expected = exact.run(graph.nodes, known, judged)
         powers += [_power(y) for y in expected]
@@ -45,7 +49,7 @@ def output_errors(
             for index in starts[start]:
                 found = variants[index].attempt(graph.nodes[start:], known, judged)
                 errors[index] += list(map(_error, found or [None] * len(judged), expected))
-                advance()
+                data.progress(stage, next(steps), total)
     shares = np.minimum(errors[:, powers > 0] / powers[powers > 0], _MOST_ERROR)
     return [float(row.sum() / max(len(row), 1)) for row in shares]
 

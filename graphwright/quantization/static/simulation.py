@@ -5,7 +5,7 @@ Nothing is compiled, so each variant costs one run, and nodes inside subgraphs a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -32,10 +32,8 @@ def run_node(node: Node, operands: Sequence[Any], attrs: dict[str, Any]) -> list
     """As ``run_kernel``, but random draws are the same in every run."""
     op = node.op
     if not op.random:
-        if op.kernel is not None or not (op.elementwise or op.weights or len(operands) == 1):
-            return run_kernel(node, operands, attrs)
         given = [x for x in operands if x is not None]
-        if not all(isinstance(x, np.ndarray) and x.dtype == FLOAT32 for x in given):
+        if not _can_reuse_trace(node, given):
             return run_kernel(node, operands, attrs)
         shapes = tuple(None if x is None else x.shape for x in operands)
         return _traced(op, shapes, tuple(attrs.items())).run(given)
@@ -47,6 +45,16 @@ def run_node(node: Node, operands: Sequence[Any], attrs: dict[str, Any]) -> list
         parts = trace_decomposition(node.op, node.inputs, attrs)
         return Interpreter(parts, run_node).run([x for x in operands if x is not None])
     return [np.resize(table, operands[0].tolist()).astype(node.output.dtype)]
+
+
+def _can_reuse_trace(node: Node, operands: list[Any]) -> bool:
+    """Whether the node is a composite whose parts depend only on shapes and plain attributes."""
+    op = node.op
+    if op.kernel is not None or not (op.elementwise or op.weights or len(node.inputs) == 1):
+        return False
+    if node.subgraphs or not all(isinstance(x, Hashable) for x in node.attrs.values()):
+        return False
+    return all(isinstance(x, np.ndarray) and x.dtype == FLOAT32 for x in operands)
 
 
 @lru_cache(maxsize=1024)

@@ -266,6 +266,20 @@ def test_a_range_is_narrowed_where_the_outputs_do_not_need_its_extremes(monkeypa
     weight = normal(1, 16, 512, scale=0.25) * np.float32([20] + [1] * 511)
     model = dense(nodes, {"w": weight, "v": normal(2, 512, 8), "axis": np.array([1])}, draw(1))
     monkeypatch.setattr(calibration, "choose_float_nodes", lambda *_: {})
+    monkeypatch.setattr(calibration, "choose_float_results", lambda *_: {})
     narrowed = error_of(calibrate(model, draw), model, draw(32, 9))
     monkeypatch.setattr(narrowing, "may_be_narrowed", lambda *_: False)
     assert narrowed < error_of(calibrate(model, draw), model, draw(32, 9)) / 2
+
+
+def test_a_dense_layer_with_outliers_multiplies_codes_and_gives_floats():
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("Softsign", ["a"], ["b"]),
+        node("MatMul", ["b", "v"], ["y"]),
+    ]
+    weight = normal(1, 16, 16, scale=0.25) * np.float32([100] + [1] * 15)
+    found = calibrate(model := dense(nodes, {"w": weight, "v": normal(2, 16, 8)}), vectors)
+    layer = only(found.graph, "Softsign").inputs[0].made_by("Linear")
+    assert layer and is_integer(layer) and not found.float_layers
+    assert error_of(found, model, vectors(32, 9)) < 0.05

@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from tests.templates.c.support import assert_close, with_epilogue
 from tests.templates.c.test_windows import extent, geometries, torch_pads, window
 
+BYTES = ["int8", "uint8"]
+
 
 def random_bytes(rng, shape, dtype, extreme=False):
     limits = np.iinfo(dtype)
@@ -18,10 +20,10 @@ def random_bytes(rng, shape, dtype, extreme=False):
     return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
 
 
-def layer(rng, batch, channels, geometry, extreme=False):
+def layer(rng, batch, channels, geometry, extreme=False, x_type=None):
     """The driver's arguments for random operands, and the sums that they must give."""
     (groups, inputs, outputs), (size, kernel, stride, dilation, begin, end) = channels, geometry
-    x_type, w_type = rng.choice(["int8", "uint8"], 2)
+    x_type, w_type = x_type or rng.choice(BYTES), rng.choice(BYTES)
     x = random_bytes(rng, (batch, groups * inputs, *size), x_type, extreme)
     w = random_bytes(rng, (groups * outputs, inputs, *kernel), w_type, extreme)
     x_zero = random_bytes(rng, 1, x_type, extreme)
@@ -48,7 +50,7 @@ def check(call, rng, *description, **options):
     arguments, sums = layer(rng, *description, **options)
     assert torch.equal(call("qconv", torch.ones_like(sums), **arguments), sums), description
 
-    channels, dtype = sums.shape[-1], rng.choice(["int8", "uint8"])
+    channels, dtype = sums.shape[-1], rng.choice(BYTES)
     bias = rng.integers(-5000, 5000, channels, np.int32)
     # Powers of two make many ties.
     spread = np.abs(sums.numpy()).max(initial=1)
@@ -93,6 +95,7 @@ def square(size, kernel, stride=1, pad=0):
     [
         ((1, 256, 70), square((7, 7), 3, pad=1)),
         ((1, 16, 24), square((23, 19), 1)),
+        ((1, 16, 32), square((9, 11), 3)),
         ((2, 64, 128), square((5, 9), 1)),
         ((1, 32, 8), square((9, 9), 1, stride=2)),
         ((1, 5, 8), square((3, 3), 1, pad=2)),
@@ -102,7 +105,9 @@ def square(size, kernel, stride=1, pad=0):
     ],
 )
 def test_layers_of_several_blocks(integer_call, channels, geometry):
-    check(integer_call, np.random.default_rng(1), 1, channels, geometry)
+    rng = np.random.default_rng(1)
+    for x_type in BYTES:  # A dot product reads one of them in place, and the other from a copy.
+        check(integer_call, rng, 1, channels, geometry, x_type=x_type)
 
 
 @pytest.mark.parametrize("channels", [(1, 9, 20), (20, 1, 1)])

@@ -75,28 +75,6 @@ GW_INLINE gw_uvec gw_qload_left(const uint8_t *from, uint8_t shift) {
     return (gw_uvec)GW_QWIDEN(u, bytes);
 }
 
-/* Store four whole vectors, whose lanes are within [0, 255], each byte xor `flip`. */
-GW_INLINE void gw_qstore_four(uint8_t *to, const gw_uvec x[4], uint8_t flip) {
-#if GW_LANES == 16 && defined(__AVX512BW__)
-#define GW_QPACK(kind, a, b) (gw_uvec) _mm512_##kind((__m512i)a, (__m512i)b)
-#elif GW_LANES == 8 && defined(__AVX2__)
-#define GW_QPACK(kind, a, b) (gw_uvec) _mm256_##kind((__m256i)a, (__m256i)b)
-#elif GW_LANES == 4 && defined(__SSE2__)
-#define GW_QPACK(kind, a, b) (gw_uvec) _mm_##kind((__m128i)a, (__m128i)b)
-#endif
-#if defined(GW_QPACK)
-    /* These instructions work within each 128 bits, which leaves the groups of four transposed. */
-#define GW_QPLACE(lane, groups) ((lane) % (groups) * 4 + (lane) / (groups))
-    gw_uvec bytes = GW_QPACK(packus_epi16, GW_QPACK(packs_epi32, x[0], x[1]),
-                             GW_QPACK(packs_epi32, x[2], x[3]));
-    bytes = GW_SHUFFLE(bytes, bytes, GW_QPLACE, GW_LANES / 4) ^ flip * 0x01010101u;
-    memcpy(to, &bytes, sizeof bytes);
-#else
-    GW_UNROLL for (int j = 0; j < 4; j++)
-        gw_store_byte_lanes(to + j * GW_LANES, (gw_ivec)x[j] ^ flip, GW_LANES);
-#endif
-}
-
 /* x clamped, then rounded with ties to even. In that order no compiler fuses the rounding with the
  * multiplication that gave x, which would break some ties the other way. */
 GW_INLINE gw_uvec gw_qround(gw_vec x, gw_vec low, gw_vec high) {
@@ -108,6 +86,58 @@ GW_INLINE gw_uvec gw_qround(gw_vec x, gw_vec low, gw_vec high) {
     /* Adding this rounds a small float, and leaves that integer in the low bits. */
     const gw_vec rounder = gw_splat(0x1.8p23f);
     return (gw_uvec)(gw_at_most(gw_select(x > low, x, low), high) + rounder) - (gw_uvec)rounder;
+#endif
+}
+
+/* The zero point of a result and the ends of its clip, in the forms that the stores use. */
+typedef struct {
+    gw_vec low, high;            /* less the zero point */
+    gw_uvec zero;
+    gw_uvec halves, least, flip; /* for unsigned bytes: the zero point, the low end, the way back */
+} gw_qcodes;
+
+GW_INLINE gw_qcodes gw_qcodes_of(int zero_point, int low, int high) {
+    const gw_uvec none = {0};
+    uint32_t flip = low < 0 ? 128 : 0;
+    return (gw_qcodes){gw_splat((float)(low - zero_point)), gw_splat((float)(high - zero_point)),
+                       none + (uint32_t)zero_point, none + (uint16_t)(zero_point + flip) * 0x00010001u,
+                       none + ((uint32_t)low + flip) * 0x01010101u, none + flip * 0x01010101u};
+}
+
+/* Store the codes of the first min(count, GW_LANES) lanes. */
+GW_INLINE void gw_qstore_one(uint8_t *to, gw_vec x, const gw_qcodes *codes, int64_t count) {
+    gw_store_byte_lanes(to, (gw_ivec)(gw_qround(x, codes->low, codes->high) + codes->zero), count);
+}
+
+#if GW_LANES == 16 && defined(__AVX512BW__)
+#define GW_QX86(name) _mm512_##name
+typedef __m512i gw_qx86;
+#elif GW_LANES == 8 && defined(__AVX2__)
+#define GW_QX86(name) _mm256_##name
+typedef __m256i gw_qx86;
+#elif GW_LANES == 4 && defined(__SSE2__)
+#define GW_QX86(name) _mm_##name
+typedef __m128i gw_qx86;
+#endif
+
+/* The same for four whole vectors. */
+GW_INLINE void gw_qstore_four(uint8_t *to, const gw_vec x[4], const gw_qcodes *codes) {
+#if defined(GW_QX86)
+    /* NaN and what is too low convert to INT32_MIN, and each step down to bytes saturates. */
+    gw_qx86 words[4], halves[2];
+    GW_UNROLL for (int j = 0; j < 4; j++)
+        words[j] = GW_QX86(cvtps_epi32)(GW_QX86(min_ps)(codes->high, x[j]));
+    GW_UNROLL for (int j = 0; j < 2; j++)
+        halves[j] = GW_QX86(adds_epi16)(GW_QX86(packs_epi32)(words[2 * j], words[2 * j + 1]),
+                                        (gw_qx86)codes->halves);
+    gw_uvec bytes = (gw_uvec)GW_QX86(max_epu8)(GW_QX86(packus_epi16)(halves[0], halves[1]),
+                                               (gw_qx86)codes->least);
+    /* Packing works within each 128 bits, which leaves the groups of four transposed. */
+#define GW_QPLACE(lane, groups) ((lane) % (groups) * 4 + (lane) / (groups))
+    bytes = GW_SHUFFLE(bytes, bytes, GW_QPLACE, GW_LANES / 4) ^ codes->flip;
+    memcpy(to, &bytes, sizeof bytes);
+#else
+    GW_UNROLL for (int j = 0; j < 4; j++) gw_qstore_one(to + j * GW_LANES, x[j], codes, GW_LANES);
 #endif
 }
 

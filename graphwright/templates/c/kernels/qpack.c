@@ -12,13 +12,15 @@ typedef struct {
     int64_t zero_point_stride; /* zero when one serves the whole matrix */
 } gw_qmatrix;
 
-/* `groups` matrices of k by n, as signed bytes. Each has `width` columns and `depth` rows once it
- * is padded with zeros. */
+/* `groups` matrices of k by n, as signed bytes. The k rows come in `runs` of one length, each of
+ * which meets adjacent items of the left side. Zeros pad each run to whole steps, which makes
+ * `depth` rows, and the columns to `width`. */
 typedef struct {
     int8_t *data;          /* [groups, width / GW_LANES, depth / GW_QSTEP, GW_LANES, GW_QSTEP] */
     uint32_t *totals;      /* [groups, width]: the sum of a column less its zero point */
     uint32_t *zero_points; /* [groups, width], or NULL if all are zero */
-    int64_t groups, k, n, depth, width;
+    int8_t *ones;          /* with those, a vector of columns of ones, which sums the left rows */
+    int64_t groups, k, n, runs, depth, width;
 } gw_qpacked;
 
 GW_API bool gw_qpack(gw_qpacked *packed, gw_qmatrix b, int64_t k, int64_t n);
@@ -38,15 +40,18 @@ static void gw_qpack_vector(gw_qpacked *packed, int64_t at, const gw_qmatrix *b,
                             int64_t columns, int64_t taps) {
     int8_t *vector = packed->data + at * packed->depth;
     int64_t channels = packed->k / taps, stride = b->column_stride;
+    int64_t run = packed->k / packed->runs, left = run;
     uint8_t flip = b->is_signed ? 0 : 128;
     uint32_t totals[GW_LANES] = {0};
     for (int64_t tap = 0, i = 0; tap < taps; tap++)
-        for (int64_t c = 0; c < channels; c++, i++) {
+        for (int64_t c = 0; c < channels; c++) {
             const uint8_t *from = b->data;
             from += first * stride + c * b->row_stride + tap;
             int8_t *to = vector + i / GW_QSTEP * GW_QITEMS + i % GW_QSTEP;
             for (int64_t j = 0; j < columns; j++)
                 totals[j] += (uint32_t)(to[j * GW_QSTEP] = (int8_t)(from[j * stride] ^ flip));
+            if (--left) i++;
+            else i = gw_round_up(i + 1, GW_QSTEP), left = run;
         }
     for (int64_t j = 0; j < columns; j++) {
         uint32_t zero = (uint32_t)(gw_qzero(b, first + j) - flip);
@@ -55,19 +60,31 @@ static void gw_qpack_vector(gw_qpacked *packed, int64_t at, const gw_qmatrix *b,
     }
 }
 
+static void gw_qpack_ones(gw_qpacked *packed) {
+    int64_t run = packed->k / packed->runs, padded = packed->depth / packed->runs;
+    for (int64_t i = 0; i < packed->depth; i++)
+        for (int j = 0; j < GW_LANES; j++)
+            packed->ones[(i / GW_QSTEP * GW_LANES + j) * GW_QSTEP + i % GW_QSTEP] = i % padded < run;
+}
+
 /* b has groups * n columns. Each of its items is the first of `taps` adjacent bytes, and the packed
  * rows are (tap, row of b) pairs. */
 GW_API bool gw_qpack_groups(gw_qpacked *packed, gw_qmatrix b, int64_t groups, int64_t k, int64_t n,
-                            int64_t taps) {
+                            int64_t taps, int64_t runs) {
     bool centred = true;
     for (int64_t j = 0; j < groups * n; j++) centred &= gw_qzero(&b, j) == (b.is_signed ? 0 : 128);
-    int64_t depth = gw_round_up(k, GW_QSTEP), width = gw_round_up(n, GW_LANES);
-    int64_t columns = groups * width, bytes = columns * (depth + 2 * (int64_t)sizeof(uint32_t));
-    *packed = (gw_qpacked){gw_alloc(bytes), NULL, NULL, groups, k, n, depth, width};
+    int64_t depth = runs * gw_round_up(k / runs, GW_QSTEP), width = gw_round_up(n, GW_LANES);
+    int64_t columns = groups * width, items = (columns + (centred ? 0 : GW_LANES)) * depth;
+    int64_t bytes = items + 2 * columns * (int64_t)sizeof(uint32_t);
+    *packed = (gw_qpacked){gw_alloc(bytes), NULL, NULL, NULL, groups, k, n, runs, depth, width};
     if (!packed->data) return false;
     memset(packed->data, 0, (size_t)bytes);
-    packed->totals = (uint32_t *)(packed->data + columns * depth);
-    if (!centred) packed->zero_points = packed->totals + columns;
+    packed->totals = (uint32_t *)(packed->data + items);
+    if (!centred) {
+        packed->zero_points = packed->totals + columns;
+        packed->ones = packed->data + columns * depth;
+        gw_qpack_ones(packed);
+    }
     for (int64_t group = 0; group < groups; group++)
         for (int64_t j = 0; j < n; j += GW_LANES)
             gw_qpack_vector(packed, group * width + j, &b, group * n + j, gw_min(GW_LANES, n - j),
@@ -76,7 +93,7 @@ GW_API bool gw_qpack_groups(gw_qpacked *packed, gw_qmatrix b, int64_t groups, in
 }
 
 GW_API bool gw_qpack(gw_qpacked *packed, gw_qmatrix b, int64_t k, int64_t n) {
-    return gw_qpack_groups(packed, b, 1, k, n, 1);
+    return gw_qpack_groups(packed, b, 1, k, n, 1, 1);
 }
 
 GW_API void gw_qpacked_free(gw_qpacked *packed) {

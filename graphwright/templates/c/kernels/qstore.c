@@ -42,34 +42,44 @@ GW_INLINE gw_vec gw_qscaled(gw_uvec sum, gw_vec scale) {
     return __builtin_convertvector((gw_ivec)sum, gw_vec) * scale;
 }
 
-/* A constant number of vectors, one or a whole panel, from column `first` of the block on. */
-GW_INLINE void gw_requantize(const gw_qoutput *out, const gw_qblock *block, int64_t first,
-                             int vectors) {
-    gw_uvec offset[GW_QPANEL_VECTORS], codes[GW_QPANEL_VECTORS];
-    gw_vec scale[GW_QPANEL_VECTORS];
-    int64_t count = block->columns - first, stride = gw_ceil_div(block->columns, GW_LANES);
-    GW_REPEAT(j, vectors, GW_QPANEL_VECTORS) {
-        offset[j] = gw_qoffset(out, block, first + j * GW_LANES);
-        scale[j] = gw_load_part(out->scale + block->column + first + j * GW_LANES, count);
+/* `count` runs of GW_QPANEL codes, `y_step` apart. A run is one row, or several that lie end to end. */
+GW_INLINE void gw_requantize_runs(const gw_qoutput *out, const gw_qblock *block, uint8_t *y,
+                                  int64_t count, int64_t y_step, const gw_qcodes *codes) {
+    gw_uvec offset[GW_QPANEL_VECTORS];
+    gw_vec scale[GW_QPANEL_VECTORS], steps[GW_QPANEL_VECTORS];
+    GW_UNROLL for (int j = 0; j < GW_QPANEL_VECTORS; j++) {
+        int64_t column = j * GW_LANES & (block->columns - 1);
+        offset[j] = gw_qoffset(out, block, column);
+        scale[j] = gw_load(out->scale + block->column + column);
     }
-    gw_vec low = gw_splat((float)(out->low - out->zero_point));
-    gw_vec high = gw_splat((float)(out->high - out->zero_point));
-    uint8_t flip = vectors > 1 && out->low < 0 ? 128 : 0;
-    uint32_t zero = (uint32_t)(out->zero_point + flip);
-    const gw_uvec *sums = block->sums + first / GW_LANES;
-    int64_t y_stride = block->y_stride;
-    uint8_t *y = (uint8_t *)out->y + block->row * y_stride + block->column + first;
-    for (int64_t i = 0, rows = block->rows; i < rows; i++, sums += stride) {
-        GW_REPEAT(j, vectors, GW_QPANEL_VECTORS)
-            codes[j] = gw_qround(gw_qscaled(sums[j] + offset[j], scale[j]), low, high) + zero;
-        if (vectors > 1) gw_qstore_four(y + i * y_stride, codes, flip);
-        else gw_store_byte_lanes(y + i * y_stride, (gw_ivec)codes[0], count);
+    const gw_uvec *sums = block->sums;
+    for (int64_t i = 0; i < count; i++, sums += GW_QPANEL_VECTORS) {
+        GW_UNROLL for (int j = 0; j < GW_QPANEL_VECTORS; j++)
+            steps[j] = gw_qscaled(sums[j] + offset[j], scale[j]);
+        gw_qstore_four(y + i * y_step, steps, codes);
     }
 }
 
 static void gw_qstore_bytes(const gw_qoutput *out, const gw_qblock *block) {
-    if (block->columns == GW_QPANEL) gw_requantize(out, block, 0, GW_QPANEL_VECTORS);
-    else for (int64_t j = 0; j < block->columns; j += GW_LANES) gw_requantize(out, block, j, 1);
+    const gw_qcodes codes = gw_qcodes_of(out->zero_point, out->low, out->high);
+    const int64_t rows = block->rows, columns = block->columns, y_stride = block->y_stride;
+    uint8_t *y = (uint8_t *)out->y + block->row * y_stride + block->column;
+    if (columns == GW_QPANEL) {
+        gw_requantize_runs(out, block, y, rows, y_stride, &codes);
+        return;
+    }
+    int64_t first = 0, vectors = gw_ceil_div(columns, GW_LANES);
+    if (columns == y_stride && (columns == GW_LANES || columns == 2 * GW_LANES)) {
+        first = rows - rows % GW_QPANEL_VECTORS;
+        gw_requantize_runs(out, block, y, first * columns / GW_QPANEL, GW_QPANEL, &codes);
+    }
+    for (int64_t j = 0; j < columns && first < rows; j += GW_LANES) {
+        gw_uvec offset = gw_qoffset(out, block, j), *sums = block->sums + j / GW_LANES;
+        gw_vec scale = gw_load_part(out->scale + block->column + j, columns - j);
+        for (int64_t i = first; i < rows; i++)
+            gw_qstore_one(y + i * y_stride + j, gw_qscaled(sums[i * vectors] + offset, scale), &codes,
+                          columns - j);
+    }
 }
 
 /* Sums and floats are finished in place, so that an activation gets one long run. */

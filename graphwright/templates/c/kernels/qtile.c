@@ -4,7 +4,8 @@
 #include "qpack.c"
 
 enum {
-    GW_QROWS = 6, /* with the next, the size of the register tile */
+    GW_QMOST_ROWS = 8, /* of a tile that is one vector wide */
+    GW_QROWS = 6,      /* with the next, the size of the full register tile */
 #if GW_LANES == 16 || defined(__aarch64__)
     GW_QVECTORS = 4,
 #else
@@ -14,8 +15,9 @@ enum {
 
 /* sums[rows, vectors] = a[rows, k] b[k, vectors] */
 typedef struct {
-    const gw_qleft *a;
-    int64_t a_stride, k;
+    const gw_qleft *const *a; /* where each row starts */
+    const int64_t *offsets;   /* from there to each of its runs */
+    int64_t runs, run_items;
     const int8_t *b;
     int64_t b_stride, vectors; /* the stride is from one vector of columns to the next */
     gw_uvec *sums;
@@ -26,25 +28,30 @@ typedef struct {
 
 /* A constant number of rows by a constant number of vectors, with its corner at (row, vector). */
 GW_INLINE void gw_qtile(gw_qstrip *s, int64_t row, int rows, int64_t vector, int vectors) {
-#define GW_EACH_QROW GW_REPEAT(i, rows, GW_QROWS)
+#define GW_EACH_QROW GW_REPEAT(i, rows, GW_QMOST_ROWS)
 #define GW_EACH_QVECTOR GW_REPEAT(j, vectors, GW_QVECTORS)
-    gw_uvec sum[GW_QROWS][GW_QVECTORS], right[GW_QVECTORS];
-    int64_t a_stride = s->a_stride, b_stride = s->b_stride, stride = s->vectors;
-    const gw_qleft *a = s->a + row * a_stride, *end = a + s->k;
+    gw_uvec sum[GW_QMOST_ROWS][GW_QVECTORS], right[GW_QVECTORS];
+    int64_t b_stride = s->b_stride, stride = s->vectors;
+    const gw_qleft *a[GW_QMOST_ROWS];
     const int8_t *b = s->b + vector * b_stride;
+    const int64_t *offset = s->offsets, *last = offset + s->runs - 1;
     uintptr_t ahead = s->ahead, step = s->ahead_step;
+    GW_EACH_QROW a[i] = s->a[row + i];
     GW_EACH_QROW GW_EACH_QVECTOR sum[i][j] = (gw_uvec){0};
-    for (; a < end; a += GW_QSTEP, b += GW_QITEMS, ahead += step) {
-        __builtin_prefetch((const void *)ahead, 0, 2);
+    /* One loop serves all runs, since compilers shuffle the sums between two. */
+    for (int64_t at = *offset, end = at + s->run_items; at < end; b += GW_QITEMS) {
+        if (rows <= GW_QROWS) __builtin_prefetch((const void *)(ahead += step), 0, 2);
         GW_EACH_QVECTOR right[j] = (gw_uvec)gw_pin((gw_vec)gw_qload_weights(b + j * b_stride));
         GW_EACH_QROW {
             uint32_t lane;
-            memcpy(&lane, a + i * a_stride, sizeof lane);
+            memcpy(&lane, a[i] + at, sizeof lane);
             GW_EACH_QVECTOR {
                 sum[i][j] = gw_qdot(sum[i][j], (gw_uvec){0} + lane, right[j]);
                 GW_PIN(sum[i][j]);
             }
         }
+        at += GW_QSTEP;
+        if (__builtin_expect(at == end, 0) && offset < last) at = *++offset, end = at + s->run_items;
     }
     s->ahead = ahead;
     gw_uvec *sums = s->sums + row * stride + vector;
@@ -53,6 +60,8 @@ GW_INLINE void gw_qtile(gw_qstrip *s, int64_t row, int rows, int64_t vector, int
 
 GW_INLINE void gw_qtiles(gw_qstrip *s, int64_t rows, int64_t vector, int vectors) {
     int64_t i = 0;
+    if (vectors == 1)
+        for (; i + GW_QMOST_ROWS <= rows; i += GW_QMOST_ROWS) gw_qtile(s, i, GW_QMOST_ROWS, vector, 1);
     for (; i + GW_QROWS <= rows; i += GW_QROWS) gw_qtile(s, i, GW_QROWS, vector, vectors);
     for (; i + 2 <= rows; i += 2) gw_qtile(s, i, 2, vector, vectors);
     if (i < rows) gw_qtile(s, i, 1, vector, vectors);

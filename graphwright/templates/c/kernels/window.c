@@ -89,16 +89,16 @@ GW_API int64_t gw_list_taps(const gw_window *window, const gw_extent *extent, in
     return count;
 }
 
-/* Images with bytes of `fill` around them. The pixel at `before` is the original's first. */
+/* Images with zeros around them. The pixel at `before` is the original's first. */
 typedef struct {
-    const uint8_t *x;
-    int64_t pixel_bytes, input[GW_AXES], before[GW_AXES], size[GW_AXES];
-    uint8_t *padded, fill;
+    const float *x;
+    int64_t channels, input[GW_AXES], before[GW_AXES], size[GW_AXES];
+    float *padded;
 } gw_padding;
 
 static void gw_padding_task(const void *context, int64_t begin, int64_t end, int thread) {
     const gw_padding *p = context;
-    size_t pixel = (size_t)p->pixel_bytes;
+    size_t pixel = (size_t)p->channels * sizeof(float);
     (void)thread;
     for (int64_t at = begin, count; at < end; at += count) {
         int64_t line = at / p->size[2], x = at % p->size[2] - p->before[2];
@@ -108,29 +108,25 @@ static void gw_padding_task(const void *context, int64_t begin, int64_t end, int
         bool inside = z >= 0 && z < p->input[0] && y >= 0 && y < p->input[1] && x < p->input[2];
         count = gw_min(end, (line + 1) * p->size[2]) - at;
         if (inside) count = gw_min(count, x < 0 ? -x : p->input[2] - x);
-        uint8_t *to = p->padded + at * p->pixel_bytes;
+        float *to = p->padded + at * p->channels;
         int64_t from = ((image * p->input[0] + z) * p->input[1] + y) * p->input[2] + x;
-        if (inside && x >= 0) memcpy(to, p->x + from * p->pixel_bytes, (size_t)count * pixel);
-        else memset(to, p->fill, (size_t)count * pixel);
+        if (inside && x >= 0) memcpy(to, p->x + from * p->channels, (size_t)count * pixel);
+        else memset(to, 0, (size_t)count * pixel);
     }
 }
 
 /* An image that can be read at every position in [low, high) of each axis. */
 typedef struct {
-    union { /* position zero; NULL when memory ran out */
-        const float *origin;
-        const uint8_t *origin_bytes;
-    };
+    const float *origin; /* position zero; NULL when memory ran out */
     int64_t batch_stride, stride[GW_AXES];
-    const uint8_t *end; /* of its memory */
 } gw_image;
 
 /* x itself if it is large enough, else a padded copy in the shared scratch. */
-GW_API gw_image gw_padded_items(gw_pool *pool, const void *x, int64_t item_bytes, uint8_t fill,
-                                const gw_extent *extent, int64_t channels,
-                                const int64_t low[GW_AXES], const int64_t high[GW_AXES]) {
-    gw_padding p = {.x = x, .pixel_bytes = channels * item_bytes, .fill = fill};
-    gw_image image = {.origin_bytes = x, .batch_stride = channels};
+GW_API gw_image gw_padded_image(gw_pool *pool, const float *x, const gw_extent *extent,
+                                int64_t channels, const int64_t low[GW_AXES],
+                                const int64_t high[GW_AXES]) {
+    gw_padding p = {.x = x, .channels = channels};
+    gw_image image = {.origin = x, .batch_stride = channels};
     int64_t origin = 0;
     for (int axis = GW_AXES - 1; axis >= 0; axis--) {
         p.input[axis] = extent->input[axis];
@@ -140,22 +136,12 @@ GW_API gw_image gw_padded_items(gw_pool *pool, const void *x, int64_t item_bytes
         image.batch_stride *= p.size[axis];
         origin += p.before[axis] * image.stride[axis];
     }
-    int64_t pixels = extent->batch * gw_volume(p.size);
-    if (!x || memcmp(p.size, p.input, sizeof p.size)) {
-        image.origin_bytes = p.padded = gw_shared_scratch(pool, pixels * p.pixel_bytes);
-        if (!p.padded) return image;
-        if (channels) gw_parallel(pool, pixels, p.pixel_bytes / 16.0, gw_padding_task, &p);
-    }
-    image.end = image.origin_bytes + pixels * p.pixel_bytes;
-    image.origin_bytes += origin * item_bytes;
+    if (x && !memcmp(p.size, p.input, sizeof p.size)) return image;
+    p.padded = gw_shared_scratch(pool, extent->batch * image.batch_stride * (int64_t)sizeof(float));
+    image.origin = p.padded ? p.padded + origin : NULL;
+    if (p.padded && channels)
+        gw_parallel(pool, extent->batch * gw_volume(p.size), channels / 4.0, gw_padding_task, &p);
     return image;
-}
-
-/* The same for floats, padded with zeros. */
-GW_API gw_image gw_padded_image(gw_pool *pool, const float *x, const gw_extent *extent,
-                                int64_t channels, const int64_t low[GW_AXES],
-                                const int64_t high[GW_AXES]) {
-    return gw_padded_items(pool, x, sizeof *x, 0, extent, channels, low, high);
 }
 
 #endif

@@ -29,12 +29,13 @@ BUFFER_BYTES = 1 << 29
 READER = """
 #include <stddef.h>
 typedef unsigned line __attribute__((vector_size(64)));
-/* Reads several far-apart runs at a time, which is quicker than one. */
+/* Reads several far-apart runs at a time, which on some processors is quicker than one. */
 unsigned read_all(const line *data, size_t lines, size_t runs) {
     line seen = {0};
-    for (size_t i = 0, length = lines / runs - 65; i < length; i++)
+    size_t ahead = runs > 2 ? 32 : 128;
+    for (size_t i = 0, length = lines / runs - 129; i < length; i++)
         for (size_t run = 0; run < runs; run++) {
-            __builtin_prefetch(data + run * length + i + 32, 0, 2);
+            __builtin_prefetch(data + run * length + i + ahead, 0, 2);
             seen |= data[run * length + i];
         }
     unsigned all = 0;
@@ -55,7 +56,7 @@ def bandwidth() -> float:
     read.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t]
     buffer = np.ones(BUFFER_BYTES + 64, np.uint8)
     start = buffer.ctypes.data + -buffer.ctypes.data % 64
-    readers = [partial(read, start, BUFFER_BYTES // 64, runs) for runs in (4, 8, 16)]
+    readers = [partial(read, start, BUFFER_BYTES // 64, runs) for runs in (1, 2, 4, 8, 16)]
     return BUFFER_BYTES / min(median_seconds(readers, 3))
 
 

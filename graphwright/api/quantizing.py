@@ -20,6 +20,8 @@ from graphwright.verification.quantized import QuantizedSource, joined, verify_r
 from graphwright.verification.verdict import Status, Verdict
 from graphwright.verification.written import Written
 
+_WEIGHT_SUFFIXES = (".bin", ".dat", ".safetensors")
+
 
 def quantize(graph: SourceLike, mode: str, data: Inputs | None = None, **reading: Any) -> Graph:
     """A quantised copy of a graph, or of anything that ``load`` reads with ``reading``.
@@ -67,8 +69,7 @@ class Quantizing:
 
     def concluded(self, verdict: Verdict, written: Written, *, may_run: bool) -> Verdict:
         """The verdict on the files, with that on reading the source and with the report."""
-        files = written.path.rglob("*") if written.target.suffix is None else _with_data(written)
-        size = sum(file.stat().st_size for file in files if file.is_file())
+        size = sum(file.stat().st_size for file in _weight_files(written))
         if not may_run:
             return replace(verdict, quantization=report.unmeasured(self._quantized, size))
         verdict = joined(verify_reading(self._whole, self.sample), verdict, written.label)
@@ -77,7 +78,9 @@ class Quantizing:
         return replace(verdict, quantization=report.measured(self._quantized, size, self._bar))
 
 
-def _with_data(written: Written) -> Iterator[Path]:
-    """A file, and the external data that is named after it."""
+def _weight_files(written: Written) -> Iterator[Path]:
+    """A file and the external data that is named after it, or a folder's weights without code."""
     path = written.path
+    if written.target.suffix is None:
+        return (file for file in path.iterdir() if file.suffix in _WEIGHT_SUFFIXES)
     return (other for other in path.parent.iterdir() if other.name.startswith(path.name))

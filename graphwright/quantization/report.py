@@ -32,7 +32,7 @@ class QuantizationReport:
 
     mode: str
     size: int
-    """The bytes that were written."""
+    """The bytes of the model file, or of a folder's weights."""
     float_size: int
     """The bytes of the float model's weights."""
     float_layers: Mapping[str, float] = field(default_factory=dict)
@@ -104,16 +104,14 @@ def measured(quantized: Quantized, size: int, bar: Bar = no_bar) -> Quantization
         return replace(report, basis="on drawn inputs, which tell little. Give --data:")
     batches = rows.batches(rows.measured, partial(bar, "Measuring the error"))
     report = replace(_with_errors(report, quantized, batches), held_out=len(rows.held_out))
-    count = count_of(len(rows.measured), "row")
+    count = count_of(len(rows.measured), "row" if rows.is_split else "batch")
     if quantized.mode != STATIC:
         return replace(report, basis=f"on {count} of the data:")
     if report.held_out:
         basis = f"on {count} that calibration did not see (it saw {len(rows.calibration):,}):"
     else:
-        basis = (
-            f"on the {count} that calibration saw, so it will be larger on others. "
-            f"Holding any out takes {HELD_OUT_ONE_IN * rows.step} rows:"
-        )
+        hint = f". Holding any out takes {HELD_OUT_ONE_IN * rows.step} rows" * rows.is_split
+        basis = f"on the {count} that calibration saw, so it will be larger on others{hint}:"
     return replace(report, basis=basis)
 
 

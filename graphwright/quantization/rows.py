@@ -29,6 +29,7 @@ class Rows:
 
     ``held_out`` is drawn from all over the data, which may be sorted by class. If there is too
     little to spare any, it is empty. Without ``calibrates``, ``calibration`` is empty.
+    Unless ``is_split``, all the data is one batch, which counts as one row.
     """
 
     def __init__(self, graph: Graph, data: Inputs, *, calibrates: bool) -> None:
@@ -37,9 +38,9 @@ class Rows:
         split = self._inputs.split
         if not split.rows:
             raise InputError("the data has no rows")
-        self._is_split = bool(split.step) or _has_rows(split)
+        self.is_split = bool(split.step) or _has_rows(split)
         self.step = step = split.step or 1
-        count = split.rows // step if self._is_split else 1
+        count = split.rows // step if self.is_split else 1
         self.size = split.step or _batch_size(split)
         # The legacy generator promises the same numbers in every release of NumPy.
         order = np.random.RandomState(0).permutation(count)
@@ -73,13 +74,13 @@ class Rows:
         return next(self.batches(self.measured))
 
     def _batch(self, rows: Array) -> dict[str, Any]:
-        given = self._inputs.take(rows) if self._is_split else self._inputs.arrays
+        given = self._inputs.take(rows) if self.is_split else self._inputs.arrays
         batch = dict(zip(self._names, self._signature.by_name(given)))
         for name, x in batch.items():
             # Masks hold negative infinities.
             if isinstance(x, np.ndarray) and is_float(x.dtype) and not (x < np.inf).all():
                 place = np.unravel_index(np.argmin(x < np.inf), x.shape)
-                axis = self._inputs.split.axes.get(name) if self._is_split else None
+                axis = self._inputs.split.axes.get(name) if self.is_split else None
                 where = "" if axis is None else f" in row {rows[place[axis]]}"
                 raise InputError(
                     f"the data for {name!r} holds {float(x[place])}{where}. "

@@ -112,7 +112,9 @@ class _ConversionTrial(Trial):
     def by_layers(self, inputs: Inputs) -> tuple[Status, str]:
         pinned = self._pinned(inputs)
         if pinned is None or self.judge.half:
-            return super().by_layers(inputs)
+            found = super().by_layers(inputs)
+            is_lenient = self._written.quantizes and self._has_codes and found[0] != Status.MISMATCH
+            return UNDECIDED if is_lenient and not self._reads_back_alike(inputs) else found
         # The pinned model is written anew, so what was written before is read back as well.
         if self._has_codes and (found := super().by_layers(inputs))[0] == Status.MISMATCH:
             return found

@@ -77,12 +77,20 @@ def test_the_report_says_when_it_had_no_unseen_data(keywords, text, tmp_path):
     assert re.search(text, str(verdict)) and verdict.quantization.held_out == 0
 
 
+def test_the_report_does_not_call_a_fixed_batch_a_row(tmp_path):
+    data = {"x": normal(0, 6, 32)}
+    model = make_model([node("MatMul", ["x", "w"], ["y"])], data, constants={"w": normal(1, 32, 8)})
+    verdict = gw.convert(model, tmp_path / "q.gw", data=data, quantize="int8")
+    assert "on the 1 batch that calibration saw" in str(verdict)
+
+
 @pytest.mark.parametrize(
     ("to", "mode"), [("numpy", "int4-weights"), ("onnx-python", "int4-weights"), ("numpy", "int8")]
 )
 def test_source_targets(to, mode, tmp_path):
     verdict = gw.convert(language_model(), tmp_path / "q", to, data=tokens(5), quantize=mode)
     assert verdict.status == "verified"
+    assert verdict.quantization.size == (tmp_path / "q/model.safetensors").stat().st_size
 
 
 def test_pytorch_gets_fake_quantisation(tmp_path):

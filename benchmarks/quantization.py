@@ -110,11 +110,12 @@ def measure(source: Path, methods: list[str], folder: Path, table: Table) -> boo
             quantize_theirs(source, calibration, target, method)
         if method in ("ours", methods[0]):
             table.ratio(name, f"size, {method}", target.stat().st_size / source.stat().st_size)
-        errors[method] = np.linalg.norm(results(target, test) - expected) / np.linalg.norm(expected)
+        difference = results(target, test) - expected
+        errors[method] = float(np.linalg.norm(difference) / np.linalg.norm(expected))
         table.ratio(name, f"error, {method}", errors[method], ".4f")
     ratio = errors["ours"] / min(errors[x] for x in methods)
     table.ratio(name, "ours / their best", ratio)
-    return bool(ratio <= 1)
+    return ratio <= 1
 
 
 def main() -> None:

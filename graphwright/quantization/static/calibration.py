@@ -63,7 +63,7 @@ def quantize_static(graph: Graph, batches: Batches, progress: Progress | None = 
     clip_weight, whole = _choose_clipping(graph, plan, histograms, data)
     harms = measure_harms(graph, whole, data)
     float_results = choose_float_results(graph, whole, harms, data)
-    harms = {**harms, **float_results}
+    harms = dict([*harms.items(), *float_results.items()])
     in_float = choose_float_nodes(graph, plan, excluded, harms, data.products)
     exact = exact_weights(plan.layers, in_float)
 

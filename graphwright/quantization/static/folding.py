@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +52,11 @@ def _computed_weight(node: Node) -> list[Value] | None:
     stored = [x for x in operands if x.role is Role.PARAMETER]
     if not stored or any(_computes(user) for x in stored for user in x.consumers):
         return None
-    shapes = [y.shape if y.has_rank else (None,) for y in node.outputs]
+    shapes: list[Any] = [y.shape if y.has_rank else (None,) for y in node.outputs]
     if not all(isinstance(size, int) for shape in shapes for size in shape):
         return None
     room = sum(x.data.size for x in operands if x.data is not None)
-    if sum(math.prod(shape) for shape in shapes) > room:  # type: ignore[arg-type]
+    if sum(math.prod(shape) for shape in shapes) > room:
         return None
     try:
         results = run_kernel(node, [x and x.data for x in node.inputs])
@@ -94,6 +95,7 @@ def _is_matrix(value: Value) -> bool:
 
 
 def _transposed(matrix: Value) -> Value:
+    assert matrix.data is not None
     return constant(matrix.data.T, Role.PARAMETER, matrix.name)
 
 

@@ -33,7 +33,7 @@ struct gw_qgemm_job {
 };
 
 enum {
-    GW_QSTRIP_ROWS = 4 * GW_QROWS,    /* the most whose sums are stored together */
+    GW_QSTRIP_ROWS = 4 * GW_QROWS,    /* whose sums in a whole panel are stored together */
     GW_QSMALL_BLOCK = 16000,          /* bytes of rows that stay in the first-level cache */
     GW_QLARGE_BLOCK = 300000,         /* the same for the second level */
     GW_QCACHED_WEIGHTS = 150000       /* so few bytes may be read again for each small block */
@@ -132,9 +132,10 @@ static void gw_qpanel(const gw_qgemm_job *job, const gw_qrows *rows, int64_t col
     }
     gw_qblock block = {sums, 0, columns, 0, rows->group * b->n + column, b->groups * b->n,
                        b->totals + at, gw_qzero(&job->a, 0) + gw_qshift(job->a.is_signed)};
-    for (int64_t i = 0; i < rows->count; i += GW_QSTRIP_ROWS) {
+    int64_t most = GW_QSTRIP_ROWS * (strip.vectors == 1 ? 4 : strip.vectors == 2 ? 2 : 1);
+    for (int64_t i = 0; i < rows->count; i += most) {
         block.row = rows->first + i;
-        block.rows = gw_min(GW_QSTRIP_ROWS, rows->count - i);
+        block.rows = gw_min(most, rows->count - i);
         strip.a = rows->starts + i;
         gw_run_qstrip(&strip, block.rows);
         if (b->zero_points) gw_qsubtract(&block, rows->totals + i, b->zero_points + at);

@@ -4,7 +4,7 @@
 #include "qpack.c"
 
 enum {
-    GW_QMOST_ROWS = 8, /* of a tile that is one vector wide */
+    GW_QMOST_ROWS = 8, /* of the tile in a strip that is one vector wide */
     GW_QROWS = 6,      /* with the next, the size of the full register tile */
 #if GW_LANES == 16 || defined(__aarch64__)
     GW_QVECTORS = 4,
@@ -31,15 +31,15 @@ GW_INLINE void gw_qtile(gw_qstrip *s, int64_t row, int rows, int64_t vector, int
 #define GW_EACH_QROW GW_REPEAT(i, rows, GW_QMOST_ROWS)
 #define GW_EACH_QVECTOR GW_REPEAT(j, vectors, GW_QVECTORS)
     gw_uvec sum[GW_QMOST_ROWS][GW_QVECTORS], right[GW_QVECTORS];
-    int64_t b_stride = s->b_stride, stride = s->vectors;
+    int64_t b_stride = s->b_stride, stride = rows > GW_QROWS ? 1 : s->vectors;
     const gw_qleft *a[GW_QMOST_ROWS];
     const int8_t *b = s->b + vector * b_stride;
     const int64_t *offset = s->offsets, *last = offset + s->runs - 1;
     uintptr_t ahead = s->ahead, step = s->ahead_step;
     GW_EACH_QROW a[i] = s->a[row + i];
     GW_EACH_QROW GW_EACH_QVECTOR sum[i][j] = (gw_uvec){0};
-    /* One loop serves all runs, since compilers shuffle the sums between two. */
-    for (int64_t at = *offset, end = at + s->run_items; at < end; b += GW_QITEMS) {
+    int64_t at = *offset, end = at + s->run_items;
+    while (at != end) {
         if (rows <= GW_QROWS) __builtin_prefetch((const void *)(ahead += step), 0, 2);
         GW_EACH_QVECTOR right[j] = (gw_uvec)gw_pin((gw_vec)gw_qload_weights(b + j * b_stride));
         GW_EACH_QROW {
@@ -51,29 +51,36 @@ GW_INLINE void gw_qtile(gw_qstrip *s, int64_t row, int rows, int64_t vector, int
             }
         }
         at += GW_QSTEP;
-        if (__builtin_expect(at == end, 0) && offset < last) at = *++offset, end = at + s->run_items;
+        b += GW_QITEMS;
+        if (__builtin_expect(at != end, 1)) continue;
+        if (offset == last) break;
+        at = *++offset;
+        end = at + s->run_items;
     }
     s->ahead = ahead;
     gw_uvec *sums = s->sums + row * stride + vector;
     GW_EACH_QROW GW_EACH_QVECTOR sums[i * stride + j] = sum[i][j];
 }
 
-GW_INLINE void gw_qtiles(gw_qstrip *s, int64_t rows, int64_t vector, int vectors) {
-    int64_t i = 0;
-    if (vectors == 1)
-        for (; i + GW_QMOST_ROWS <= rows; i += GW_QMOST_ROWS) gw_qtile(s, i, GW_QMOST_ROWS, vector, 1);
+GW_INLINE void gw_qtiles(gw_qstrip *s, int64_t i, int64_t rows, int64_t vector, int vectors) {
     for (; i + GW_QROWS <= rows; i += GW_QROWS) gw_qtile(s, i, GW_QROWS, vector, vectors);
     for (; i + 2 <= rows; i += 2) gw_qtile(s, i, 2, vector, vectors);
     if (i < rows) gw_qtile(s, i, 1, vector, vectors);
 }
 
-/* Out of line, so that the tile has every register to itself. */
+/* These two are out of line, so that a tile has every register to itself. */
+GW_API __attribute__((noinline)) int64_t gw_run_narrow_qtiles(gw_qstrip *s, int64_t rows) {
+    int64_t i = 0;
+    for (; i + GW_QMOST_ROWS <= rows; i += GW_QMOST_ROWS) gw_qtile(s, i, GW_QMOST_ROWS, 0, 1);
+    return i;
+}
+
 GW_API __attribute__((noinline)) void gw_run_qstrip(gw_qstrip *s, int64_t rows) {
-    int64_t j = 0;
+    int64_t i = s->vectors == 1 ? gw_run_narrow_qtiles(s, rows) : 0, j = 0;
     if (GW_QVECTORS == 4)
-        for (; j + 4 <= s->vectors; j += 4) gw_qtiles(s, rows, j, GW_QVECTORS);
-    for (; j + 2 <= s->vectors; j += 2) gw_qtiles(s, rows, j, 2);
-    if (j < s->vectors) gw_qtiles(s, rows, j, 1);
+        for (; j + 4 <= s->vectors; j += 4) gw_qtiles(s, i, rows, j, GW_QVECTORS);
+    for (; j + 2 <= s->vectors; j += 2) gw_qtiles(s, i, rows, j, 2);
+    if (j < s->vectors) gw_qtiles(s, i, rows, j, 1);
 }
 
 #endif

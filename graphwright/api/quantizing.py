@@ -65,7 +65,8 @@ class Quantizing:
     @property
     def sample(self) -> Inputs | None:
         """One batch of the data, if there is any."""
-        return self._quantized.rows and self._quantized.rows.sample()
+        rows = self._quantized.rows
+        return None if rows is None else rows.sample()
 
     def concluded(self, verdict: Verdict, written: Written, *, may_run: bool) -> Verdict:
         """The verdict on the files, with that on reading the source and with the report."""

@@ -39,7 +39,7 @@ def quantize_weights(
     for node in graph.walk():
         if (slot := _weight_slot(node)) is not None:
             uses.setdefault(node.inputs[slot], []).append(node)
-    sizes = {weight: int(np.prod(weight.shape)) for weight in uses}
+    sizes = {weight: weight.data.size for weight in uses if weight.data is not None}
     stored: dict[Value, _Stored] = {}
     errors, done, total = {}, 0, sum(sizes.values())
     for weight, nodes in uses.items():

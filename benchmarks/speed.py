@@ -28,6 +28,7 @@ from graphwright.frontends.common.source import ReadOptions
 from graphwright.ir.tally import tally_on
 from graphwright.runtime.frameworks import PEERS, load_peer
 from graphwright.runtime.model import CompiledModel
+from graphwright.runtime.store.keys import running_code
 from graphwright.runtime.toolchain import usable_cores
 
 PARTS = ("speed", "peak", "compile", "load", "memory")
@@ -166,6 +167,8 @@ def main(arguments: list[str] | None = None) -> int:
     models = find_models(options.folder, options.names)
     # The peers' bytecode was written when they were installed; a checkout may have none.
     compileall.compile_dir(Path(gw.__file__).parent, quiet=2)
+    if running_code() is None:
+        raise SystemExit("error: the code has just changed, so nothing would be cached. Try again.")
     benchmark, status = Benchmark(options), 0
     for path in models:
         start = time.perf_counter()

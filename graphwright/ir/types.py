@@ -42,7 +42,7 @@ else:
         return dtype_named("bfloat16")
 
 
-def dtype_named(name: str) -> DType:
+def dtype_named(name: str | DType) -> DType:
     """``np.dtype(name)``, also for the names that ml_dtypes adds."""
     try:
         return np.dtype(name)

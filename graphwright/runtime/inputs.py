@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ UNNAMED = "arr_0"
 """What ``numpy.savez`` calls the first array that it is given without a name."""
 
 _REMEMBERED_SHAPES = 1024
+_layout = attrgetter("__class__", "dtype", "shape", "flags.num")
+"""All that the checks look at in an array of numbers."""
 
 Bound = dict[str, tuple[int, str]]
 """For each symbol, its size and the input that gave it."""
@@ -43,10 +46,8 @@ class Signature:
 
     def by_name(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The inputs in the graph's order, cast and dense. An optional one may be left out."""
-        if type(inputs) is dict and len(inputs) == len(self._types):
-            given = list(map(inputs.get, self._types))
-            if tuple(map(_layout, given)) in self._ready:
-                return given
+        if (given := self.as_they_are(inputs)) is not None:
+            return given
         given = list(map(self.named(inputs).get, self._types))
         values = [_convert(x, type_, label) for x, (label, type_) in zip(given, self._slots)]
         shapes = tuple(map(_outline, values))
@@ -56,6 +57,16 @@ class Signature:
         elif all(x is value and type(x) is np.ndarray for x, value in zip(given, values)):
             _remember(self._ready, tuple(map(_layout, given)))
         return values
+
+    def as_they_are(self, inputs: Mapping[str, Any]) -> list[Any] | None:
+        """The inputs in the graph's order, if arrays just like them have passed ``by_name``."""
+        if type(inputs) is dict and len(inputs) == len(self._types):
+            given = list(map(inputs.get, self._types))
+            try:
+                return given if tuple(map(_layout, given)) in self._ready else None
+            except (AttributeError, TypeError):  # One is no array.
+                pass
+        return None
 
     def named(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         """``inputs`` under the model's names. An array with no name is a model's only input.
@@ -83,8 +94,11 @@ class Signature:
 
     def by_position(self, inputs: Sequence[Any]) -> list[Any]:
         """As ``by_name``, for inputs that are already in order."""
-        if tuple(map(_layout, inputs)) in self._ready:
-            return list(inputs)
+        try:
+            if tuple(map(_layout, inputs)) in self._ready:
+                return list(inputs)
+        except (AttributeError, TypeError):  # One is no array.
+            pass
         if len(inputs) > len(self._types):
             raise InputError(f"too many inputs: {len(inputs)}\n{self._usage()}")
         return self.by_name(dict(zip(self._types, inputs)))
@@ -165,11 +179,6 @@ def _convert(given: Any, type_: Type, label: str) -> Any:
             raise InputError(f"{label} must be a list of arrays, not {type(given).__name__}")
         return [_convert(x, type_.element, f"item {i} of {label}") for i, x in enumerate(given)]
     return None if given is None else _convert(given, type_.element, label)
-
-
-def _layout(x: Any) -> Any:
-    """All that the checks look at in an array of numbers."""
-    return (x.dtype, x.shape, x.flags.num) if type(x) is np.ndarray else None
 
 
 def _remember(passed: set[Any], key: Any) -> None:

@@ -77,6 +77,16 @@ class InPlaceStream(Stream):
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         with self._lock:
+            state, history = self._now
+            if history is None and type(state) is not dict:
+                try:  # Most calls are like the last, so the quickest checks will do.
+                    values = self._signature.as_they_are(inputs) or self._signature.by_name(inputs)
+                    outputs, state = state.run(values)
+                except InputError:
+                    pass  # Nothing has changed, and the general way names the cause.
+                else:
+                    self._now = state, None
+                    return dict(zip(self._names, outputs))
             return super().run(inputs)
 
     def _step(self, inputs: Inputs, state: Any) -> tuple[dict[str, Any], Any]:

@@ -112,7 +112,8 @@ def scaled_layer(node: Node) -> Value | None:
 def _layer(node: Node) -> _Layer | None:
     if node.kind not in ("Conv", "Linear", "MatMul", "Gemm"):
         return None
-    attrs, (x, weight, bias) = node.attrs, [*node.inputs, None][:3]
+    attrs, (x, weight, *rest) = node.attrs, node.inputs
+    bias = rest[0] if rest else None
     if node.kind == "Gemm" and (attrs["alpha"] != 1 or attrs["beta"] != 1 or attrs["transA"]):
         return None
     source, dequantiser = codes_of(x), stored_codes(weight)
@@ -151,7 +152,8 @@ def _integer_product(node: Node) -> _Layer | None:
         return None
     product, bias = private_producer(widening.inputs[0], widening), None
     if product is not None and product.kind == "Add":
-        product, bias = private_producer(product.inputs[0], product), product.inputs[1]
+        bias = product.inputs[1]
+        product = private_producer(product.inputs[0], product)
     if product is None or product.kind != "MatMulInteger":
         return None
     x, weight, x_zero, weight_zero = product.inputs

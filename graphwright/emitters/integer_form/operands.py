@@ -70,8 +70,9 @@ def quantiser_of(node: Node | None, kind: str = "QuantizeLinear") -> Quantiser |
 
 def codes_of(x: Value) -> tuple[Value, Quantiser] | None:
     """The codes that ``x`` is dequantised from, and their quantiser."""
-    quantiser = quantiser_of(x.producer, "DequantizeLinear")
-    return None if quantiser is None else (x.producer.inputs[0], quantiser)
+    node = x.producer
+    quantiser = quantiser_of(node, "DequantizeLinear")
+    return None if node is None or quantiser is None else (node.inputs[0], quantiser)
 
 
 def private_producer(x: Value, user: Node) -> Node | None:

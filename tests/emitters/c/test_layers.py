@@ -19,6 +19,22 @@ from tests.emitters.c.building import SIZES, Net, model_of
 from tests.support.models import assert_matches, run_onnxruntime
 
 
+def axes_of_one(net):
+    """An axis of 1 is left out of a window only where no padding or stride makes more of it."""
+    w, x, y = net.weight, net.input("n", 4, "h", 1), net.input("n", 4, 1, "h", 1)
+    return [
+        net.Conv(x, w(6, 4, 3, 1), pads=[1, 0, 2, 0], strides=[2, 3]),
+        net.Conv(x, w(4, 1, 3, 1), pads=[2, 0, 0, 0], group=4),
+        net.Conv(x, w(6, 4, 1, 1), pads=[0, 1, 0, 0], strides=[1, 2]),
+        net.Conv(x, w(6, 4, 1, 1), pads=[0, 0, 0, 2]),
+        net.Conv(y, w(6, 4, 1, 3, 1), pads=[0, 1, 0, 0, 1, 0]),
+        net.ConvTranspose(x, w(4, 3, 2, 1), strides=[2, 2]),
+        net.ConvTranspose(x, w(4, 3, 2, 1), strides=[2, 2], output_padding=[0, 1]),
+        net.MaxPool(x, kernel_shape=[2, 1], pads=[1, 0, 0, 0]),
+        net.AveragePool(x, kernel_shape=[3, 1], pads=[1, 0, 1, 0], count_include_pad=1),
+    ]
+
+
 def image_network(net):
     """What CNNs put between their convolutions."""
     w, same = net.weight, {"pads": [1, 1, 1, 1]}
@@ -190,6 +206,7 @@ def quantised_products(net):
 
 
 NETWORKS = [
+    axes_of_one,
     image_network,
     upsampling_head,
     reshaped_images,

@@ -3,37 +3,45 @@
 from __future__ import annotations
 
 from graphwright.emitters.c.layers.arguments import is_float32, left_rows, output_and_epilogue
+from graphwright.emitters.c.layers.compression import Layout
 from graphwright.emitters.c.ops.indexing import tuple_offsets
 from graphwright.emitters.c.spelling import find_spelling, spelling
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir import dims
 from graphwright.ir.graph import Node, Value
+from graphwright.ir.types import Array
 
 
 def is_compressed(weight: Value) -> bool:
     return weight.made_by("c.Decompress") is not None
 
 
+def _stored(weight: Value) -> tuple[Array, Layout]:
+    """The bytes of a compressed weight, and how they are laid out."""
+    assert weight.producer is not None
+    return weight.producer.inputs[0].data, weight.producer.attrs["layout"]
+
+
 def _matrix(c: Writer, weight: Value) -> str:
     """The address of a gw_compressed."""
     c.include("compressed.c")
-    stored, layout = weight.producer.inputs[0], weight.producer.attrs["layout"]
-    fields = [c.weight(stored.data, bytewise=True), layout.depth, layout.columns, layout.block]
+    stored, layout = _stored(weight)
+    fields = [c.weight(stored, bytewise=True), layout.depth, layout.columns, layout.block]
     fields += [layout.bits, "true" if layout.has_zero_points else "false"]
     return f"&(gw_compressed){{{', '.join(map(str, fields))}}}"
 
 
 def with_floats(c: Writer, weight: Value, pack: str) -> str:
     """The expression ``pack``, in which ``floats`` points to the items of a compressed weight."""
-    inner = weight.producer.attrs["layout"].inner
-    return f"GW_WITH_FLOATS(({_matrix(c, weight)}), {inner}, {pack})"
+    _, layout = _stored(weight)
+    return f"GW_WITH_FLOATS(({_matrix(c, weight)}), {layout.inner}, {pack})"
 
 
 def _has_rows(weight: Value) -> bool:
     """Whether the stored columns are the items along the first axis."""
     if not is_compressed(weight):
         return False
-    layout = weight.producer.attrs["layout"]
+    _, layout = _stored(weight)
     return (layout.start, layout.end) == (1, weight.rank)
 
 

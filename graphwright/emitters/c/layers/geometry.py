@@ -13,8 +13,15 @@ from graphwright.ir.graph import Node
 from graphwright.ir.ops.windows import window_pads
 
 
-def _axes(c: Writer, sizes: Sequence[Dim], filler: int) -> str:
-    return braces(c, [*[filler] * (MAX_SPATIAL_AXES - len(sizes)), *sizes])
+def _axes(c: Writer, node: Node, sizes: Sequence[Dim], filler: int) -> str:
+    """Kernels are quickest along the last axis, so those where nothing happens are left out."""
+    kernel, shapes = (
+        window_size(node, node.attrs["window"]),
+        (node.inputs[0].shape, node.output.shape),
+    )
+    axes = zip(sizes, kernel, *(shape[1:-1] for shape in shapes), *_pads(node), strict=True)
+    kept = [size for size, *facts in axes if facts != [1, 1, 1, 0, 0]]
+    return braces(c, [*[filler] * (MAX_SPATIAL_AXES - len(kept)), *kept])
 
 
 def _pads(node: Node) -> tuple[list[Dim], list[Dim]]:
@@ -26,17 +33,18 @@ def _pads(node: Node) -> tuple[list[Dim], list[Dim]]:
 def window(c: Writer, node: Node) -> str:
     attrs = node.attrs["window"]
     parts = window_size(node, attrs), attrs["strides"], attrs["dilations"]
-    return f"{{{', '.join(_axes(c, sizes, 1) for sizes in parts)}}}"
+    return f"{{{', '.join(_axes(c, node, sizes, 1) for sizes in parts)}}}"
 
 
 def extent(c: Writer, node: Node) -> str:
     x, y = node.inputs[0].shape, node.output.shape
-    parts = c.dim(x[0]), _axes(c, x[1:-1], 1), _axes(c, y[1:-1], 1), _axes(c, _pads(node)[0], 0)
+    sizes = (_axes(c, node, shape[1:-1], 1) for shape in (x, y))
+    parts = c.dim(x[0]), *sizes, _axes(c, node, _pads(node)[0], 0)
     return f"{{{', '.join(parts)}}}"
 
 
 def end_pads(c: Writer, node: Node) -> str:
-    return _axes(c, _pads(node)[1], 0)
+    return _axes(c, node, _pads(node)[1], 0)
 
 
 def filter_address(c: Writer, node: Node) -> str:

@@ -68,7 +68,9 @@ def _weights(c: Writer, weight: Value, zero: Value | None, columns: str | None =
         return c.dense(value) if value.known is None else c.weight(value.known)
 
     stride = int(zero is not None and not is_single(zero))
-    return _matrix(weight.dtype, address(weight), columns, zero and address(zero), stride)
+    return _matrix(
+        weight.dtype, address(weight), columns, None if zero is None else address(zero), stride
+    )
 
 
 def _output(c: Writer, node: Node) -> str:

@@ -33,8 +33,10 @@ class _Quantized:
     box: tuple[int, ...]
 
     def transposed(self, perm: tuple[int, ...]) -> _Quantized:
-        arrays = (x.transpose(perm) for x in (self.codes, self.scales, self.zero_points))
-        return _Quantized(*arrays, box=tuple(self.box[axis] for axis in perm))
+        codes, scales, zeros = (
+            x.transpose(perm) for x in (self.codes, self.scales, self.zero_points)
+        )
+        return _Quantized(codes, scales, zeros, tuple(self.box[axis] for axis in perm))
 
     def reshaped(self, shape: tuple[int, ...]) -> _Quantized:
         """The boxes are found anew. Where there is no regular one, each item is its own."""
@@ -51,8 +53,8 @@ class _Quantized:
             changes = np.flatnonzero((lines[1:] != lines[:-1]).any(axis=others)) + 1
             box.append(int(np.gcd.reduce(changes)) or size)
             owners = np.moveaxis(lines[:: box[-1]], 0, axis)
-        factors = (x.reshape(-1)[owners] for x in (self.scales, self.zero_points))
-        return _Quantized(self.codes.reshape(shape), *factors, box=tuple(box))
+        scales, zeros = (x.reshape(-1)[owners] for x in (self.scales, self.zero_points))
+        return _Quantized(self.codes.reshape(shape), scales, zeros, tuple(box))
 
     def as_matrix(self, start: int, end: int) -> _Quantized:
         """As (columns, depth), where the axes from ``start`` to ``end`` are the depth."""
@@ -90,7 +92,7 @@ def _quantized(weight: Value) -> _Quantized | None:
         if x.size > 1 and x.shape != (boxes if node.attrs["block_size"] else (boxes[axis],)):
             return None
         factors.append(np.broadcast_to(x.reshape(boxes if x.size > 1 else ()), boxes))
-    return _Quantized(codes.data, *factors, box=tuple(box))
+    return _Quantized(codes.data, factors[0], factors[1], tuple(box))
 
 
 def _compressed(weight: _Quantized, start: int, end: int) -> tuple[Array, Layout] | None:

@@ -36,7 +36,7 @@ class CArray(ctypes.Structure):
         if not (flags.c_contiguous and flags.aligned):
             array = np.array(array, order="C")
         try:
-            address = addressof(c_char.from_buffer(array))
+            address = addressof(c_char.from_buffer(array))  # type: ignore[arg-type]
         except (TypeError, ValueError):  # It is read-only or empty, or has a narrow dtype.
             address = array.ctypes.data
         rank = array.ndim
@@ -46,7 +46,8 @@ class CArray(ctypes.Structure):
     def view(self, dtype: DType) -> Array:
         """The items where they lie, which the array does not keep alive."""
         address, _, *shape = _HEADS[self.rank].unpack_from(self)
-        return np.ndarray(shape, dtype, _Memory.from_address(address) if address else None)
+        memory: Any = _Memory.from_address(address) if address else None
+        return np.ndarray(shape, dtype, memory)
 
 
 class Request(ctypes.Structure):

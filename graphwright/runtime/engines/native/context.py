@@ -22,18 +22,19 @@ _REMEMBERED_SHAPES = 256
 class _Input:
     """An input's gw_array, and a buffer for its small values, with a view for each recent shape."""
 
-    __slots__ = ("_array", "_buffer", "_bytes", "_dtype", "_views", "current")
+    __slots__ = ("_array", "_buffer", "_bytes", "_dtype", "_views", "shape", "view")
 
     def __init__(self, array: CArray, dtype: DType) -> None:
         self._array, self._bytes, self._dtype = array, memoryview(array).cast("B"), dtype
         self._buffer = np.empty(_SMALL_BYTES, np.uint8)
         self._views: dict[Ints, tuple[Array, bytes]] = {}
-        self.current: Array | None = None
-        """The view that the gw_array describes, if it describes one."""
+        self.view = self._buffer
+        self.shape: Ints | None = None
+        """That of ``view``, while the gw_array describes it."""
 
     def describe(self, given: Array) -> Array:
         """Fill in the gw_array for these items, and return what must stay alive."""
-        self.current = None
+        self.shape = None
         if known := self._views.get(given.shape):
             view, self._bytes[:] = known
         elif given.size * self._dtype.itemsize > _SMALL_BYTES:
@@ -44,7 +45,7 @@ class _Input:
             view = self._array.describe(np.ndarray(given.shape, self._dtype, self._buffer))
             self._views[given.shape] = view, self._bytes.tobytes()
         view[...] = given
-        self.current = view
+        self.view, self.shape = view, view.shape
         return view
 
 
@@ -79,6 +80,7 @@ class Context:
         self._slots = [_Input(x, port.dtype) for x, port in zip(given, inputs) if self._all_in_c]
         self._views: dict[bytes, list[Array]] = {}
         """Views of the outputs by the bytes of their gw_arrays. They serve whenever those recur."""
+        self._last: tuple[bytes, list[Array]] = b"", []
 
     def _connect(self) -> None:
         callback = self._host.callback()
@@ -96,8 +98,8 @@ class Context:
         if self._all_in_c:
             alive = []
             for slot, given in zip(self._slots, inputs):
-                if (view := slot.current) is not None and view.shape == given.shape:
-                    view[...] = given
+                if slot.shape == given.shape:
+                    slot.view[...] = given
                 else:
                     alive.append(slot.describe(given))
         else:
@@ -106,7 +108,7 @@ class Context:
             if state:
                 count -= len(self._inputs) - len(inputs)
                 for slot in self._slots[len(inputs) :]:  # C points these gw_arrays at the state.
-                    slot.current = None
+                    slot.shape = None
                 status = library.gw_stream_run(*self._arguments, *state)
             else:
                 status = library.gw_context_run(*self._arguments)
@@ -114,15 +116,18 @@ class Context:
                 raise self._failure()
             if not self._all_in_c:
                 return list(map(self._result, self._outputs[:count], self._returned))
-            views = self._views.get(heads := self._heads.tobytes())
-            if views is None or len(views) != count:
+            heads, (last_heads, views) = self._heads.tobytes(), self._last
+            if heads != last_heads or len(views) != count:  # This is quicker than a hash.
                 views = self._view_outputs(heads, count)
+                self._last = heads, views
             return list(map(np.ndarray.copy, views))
         finally:
             alive.clear()
             host.held.clear()
 
     def _view_outputs(self, heads: bytes, count: int) -> list[Array]:
+        if (known := self._views.get(heads)) is not None and len(known) == count:
+            return known
         if len(self._views) >= _REMEMBERED_SHAPES:
             self._views.clear()
         views = [x.view(port.dtype) for x, port in zip(self._returned[:count], self._outputs)]

@@ -12,7 +12,7 @@ from graphwright.errors import GraphwrightError
 from graphwright.ir.types import Array
 from graphwright.runtime.engines.native.binding import CArray, declare
 
-_SIGNATURES = {
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "gw_state_new": (c_void_p, [c_void_p]),
     "gw_state_get": (None, [c_void_p, c_int, c_int, c_void_p, c_void_p]),
     "gw_state_free": (None, [c_void_p]),
@@ -53,6 +53,6 @@ class NativeState(NamedTuple):
         for index, dtype in enumerate(buffers.dtypes):
             place = (buffers.handle, self.version, index)
             buffers.library.gw_state_get(*place, byref(value), byref(room))
-            corner = (*map(slice, value.shape[: value.rank]), ...)
+            corner: Any = (*map(slice, value.shape[: value.rank]), ...)
             views.append(room.view(dtype)[corner])
         return views

@@ -37,18 +37,20 @@ def emit(
     opset: int | None = None,
     flat: bool = False,
     half: bool = False,
+    name: str | None = None,
+    freestanding: bool = False,
     channels_last: bool = False,
 ) -> None:
     """Write ``graph`` atomically, without running the result.
 
     ``to`` defaults from ``dest``: "onnx" for ``.onnx``, "ir" for ``.gw``, "tflite" for
     ``.tflite``, else "pytorch". Files that were edited, or that graphwright did not write, are
-    replaced only with ``force``. ``opset``, ``flat`` and ``half`` are for the targets that have
-    them. ``channels_last`` makes image ports NHWC.
+    replaced only with ``force``. ``opset``, ``flat``, ``half``, ``name`` and ``freestanding`` are
+    for the targets that have them. ``channels_last`` makes image ports NHWC.
     """
     if not isinstance(graph, Graph):
         raise InputError(f"emit takes a graph from graphwright.load, not a {type(graph).__name__}")
-    options = WriteOptions(opset, flat, half)
+    options = WriteOptions(opset, flat, half, name, freestanding)
     path, target = _plan(dest, to, options)
     graph = with_channels_last(graph).graph if channels_last else graph
     with staged(Destination(path, target.suffix is None, force, graph.files)) as stage:
@@ -77,6 +79,8 @@ def convert(
     opset: int | None = None,
     flat: bool = False,
     half: bool = False,
+    name: str | None = None,
+    freestanding: bool = False,
     channels_last: bool = False,
     quantize: str | None = None,
     progress: Callable[[str], object] = lambda step: None,
@@ -89,7 +93,7 @@ def convert(
     ``data`` is then the encoder's. ``quantize`` is a mode of ``graphwright.quantize``, whose long
     stages report to ``bar``. The files are then proved against the quantised graph.
     """
-    options = WriteOptions(opset, flat, half)
+    options = WriteOptions(opset, flat, half, name, freestanding)
     path, target = _plan(dest, to, options)
     progress("Reading the model")
     reading = read_options(
@@ -119,8 +123,8 @@ def convert(
         if "" not in parts:
             stack.enter_context(holding_parts(path))
         stages = []
-        for name, opened in parts.items():
-            place = path / f"{name}{target.suffix or ''}" if name else path
+        for part, opened in parts.items():
+            place = path / f"{part}{target.suffix or ''}" if part else path
             destination = Destination(place, target.suffix is None, force, opened.graph.files)
             stages.append(stage := stack.enter_context(staged(destination)))
             own, quantizing = None if verdicts else data, None
@@ -143,7 +147,7 @@ def convert(
                 verdict = quantizing.concluded(verdict, written, may_run=verify)
             if verdict.status == Status.MISMATCH:
                 raise MismatchError(f"{verdict}\n{path} was left as it was.")
-            verdicts[name] = verdict.of_traced(opened.tracing).noting(*opened.notes)
+            verdicts[part] = verdict.of_traced(opened.tracing).noting(*opened.notes)
         for stage in stages:
             stage.commit()
     verdict = verdicts.get("") or of_parts(verdicts)

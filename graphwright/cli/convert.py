@@ -26,6 +26,10 @@ from graphwright.cli.terminal import progress, say, terminating_cleanly
 @opset_option
 @click.option("--flat", is_flag=True, help="Write one class, with no hierarchy.")
 @click.option("--half", is_flag=True, help="Store weights as float16, and compute in float32.")
+@click.option(
+    "--name", help="For C: what the files and the identifiers start with. Default: model."
+)
+@click.option("--freestanding", is_flag=True, help="For C: no heap and no operating system.")
 @quantize_option
 @click.option("--channels-last", is_flag=True, help="Make image inputs and outputs NHWC.")
 @source_options

@@ -29,6 +29,8 @@ class WriteOptions:
     opset: int | None = None
     flat: bool = False
     half: bool = False
+    name: str | None = None
+    freestanding: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,7 @@ from graphwright.ir.ports import Ports
 from graphwright.outputs.attachments import attach
 from graphwright.outputs.staging import Destination, Stage, holding_parts, staged
 from graphwright.quantization import STATIC, Bar, no_bar
+from graphwright.runtime.cross import CrossToolchain
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs
 from graphwright.verification.verdict import Status, Verdict, of_parts
@@ -83,6 +84,8 @@ def convert(
     freestanding: bool = False,
     channels_last: bool = False,
     quantize: str | None = None,
+    compiler: str | None = None,
+    emulator: str | None = None,
     progress: Callable[[str], object] = lambda step: None,
     bar: Bar = no_bar,
 ) -> Verdict:
@@ -91,10 +94,12 @@ def convert(
     A mismatch raises ``MismatchError`` and leaves ``dest`` as it was. ``progress`` is told of
     each step as it starts. An encoder-decoder is written as two models inside ``dest``, and
     ``data`` is then the encoder's. ``quantize`` is a mode of ``graphwright.quantize``, whose long
-    stages report to ``bar``. The files are then proved against the quantised graph.
+    stages report to ``bar``. The files are then proved against the quantised graph. C is built for
+    the proof by the command ``compiler``, and run under ``emulator``, if they are given.
     """
     options = WriteOptions(opset, flat, half, name, freestanding)
     path, target = _plan(dest, to, options)
+    cross = _cross_toolchain(compiler, emulator, target, verify)
     progress("Reading the model")
     reading = read_options(
         shapes,
@@ -139,7 +144,7 @@ def convert(
             progress(f"Writing {place}")
             _write(opened.graph, target, options, stage)
             verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
-            written = Written(str(place), stage.path, target, options, quantize is not None)
+            written = Written(str(place), stage.path, target, options, quantize is not None, cross)
             if verify:
                 progress("Verifying")
                 verdict = verify_written(opened, written, given)
@@ -171,6 +176,20 @@ def _plan(
         raise InputError("the name of the output is empty. For the current folder, write .")
     path = Path(os.path.expanduser(dest))
     return path, choose_target(path, to, options)
+
+
+def _cross_toolchain(
+    compiler: str | None, emulator: str | None, target: Target, verify: bool
+) -> CrossToolchain | None:
+    cross = CrossToolchain.given(compiler, emulator)
+    if cross is None:
+        return None
+    if "cross" not in frontends.FORMATS[target.opens_as].takes:
+        raise InputError(f"--compiler is for a folder of C, not for the {target.name} target")
+    if not verify:
+        raise InputError("--compiler is used only to verify, so it cannot go with --no-verify")
+    cross.check()
+    return cross
 
 
 def _write(graph: Graph, target: Target, options: WriteOptions, stage: Stage) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from graphwright.api.sources import Shapes, SourceLike, read_options
 from graphwright.errors import InputError, MismatchError
+from graphwright.runtime.cross import CrossToolchain
 from graphwright.runtime.runner import Inputs
 from graphwright.verification.comparison import Limits
 from graphwright.verification.opening import open_sides
@@ -32,13 +34,16 @@ def verify(
     task: str | None = None,
     dtype: str | None = None,
     signature: str | None = None,
+    compiler: str | None = None,
+    emulator: str | None = None,
     progress: Callable[[str], object] = lambda step: None,
 ) -> Verdict:
     """Run two sources or emitted folders on ``data``, or on drawn inputs, and compare them.
 
     It returns only if they agree. A mismatch raises ``MismatchError``, and a comparison that
     proves nothing another ``GraphwrightError``. ``rtol`` and ``atol`` replace the usual tolerance
-    with that of ``numpy.allclose(b, a)``.
+    with that of ``numpy.allclose(b, a)``. A folder of C is built by the command ``compiler``,
+    and run under the command ``emulator``, if they are given.
     """
     limits = Limits.given(rtol, atol)
     options = read_options(
@@ -54,6 +59,7 @@ def verify(
         dtype=dtype,
         signature=signature,
     )
+    options = replace(options, cross=CrossToolchain.given(compiler, emulator))
     progress("Reading the models")
     reference, candidate, notes = open_sides(a, b, options)
     progress("Verifying")

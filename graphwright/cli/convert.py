@@ -8,6 +8,7 @@ import click
 
 from graphwright.cli.options import (
     TargetChoice,
+    cross_options,
     force_option,
     opset_option,
     quantize_option,
@@ -34,6 +35,7 @@ from graphwright.cli.terminal import progress, say, terminating_cleanly
 @click.option("--channels-last", is_flag=True, help="Make image inputs and outputs NHWC.")
 @source_options
 @click.option("--no-verify", is_flag=True, help="Do not run the result.")
+@cross_options
 @force_option
 def convert(source: str, dest: str, data: tuple[str, ...], no_verify: bool, **options: Any) -> None:
     """Convert SOURCE, then run what was written beside it and compare their results.

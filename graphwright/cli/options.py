@@ -166,6 +166,17 @@ force_option = click.option(
 )
 
 
+def cross_options(command: F) -> F:
+    """Add the options that verify a folder of C on another machine."""
+    compiler = click.option(
+        "--compiler", metavar="COMMAND", help="For C: verify a build by this, in place of CC."
+    )
+    emulator = click.option(
+        "--emulator", metavar="COMMAND", help="For C: run that build under this, as qemu-aarch64."
+    )
+    return compiler(emulator(command))
+
+
 def reading_options(command: F) -> F:
     """Add ``data`` and the keywords of ``graphwright.load``. Plug-ins last for the command."""
     for option in reversed(_READING_OPTIONS):

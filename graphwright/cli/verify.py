@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from graphwright.cli.options import reading_options
+from graphwright.cli.options import cross_options, reading_options
 from graphwright.cli.terminal import progress, say
 
 
@@ -15,6 +15,7 @@ from graphwright.cli.terminal import progress, say
 @click.argument("b")
 @click.option("--rtol", type=float, metavar="R", help="Demand numpy.allclose(B, A) with this rtol.")
 @click.option("--atol", type=float, metavar="T", help="Demand numpy.allclose(B, A) with this atol.")
+@cross_options
 @reading_options
 def verify(a: str, b: str, data: tuple[str, ...], **options: Any) -> None:
     """Compare A and B, each a source or an emitted folder, and each in its own framework.

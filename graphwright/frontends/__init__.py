@@ -84,7 +84,7 @@ FORMATS = {
         _emitted("pytorch", "pytorch", "model.py", "tracer"),
         _emitted("numpy", "numpy", "model.py", "tracer"),
         _emitted("onnx-python", "onnx_python", "model.py", "tracer"),
-        _emitted("c", "c", "model.c"),
+        _emitted("c", "c", "model.c", "cross"),
         _emitted("torchsharp", "torchsharp", "Model.cs"),
         Format(
             "onnx",
@@ -223,9 +223,11 @@ def _finished(source: Source, options: ReadOptions) -> Source:
     return opened
 
 
-def open_written(path: Path, target: Target, ports: Ports) -> Source:
+def open_written(
+    path: Path, target: Target, ports: Ports, options: ReadOptions | None = None
+) -> Source:
     """Open what was just written with these ports. Its graph is read only if it is asked for."""
-    opened: Source = FORMATS[target.opens_as].load().open(str(path), ReadOptions())
+    opened: Source = FORMATS[target.opens_as].load().open(str(path), options or ReadOptions())
     opened.ports = replace(ports, state=opened.recorded_state()) if ports.state else ports
     return opened
 

@@ -15,7 +15,7 @@ from graphwright.errors import GraphwrightError
 
 _COMPILERS = ("cc", "gcc", "clang")
 _FLAGS = ("-O2", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-shared", "-pthread")
-_UNSAFE_FLAGS = ("-ffast-math", "-Ofast", "-ffinite-math-only", "-funsafe-math-optimizations")
+UNSAFE_FLAGS = ("-ffast-math", "-Ofast", "-ffinite-math-only", "-funsafe-math-optimizations")
 _CPU_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part", "cpu", "isa")
 _REPORTED_LINES = 12
 _HAS_PTHREADS = hasattr(signal, "pthread_kill")
@@ -57,13 +57,20 @@ class Toolchain:
             raise CompilerError(f"cannot start the C compiler {self.name}: {error}") from None
         if result.returncode == 0 and library.is_file():
             return
-        lines = result.stderr.replace(f"{source.parent}{os.sep}", "").splitlines()
-        first = next((index for index, line in enumerate(lines) if "error" in line), 0)
-        report = "".join(f"  {line[:200]}\n" for line in lines[first : first + _REPORTED_LINES])
+        report = first_errors(result.stderr, source.parent)
         raise CompilerError(
             f"the C compiler {self.name} made no library (exit status {result.returncode})\n"
             f"{report}Check CC and GRAPHWRIGHT_CFLAGS, or use the numpy engine."
         )
+
+
+def first_errors(output: str, folder: Path) -> str:
+    """A compiler's output from its first error on, as indented lines, for sources in ``folder``."""
+    lines = output.replace(f"{folder}{os.sep}", "").splitlines()
+    # The linker gives its causes without the word, and collect2 then only says that it failed.
+    errors = (i for i, line in enumerate(lines) if "error" in line and "collect2" not in line)
+    first = next(errors, 0)
+    return "".join(f"  {line[:200]}\n" for line in lines[first : first + _REPORTED_LINES])
 
 
 def has_compiler() -> bool:
@@ -86,7 +93,7 @@ def find_toolchain() -> Toolchain:
     extra = _words("GRAPHWRIGHT_CFLAGS")
     given = [*command[1:], *extra]
     for flag in given:
-        if flag in _UNSAFE_FLAGS:
+        if flag in UNSAFE_FLAGS:
             raise CompilerError(
                 f"{flag} would give wrong results: remove it from CC and GRAPHWRIGHT_CFLAGS"
             )

@@ -29,6 +29,12 @@ def open_sides(a: Any, b: Any, options: ReadOptions) -> tuple[Side, Side, list[s
     ]
     specs = [frontends.resolve(a), frontends.resolve(b)]
     takes = [f.takes if f else () for f in map(frontends.find_format, specs)]
+    if options.cross is not None:
+        if not any("cross" in names for names in takes):
+            raise InputError(
+                f"--compiler is for a folder of C, and neither {labels[0]} nor {labels[1]} is one"
+            )
+        options.cross.check()
     traced = ["example" in names for names in takes]
     # Where neither is traced, the options for tracing stay, so that they are refused.
     untraced = replace(options, weights=None, tracer=None) if any(traced) else options
@@ -42,6 +48,8 @@ def open_sides(a: Any, b: Any, options: ReadOptions) -> tuple[Side, Side, list[s
             own = replace(own, task=None, dtype=None)
         if "signature" in takes[1 - index] and "signature" not in takes[index]:
             own = replace(own, signature=None)
+        if "cross" not in takes[index]:
+            own = replace(own, cross=None)
         source, left_out = _open_fitting(specs[index], own)
         for name in left_out.keys() & refused.keys():
             raise refused[name]

@@ -11,9 +11,10 @@ from pathlib import Path
 from graphwright import frontends
 from graphwright.emitters import Target, WriteOptions
 from graphwright.errors import GraphwrightError, InputError
-from graphwright.frontends.common.source import Pinned, Source
+from graphwright.frontends.common.source import Pinned, ReadOptions, Source
 from graphwright.ir import Graph
 from graphwright.ir.passes.fix_noise import is_random
+from graphwright.runtime.cross import CrossToolchain
 from graphwright.runtime.runner import Inputs, RunOptions
 from graphwright.verification import quantisers
 from graphwright.verification.drawing import Drawing, Sample
@@ -34,6 +35,8 @@ class Written:
     options: WriteOptions
     quantizes: bool = False
     """The conversion chose the scales, so those in the files are read back where they can be."""
+    cross: CrossToolchain | None = None
+    """What builds and runs the files, and every copy that is written again."""
 
     @contextmanager
     def again(self, graph: Graph) -> Iterator[Written]:
@@ -61,8 +64,9 @@ def verify_written(source: Source, written: Written, data: Inputs | None) -> Ver
 
 
 def _side(written: Written, reference: Side) -> Side:
+    options = ReadOptions(cross=written.cross)
     try:
-        opened = frontends.open_written(written.path, written.target, reference.ports)
+        opened = frontends.open_written(written.path, written.target, reference.ports, options)
     except GraphwrightError as error:
         raise failed_to_load(written.label, error) from None
     opened.label = written.label

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.shapes import ShapeSpec
@@ -16,6 +16,9 @@ from graphwright.ir.ports import Ports
 from graphwright.ir.state import State
 from graphwright.runtime.inputs import relevant_inputs
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
+
+if TYPE_CHECKING:
+    from graphwright.runtime.cross import CrossToolchain
 
 CutPoint: TypeAlias = int | tuple[str, int, int]
 """An output by its place; or a module's path, which call of it, and which tensor that returns."""
@@ -49,6 +52,8 @@ class ReadOptions:
     task: str | None = None
     dtype: str | None = None
     signature: str | None = None
+    cross: CrossToolchain | None = field(default=None, repr=False)
+    """What builds and runs the source in place of CC, if its format ``takes`` that."""
 
     @property
     def cuts(self) -> bool:

@@ -9,12 +9,14 @@ from graphwright.frontends.common.cutting import narrowed
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.emitted.source import TYPED_NAME, CompiledSource, find_ports
 from graphwright.ir.ports import Ports
+from graphwright.runtime.cross import CrossToolchain
 from graphwright.runtime.frameworks import cc
 from graphwright.runtime.runner import Runner, RunOptions
 
 
 class CSource(CompiledSource):
     target, listing = "c", "model.h"
+    cross: CrossToolchain | None = None
 
     def commented_ports(self, text: str) -> Ports:
         """The header lists each port in a comment, above the macro that counts them."""
@@ -26,8 +28,10 @@ class CSource(CompiledSource):
 
     def runner(self, options: RunOptions) -> Runner:
         with self.loading():
-            return cc.start(self.file.parent, self.ports)
+            return cc.start(self.file.parent, self.ports, self.cross)
 
 
 def open(spec: str, options: ReadOptions) -> Source:
-    return narrowed(CSource(spec, "model.c"), options)
+    source = CSource(spec, "model.c")
+    source.cross = options.cross
+    return narrowed(source, options)

@@ -31,7 +31,7 @@ GW_API void gw_decompress(const gw_compressed *b, int64_t inner, float *y);
         float *floats = gw_alloc_floats((b)->k * (b)->n);  \
         if (floats) gw_decompress(b, inner, floats);       \
         bool result = floats && (expression);              \
-        free(floats);                                      \
+        gw_free(floats);                                   \
         result;                                            \
     })
 

@@ -99,9 +99,9 @@ GW_API bool gw_conv_pack(gw_conv_weights *packed, const gw_filter *filter, const
 }
 
 GW_API void gw_conv_free(gw_conv_weights *packed) {
-    free(packed->weights);
-    free(packed->winograd);
-    free(packed->widened);
+    gw_free(packed->weights);
+    gw_free(packed->winograd);
+    gw_free(packed->widened);
     packed->weights = packed->winograd = packed->widened = NULL;
 }
 

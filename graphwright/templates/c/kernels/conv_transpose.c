@@ -66,7 +66,7 @@ GW_API bool gw_conv_transpose_pack(gw_conv_transpose_weights *packed, const gw_f
 }
 
 GW_API void gw_conv_transpose_free(gw_conv_transpose_weights *packed) {
-    free(packed->weights);
+    gw_free(packed->weights);
     packed->weights = NULL;
 }
 

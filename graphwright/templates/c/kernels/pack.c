@@ -69,7 +69,7 @@ GW_API bool gw_pack(gw_packed *packed, const float *b, int64_t k, int64_t n, int
 }
 
 GW_API void gw_packed_free(gw_packed *packed) {
-    free(packed->data);
+    gw_free(packed->data);
     packed->data = NULL;
 }
 

@@ -1,12 +1,7 @@
 /* A thread pool with a parallel loop, and the scratch memory that kernels borrow. */
 #ifndef GW_POOL_C
 #define GW_POOL_C
-#include "base.c"
-
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
-#include <unistd.h>
+#include "platform.c"
 
 typedef struct gw_pool gw_pool;
 
@@ -48,20 +43,23 @@ typedef struct {
 typedef struct gw_workers gw_workers;
 
 typedef struct {
-    _Alignas(GW_CACHE_LINE) atomic_llong next; /* the first unclaimed item of this thread's share */
+    _Alignas(GW_CACHE_LINE) atomic_intptr_t next; /* the first unclaimed item of its share */
     int64_t end;
     gw_workers *workers;
-    pthread_t handle;
+#if GW_THREADS
+    gw_thread_handle handle;
+#endif
 } gw_thread;
 
 /* Each thread starts on its own share of a loop, which keeps its cache warm from one loop to the
  * next, then takes what is left of the others'. The caller waits only for workers that have joined
  * the loop, so one that is asleep or has lost its core delays nobody. */
 struct gw_workers {
-    int threads, started;   /* both count the caller */
-    _Atomic(pid_t) process; /* where the threads run; negated while they are being started */
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    int threads, started; /* both count the caller */
+    atomic_int process;   /* where the threads run; negated while they are being started */
+#if GW_THREADS
+    gw_monitor wake;
+#endif
 
     _Alignas(GW_CACHE_LINE) atomic_bool busy; /* some pool's loop has the workers */
 
@@ -85,9 +83,10 @@ struct gw_pool {
     gw_buffer shared, scratch[];
 };
 
+#if GW_THREADS
 static void gw_pause(int64_t spins) {
-    if (spins >= GW_SPINS) sched_yield();
-#if defined(__x86_64__)
+    if (spins >= GW_SPINS) gw_yield();
+#if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
@@ -112,15 +111,14 @@ static void gw_await_loop(gw_workers *workers, unsigned seen) {
         if (spins >= GW_SPINS && gw_nanoseconds() > deadline) break;
         gw_pause(spins);
     }
-    pthread_mutex_lock(&workers->lock);
+    gw_lock(&workers->wake);
     workers->sleepers++;
-    while (workers->loop == seen && !workers->stopping)
-        pthread_cond_wait(&workers->wake, &workers->lock);
+    while (workers->loop == seen && !workers->stopping) gw_wait(&workers->wake);
     workers->sleepers--;
-    pthread_mutex_unlock(&workers->lock);
+    gw_unlock(&workers->wake);
 }
 
-static void *gw_worker(void *argument) {
+static GW_THREAD_MAIN(gw_worker) {
     gw_thread *self = argument;
     gw_workers *workers = self->workers;
     while (!workers->stopping) {
@@ -132,28 +130,27 @@ static void *gw_worker(void *argument) {
         }
         gw_await_loop(workers, loop);
     }
-    return NULL;
+    return 0;
 }
 
 /* Workers do not survive fork(), whatever they held at that moment. */
-static bool gw_was_forked(const gw_workers *workers) { return workers->process != getpid(); }
+static bool gw_was_forked(const gw_workers *workers) { return workers->process != gw_process(); }
 
 static void gw_wake_workers(gw_workers *workers) {
     if (gw_was_forked(workers)) return;
     /* A worker that has the lock is between its last look at the counter and its sleep. */
-    pthread_mutex_lock(&workers->lock);
-    pthread_mutex_unlock(&workers->lock);
-    pthread_cond_broadcast(&workers->wake);
+    gw_lock(&workers->wake);
+    gw_unlock(&workers->wake);
+    gw_notify_all(&workers->wake);
 }
 
 /* Start the threads, unless this process has them. False while another thread is starting them. */
 static bool gw_start_workers(gw_workers *workers) {
-    pid_t here = getpid(), seen = workers->process;
+    int here = gw_process(), seen = workers->process;
     if (seen == here) return true;
     if (seen == -here || !atomic_compare_exchange_strong(&workers->process, &seen, -here))
         return false;
-    pthread_mutex_init(&workers->lock, NULL);
-    pthread_cond_init(&workers->wake, NULL);
+    gw_monitor_init(&workers->wake);
     workers->loop = 0;
     workers->sleepers = 0;
     workers->joined = 0;
@@ -163,7 +160,7 @@ static bool gw_start_workers(gw_workers *workers) {
     for (workers->started = 1; workers->started < workers->threads; workers->started++) {
         gw_thread *worker = &workers->thread[workers->started];
         worker->workers = workers;
-        if (pthread_create(&worker->handle, NULL, gw_worker, worker)) break;
+        if (!gw_thread_start(&worker->handle, gw_worker, worker)) break;
     }
     workers->process = here;
     return true;
@@ -174,47 +171,8 @@ static void gw_stop_workers(gw_workers *workers) {
     workers->resting = true;
     workers->stopping = true;
     gw_wake_workers(workers);
-    for (int i = 1; i < workers->started; i++) pthread_join(workers->thread[i].handle, NULL);
-    pthread_mutex_destroy(&workers->lock);
-    pthread_cond_destroy(&workers->wake);
-}
-
-static gw_pool *gw_pool_on(gw_workers *workers) {
-    gw_pool *pool = calloc(1, sizeof *pool + (size_t)workers->threads * sizeof(gw_buffer));
-    if (!pool) return NULL;
-    pool->threads = workers->threads;
-    pool->workers = workers;
-    return pool;
-}
-
-GW_API gw_pool *gw_pool_create(int threads) {
-    threads = (int)gw_max(threads, 1);
-    size_t bytes = sizeof(gw_workers) + (size_t)threads * sizeof(gw_thread);
-    gw_workers *workers = gw_alloc((int64_t)bytes);
-    if (!workers) return NULL;
-    memset(workers, 0, bytes);
-    workers->threads = threads;
-    gw_pool *pool = gw_pool_on(workers);
-    if (!pool) {
-        free(workers);
-        return NULL;
-    }
-    pool->owns_workers = true;
-    gw_start_workers(workers);
-    return pool;
-}
-
-GW_API gw_pool *gw_pool_share(const gw_pool *owner) { return gw_pool_on(owner->workers); }
-
-GW_API void gw_pool_free(gw_pool *pool) {
-    if (!pool) return;
-    if (pool->owns_workers) {
-        gw_stop_workers(pool->workers);
-        free(pool->workers);
-    }
-    for (int i = 0; i < pool->threads; i++) free(pool->scratch[i].data);
-    free(pool->shared.data);
-    free(pool);
+    for (int i = 1; i < workers->started; i++) gw_thread_join(workers->thread[i].handle);
+    gw_monitor_destroy(&workers->wake);
 }
 
 /* Take the workers for one loop, if they are free. A run's first loop looks out for a fork. */
@@ -224,15 +182,12 @@ static bool gw_claim_workers(gw_pool *pool) {
     return pool->used_workers = true;
 }
 
-GW_API void gw_parallel(gw_pool *pool, int64_t count, double cycles, gw_task *task,
-                        const void *context) {
-    if (count <= 0) return;
+/* Run a loop on all threads, or return false. */
+static bool gw_share_loop(gw_pool *pool, int64_t count, double cycles, gw_task *task,
+                          const void *context) {
+    /* The counters are words, which every CPU can add to atomically, and they run past the end. */
+    if (count > INTPTR_MAX / 4 || !gw_claim_workers(pool)) return false;
     int threads = pool->threads;
-    bool small = count == 1 || cycles * (double)count < GW_PARALLEL_CYCLES;
-    if (threads == 1 || small || !gw_claim_workers(pool)) {
-        task(context, 0, count, 0);
-        return;
-    }
     gw_workers *workers = pool->workers;
     workers->task = task;
     workers->context = context;
@@ -253,6 +208,59 @@ GW_API void gw_parallel(gw_pool *pool, int64_t count, double cycles, gw_task *ta
         gw_pause(spins);
     }
     atomic_store_explicit(&workers->busy, false, memory_order_release);
+    return true;
+}
+
+#else
+#define gw_start_workers(workers) (void)0
+#define gw_stop_workers(workers) (void)0
+#define gw_share_loop(pool, count, cycles, task, context) false
+#endif
+
+static gw_pool *gw_pool_on(gw_workers *workers) {
+    gw_pool *pool = calloc(1, sizeof *pool + (size_t)workers->threads * sizeof(gw_buffer));
+    if (!pool) return NULL;
+    pool->threads = workers->threads;
+    pool->workers = workers;
+    return pool;
+}
+
+GW_API gw_pool *gw_pool_create(int threads) {
+    threads = GW_THREADS && threads > 1 ? threads : 1;
+    int64_t bytes = (int64_t)sizeof(gw_workers) + threads * (int64_t)sizeof(gw_thread);
+    gw_workers *workers = gw_alloc(bytes);
+    if (!workers) return NULL;
+    memset(workers, 0, (size_t)bytes);
+    workers->threads = threads;
+    gw_pool *pool = gw_pool_on(workers);
+    if (!pool) {
+        gw_free(workers);
+        return NULL;
+    }
+    pool->owns_workers = true;
+    gw_start_workers(workers);
+    return pool;
+}
+
+GW_API gw_pool *gw_pool_share(const gw_pool *owner) { return gw_pool_on(owner->workers); }
+
+GW_API void gw_pool_free(gw_pool *pool) {
+    if (!pool) return;
+    if (pool->owns_workers) {
+        gw_stop_workers(pool->workers);
+        gw_free(pool->workers);
+    }
+    for (int i = 0; i < pool->threads; i++) gw_free(pool->scratch[i].data);
+    gw_free(pool->shared.data);
+    free(pool);
+}
+
+GW_API void gw_parallel(gw_pool *pool, int64_t count, double cycles, gw_task *task,
+                        const void *context) {
+    if (count <= 0) return;
+    bool small = count == 1 || cycles * (double)count < GW_PARALLEL_CYCLES;
+    if (pool->threads == 1 || small || !gw_share_loop(pool, count, cycles, task, context))
+        task(context, 0, count, 0);
 }
 
 GW_API void gw_pool_rest(gw_pool *pool) {
@@ -262,7 +270,7 @@ GW_API void gw_pool_rest(gw_pool *pool) {
 
 static void *gw_reserve(gw_pool *pool, gw_buffer *buffer, int64_t bytes) {
     if (!buffer->data || buffer->bytes < bytes || (GW_EXACT_BUFFERS && buffer->bytes > bytes)) {
-        free(buffer->data);
+        gw_free(buffer->data);
         *buffer = (gw_buffer){gw_alloc(bytes), bytes};
         if (!buffer->data) pool->out_of_memory = true;
     }

@@ -38,7 +38,7 @@ GW_API bool gw_qconv_pack(gw_qconv_weights *packed, const gw_filter *filter, gw_
 
 GW_API void gw_qconv_free(gw_qconv_weights *packed) {
     gw_qpacked_free(&packed->matrix);
-    free(packed->depthwise.data);
+    gw_free(packed->depthwise.data);
     packed->depthwise.data = NULL;
 }
 

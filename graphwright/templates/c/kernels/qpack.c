@@ -97,7 +97,7 @@ GW_API bool gw_qpack(gw_qpacked *packed, gw_qmatrix b, int64_t k, int64_t n) {
 }
 
 GW_API void gw_qpacked_free(gw_qpacked *packed) {
-    free(packed->data);
+    gw_free(packed->data);
     packed->data = NULL;
 }
 

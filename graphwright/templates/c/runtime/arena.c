@@ -78,7 +78,7 @@ GW_OUTLINE int gw_reuse(gw_arena *arena, gw_tensor *tensor, const gw_tensor *old
 static void gw_retire(gw_arena *arena, gw_block **link) {
     gw_block *block = *link;
     *link = block->next;
-    free(block->overflow);
+    gw_free(block->overflow);
     block->next = arena->spare;
     arena->spare = block;
 }
@@ -109,7 +109,7 @@ GW_OUTLINE int gw_append(gw_arena *arena, gw_tensor *tensor, int64_t rows, const
 GW_API void gw_arena_restart(gw_arena *arena) {
     while (arena->live) gw_retire(arena, &arena->live);
     if (arena->peak > arena->capacity && !GW_EXACT_BUFFERS) {
-        free(arena->memory);
+        gw_free(arena->memory);
 #if defined(__GLIBC__)
         /* glibc would keep the blocks that overflowed. Trimming is too slow for small steps. */
         if (arena->peak > 2 * arena->capacity + (4 << 20)) malloc_trim(0);
@@ -123,7 +123,7 @@ GW_API void gw_arena_restart(gw_arena *arena) {
 GW_API void gw_arena_free(gw_arena *arena) {
     while (arena->live) gw_retire(arena, &arena->live);
     for (gw_block *block; (block = arena->spare); free(block)) arena->spare = block->next;
-    free(arena->memory);
+    gw_free(arena->memory);
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* Calling the host: to run a node, and to let it interrupt a long run. */
 #ifndef GW_HOST_C
 #define GW_HOST_C
+#include "platform.c"
 #include "status.c"
 
 /* Work is counted in bytes of results, and the clock is read only after each GW_POLL_WORK. */

@@ -1,17 +1,23 @@
 /* Random numbers from SplitMix64, whose whole state is one counter. Not for secrets. */
 #ifndef GW_RANDOM_C
 #define GW_RANDOM_C
-#include "base.c"
-
-#include <stdatomic.h>
+#include "platform.c"
 
 #define GW_RANDOM_STEP 0x9e3779b97f4a7c15u
 
 /* The one part of a model that runs change. Each takes a state of its own from it, atomically. */
-typedef _Atomic(uint64_t) gw_generator;
+typedef struct {
+    uint64_t seed;
+#if GW_THREADS
+    atomic_uintptr_t splits;
+#else
+    uint64_t splits;
+#endif
+} gw_generator;
 
 GW_API bool gw_random_seed(gw_generator *generator, uint64_t seed) {
-    *generator = seed;
+    generator->seed = seed;
+    generator->splits = 0;
     return true;
 }
 
@@ -22,15 +28,13 @@ GW_INLINE uint64_t gw_random_mix(uint64_t z) {
 }
 
 GW_API uint64_t gw_random_split(const gw_generator *generator) {
-    return gw_random_mix(atomic_fetch_add((gw_generator *)generator, GW_RANDOM_STEP));
+    uint64_t earlier = ((gw_generator *)generator)->splits++;
+    return gw_random_mix(generator->seed + earlier * GW_RANDOM_STEP);
 }
 
-/* A seed that differs between models and between processes. */
+/* A seed that differs between models and between processes where there is a clock. */
 GW_API uint64_t gw_random_fresh(const void *place) {
-    struct timespec now = {0};
-    timespec_get(&now, TIME_UTC);
-    uint64_t nanoseconds = (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
-    return nanoseconds ^ (uint64_t)(uintptr_t)place << 16;
+    return gw_date() ^ (uint64_t)(uintptr_t)place << 16;
 }
 
 /* One of the 2^bits evenly spaced numbers from 0 to below 1. */

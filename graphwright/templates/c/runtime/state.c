@@ -42,7 +42,7 @@ static int gw_state_store(gw_state_tensor *x, int to, const gw_array *value) {
         int64_t room = x->memory[spare] && !GW_EXACT_BUFFERS ? bytes + bytes / 2 : bytes;
         void *memory = bytes < 0 ? NULL : gw_alloc(room);
         if (!memory) return GW_OUT_OF_MEMORY;
-        free(x->memory[spare]);
+        gw_free(x->memory[spare]);
         x->memory[spare] = memory, x->bytes[spare] = room;
     }
     if (bytes) memcpy(x->memory[spare], value->data, (size_t)bytes);
@@ -75,7 +75,7 @@ GW_OUTLINE int gw_cache_reserve(gw_state *state, int index, int64_t length, bool
             memcpy(memory + row * capacity * step, (char *)x->memory[0] + row * x->capacity * step,
                    (size_t)(past->shape[axis] * step));
         if (keep) x->memory[1] = x->memory[0];
-        else free(x->memory[0]);
+        else gw_free(x->memory[0]);
         x->version[0].data = x->version[1].data = x->memory[0] = memory;
         x->capacity = capacity;
     }
@@ -90,7 +90,7 @@ static void gw_state_begin(gw_state *state, int version, gw_array *inputs) {
         gw_state_tensor *x = &state->tensors[i];
         inputs[i] = x->version[version];
         if (x->type.axis == GW_NO_AXIS) continue;
-        free(x->memory[1]);
+        gw_free(x->memory[1]);
         x->memory[1] = NULL;
     }
 }

@@ -1,5 +1,5 @@
 /* Time by node. Only a build for profiling has this file and the calls to it. */
-#include "base.c"
+#include "platform.c"
 
 static _Thread_local double *gw_node_seconds;
 static _Thread_local int64_t gw_last_lap;

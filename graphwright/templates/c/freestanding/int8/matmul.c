@@ -1,0 +1,21 @@
+/* The product of two matrices of codes, neither of which is a weight. */
+typedef struct {
+    int32_t rows, depth, columns;
+    gw_source a, b;
+    gw_scale scale;
+    gw_target target;
+} gw_code_product;
+
+static void gw_matmul_codes(const gw_code_product *p, const void *left, const void *right,
+                            void *output) {
+    const uint8_t *a = left, *b = right;
+    uint8_t *y = output;
+    for (int32_t row = 0; row < p->rows; row++, a += p->depth) {
+        for (int32_t column = 0; column < p->columns; column++) {
+            uint32_t sum = 0;
+            for (int32_t k = 0; k < p->depth; k++)
+                sum += (uint32_t)(gw_centred(a[k], p->a) * gw_centred(b[k * p->columns + column], p->b));
+            *y++ = gw_code(gw_rescale((int32_t)sum, p->scale), p->target);
+        }
+    }
+}

@@ -24,7 +24,8 @@ def test_an_engine_gives_the_expected_outputs(name, engine):
     assert_gives_expected(model, pairs, run_route(model, engine, *(x for x, _ in pairs)))
 
 
-@pytest.mark.parametrize("to", TARGETS)
+# The wasm target compiles the C target's code, and has tests of its own for what differs.
+@pytest.mark.parametrize("to", [name for name in TARGETS if name != "wasm"])
 @pytest.mark.parametrize("name", CASE_NAMES)
 def test_a_target_gives_the_expected_outputs(name, to, tmp_path):
     model, pairs = load_case(name)

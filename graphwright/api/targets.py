@@ -12,7 +12,7 @@ from graphwright.frontends import data_suffixes
 _FOREIGN_SUFFIXES = """
     .caffemodel .ckpt .dlc .engine .ggml .gguf .jit .joblib .litert .mlmodel .mlmodelc .mlpackage
     .mnn .ncnn .nnef .ort .param .pb .pbtxt .pdmodel .pdparams .pkl .pmml .pnnx .prototxt .pt .pte
-    .pth .ptl .rknn .safetensors .torchscript .trt .ubj .vmfb .wasm .weights .xml .xmodel"""
+    .pth .ptl .rknn .safetensors .torchscript .trt .ubj .vmfb .weights .xml .xmodel"""
 """Model formats that no target writes, besides some of those that are read."""
 _FILE_SUFFIXES = (".py", ".npz", ".npy", ".json", ".html")
 

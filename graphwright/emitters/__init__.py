@@ -127,5 +127,14 @@ TARGETS = {
             code_suffixes=(".c", ".h"),
             metadata_file=True,
         ),
+        Target(
+            "wasm",
+            f"{__name__}.wasm",
+            "wasm",
+            takes=("half",),
+            code_suffixes=(".wasm", ".js"),
+            metadata_file=True,
+            listed=False,
+        ),
     )
 }

@@ -85,6 +85,7 @@ FORMATS = {
         _emitted("numpy", "numpy", "model.py", "tracer"),
         _emitted("onnx-python", "onnx_python", "model.py", "tracer"),
         _emitted("c", "c", "model.c", "cross"),
+        _emitted("wasm", "wasm", "model.wasm"),
         _emitted("torchsharp", "torchsharp", "Model.cs"),
         Format(
             "onnx",

@@ -8,13 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphwright.errors import InputError
+from graphwright.ir.decoders import MASK, POSITIONS, Decoder
 from graphwright.ir.ports import Ports
-from graphwright.ir.types import Array, TensorType, is_float
+from graphwright.ir.types import Array, TensorType
 from graphwright.runtime.casting import as_array
-
-MASK, POSITIONS = "attention_mask", "position_ids"
-_TOKENS = ("input_ids", "inputs_embeds")
-_CACHE = "past_key_values"
 
 
 class History(NamedTuple):
@@ -35,20 +32,8 @@ class History(NamedTuple):
     @classmethod
     def of(cls, ports: Ports) -> History | None:
         """The history before the first call, or None for a model that is no such decoder."""
-        types = {
-            name: type_
-            for name, type_ in ports.without_state().inputs
-            if isinstance(type_, TensorType)
-            and len(type_.shape or ()) in (2, 2 + (name in _TOKENS))
-        }
-        if MASK in types and is_float(types[MASK].dtype):  # It may be one that is added.
-            del types[MASK]
-        tokens = next((name for name in _TOKENS if name in types), None)
-        has_cache = any(pair.input.startswith(_CACHE) for pair in ports.state)
-        if not tokens or not has_cache:
-            return None
-        lengths = [(types[name].shape or ())[1] for name in (MASK, tokens) if name in types]
-        return cls(types, tokens, len(lengths) == 2 and lengths[0] == lengths[1])
+        decoder = Decoder.of(ports)
+        return None if decoder is None else cls(*decoder)
 
     def extended(self, inputs: Mapping[str, Any]) -> tuple[Mapping[str, Any], History]:
         """``inputs`` with the mask and the positions filled in, and the history after that call."""

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, InputError, describe
+from graphwright.ir.decoders import MASK, POSITIONS
 from graphwright.ir.state import State
-from graphwright.runtime.decoding import MASK, POSITIONS, History
+from graphwright.runtime.decoding import History
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs
 from graphwright.runtime.sizes import sizes_given

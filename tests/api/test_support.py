@@ -27,7 +27,7 @@ def test_a_model_that_all_take(net, cli):
     printed = cli("ops net.onnx")
     assert re.search(r"^  Relu +1$", printed, re.M)
     takers = re.findall(r"^(\S+): takes it", printed, re.M)
-    assert set(takers) == {*TARGETS, "native"} - {"onnx-python", "torchsharp"}
+    assert set(takers) == {*TARGETS, "native"} - {"onnx-python", "torchsharp", "wasm"}
     assert "at opset 13" in cli("ops net.onnx --to onnx-python --opset 13")
     assert "wholly in C" in printed
 

@@ -10,6 +10,7 @@ import pytest
 import graphwright as gw
 from graphwright.api import support
 from graphwright.emitters import TARGETS
+from tests.support.wasm import skip_without_toolchain
 
 AWKWARD = {
     "a string port": "(float[2] x, string[2] s) => (float[2] y, string[2] t) "
@@ -23,6 +24,7 @@ AWKWARD = {
 @pytest.mark.parametrize("to", TARGETS)
 @pytest.mark.parametrize("case", AWKWARD)
 def test_ops_refuses_just_what_emit_does(save, case, to):
+    skip_without_toolchain(to)
     save(f"net {AWKWARD[case]}")
     try:
         gw.emit(gw.load("net.onnx"), f"out{TARGETS[to].suffix or ''}", to)

@@ -23,6 +23,7 @@ from tests.support.arrays import floats_from
 from tests.support.files import assert_passes_ruff, run_written
 from tests.support.models import assert_matches, make_model, run_onnxruntime
 from tests.support.routes import signature
+from tests.support.wasm import skip_without_toolchain
 
 MARKER = "INJECTED"
 ESCAPES = [
@@ -150,19 +151,20 @@ def assert_converts(source, to, inputs, expected, work):
 
 MODELS = {"texts": (TEXTS, "input"), "inputs": (WORDS, "input"), "weights": (WORDS, "weight")}
 MODELS["bundles"] = BUNDLES, "input"
-CASES = [("bundles" if to == "c" else "texts", to) for to in TARGETS]
+CASES = [("bundles" if to in ("c", "wasm") else "texts", to) for to in TARGETS]
 CASES += itertools.product(("inputs", "weights"), ("pytorch", "numpy", "onnx-python", "torchsharp"))
 
 
 @pytest.mark.parametrize(("case", "to"), CASES)
 def test_names_stay_text_and_come_back(case, to, work):
+    skip_without_toolchain(to)
     model, inputs = network(*MODELS[case])
     source, expected = save(model), run_onnxruntime(model, inputs)
     dest = assert_converts(source, to, inputs, expected, work)
     if to == "onnx-python":
         runpy.run_path(str(dest / "model.py"), run_name="__main__")
         dest /= "model.onnx"
-    if to not in ("c", "torchsharp"):
+    if to not in ("c", "torchsharp", "wasm"):
         gw.emit(gw.load(dest), "back.onnx")
         assert signature("back.onnx") == signature(source)
         assert_matches(run_onnxruntime("back.onnx", inputs), expected)

@@ -11,9 +11,10 @@ import numpy as np
 
 from graphwright.errors import InputError
 from graphwright.ir import Dim, Graph, OptionalType, SequenceType, Type, dims
+from graphwright.ir.decoders import MASK, POSITIONS
 from graphwright.ir.ports import Ports
 from graphwright.ir.types import STRING, Array, DType, Ints, iinfo, is_float, is_integer
-from graphwright.runtime.decoding import MASK, POSITIONS, History
+from graphwright.runtime.decoding import History
 from graphwright.runtime.sampling.search import draw_sizes
 from graphwright.runtime.sampling.usage import Usage, usage_of
 from graphwright.runtime.sizes import Sizes, input_symbols

@@ -11,6 +11,11 @@ enum { MAX_COMMAND_BYTES = 32768 };
 
 #define CFSR (*(volatile uint32_t *)0xE000ED28)
 #define CPACR (*(volatile uint32_t *)0xE000ED88)
+#define MPU_CTRL (*(volatile uint32_t *)0xE000ED94)
+#define MPU_RBAR (*(volatile uint32_t *)0xE000ED9C)
+#define MPU_RASR (*(volatile uint32_t *)0xE000EDA0)
+
+enum { NO_ACCESS = 0, READ_ONLY = 6 };
 
 extern char __data_start[], __data_end[], __data_load[], __bss_start[], end[], __heap_end[];
 extern char __stack_top[];
@@ -36,7 +41,8 @@ __attribute__((noreturn)) static void stop(const char *cause) {
 __attribute__((used, noreturn)) void report_fault(void) {
     uint32_t status = CFSR;
     if (status & 0x00001818) stop("the processor faulted: the stack overflowed\n");
-    if (status & 0x0000FFFF) stop("the processor faulted: an access outside its memory\n");
+    if (status & 0x0000FFFF)
+        stop("the processor faulted: an access outside its memory, or a write to flash\n");
     if (status & 0x01000000) stop("the processor faulted: an unaligned access\n");
     if (status & 0x000B0000) stop("the processor faulted: an instruction that it does not have\n");
     stop("the processor faulted\n");
@@ -62,11 +68,21 @@ __attribute__((noinline, noreturn)) static void run_main(void) {
     exit(main(argc, argv));
 }
 
+/* Limits access to the first 2^bits bytes. Where regions overlap, the later one counts. */
+static void protect(uint32_t region, uint32_t bits, uint32_t access) {
+    MPU_RBAR = 0x10 | region;
+    MPU_RASR = access << 24 | 1u << 17 | (bits - 1) << 1 | 1;
+}
+
+/* The board would ignore a write below the stack, and allow one to the code, as no chip does. */
 void reset_handler(void) {
+    protect(0, 29, NO_ACCESS);
+    protect(1, 22, READ_ONLY);
+    MPU_CTRL = 5;
 #ifdef __ARM_FP
     CPACR |= 0xFu << 20;
-    __asm__ volatile("dsb\n isb" ::: "memory");
 #endif
+    __asm__ volatile("dsb\n isb" ::: "memory");
     run_main();
 }
 

@@ -123,7 +123,7 @@ TARGETS = {
             "c",
             f"{__name__}.c.folder",
             "c",
-            takes=("half",),
+            takes=("half", "name"),
             code_suffixes=(".c", ".h"),
             metadata_file=True,
         ),

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from graphwright.errors import OutputError
-from graphwright.outputs import manifest, metadata, seals, swap
+from graphwright.outputs import c_files, manifest, metadata, seals, swap
 
 _WORK = ".graphwright-work"
 _LOCK = "lock"
@@ -39,6 +39,7 @@ class Stage:
         self._home = final if destination.is_folder else final.parent
         self._new = work / "new"
         self._new.mkdir()
+        self._superseded: dict[str, str] = {}
         self.path = self._new if destination.is_folder else self._new / final.name
 
     def finish(self, description: Mapping[str, Any] | None = None) -> None:
@@ -52,6 +53,8 @@ class Stage:
             old = manifest.read(self._home)
             for name in () if self._destination.is_addition else metadata.NAMES:
                 old["sha256"].pop(name, None)  # It described the model that was here.
+            superseded = c_files.superseded(old["sha256"], written)
+            self._superseded = {name: old["sha256"].pop(name) for name in superseded}
             digests = {"sha256": old["sha256"] | written}
             manifest.write(self._new, {**old, **(description or {}), **digests})
         else:
@@ -77,11 +80,18 @@ class Stage:
         if self._destination.is_folder:
             names = () if self._destination.is_addition else metadata.NAMES
             left = [self._home / name for name in names if not (self._new / name).exists()]
-            return [path.name for path in left if path.is_file() and not self._foreign([path])]
+            ours = [path.name for path in left if path.is_file() and not self._foreign([path])]
+            return [*ours, *self._stale_c()]
         old = _companions(self._final)
         if not old or _companions(self.path) or any(map(self._is_source, old)):
             return []
         return [path.name for path in old] if seals.is_sealed(self._final, old) else []
+
+    def _stale_c(self) -> list[str]:
+        """The C of another name or kind. If one file was edited, those that it needs stay too."""
+        left = {name: x for name, x in self._superseded.items() if (self._home / name).is_file()}
+        is_untouched = all(seals.digest(self._home / name) == x for name, x in left.items())
+        return list(left) if is_untouched else []
 
     def _check_replaced(self) -> None:
         paths = (self._home / name for name in sorted(os.listdir(self._new)))

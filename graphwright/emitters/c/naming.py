@@ -84,4 +84,6 @@ def _objection(name: object) -> str | None:
     word = name.lower()
     if word.split("_")[0] == "gw":
         return "the kernels' own identifiers start with gw_"
+    if word.endswith("_step"):
+        return "its constants would be those of the model without _step in its name"
     return next((reason for reason, words in _RESERVED.items() if word in words.split()), None)

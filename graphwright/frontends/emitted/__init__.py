@@ -6,7 +6,7 @@ import ast
 import os
 from pathlib import Path
 
-from graphwright.outputs import manifest
+from graphwright.outputs import c_files, manifest
 
 _PYTHON_TARGETS = ("pytorch", "numpy", "onnx-python")
 
@@ -20,6 +20,8 @@ def is_written_by(target: str, name: str, spec: object) -> bool:
     """Whether ``spec`` is a folder of ``target``, whose code is in the file ``name``."""
     if not isinstance(spec, str):
         return False
+    if target == "c":
+        return bool(c_files.find_code(Path(spec))) or c_files.is_code(Path(spec))
     file = main_file(spec, name)
     is_there = file.name == name and os.path.isfile(file)
     if target in _PYTHON_TARGETS:

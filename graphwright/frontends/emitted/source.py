@@ -106,9 +106,9 @@ def python_files(file: Path, options: ReadOptions) -> list[Path]:
     return [file, file.with_name("model.safetensors")]
 
 
-def check_weights(folder: Path) -> None:
+def check_weights(folder: Path, stem: str = "model") -> None:
     """Name a Git LFS pointer, which the folder's own code would only call a damaged file."""
-    for path in (folder / f"model.{suffix}" for suffix in ("safetensors", "bin", "dat")):
+    for path in (folder / f"{stem}.{suffix}" for suffix in ("safetensors", "bin", "dat")):
         if path.is_file():
             check_file(path, may_be_empty=True)
 

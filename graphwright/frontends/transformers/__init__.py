@@ -9,13 +9,13 @@ import os
 from pathlib import Path
 
 from graphwright.frontends.common import hub
-from graphwright.outputs import manifest
+from graphwright.outputs import c_files, manifest
 
 CONFIG = "config.json"
 ENCODER, DECODER = PARTS = ("encoder_model", "decoder_model")
 """The two graphs of an encoder-decoder. ``SOURCE/encoder_model`` is a source of its own."""
 
-_CODE = ("model.py", "model.c", "Model.cs")
+_CODE = ("model.py", "Model.cs")
 _HEADER = b"Its weights are in model.safetensors, beside this file."
 
 
@@ -39,10 +39,12 @@ def _is_model(spec: str) -> bool:
 
 def _is_emitted(folder: Path) -> bool:
     """A folder that we wrote has the config too. Anybody else's ``model.py`` is remote code."""
-    if not manifest.read(folder)["sha256"].keys().isdisjoint(_CODE):
+    written = manifest.read(folder)["sha256"].keys()
+    c_code = c_files.find_code(folder)
+    if not written.isdisjoint(_CODE) or (c_code and c_code.name in written):
         return True
     code = folder / _CODE[0]
     if os.path.isfile(code) and os.access(code, os.R_OK):
         with code.open("rb") as file:
             return _HEADER in file.readline(200)
-    return any(os.path.isfile(folder / name) for name in _CODE)
+    return bool(c_code) or any(os.path.isfile(folder / name) for name in _CODE)

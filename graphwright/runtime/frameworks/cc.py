@@ -26,13 +26,13 @@ _Call = Callable[[Sequence[Path], Path], object]
 """Runs a built ``main``, given its arguments and the folder for its outputs."""
 
 
-def start(folder: Path, ports: Ports, cross: CrossToolchain | None = None) -> Runner:
-    """Compile the C in ``folder``, and leave that folder as it is."""
+def start(code: Path, ports: Ports, cross: CrossToolchain | None = None) -> Runner:
+    """Compile a model's ``code`` with its ``main``, and leave their folder as it is."""
     if cross is None and not has_compiler():
         raise UnavailableError("no C compiler was found (install gcc or clang, or name one in CC)")
-    folder = folder.absolute()
-    code, main = folder / "model.c", folder / "model_main.c"
-    weights = [folder / "model.bin"]
+    code = code.absolute()
+    main = code.with_name(f"{code.stem}_main.c")
+    weights = [code.with_suffix(".bin")]
     work = Path(tempfile.mkdtemp(prefix="graphwright-"))
 
     def run(inputs: Sequence[Any]) -> list[Any]:

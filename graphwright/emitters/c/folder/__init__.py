@@ -7,6 +7,8 @@ from pathlib import Path
 
 from graphwright.emitters import Lowered, WriteOptions, c
 from graphwright.emitters.c.folder import weights
+from graphwright.emitters.c.folder.first_state import first_state
+from graphwright.emitters.c.naming import Naming
 from graphwright.emitters.c.program import Program, generate
 from graphwright.emitters.c.scalars import C_TYPES, MAX_RANK, comment, is_native, string
 from graphwright.emitters.state import describe_state
@@ -24,6 +26,7 @@ _NPY_DTYPES = {dtype.name: (dtype.str[1:], dtype.itemsize) for dtype in C_TYPES}
 class CFolder(Lowered):
     program: Program
     half: bool
+    naming: Naming
 
 
 def spells(kind: str, options: WriteOptions) -> bool:
@@ -32,7 +35,7 @@ def spells(kind: str, options: WriteOptions) -> bool:
 
 def lower(graph: Graph, options: WriteOptions) -> CFolder:
     """The program for ``graph``, or an error that names whatever C cannot do alone."""
-    graph = graph.copy()
+    naming, graph = Naming.of(options.name), graph.copy()
     keep_axes(graph)
     program = generate(graph, include=["scalar.c"] if options.half else [])
     if program.hosted:
@@ -48,41 +51,52 @@ def lower(graph: Graph, options: WriteOptions) -> CFolder:
                 f"the {kind} {name!r} is {value.type}, and C exchanges only tensors of bools and "
                 f"ordinary numbers, with a known number of axes up to {MAX_RANK}"
             )
-    return CFolder(program, options.half)
+    return CFolder(program, options.half, naming)
 
 
 def write(lowered: CFolder, folder: Path) -> None:
-    program, half = lowered.program, lowered.half
-    stored = weights.lay_out(program, half=half)
-    fingerprint = weights.write(stored, program.source, folder / "model.bin")
+    program, half, naming = lowered.program, lowered.half, lowered.naming
+    firsts, first_values = first_state(program)
+    stored = weights.lay_out(program, first_values, half=half)
+    file = folder / f"{naming.stem}.bin"
+    fingerprint = weights.write(stored, program.source, file)
     inputs, outputs, names = program.graph.inputs, program.graph.outputs, program.graph.output_names
     context = {
+        "name": naming.prefix,
+        "NAME": naming.upper,
         "source": program.source,
-        "inputs": [_port(index, value.name, value) for index, value in enumerate(inputs)],
-        "outputs": [_port(i, *port) for i, port in enumerate(zip(names, outputs))],
+        "inputs": [_port(index, value.name, value, naming) for index, value in enumerate(inputs)],
+        "outputs": [_port(i, *port, naming) for i, port in enumerate(zip(names, outputs))],
         "state": describe_state(program.graph),
         "state_count": len(program.graph.state),
+        "firsts": firsts,
         "dtypes": _NPY_DTYPES,
         "max_rank": MAX_RANK,
         "magic": weights.MAGIC,
         "version": weights.VERSION,
         "fingerprint": fingerprint,
         "weights": stored,
-        "file_bytes": (folder / "model.bin").stat().st_size,
+        "network_weights": len(program.weights),
+        "file_bytes": file.stat().st_size,
         "steps": program.packing_steps(),
         "half": half,
     }
-    for name in ("model.h", "model.c", "model_main.c"):
+    for name in ("model.h", "model.c", "model_main.c", "CMakeLists.txt"):
         text = render(f"c/folder/{name}.j2", **context)
-        (folder / name).write_text(text, encoding="utf-8")
+        (folder / name.replace("model", naming.stem)).write_text(text, encoding="utf-8")
 
 
-def _port(index: int, name: str, value: Value) -> dict[str, object]:
+def _port(index: int, name: str, value: Value, naming: Naming) -> dict[str, object]:
     """An input or an output, as pieces of C."""
     sizes = ", ".join(map(_size, value.shape))
     summary = comment(f"  {index}  {name[:80]}: {value.dtype.name}[{sizes}]")
-    dtype, itemsize = f"MODEL_{value.dtype.name.upper()}", value.dtype.itemsize
-    return {"name": string(name), "dtype": dtype, "itemsize": itemsize, "summary": summary}
+    return {
+        "name": string(name),
+        "dtype": f"{naming.upper}_{value.dtype.name.upper()}",
+        "itemsize": value.dtype.itemsize,
+        "rank": value.rank,
+        "summary": summary,
+    }
 
 
 def _size(size: dims.Dim) -> str:

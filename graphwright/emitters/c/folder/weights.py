@@ -36,16 +36,18 @@ class Stored:
         return self.array.nbytes // (2 if self.half else 1)
 
 
-def lay_out(program: Program, *, half: bool) -> list[Stored]:
-    """Place the weights one after another."""
+def lay_out(program: Program, first_state: list[Array], *, half: bool) -> list[Stored]:
+    """Place the weights one after another, and then the first values of the state."""
     halved = {
         id(value.data)
         for value in program.graph.constants
         if stored_form(value, half).dtype != value.dtype
     }
+    rows = [(x, id(x) in halved, i in program.lasting) for i, x in enumerate(program.weights)]
+    rows += [(x, False, True) for x in first_state]
     stored, offset = [], _HEAD_BYTES
-    for index, array in enumerate(program.weights):
-        weight = Stored(array, offset, id(array) in halved, index in program.lasting)
+    for array, is_half, is_lasting in rows:
+        weight = Stored(array, offset, is_half, is_lasting)
         stored.append(weight)
         offset += weight.nbytes + -weight.nbytes % _WORD.itemsize + _WORD.itemsize
     return stored

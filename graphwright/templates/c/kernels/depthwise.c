@@ -50,7 +50,8 @@ GW_INLINE void gw_depthwise_tile(const gw_depthwise_job *job, const gw_depthwise
         GW_REPEAT(j, vectors, 4) {
             gw_vec weight = gw_pin(gw_load(weights + j * GW_LANES));
             GW_REPEAT(i, pixels, 4)
-                sum[i][j] += gw_load_part(x + i * run->pixel_step + j * GW_LANES, count) * weight;
+                sum[i][j] = gw_multiply_add(
+                    sum[i][j], gw_load_part(x + i * run->pixel_step + j * GW_LANES, count), weight);
         }
     }
     gw_clamp clamp = gw_epilogue_clamp(e);

@@ -38,7 +38,8 @@ GW_INLINE void gw_gemv_panel(const gw_gemv_job *job, int64_t column, int rows) {
             GW_ACROSS_PANEL {
                 if (j * sizeof(gw_vec) % GW_CACHE_LINE == 0) gw_prefetch_ahead(b + j * GW_LANES);
                 gw_vec weights = gw_load(b + j * GW_LANES);
-                GW_REPEAT(i, rows, GW_GEMV_ROWS) sum[i][j] += gw_splat(a[i * a_stride + k]) * weights;
+                GW_REPEAT(i, rows, GW_GEMV_ROWS)
+                    sum[i][j] = gw_multiply_add(sum[i][j], gw_splat(a[i * a_stride + k]), weights);
             }
         GW_EACH_GEMV_SUM total[i][j] += sum[i][j];
     }

@@ -37,7 +37,7 @@ GW_INLINE void gw_tile_step(gw_sums sum, const float *const *a, int64_t k, const
     GW_EACH_VECTOR weights[j] = gw_pin(gw_load(b + j * GW_LANES));
     GW_EACH_ROW {
         gw_vec left = gw_pin(gw_splat(a[i][k]));
-        GW_EACH_VECTOR sum[i][j] = gw_pin(sum[i][j] + left * weights[j]);
+        GW_EACH_VECTOR sum[i][j] = gw_pin(gw_multiply_add(sum[i][j], left, weights[j]));
         gw_pin(left); /* or gcc writes a sum over its dead factor, and must move it back */
     }
     GW_EACH_VECTOR gw_pin(weights[j]);

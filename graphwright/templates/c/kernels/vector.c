@@ -56,6 +56,17 @@ GW_INLINE gw_vec gw_pin(gw_vec x) {
     return x;
 }
 
+/* sum + a * b, in the sums of products. gcc leaves NEON unused on 32-bit Arm, where it takes
+ * numbers below 2^-126 for zero. That matters to a logarithm or a comparison, but not to these. */
+#if defined(__arm__) && defined(__ARM_NEON) && GW_LANES == 4 && !defined(__clang__)
+GW_INLINE gw_vec gw_multiply_add(gw_vec sum, gw_vec a, gw_vec b) {
+    __asm__("vmla.f32 %q0, %q1, %q2" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+}
+#else
+#define gw_multiply_add(sum, a, b) ((sum) + (a) * (b))
+#endif
+
 /* A mask of the first `count` lanes. */
 GW_INLINE gw_ivec gw_first_lanes(int64_t count) {
     return (gw_ivec){GW_EACH_LANE(GW_XOR, 0)} < (int32_t)gw_min(count, GW_LANES);

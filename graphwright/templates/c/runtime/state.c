@@ -74,10 +74,10 @@ GW_OUTLINE int gw_cache_reserve(gw_state *state, int index, int64_t length, bool
         for (int64_t row = 0; row < rows && step && past->shape[axis]; row++)
             memcpy(memory + row * capacity * step, (char *)x->memory[0] + row * x->capacity * step,
                    (size_t)(past->shape[axis] * step));
-        if (keep) x->memory[1] = x->memory[0];
+        if (keep) x->memory[1] = x->memory[0], x->bytes[1] = x->bytes[0];
         else gw_free(x->memory[0]);
         x->version[0].data = x->version[1].data = x->memory[0] = memory;
-        x->capacity = capacity;
+        x->capacity = capacity, x->bytes[0] = bytes;
     }
     gw_share(tensor, x->memory[0], NULL);
     return GW_OK;

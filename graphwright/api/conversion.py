@@ -142,7 +142,7 @@ def convert(
                 opened = ChannelsLastSource(opened)
                 given = given and opened.transposed(given)
             progress(f"Writing {place}")
-            _write(opened.graph, target, options, stage)
+            notes = _write(opened.graph, target, options, stage)
             verdict = Verdict(Status.NOT_VERIFIED, "verification was turned off")
             written = Written(str(place), stage.path, target, options, quantize is not None, cross)
             if verify:
@@ -152,7 +152,7 @@ def convert(
                 verdict = quantizing.concluded(verdict, written, may_run=verify)
             if verdict.status == Status.MISMATCH:
                 raise MismatchError(f"{verdict}\n{path} was left as it was.")
-            verdicts[part] = verdict.of_traced(opened.tracing).noting(*opened.notes)
+            verdicts[part] = verdict.of_traced(opened.tracing).noting(*opened.notes, *notes)
         for stage in stages:
             stage.commit()
     verdict = verdicts.get("") or of_parts(verdicts)
@@ -192,7 +192,9 @@ def _cross_toolchain(
     return cross
 
 
-def _write(graph: Graph, target: Target, options: WriteOptions, stage: Stage) -> None:
+def _write(graph: Graph, target: Target, options: WriteOptions, stage: Stage) -> Sequence[str]:
+    """Write the files, and return what the target has to say about them."""
     lowered, ports = target.emit(graph, stage.path, options), Ports.of(graph)
     inputs, outputs = ([port.record() for port in side] for side in (ports.inputs, ports.outputs))
     stage.finish({"target": target.name, "inputs": inputs, "outputs": outputs, **lowered.manifest})
+    return lowered.notes

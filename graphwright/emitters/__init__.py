@@ -39,6 +39,8 @@ class Lowered:
 
     remark: str = ""
     """What ``ops`` adds to "takes it"."""
+    notes: tuple[str, ...] = ()
+    """What ``convert`` adds to its report."""
     manifest: Mapping[str, Any] = field(default_factory=dict)
     """Further entries for the folder's manifest."""
 
@@ -123,7 +125,7 @@ TARGETS = {
             "c",
             f"{__name__}.c.folder",
             "c",
-            takes=("half", "name"),
+            takes=("half", "name", "freestanding"),
             code_suffixes=(".c", ".h"),
             metadata_file=True,
         ),

@@ -57,3 +57,12 @@ def _listed(folder: Path) -> set[str]:
         return {path.name for path in folder.iterdir() if path.suffix in (".c", ".h")}
     except OSError:
         return set()
+
+
+def is_freestanding(code: Path) -> bool:
+    """Whether a model's C holds its own weights, as its header then says."""
+    header = code.with_suffix(".h")
+    return (
+        header.is_file()
+        and f"#define {code.stem.upper()}_ARENA_BYTES ".encode() in header.read_bytes()
+    )

@@ -29,7 +29,8 @@ class CSource(CompiledSource):
         code = c_files.find_code(Path(spec)) or Path(spec)
         super().__init__(spec, code.name)
         self.listing = f"{code.stem}.h"
-        check_weights(code.parent, code.stem)
+        if not c_files.is_freestanding(code):
+            check_weights(code.parent, code.stem)
 
     def commented_ports(self, text: str) -> Ports:
         """The header lists each port in a comment, above the macro that counts them."""

@@ -17,6 +17,7 @@ import numpy as np
 from graphwright.errors import InputError
 from graphwright.ir.ports import Ports
 from graphwright.ir.types import is_numpy_dtype
+from graphwright.outputs import c_files
 from graphwright.runtime.cross import CrossToolchain, TimeLimitError
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.runner import FunctionRunner, Runner
@@ -32,7 +33,7 @@ def start(code: Path, ports: Ports, cross: CrossToolchain | None = None) -> Runn
         raise UnavailableError("no C compiler was found (install gcc or clang, or name one in CC)")
     code = code.absolute()
     main = code.with_name(f"{code.stem}_main.c")
-    weights = [code.with_suffix(".bin")]
+    weights = [] if c_files.is_freestanding(code) else [code.with_suffix(".bin")]
     work = Path(tempfile.mkdtemp(prefix="graphwright-"))
 
     def run(inputs: Sequence[Any]) -> list[Any]:

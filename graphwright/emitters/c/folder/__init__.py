@@ -8,6 +8,7 @@ from pathlib import Path
 from graphwright.emitters import Lowered, WriteOptions, c
 from graphwright.emitters.c.folder import weights
 from graphwright.emitters.c.folder.first_state import first_state
+from graphwright.emitters.c.freestanding import folder as freestanding
 from graphwright.emitters.c.naming import Naming
 from graphwright.emitters.c.program import Program, generate
 from graphwright.emitters.c.scalars import C_TYPES, MAX_RANK, comment, is_native, string
@@ -30,10 +31,16 @@ class CFolder(Lowered):
 
 
 def spells(kind: str, options: WriteOptions) -> bool:
-    return c.spells(kind)
+    return freestanding.spells(kind) if options.freestanding else c.spells(kind)
 
 
-def lower(graph: Graph, options: WriteOptions) -> CFolder:
+def lower(graph: Graph, options: WriteOptions) -> CFolder | freestanding.FreestandingFolder:
+    if options.freestanding:
+        return freestanding.lower(graph, options)
+    return lower_hosted(graph, options)
+
+
+def lower_hosted(graph: Graph, options: WriteOptions) -> CFolder:
     """The program for ``graph``, or an error that names whatever C cannot do alone."""
     naming, graph = Naming.of(options.name), graph.copy()
     keep_axes(graph)
@@ -54,7 +61,10 @@ def lower(graph: Graph, options: WriteOptions) -> CFolder:
     return CFolder(program, options.half, naming)
 
 
-def write(lowered: CFolder, folder: Path) -> None:
+def write(lowered: CFolder | freestanding.FreestandingFolder, folder: Path) -> None:
+    if isinstance(lowered, freestanding.FreestandingFolder):
+        freestanding.write(lowered, folder)
+        return
     program, half, naming = lowered.program, lowered.half, lowered.naming
     firsts, first_values = first_state(program)
     stored = weights.lay_out(program, first_values, half=half)

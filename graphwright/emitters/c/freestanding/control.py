@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from graphwright.emitters.c.freestanding.indexing import part
 from graphwright.emitters.c.freestanding.spelling import is_fixed, spelling
 from graphwright.emitters.c.freestanding.steps import next_step, with_fences, write_steps
 from graphwright.emitters.c.freestanding.writer import Writer, count, scaled
-from graphwright.emitters.c.freestanding.indexing import part
 from graphwright.emitters.c.scalars import comment
 from graphwright.ir.graph import Graph, Node
 from graphwright.ir.ops.control import is_counted
@@ -88,7 +88,9 @@ def emit_loop(c: Writer, node: Node) -> None:
                     write += scaled(f"(int){counter}", count(row.shape))
                     c.line(f"{c.at(row, write)} = {c.at(source, read)};")
             targets = [proceeds, *carried]
-            views = [c.view(x).reshaped(y.shape) or c.view(x) for x, y in zip(body.outputs, targets)]
+            views = [
+                c.view(x).reshaped(y.shape) or c.view(x) for x, y in zip(body.outputs, targets)
+            ]
             slots = {target.slot for target in targets}
             moves = [(view, target) for view, target in zip(views, targets) if view != target]
             # What one carried value hands to another is set aside before either is overwritten.

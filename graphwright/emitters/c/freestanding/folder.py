@@ -67,8 +67,7 @@ def lower(graph: Graph, options: WriteOptions) -> FreestandingFolder:
         f"flash: {figures['weights']:,} bytes of weights and about {figures['code']:,} of code; "
         f"RAM: {figures['arena']:,} bytes of arena{state}; stack: at most {figures['stack']:,}"
     )
-    manifest = {"name": naming.stem, "freestanding": True}
-    return FreestandingFolder(naming, context, remark=remark, notes=(remark,), manifest=manifest)
+    return FreestandingFolder(naming, context, remark=remark, notes=(remark,))
 
 
 def write(lowered: FreestandingFolder, folder: Path) -> None:
@@ -119,7 +118,9 @@ def _context(program: Program, naming: Naming) -> dict[str, Any]:
     }
 
 
-def _ports(program: Program, side: str, names: list[str], views: list[View]) -> list[dict[str, Any]]:
+def _ports(
+    program: Program, side: str, names: list[str], views: list[View]
+) -> list[dict[str, Any]]:
     """Each port as pieces of C. A prefix keeps the model's names from meaning anything else."""
     ports, taken = [], Namespace()
     for index, (name, view) in enumerate(zip(names, views)):

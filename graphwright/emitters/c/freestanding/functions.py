@@ -30,13 +30,20 @@ def arrange(c: Writer, steps: Sequence[Step], functions: list[str], depth: int =
             lines += [line for step in members for line in step.lines]
             continue
         body = arrange(c, members, functions, depth + 1)
-        if len({step.path[depth + 1 : depth + 2] or index for index, step in enumerate(members)}) < 2:
+        if (
+            len({step.path[depth + 1 : depth + 2] or index for index, step in enumerate(members)})
+            < 2
+        ):
             lines += body  # The module only wraps another.
             continue
-        function = c.names.claim("run_" + identifier(".".join(members[0].path[: depth + 1]), "part"))
+        function = c.names.claim(
+            "run_" + identifier(".".join(members[0].path[: depth + 1]), "part")
+        )
         may_fail = any(step.may_fail for step in members)
         body += [f"return {c.naming.upper}_OK;"] * may_fail
         text = "".join(f"    {line}\n" for line in body)
-        functions.append(f"GW_KERNEL {'int' if may_fail else 'void'} {function}(void) {{\n{text}}}\n")
+        functions.append(
+            f"GW_KERNEL {'int' if may_fail else 'void'} {function}(void) {{\n{text}}}\n"
+        )
         lines.append(f"GW_TRY({function}());" if may_fail else f"{function}();")
     return lines

@@ -46,7 +46,9 @@ def emit_gather(c: Writer, node: Node) -> None:
     with c.offsets(places, part(y, axis, end)) as (index, target):
         item = c.at(places, index)
         at = item if is_checked else position(c, item, size)
-        row = replace(y, shape=y.shape[:axis] + y.shape[end:], strides=y.strides[:axis] + y.strides[end:])
+        row = replace(
+            y, shape=y.shape[:axis] + y.shape[end:], strides=y.strides[:axis] + y.strides[end:]
+        )
         found = replace(x, shape=row.shape, strides=x.strides[:axis] + x.strides[axis + 1 :])
         with c.offsets(row, found) as (write, read):
             read += scaled(at, x.strides[axis])

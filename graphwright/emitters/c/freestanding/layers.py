@@ -70,7 +70,9 @@ def emit_product(c: Writer, node: Node) -> None:
         c.call("gw_add_dots", *sides, a.shape[-2], *factor, columns, depth)
 
 
-@spelling("MatMul", supports=lambda n: not _is_float32(n) and n.output.dtype.kind in "iuf", strided=True)
+@spelling(
+    "MatMul", supports=lambda n: not _is_float32(n) and n.output.dtype.kind in "iuf", strided=True
+)
 def emit_plain_product(c: Writer, node: Node) -> None:
     """Integers are summed unsigned, where overflow wraps around and is not undefined."""
     a, b = map(c.view, node.inputs)
@@ -78,7 +80,11 @@ def emit_plain_product(c: Writer, node: Node) -> None:
         a = a.broadcast([1, *a.shape])
     if len(b.shape) == 1:
         b = b.broadcast([1, *b.shape]).transposed([1, 0])
-    shape = (*np.broadcast_shapes(sizes(a.shape[:-2]), sizes(b.shape[:-2])), a.shape[-2], b.shape[-1])
+    shape = (
+        *np.broadcast_shapes(sizes(a.shape[:-2]), sizes(b.shape[:-2])),
+        a.shape[-2],
+        b.shape[-1],
+    )
     y = c.allocate(node.output).reshaped(shape)
     assert y is not None
     row, column = a.sliced(len(a.shape) - 1, 0, 1), b.sliced(len(b.shape) - 2, 0, 1)
@@ -86,7 +92,10 @@ def emit_plain_product(c: Writer, node: Node) -> None:
     with c.offsets(y, row.broadcast(shape), column.broadcast(shape)) as (write, left, right):
         c.line(f"{total} total = 0;")
         with c.loop(a.shape[-1]) as k:
-            factors = c.at(a, left + scaled(k, a.strides[-1])), c.at(b, right + scaled(k, b.strides[-2]))
+            factors = (
+                c.at(a, left + scaled(k, a.strides[-1])),
+                c.at(b, right + scaled(k, b.strides[-2])),
+            )
             c.line(f"total += ({total}){factors[0]} * ({total}){factors[1]};")
         c.line(f"{c.at(y, write)} = total;")
 
@@ -101,7 +110,15 @@ def window(c: Writer, node: Node, **others: object) -> str:
     x, y = sizes(node.inputs[0].shape), sizes(node.output.shape)
     kernel = sizes(window_size(node, attrs))
     pads = sizes(window_pads(x[1:-1], kernel, {"auto_pad": "NOTSET"} | attrs))
-    facts: Any = x[1:-1], y[1:-1], kernel, attrs["strides"], attrs["dilations"], pads, pads[len(kernel) :]
+    facts: Any = (
+        x[1:-1],
+        y[1:-1],
+        kernel,
+        attrs["strides"],
+        attrs["dilations"],
+        pads,
+        pads[len(kernel) :],
+    )
     idle = (1, 1, 1, 1, 1, 0, 0)
     axes = [axis for axis in zip(*facts) if axis[:3] + axis[5:] != (1, 1, 1, 0, 0)]
     batch = x[0]

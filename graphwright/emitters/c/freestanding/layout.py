@@ -19,7 +19,9 @@ def _has_known_settings(node: Node) -> bool:
     return all(value.known is not None for value in node.operands[1:])
 
 
-@spelling("Reshape", "Squeeze", "Unsqueeze", supports=_has_known_settings, halves=True, strided=True)
+@spelling(
+    "Reshape", "Squeeze", "Unsqueeze", supports=_has_known_settings, halves=True, strided=True
+)
 def emit_reshape(c: Writer, node: Node) -> None:
     x, y = c.view(node.inputs[0]), node.output
     view = x.reshaped(y.shape) or c.copied(x, y.name).reshaped(y.shape)

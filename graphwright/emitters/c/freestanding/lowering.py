@@ -60,7 +60,9 @@ def lower(original: Graph) -> Graph:
     _refuse(decompose_unsupported(graph, _is_spelled, lowerings))
     for name, value in zip(graph.output_names, graph.outputs):
         if not is_fixed(value):
-            raise UnsupportedError(f"freestanding C cannot give the output {name!r}, a {value.type}")
+            raise UnsupportedError(
+                f"freestanding C cannot give the output {name!r}, a {value.type}"
+            )
     return graph
 
 

@@ -105,6 +105,8 @@ class _State:
 
     def store_rest(self) -> None:
         views = {index: self.c.view(value) for index, value in self.pending.items()}
-        apart = {i: self.c.copied(view) if self._is_old(view) else view for i, view in views.items()}
+        apart = {
+            i: self.c.copied(view) if self._is_old(view) else view for i, view in views.items()
+        }
         for index, view in apart.items():
             self.c.copy(view, self.targets[index])

@@ -254,7 +254,9 @@ class Writer:
         source, target = merge_axes([source, target])
         run = count(source.shape[-1:])
         if source.strides[-1] == target.strides[-1] == 1 and run >= 8:
-            rows = [replace(x, shape=x.shape[:-1], strides=x.strides[:-1]) for x in (target, source)]
+            rows = [
+                replace(x, shape=x.shape[:-1], strides=x.strides[:-1]) for x in (target, source)
+            ]
             size = run * source.dtype.itemsize
             if not rows[0].shape:
                 self.call("memcpy", *map(self.pointer, rows), size)

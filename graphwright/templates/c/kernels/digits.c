@@ -75,7 +75,7 @@ static void gw_split_run(const float *a, gw_digits *run) {
 }
 
 /* The runs of a[m, k], in the pool's shared scratch. NULL if memory runs out. */
-static const gw_digits *gw_digits_of(gw_pool *pool, const float *a, int64_t a_stride, int64_t m,
+GW_API const gw_digits *gw_digits_of(gw_pool *pool, const float *a, int64_t a_stride, int64_t m,
                                      int64_t k) {
     int64_t count = k / GW_RUN;
     gw_digits *runs = gw_shared_scratch(pool, m * count * (int64_t)sizeof *runs);

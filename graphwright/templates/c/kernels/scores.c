@@ -37,7 +37,7 @@ GW_INLINE bool gw_is_zeroed(const gw_attention_args *a, float largest) {
 
 /* Turn a row of `count` products, padded to whole vectors, into exp(score - largest), or into zeros
  * from `visible` on. Returns their sum, and sets `largest`, for which 0 stands in if it is -inf. */
-static float gw_attention_weights(float *row, int64_t count, int64_t visible, float scale,
+GW_API float gw_attention_weights(float *row, int64_t count, int64_t visible, float scale,
                                   const float *mask, float *largest) {
     int64_t padded = gw_round_up(visible, GW_LANES);
     gw_vec lowest = gw_splat(-INFINITY), top = lowest;

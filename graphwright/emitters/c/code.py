@@ -1,7 +1,7 @@
 """Statements and sizes: the half of the writer that knows nothing of tensors.
 
 Generated statements can use ``m`` (the model), ``pool``, ``s`` (sizes), ``t`` (tensors) and ``w``
-(weights). They stand in functions that return a status.
+(weights), with the indices that ``symbols`` names. They stand in functions that return a status.
 """
 
 from __future__ import annotations
@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from string import Template
 
 from graphwright.emitters.c.scalars import literal, string
+from graphwright.emitters.c.text import bare
 from graphwright.emitters.c.unit import State, Unit, read_template
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim, Sym
 from graphwright.ir.guards import Guard
-from graphwright.ir.types import INT64, Array
+from graphwright.ir.types import INT64, Array, Shape
 
 _SIZE_FUNCTIONS = {
     "floordiv": "gw_floor_div",
@@ -35,6 +36,12 @@ class Code:
         self.lines: list[str] = []
         self.subject = ""
         """What messages name as the place of a failure."""
+        self.layer = ""
+        """The name of the present layer, after which its tensors, sizes and weights are called."""
+        self.shape: Shape = ()
+        """The shape of that layer's result."""
+        self.weight_names: dict[int, tuple[str, str]] = {}
+        """The name in C and the name in the model of a constant, by the identity of its array."""
         self._depth = 0
         self._sizes: ChainMap[Dim, str] = ChainMap()
         self._checked: ChainMap[tuple[str, Dim, Dim], None] = ChainMap()
@@ -72,7 +79,7 @@ class Code:
         self.line(f"GW_TRY({function}({self._arguments(arguments)}));")
 
     def _arguments(self, arguments: Iterable[object]) -> str:
-        return ", ".join(self.dim(x) if isinstance(x, Sym) else str(x) for x in arguments)
+        return ", ".join(bare(self.dim(x) if isinstance(x, Sym) else str(x)) for x in arguments)
 
     def require(self, condition: str, message: str, *numbers: Dim | str) -> None:
         """End the run unless ``condition`` holds. Each {} in ``message`` takes one number."""
@@ -106,13 +113,18 @@ class Code:
         With ``bytewise`` it may be unaligned, which lets a large table stay in its file.
         That holds only if every use of the array says so.
         """
-        index = self.unit.weight_indices.setdefault(id(array), len(self.unit.weights))
-        if index == len(self.unit.weights):
-            self.unit.weights.append(array)
-            self.unit.bytewise.add(index)
+        unit = self.unit
+        if id(array) not in unit.weight_indices:
+            name, source = self.weight_names.get(id(array), (f"{self.layer}_constant", ""))
+            description = f"{array.dtype}{list(array.shape)} {source[-64:]}".rstrip()
+            symbol = unit.symbols.weight(name, description)
+            unit.weight_indices[id(array)] = len(unit.weights), symbol
+            unit.bytewise.add(len(unit.weights))
+            unit.weights.append(array)
+        index, symbol = unit.weight_indices[id(array)]
         if not bytewise:
-            self.unit.bytewise.discard(index)
-        return f"w[{index}]"
+            unit.bytewise.discard(index)
+        return f"w[{symbol}]"
 
     def state(self, ctype: str, create: str, destroy: str) -> str:
         """The address of a zeroed ``ctype`` that is part of the model. Runs must only read it.
@@ -122,7 +134,7 @@ class Code:
         """
         state = State(ctype, create, destroy)
         if state not in self.unit.states:
-            self.unit.states[state] = self.unit.names.claim("", "prepared")
+            self.unit.states[state] = self.unit.symbols.prepared(self.layer)
         return f"&model->{self.unit.states[state]}"
 
     # Sizes
@@ -151,7 +163,7 @@ class Code:
 
     def dims(self, sizes: Iterable[Dim]) -> str:
         """An array of int64_t."""
-        return f"(const int64_t[]){{{', '.join(map(self.dim, sizes)) or 0}}}"
+        return f"(const int64_t[]){{{', '.join(bare(self.dim(n)) for n in sizes) or 0}}}"
 
     def knows(self, size: Dim) -> bool:
         """Whether ``size`` can be computed at this point."""
@@ -163,9 +175,24 @@ class Code:
 
     def declare(self, size: Dim) -> str:
         """Give ``size`` a variable, which the caller must assign."""
-        self._sizes[size] = f"s[{self.unit.size_count}]"
-        self.unit.size_count += 1
+        self._sizes[size] = f"s[{self.unit.symbols.size(self._size_name(size))}]"
         return self._sizes[size]
+
+    def _size_name(self, size: Dim) -> str:
+        atom = size.atom if isinstance(size, Sym) else None
+        if atom is not None and atom.name and not dims.is_fresh(atom.name):
+            return atom.name
+        suffix = f"dim{self.shape.index(size)}" if size in self.shape else "size"
+        return f"{self.layer}_{suffix}"
+
+    def size_text(self, size: Dim) -> str:
+        """``size`` for a comment, in the names of its variables. This writes no lines."""
+        if isinstance(size, int):
+            return str(size)
+        atoms = (dims.from_atom(atom) for monomial, _ in size.terms for atom in monomial)
+        if size not in self._sizes and not all(atom in self._sizes for atom in atoms):
+            return "_"
+        return bare(self.dim(size)).replace("s[S_", "").replace("]", "").replace(" * ", " x ")
 
     def variable(self, expression: str) -> Dim:
         """A dim that holds the present value of a C expression; fit for sums and products only."""

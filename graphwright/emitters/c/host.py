@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from graphwright.emitters.c.interface import passed_operands, shares_shape
 from graphwright.emitters.c.scalars import is_native
+from graphwright.emitters.c.text import bare
 from graphwright.emitters.c.views import View, dense_strides
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir.graph import Node, Value
@@ -30,7 +31,7 @@ def send(c: Writer, value: Value, array: str, *, as_it_lies: bool = False) -> No
     """Describe ``value`` in a gw_array: its dense items, unless the receiver knows its strides."""
     shape = ", ".join(map(c.dim, value.shape)) or "0"
     data = c.pointer(c.view(value)) if as_it_lies else c.dense(value)
-    c.line(f"{array} = (gw_array){{{data}, {value.rank}, {{{shape}}}}};")
+    c.line(f"{array} = (gw_array){{{bare(data)}, {value.rank}, {{{shape}}}}};")
 
 
 def write_hosted(c: Writer, node: Node) -> None:

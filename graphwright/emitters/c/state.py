@@ -36,13 +36,14 @@ def spread_caches(c: Writer) -> None:
     """Give the inputs that are caches the strides of their capacity."""
     for node in c.caches:
         past = node.inputs[0]
+        c.layer, c.shape = c.port_names[past], ()
         c.views[past] = _with_capacity(c, node, c.views[past])
 
 
 def extend_cache(c: Writer, node: Node) -> None:
     """Write the Concat of a cache. In a stream, the past is already in place."""
     past, present, axis = node.inputs[0], node.output, node.attrs["axis"]
-    y = c.slot(present.dtype, present.shape)
+    y = c.slot(present.dtype, present.shape, c.port_names[present])
     readers = [user for user in past.uses if not reads_only_sizes(user)]
     is_shared = readers != [node] or any(part is past for part in node.inputs[1:])
     with c.block("if (m->state)"):

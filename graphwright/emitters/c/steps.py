@@ -2,48 +2,57 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from textwrap import indent
 
 from graphwright.emitters.c.fusion import Chain, find_chains, reads_only_sizes
 from graphwright.emitters.c.host import write_hosted
+from graphwright.emitters.c.labels import describe, name_weights
 from graphwright.emitters.c.loops import write_chain
-from graphwright.emitters.c.scalars import comment
+from graphwright.emitters.c.modules import Statement, arrange, define, lines_of, module_of
+from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.spelling import find_spelling
 from graphwright.emitters.c.writer import Writer
+from graphwright.emitters.structure.weights import common
 from graphwright.ir.graph import Graph, Node, Value
 
-NODES_PER_STEP = 16
-"""A compiler's time grows faster than the length of a function."""
+_DECLARES_NOTHING = re.compile(r"\w+\(|s\[|(if|for|else) |[ }(*]|$")
 
 
 @contextmanager
-def running(c: Writer, graph: Graph, *, release: bool = True) -> Iterator[None]:
+def running(c: Writer, graph: Graph, part: str = "") -> Iterator[None]:
     """Write the nodes of ``graph``, whose inputs have views. Its outputs are there in the block.
 
-    Afterwards the graph holds no memory, its inputs included, unless ``release`` is off.
+    A subgraph says what ``part`` of its node it is, and gets a function of that name. Afterwards
+    it holds no memory, its inputs included.
     """
-    outer = c.owned, c.expiring, c.temporaries, c.subject
+    outer, place = (c.owned, c.expiring, c.temporaries), (c.subject, c.layer, c.shape)
     defined = graph.inputs + [value for node in graph.nodes for value in node.outputs]
     c.owned, c.temporaries = set(defined), []
     chains = find_chains(graph)
     expiries = _expiries(graph, chains, defined)
     _release(c, expiries[None])
-    for start in range(0, len(graph.nodes), NODES_PER_STEP):
-        with c.aside() as lines:
-            for node in graph.nodes[start : start + NODES_PER_STEP]:
-                _write_node(c, node, chains.get(node), expiries[node])
-        name, body = c.unit.names.claim("", "step"), indent("\n".join(lines), "    ")
-        head = f"GW_OUTLINE int {name}(gw_context *m) {{\n    GW_ENTER(m);"
-        c.unit.steps.append(f"{head}\n{body}\n    return GW_OK;\n}}\n")
-        c.attempt(name, "m")
-    c.expiring, c.subject = set(), outer[-1]
+    layers = [
+        Statement(module_of(node), lines)
+        for node in graph.nodes
+        if (lines := _write_node(c, node, chains.get(node), expiries[node]))
+    ]
+    c.expiring, (c.subject, c.layer, c.shape) = set(), place
+    if layers:
+        c.line("\n".join(lines_of(_body(c, layers, part))))
     yield
-    if release:
+    if part:
         _release(c, [value for value in graph.outputs if value in c.owned])
-    c.owned, c.expiring, c.temporaries, c.subject = outer
+    c.owned, c.expiring, c.temporaries = outer
+
+
+def _body(c: Writer, layers: list[Statement], part: str) -> list[Statement]:
+    if not part:
+        return arrange(c.unit, layers)
+    module = common(layer.module for layer in layers)
+    return [define(c.unit, module, arrange(c.unit, layers, module), part)]
 
 
 def _expiries(
@@ -69,8 +78,10 @@ def _release(c: Writer, values: list[Value]) -> None:
     c.temporaries = []
 
 
-def _write_node(c: Writer, node: Node, chain: Chain | None, expiring: list[Value]) -> None:
-    c.subject, c.expiring = node.label, set(expiring)
+def _write_node(c: Writer, node: Node, chain: Chain | None, expiring: list[Value]) -> list[str]:
+    c.subject, c.expiring, c.layer = node.label, set(expiring), c.layer_names[node]
+    c.shape = next((value.shape for value in node.outputs if is_native(value)), ())
+    name_weights(c, node)
     with c.aside() as lines:
         emit = find_spelling(node)
         if emit is None:
@@ -85,8 +96,10 @@ def _write_node(c: Writer, node: Node, chain: Chain | None, expiring: list[Value
             c.call("gw_timers_lap", len(c.unit.timed))
             c.unit.timed.append(node)
         _release(c, expiring)
-    if lines:
-        c.lines += [f"{{ {comment(node.label)}", *(f"    {line}" for line in lines), "}"]
+    if not all(map(_DECLARES_NOTHING.match, lines)):
+        lines = ["{", *(f"    {line}" for line in lines), "}"]
+    is_fused = chain is not None and node is chain.nodes[-1]
+    return lines and [describe(c, node, chain if is_fused else None), *lines]
 
 
 def _check_guards(c: Writer, node: Node) -> None:

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import resources
 from typing import NamedTuple
 
+from graphwright.emitters.c.symbols import Symbols
 from graphwright.emitters.names import Namespace
 from graphwright.ir.graph import Node
 from graphwright.ir.types import Array
@@ -49,9 +50,9 @@ class Unit:
         self.hosted: list[Node] = []
         self.timed: list[Node] | None = None
         """In a build for profiling, the nodes by the number of their timer."""
-        self.size_count = 0
-        self.slot_count = 0
-        self.weight_indices: dict[int, int] = {}
+        self.weight_indices: dict[int, tuple[int, str]] = {}
+        """The index and identifier of each weight, by the identity of its array."""
+        self.symbols = Symbols()
         self.names = Namespace()
 
     def include(self, name: str) -> None:

@@ -19,12 +19,12 @@ def dense_strides(shape: Sequence[Dim]) -> Shape:
 class View:
     """Items at ``base + offset + sum(index * stride)``. Strides may be zero or negative.
 
-    ``base`` is a C expression. ``slot`` is the index of the tensor that keeps the memory alive,
-    and None for a weight.
+    ``base`` is a C expression. ``slot`` names the index of the tensor that keeps the memory
+    alive, and is None for a weight.
     """
 
     base: str
-    slot: int | None
+    slot: str | None
     dtype: DType
     shape: Shape
     strides: Shape

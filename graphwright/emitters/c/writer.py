@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from graphwright.emitters.c.code import Code
 from graphwright.emitters.c.scalars import literal
+from graphwright.emitters.c.text import bare
 from graphwright.emitters.c.views import View, dense_strides, merge_axes
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim
@@ -29,6 +30,8 @@ class Writer(Code):
         self.expiring: set[Value] = set()
         """The owned values that nothing reads after the present node."""
         self.temporaries: list[View] = []
+        self.layer_names: dict[Node, str] = {}
+        self.port_names: dict[Value, str] = {}
         self.caches: dict[Node, int] = {}
         """The nodes that extend a cache in place, with the number of its pair in the state."""
 
@@ -70,7 +73,7 @@ class Writer(Code):
     def describe(self, view: View) -> str:
         """The address of a gw_view."""
         data = view.base if view.offset == 0 else self.pointer(view)
-        sizes = "".join(f", {self.dim(size)}" for size in view.shape + view.strides)
+        sizes = "".join(f", {bare(self.dim(size))}" for size in view.shape + view.strides)
         return f"GW_VIEW({data}, {view.dtype.itemsize}, {len(view.shape)}{sizes or ', 0'})"
 
     def item(self, value: Value) -> str:
@@ -96,10 +99,9 @@ class Writer(Code):
 
     # Memory
 
-    def slot(self, dtype: DType, shape: Sequence[Dim]) -> View:
-        """A dense view in a new slot, which has no memory yet."""
-        index = self.unit.slot_count
-        self.unit.slot_count += 1
+    def slot(self, dtype: DType, shape: Sequence[Dim], name: str = "") -> View:
+        """A dense view in a new slot, which has no memory yet. Its default name is the layer's."""
+        index = self.unit.symbols.tensor(name or self.layer)
         return View(f"t[{index}].data", index, dtype, tuple(shape), dense_strides(shape))
 
     def fill_slot(self, view: View) -> None:
@@ -110,7 +112,7 @@ class Writer(Code):
 
     def scratch(self, dtype: DType, shape: Sequence[Dim]) -> View:
         """Dense memory that lasts until the end of the node."""
-        self.temporaries.append(self.slot(dtype, shape))
+        self.temporaries.append(self.slot(dtype, shape, f"{self.layer}_scratch"))
         self.fill_slot(self.temporaries[-1])
         return self.temporaries[-1]
 
@@ -119,7 +121,7 @@ class Writer(Code):
 
         It may be the very memory of one of ``reuse``, if nothing else needs that any more.
         """
-        view = self.slot(value.dtype, value.shape)
+        view = self.slot(value.dtype, value.shape, self.port_names.get(value, ""))
         spare = next((x for x in reuse if x is not None and self._can_replace(x, view)), None)
         if spare is None:
             self.fill_slot(view)
@@ -147,7 +149,8 @@ class Writer(Code):
 
     def alias(self, value: Value, source: View) -> None:
         """Make a result of existing memory."""
-        view = replace(self.slot(value.dtype, source.shape), strides=source.strides)
+        slot = self.slot(value.dtype, source.shape, self.port_names.get(value, ""))
+        view = replace(slot, strides=source.strides)
         self.share(view, source)
         self.views[value] = view
 

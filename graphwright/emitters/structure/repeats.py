@@ -122,6 +122,9 @@ def _units(segments: list[list[Node]]) -> dict[int, int]:
         end = len(keys)
         while end >= 2 * period:
             unit, start = keys[end - period : end], end
+            if sum(map(len, unit)) < _SMALLEST_BLOCK:
+                end -= 1
+                continue
             while start >= period and keys[start - period : start] == unit:
                 if not all(free[start - period : start]):
                     break

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphwright.emitters.c.scalars import literal
+from graphwright.emitters.c.text import bare
 from graphwright.emitters.c.views import View
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir import dims
@@ -19,12 +20,12 @@ def is_float32(node: Node) -> bool:
 
 def braces(c: Writer, sizes: Iterable[Dim]) -> str:
     """The initialiser of an array, or of a struct of sizes."""
-    return "{" + (", ".join(map(c.dim, sizes)) or "0") + "}"
+    return "{" + (", ".join(bare(c.dim(n)) for n in sizes) or "0") + "}"
 
 
 def struct(ctype: str, **fields: object) -> str:
     """A compound literal, with a line for each field if they are many. None leaves a field zero."""
-    given = [f".{name} = {value}" for name, value in fields.items() if value is not None]
+    given = [f".{name} = {bare(str(x))}" for name, x in fields.items() if x is not None]
     separator, lead = (",\n    ", "\n    ") if len(given) > 5 else (", ", "")
     return f"({ctype}){{{lead}{separator.join(given) or 0}}}"
 

@@ -6,6 +6,7 @@ from graphwright.emitters.c.layers import geometry
 from graphwright.emitters.c.layers.arguments import is_float32, output_and_epilogue, struct
 from graphwright.emitters.c.layers.compressed import is_compressed, with_floats
 from graphwright.emitters.c.spelling import spelling
+from graphwright.emitters.c.text import bare
 from graphwright.emitters.c.writer import Writer
 from graphwright.ir import dims
 from graphwright.ir.graph import Node
@@ -18,7 +19,7 @@ def convolution(c: Writer, node: Node) -> None:
     c.include(f"{name}.c")
     image, weight = node.inputs[:2]
     stored = weight.known is not None or is_compressed(weight)
-    weights = "floats" if is_compressed(weight) else c.dense(weight)
+    weights = "floats" if is_compressed(weight) else bare(c.dense(weight))
     arguments = [geometry.filter_address(c, node), weights]
     if node.kind == "c.Conv":
         arguments.append("true" if stored else "false")

@@ -40,14 +40,14 @@ def _hand_over(c: Writer, value: Value, target: View, fresh: dict[Dim, str]) -> 
 def emit_if(c: Writer, node: Node) -> None:
     heads = {"then_branch": f"if ({c.item(node.inputs[0])})", "else_branch": "else"}
     fresh = _declare_fresh(c, node.outputs)
-    results = [c.slot(y.dtype, y.shape) for y in node.outputs]
+    results = [c.slot(y.dtype, y.shape, c.port_names.get(y, "")) for y in node.outputs]
     for name, head in heads.items():
         branch = node.attrs[name]
         with c.block(head):
             if branch.failure is not None:
                 c.require("false", branch.failure)
                 continue
-            with running(c, branch):
+            with running(c, branch, name.removesuffix("_branch")):
                 for value, result in zip(branch.outputs, results):
                     _hand_over(c, value, result, fresh)
     c.views.update(zip(node.outputs, results))
@@ -62,7 +62,7 @@ def emit_loop(c: Writer, node: Node) -> None:
     c.line(f"bool going = {'true' if going is None else c.item(going)};")
     c.line("int64_t turn = 0;")
     fresh = _declare_fresh(c, node.outputs)
-    results = [c.slot(y.dtype, y.shape) for y in node.outputs]
+    results = [c.slot(y.dtype, y.shape, c.port_names.get(y, "")) for y in node.outputs]
     carried, stacks = results[:count], results[count:]
     for size in dict.fromkeys(n for stack in stacks for n in stack.shape if n in fresh):
         c.line(f"{fresh[size]} = 0;")
@@ -80,7 +80,7 @@ def emit_loop(c: Writer, node: Node) -> None:
             c.views[value] = c.slot(value.dtype, value.shape)
             c.share(c.views[value], result)
         c.release(carried)
-        with running(c, body):
+        with running(c, body, "loop body"):
             c.line(f"going = {c.item(body.outputs[0])};")
             for value, result in zip(body.outputs[1:], carried):
                 _hand_over(c, value, result, fresh)

@@ -24,7 +24,7 @@ class Library:
     def __init__(self) -> None:
         self.files: dict[tuple[str, ...], str] = {}
 
-    def include(self, name: str, **fields: str) -> None:
+    def include(self, name: str, /, **fields: str) -> None:
         """Add a file of ``templates/c/freestanding``, with ``$field`` filled in."""
         key = (name, *fields.values())
         if key not in self.files:

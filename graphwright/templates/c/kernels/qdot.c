@@ -7,6 +7,8 @@
 #include <immintrin.h>
 #elif defined(__ARM_FEATURE_DOTPROD)
 #include <arm_neon.h>
+#elif defined(__wasm_simd128__)
+#include <wasm_simd128.h>
 #endif
 
 /* A lane of 32 bits holds GW_QSTEP neighbours along the depth of a product. gw_qdot multiplies
@@ -36,6 +38,8 @@ typedef uint16_t gw_qleft;
 #define GW_QWIDEN(sign, bytes) _mm256_cvtep##sign##8_epi16((__m128i)bytes)
 #elif GW_LANES == 4 && defined(__SSE2__)
 #define GW_QDOT(sum, a, b) sum + (gw_uvec)_mm_madd_epi16((__m128i)a, (__m128i)b)
+#elif GW_LANES == 4 && defined(__wasm_simd128__)
+#define GW_QDOT(sum, a, b) sum + (gw_uvec)wasm_i32x4_dot_i16x8((v128_t)a, (v128_t)b)
 #else
 #define GW_QDOT(sum, a, b)                                     \
     sum + (gw_uvec)((gw_ivec)(a >> 16) * ((gw_ivec)b >> 16) + \

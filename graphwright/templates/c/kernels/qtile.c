@@ -5,7 +5,11 @@
 
 enum {
     GW_QMOST_ROWS = 8, /* of the tile in a strip that is one vector wide */
-    GW_QROWS = 6,      /* with the next, the size of the full register tile */
+#if defined(__wasm_simd128__)
+    GW_QROWS = 4, /* for the reason that tile.c gives */
+#else
+    GW_QROWS = 6, /* with the next, the size of the full register tile */
+#endif
 #if GW_LANES == 16 || defined(__aarch64__)
     GW_QVECTORS = 4,
 #else

@@ -4,7 +4,15 @@
 #include "epilogue.c"
 #include "pack.c"
 
-enum { GW_TILE_ROWS = 6 };
+/* V8 has 15 vector registers on x86, and loads all the factors of a step before it multiplies. So
+ * a tile of WebAssembly is smaller and is not unrolled. Its indices are as wide as its addresses. */
+#if defined(__wasm_simd128__)
+enum { GW_TILE_ROWS = 4, GW_UNROLLED_SUMS = 4 };
+typedef intptr_t gw_tile_index;
+#else
+enum { GW_TILE_ROWS = 6, GW_UNROLLED_SUMS = 12 };
+typedef int64_t gw_tile_index;
+#endif
 
 /* Some rows of the left side times one panel. The left side is never copied: row i consists of one
  * run of `depth` floats for each tap t, at a + a_rows[i] + taps[t]. A plain matrix has one tap. */
@@ -31,8 +39,8 @@ typedef struct {
 /* In the next four functions, `rows` and `vectors` are constants. */
 typedef gw_vec gw_sums[GW_TILE_ROWS][GW_PANEL_VECTORS];
 
-GW_INLINE void gw_tile_step(gw_sums sum, const float *const *a, int64_t k, const float *b, int rows,
-                            int vectors) {
+GW_INLINE void gw_tile_step(gw_sums sum, const float *const *a, gw_tile_index k, const float *b,
+                            int rows, int vectors) {
     gw_vec weights[GW_PANEL_VECTORS];
     GW_EACH_VECTOR weights[j] = gw_pin(gw_load(b + j * GW_LANES));
     GW_EACH_ROW {
@@ -60,9 +68,9 @@ GW_INLINE void gw_tile_store(const gw_strip *s, gw_sums sum, const int64_t *y_ro
 GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
     const int64_t *a_rows = s->a_rows + first, *y_rows = s->y_rows + first;
     /* A small tile keeps two sums of each output, or it would wait for the latency of FMA. */
-    const int sets = rows * vectors <= 6 ? 2 : 1;
+    const int sets = rows * vectors <= GW_TILE_ROWS ? 2 : 1;
     /* A large tile gains nothing from unrolling, which makes gcc spill it. */
-    const int unroll = rows * vectors > 12 ? 1 : 4;
+    const int unroll = rows * vectors > GW_UNROLLED_SUMS ? 1 : 4;
     gw_sums sum[2];
     GW_REPEAT(set, sets, 2) GW_EACH_SUM sum[set][i][j] = gw_splat(0);
 
@@ -73,7 +81,7 @@ GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
 
     uintptr_t ahead = s->ahead, step = (uintptr_t)gw_min(GW_CACHE_LINE, s->ahead_step * unroll);
     for (int64_t tap = 0; tap < s->tap_count; tap++) {
-        int64_t k = s->taps[tap], end = k + s->depth;
+        gw_tile_index k = (gw_tile_index)s->taps[tap], end = k + (gw_tile_index)s->depth;
         for (; k <= end - unroll; k += unroll) {
             __builtin_prefetch((const void *)ahead, 0, 2);
             ahead += step;
@@ -92,7 +100,7 @@ GW_INLINE void gw_tile(gw_strip *s, int64_t first, int rows, int vectors) {
 GW_INLINE void gw_tiles(gw_strip *s, int64_t rows, int vectors) {
     int64_t i = 0;
     for (; rows - i >= GW_TILE_ROWS; i += GW_TILE_ROWS) gw_tile(s, i, GW_TILE_ROWS, vectors);
-    if (rows - i >= 4) gw_tile(s, i, 4, vectors);
+    if (GW_TILE_ROWS > 4 && rows - i >= 4) gw_tile(s, i, 4, vectors);
     if ((rows - i) % 4 >= 2) gw_tile(s, rows - 2 - rows % 2, 2, vectors);
     if (rows % 2) gw_tile(s, rows - 1, 1, vectors);
 }

@@ -79,6 +79,8 @@ GW_INLINE gw_vec gw_load_part(const float *from, int64_t count) {
     return __builtin_ia32_loadups512_mask(from, gw_splat(0), (uint16_t)((1u << count) - 1));
 #elif GW_LANES == 8 && defined(__AVX__)
     return __builtin_ia32_maskloadps256((const void *)from, gw_first_lanes(count));
+#elif GW_LANES == 4 && defined(__wasm_simd128__) /* where memcpy calls into the engine */
+    return (gw_vec){count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 #else
     float lanes[GW_LANES] = {0};
     memcpy(lanes, from, (size_t)count * sizeof(float));
@@ -96,6 +98,8 @@ GW_INLINE void gw_store_part(float *to, gw_vec x, int64_t count) {
     __builtin_ia32_storeups512_mask(to, x, (uint16_t)((1u << count) - 1));
 #elif GW_LANES == 8 && defined(__AVX__)
     __builtin_ia32_maskstoreps256((void *)to, gw_first_lanes(count), x);
+#elif GW_LANES == 4 && defined(__wasm_simd128__)
+    GW_REPEAT(i, count, 3) to[i] = x[i];
 #else
     memcpy(to, &x, (size_t)count * sizeof(float));
 #endif
@@ -113,6 +117,9 @@ GW_INLINE gw_vec gw_at_most(gw_vec x, gw_vec high) { return GW_BOUND(min, x, hig
 #elif GW_LANES == 8 && defined(__AVX__)
 GW_INLINE gw_vec gw_at_least(gw_vec x, gw_vec low) { return __builtin_ia32_maxps256(low, x); }
 GW_INLINE gw_vec gw_at_most(gw_vec x, gw_vec high) { return __builtin_ia32_minps256(high, x); }
+#elif GW_LANES == 4 && defined(__wasm_simd128__)
+GW_INLINE gw_vec gw_at_least(gw_vec x, gw_vec low) { return __builtin_wasm_pmax_f32x4(x, low); }
+GW_INLINE gw_vec gw_at_most(gw_vec x, gw_vec high) { return __builtin_wasm_pmin_f32x4(x, high); }
 #else
 GW_INLINE gw_vec gw_at_least(gw_vec x, gw_vec low) { return gw_select(low > x, low, x); }
 GW_INLINE gw_vec gw_at_most(gw_vec x, gw_vec high) { return gw_select(high < x, high, x); }

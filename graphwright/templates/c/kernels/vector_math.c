@@ -68,6 +68,8 @@ GW_INLINE gw_vec gw_vlog(gw_vec x) {
 GW_INLINE gw_vec gw_vsqrt(gw_vec x) {
 #if GW_LANES == 8 && defined(__AVX__)
     return __builtin_ia32_sqrtps256(x);
+#elif GW_LANES == 4 && defined(__wasm_simd128__)
+    return __builtin_wasm_sqrt_f32x4(x);
 #else
     for (int i = 0; i < GW_LANES; i++) x[i] = sqrtf(x[i]);
     return x;

@@ -2,7 +2,6 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { pathToFileURL } from "node:url";
 
 // V8 first runs a quick translation, and optimises in the background what turns out to be hot.
 const WARM_UP_MS = 800;
@@ -12,8 +11,10 @@ const { peer, model, folder, tensors, rounds } = JSON.parse(process.argv[2]);
 const ort = createRequire(join(peer, "package.json"))("onnxruntime-web");
 ort.env.wasm.numThreads = 1;
 const session = await ort.InferenceSession.create(readFileSync(model), { logSeverityLevel: 4 });
-const { load } = await import(pathToFileURL(join(folder, "model.js")));
-const ours = await load();
+// Imported as text, it is a module whatever a package.json above it says.
+const code = readFileSync(join(folder, "model.js"), "base64");
+const { load } = await import(`data:text/javascript;base64,${code}`);
+const ours = await load({ wasm: join(folder, "model.wasm"), weights: join(folder, "model.bin") });
 
 const [inputs, feeds] = [{}, {}];
 for (const [name, file, dtype, array, shape] of tensors) {

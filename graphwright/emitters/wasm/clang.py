@@ -25,7 +25,7 @@ _FLAGS = (
     "-lc-printscan-long-double",
 )
 _MISSING_PARTS = {
-    r"wasm-ld.*(doesn't exist|No such file)|posix_spawn failed": "the linker wasm-ld",
+    r"unable to execute command.*(wasm-ld|posix_spawn)": "the linker wasm-ld",
     r"'[\w/-]+\.h' file not found|unable to find library -lc": "a WASI libc",
     r"cannot open .*libclang_rt": "clang's runtime library for wasm32",
     r"No available targets|unknown target": "a clang that has the wasm32 target",

@@ -1,3 +1,4 @@
+#include "int8/codes.c"
 /* a * a_scale + b * b_scale, in units of 2^-32 steps once it is multiplied by `unit`. */
 typedef struct {
     gw_source a, b;

@@ -1,3 +1,6 @@
+#include "int8/codes.c"
+#include "int8/divide.c"
+#include "int8/window.c"
 /* An average pool, or a sum or a mean over a run of axes. */
 typedef struct {
     gw_image image;

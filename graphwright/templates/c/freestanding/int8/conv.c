@@ -1,3 +1,5 @@
+#include "int8/dsp.c"
+#include "int8/layer.c"
 /* A convolution that takes two pixels and two filters at a time.
  *
  * The windows of the two pixels are copied to `scratch` as 16-bit numbers, less the zero point.
@@ -101,13 +103,13 @@ GW_INNER_LOOP void gw_filter_columns(const gw_layer *layer, int32_t group, const
         uint32_t sums[4];
         gw_two_by_two(columns, w, fours, sums);
         for (uint32_t *sum = sums; sum < sums + 4 && filter < end; sum += 2, filter++) {
-            const gw_channel channel = layer->channels[filter];
+            const gw_channel channel = gw_channel_of(layer, filter);
             if (zeros) {
                 sum[0] -= totals[0] * (uint32_t)zeros[filter];
                 sum[1] -= totals[1] * (uint32_t)zeros[filter];
             }
-            b[filter] = gw_finish(sum[1], &channel, target);
-            a[filter] = gw_finish(sum[0], &channel, target);
+            b[filter] = gw_finish(sum[1], channel, target);
+            a[filter] = gw_finish(sum[0], channel, target);
         }
     }
 }

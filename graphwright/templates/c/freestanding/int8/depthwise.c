@@ -1,3 +1,5 @@
+#include "int8/dsp.c"
+#include "int8/layer.c"
 /* A convolution with one channel in each group. Weights are [tap][filter]. */
 
 /* The taps of a window that lie in the image, as offsets from the first of them. */
@@ -74,13 +76,13 @@ static void gw_depthwise_codes(const gw_layer *layer, const void *input, void *o
             else
                 gw_four_symmetric(&walk, patch.x + c, w + c, sums);
             for (int32_t i = 0; i < 4; i++)
-                y[c + i] = gw_finish(sums[i], layer->channels + c + i, target);
+                y[c + i] = gw_finish(sums[i], gw_channel_of(layer, c + i), target);
         }
 #endif
         for (; c < filters; c++) {
             const uint8_t *x = patch.x + (layer->filters == 1 ? c : c / layer->filters);
             uint32_t sum = gw_one_channel(&walk, x, w + c, zeros ? zeros[c] : 0);
-            y[c] = gw_finish(sum, layer->channels + c, target);
+            y[c] = gw_finish(sum, gw_channel_of(layer, c), target);
         }
     }
 }

@@ -1,3 +1,5 @@
+#include "int8/dot.c"
+#include "int8/layer.c"
 /* A convolution or a dense layer that needs no scratch. Weights are [filter][tap][channel]. */
 static void gw_direct_codes(const gw_layer *layer, const void *input, void *output) {
     const gw_image *image = &layer->image;
@@ -19,7 +21,7 @@ static void gw_direct_codes(const gw_layer *layer, const void *input, void *outp
                     sum += gw_dot_codes(line + i * patch.column_step, w + i * run, run,
                                         &layer->source, zero);
             }
-            *y++ = gw_finish(sum, layer->channels + filter, layer->target);
+            *y++ = gw_finish(sum, gw_channel_of(layer, filter), layer->target);
         }
     }
 }

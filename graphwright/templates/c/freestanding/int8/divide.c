@@ -1,3 +1,4 @@
+#include "int8/scale.c"
 /* x * scale / divisor to the nearest integer, with ties to even. The scale is positive, and the
  * divisor is from 1 to 2^53. */
 static int32_t gw_divide(int32_t x, gw_scale scale, uint64_t divisor) {

@@ -1,3 +1,6 @@
+#include "int8/codes.c"
+#include "int8/requantize.c"
+#include "int8/window.c"
 /* What takes a filter's sum of products to steps of the result. */
 typedef struct {
     int32_t bias;
@@ -14,9 +17,13 @@ typedef struct {
     gw_target target;
     const void *weights;
     const int8_t *weight_zeros;
-    const gw_channel *channels;
+    const int32_t *channels; /* The bias and the scale of each filter. */
 } gw_layer;
 
-static inline uint8_t gw_finish(uint32_t sum, const gw_channel *channel, gw_target target) {
-    return gw_code(gw_rescale((int32_t)(sum + (uint32_t)channel->bias), channel->scale), target);
+static inline gw_channel gw_channel_of(const gw_layer *layer, int32_t filter) {
+    return (gw_channel){layer->channels[2 * filter], layer->channels[2 * filter + 1]};
+}
+
+static inline uint8_t gw_finish(uint32_t sum, gw_channel channel, gw_target target) {
+    return gw_code(gw_rescale((int32_t)(sum + (uint32_t)channel.bias), channel.scale), target);
 }

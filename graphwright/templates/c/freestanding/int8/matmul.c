@@ -1,3 +1,5 @@
+#include "int8/codes.c"
+#include "int8/requantize.c"
 /* The product of two matrices of codes, neither of which is a weight. */
 typedef struct {
     int32_t rows, depth, columns;

@@ -1,3 +1,5 @@
+#include "int8/codes.c"
+#include "int8/requantize.c"
 typedef struct {
     gw_source a, b;
     gw_scale scale;

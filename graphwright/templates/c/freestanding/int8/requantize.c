@@ -1,3 +1,4 @@
+#include "int8/scale.c"
 /* x / 2^shift to the nearest integer, with ties to even. */
 static uint64_t gw_round_shift(uint64_t x, int shift) {
     if (shift == 0) return x;

@@ -1,5 +1,5 @@
 /* A fixed-point multiplier with the 24 bits of a float32. It stands for
- * (scale & ~127) / 2^(scale & 127), and the shift is from 21 to 63. */
+ * (scale & ~127) / 2^(scale & 127), and the shift is from 10 to 63. */
 typedef int32_t gw_scale;
 
 /* A number of steps that saturates whatever the zero point. */

@@ -1,3 +1,5 @@
+#include "int8/codes.c"
+#include "int8/divide.c"
 /* A softmax over the middle axis of (outer, length, inner). `powers[d]` is 2^30 times the
  * exponential of a code that lies d below the largest, and those from `count` on round to 0. */
 typedef struct {
@@ -8,7 +10,7 @@ typedef struct {
     gw_target target;
 } gw_code_softmax;
 
-static inline int32_t gw_power(const gw_code_softmax *p, int32_t most, uint8_t code) {
+static inline int32_t gw_exponential(const gw_code_softmax *p, int32_t most, uint8_t code) {
     int32_t below = most - gw_centred(code, p->source);
     return below < p->count ? p->powers[below] : 0;
 }
@@ -22,8 +24,8 @@ static void gw_softmax_codes(const gw_code_softmax *p, const void *input, void *
         uint64_t total = 0;
         for (int32_t i = 0; i < end; i += step)
             if (gw_centred(x[i], p->source) > most) most = gw_centred(x[i], p->source);
-        for (int32_t i = 0; i < end; i += step) total += (uint32_t)gw_power(p, most, x[i]);
+        for (int32_t i = 0; i < end; i += step) total += (uint32_t)gw_exponential(p, most, x[i]);
         for (int32_t i = 0; i < end; i += step)
-            y[i] = gw_code(gw_divide(gw_power(p, most, x[i]), p->scale, total), p->target);
+            y[i] = gw_code(gw_divide(gw_exponential(p, most, x[i]), p->scale, total), p->target);
     }
 }

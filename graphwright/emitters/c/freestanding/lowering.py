@@ -8,9 +8,15 @@ from typing import Any
 from graphwright.emitters.c.freestanding import (  # noqa: F401 (they fill the table of spellings)
     control,
     indexing,
+    integers,
     layers,
     layout,
     reductions,
+)
+from graphwright.emitters.c.freestanding.integers_select import (
+    finish_integer_kernels,
+    is_code_reduction,
+    select_integer_kernels,
 )
 from graphwright.emitters.c.freestanding.spelling import SPELLINGS, find_spelling, is_fixed
 from graphwright.emitters.c.layers import select
@@ -18,6 +24,7 @@ from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.ops import ACTIVATIONS
 from graphwright.emitters.c.lowerings import expand_power
 from graphwright.emitters.c.scalars import is_native
+from graphwright.emitters.integer_form import to_integer_form
 from graphwright.emitters.structure.paths import find_paths
 from graphwright.errors import UnsupportedError
 from graphwright.ir.builder import bind
@@ -43,11 +50,14 @@ def lower(original: Graph) -> Graph:
     keep_axes(graph)
     _check_inputs(graph)
     _record_modules(graph)
+    to_integer_form(graph)
     simplify(graph, weights=True)
+    select_integer_kernels(graph)
     raise_layers(graph)
     decompose_unsupported(graph, _stays_whole, _LOWERINGS)
     simplify(graph, weights=True)
     sink_transposes(graph)
+    finish_integer_kernels(graph)
     reshape_trivial_transposes(graph)
     _tidy(graph)
     fuse_epilogues(graph)
@@ -94,6 +104,8 @@ def _is_spelled(node: Node) -> bool:
 
 def _stays_whole(node: Node) -> bool:
     """Activations stay whole for now, since transposes pass them and epilogues take them."""
+    if is_code_reduction(node):
+        return True
     return node.kind != "Dropout" and (node.op.elementwise or _is_spelled(node))
 
 

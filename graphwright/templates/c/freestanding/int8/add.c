@@ -7,7 +7,7 @@ typedef struct {
 } gw_code_sum;
 
 /* A step is 0 for an operand that is broadcast. The result may lie where an operand does. */
-static void gw_add_codes(const gw_code_sum *constants, const void *left, int32_t a_step,
+GW_KERNEL void gw_add_codes(const gw_code_sum *constants, const void *left, int32_t a_step,
                          const void *right, int32_t b_step, void *output, int32_t count) {
     const gw_code_sum p = *constants;
     const uint8_t *a = left, *b = right;

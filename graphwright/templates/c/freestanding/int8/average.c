@@ -13,7 +13,7 @@ typedef struct {
     gw_target target;
 } gw_code_average;
 
-static void gw_average_codes(const gw_code_average *p, const void *input, void *output) {
+GW_KERNEL void gw_average_codes(const gw_code_average *p, const void *input, void *output) {
     const gw_image *image = &p->image;
     const gw_source source = p->source;
     uint8_t *y = output;

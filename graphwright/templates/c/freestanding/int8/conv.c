@@ -12,7 +12,7 @@ static inline int16_t *gw_slot(int16_t *column, int32_t k) {
 }
 
 /* Copy `count` codes to the places from `k` on. */
-GW_INNER_LOOP void gw_widen(int16_t *column, int32_t k, const uint8_t *x, int32_t count,
+GW_KERNEL void gw_widen(int16_t *column, int32_t k, const uint8_t *x, int32_t count,
                             gw_source source) {
     const uint8_t *end = x + count;
 #ifdef GW_DSP
@@ -44,7 +44,7 @@ static void gw_gather_window(const gw_layer *layer, const uint8_t *x, int32_t pi
 }
 
 /* The sums of the first filter with both pixels, and then those of the second. */
-GW_INNER_LOOP void gw_two_by_two(const int16_t *columns, const uint32_t *w, int32_t fours,
+GW_KERNEL void gw_two_by_two(const int16_t *columns, const uint32_t *w, int32_t fours,
                                  uint32_t sums[4]) {
     const uint32_t *end = w + 2 * fours;
 #ifdef GW_DSP
@@ -90,7 +90,7 @@ GW_INNER_LOOP void gw_two_by_two(const int16_t *columns, const uint32_t *w, int3
 }
 
 /* The filters of one group, for the pixels whose results go to `a` and `b`. */
-GW_INNER_LOOP void gw_filter_columns(const gw_layer *layer, int32_t group, const int16_t *columns,
+GW_KERNEL void gw_filter_columns(const gw_layer *layer, int32_t group, const int16_t *columns,
                                      int32_t fours, uint8_t *a, uint8_t *b) {
     int32_t first = group * layer->filters, end = first + layer->filters;
     const uint32_t *w = layer->weights;
@@ -115,7 +115,7 @@ GW_INNER_LOOP void gw_filter_columns(const gw_layer *layer, int32_t group, const
 }
 
 /* `scratch` is aligned for words, and has 16 bytes for each four weights of a filter. */
-static void gw_conv_codes(const gw_layer *layer, const void *input, void *output, void *scratch) {
+GW_KERNEL void gw_conv_codes(const gw_layer *layer, const void *input, void *output, void *scratch) {
     const gw_image *image = &layer->image;
     int32_t channels = image->channels / layer->groups, filters = layer->groups * layer->filters;
     int32_t fours = (image->down.taps * image->across.taps * channels + 3) / 4;

@@ -1,7 +1,7 @@
 #include "int8/dot.c"
 #include "int8/layer.c"
 /* A convolution or a dense layer that needs no scratch. Weights are [filter][tap][channel]. */
-static void gw_direct_codes(const gw_layer *layer, const void *input, void *output) {
+GW_KERNEL void gw_direct_codes(const gw_layer *layer, const void *input, void *output) {
     const gw_image *image = &layer->image;
     int32_t channels = image->channels / layer->groups, width = image->across.taps * channels;
     uint8_t *y = output;

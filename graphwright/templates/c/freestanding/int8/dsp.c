@@ -53,10 +53,3 @@ GW_INSTRUCTION int32_t gw_mac_high(int32_t sum, uint32_t a, uint32_t b) {
     return sum;
 }
 #endif
-
-/* An inner loop that is compiled by itself has all the registers. */
-#ifdef __GNUC__
-#define GW_INNER_LOOP static __attribute__((noinline))
-#else
-#define GW_INNER_LOOP static
-#endif

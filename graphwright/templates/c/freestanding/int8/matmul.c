@@ -8,7 +8,7 @@ typedef struct {
     gw_target target;
 } gw_code_product;
 
-static void gw_matmul_codes(const gw_code_product *p, const void *left, const void *right,
+GW_KERNEL void gw_matmul_codes(const gw_code_product *p, const void *left, const void *right,
                             void *output) {
     const uint8_t *a = left, *b = right;
     uint8_t *y = output;

@@ -15,7 +15,7 @@ static inline int32_t gw_exponential(const gw_code_softmax *p, int32_t most, uin
     return below < p->count ? p->powers[below] : 0;
 }
 
-static void gw_softmax_codes(const gw_code_softmax *p, const void *input, void *output) {
+GW_KERNEL void gw_softmax_codes(const gw_code_softmax *p, const void *input, void *output) {
     int32_t step = p->inner, end = p->length * step;
     for (int32_t row = 0; row < p->outer * step; row++) {
         int32_t start = row / step * end + row % step, most = -255;

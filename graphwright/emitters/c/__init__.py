@@ -1,4 +1,4 @@
-"""The C emitter: a graph as one translation unit that needs only libm and pthreads.
+"""The C emitter: a graph as one translation unit that needs only the C library.
 
 The spellings are imported on first use, which a start from the cache never reaches.
 """

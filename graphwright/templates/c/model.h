@@ -1,4 +1,4 @@
-/* A neural network. It needs only libm and pthreads, and has no global state. */
+/* A neural network. It needs only the C library, and has no global state. */
 #ifndef GW_MODEL_H
 #define GW_MODEL_H
 #include <stdint.h>

@@ -33,7 +33,7 @@ def spells(kind: str, options: WriteOptions) -> bool:
 
 def lower(graph: Graph, options: WriteOptions) -> WasmFolder:
     """The C for ``graph``. Only ``write`` needs a compiler."""
-    lowered = c_target.lower(graph, options)
+    lowered = c_target.lower_hosted(graph, options)
     size = sum(weight.nbytes for weight in lowered.program.weights)
     if size > _MOST_WEIGHT_BYTES:
         raise UnsupportedError(

@@ -18,7 +18,7 @@ _INSTALL = (
 _FLAGS = (
     *("--target=wasm32-wasi", "-O2", "-msimd128", "-mbulk-memory", "-msign-ext"),
     *("-mnontrapping-fptoint", "-fno-math-errno", "-DMODEL_NO_THREADS", "-DMODEL_NO_FILES"),
-    *("-nostartfiles", "-Wl,--no-entry,--strip-all,--max-memory=4294967296"),
+    *("-nostartfiles", "-Wl,--no-entry,--strip-all"),
     # With the stack first, an overflow traps instead of overwriting data.
     "-Wl,--stack-first,-z,stack-size=1048576",
     # The default vsnprintf can complain on stderr, for which the module would import WASI.

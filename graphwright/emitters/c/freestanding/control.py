@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from graphwright.emitters.c.freestanding.indexing import part
 from graphwright.emitters.c.freestanding.spelling import is_fixed, spelling
-from graphwright.emitters.c.freestanding.steps import next_step, with_fences, write_steps
+from graphwright.emitters.c.freestanding.steps import add_fences, next_step, write_steps
 from graphwright.emitters.c.freestanding.writer import Writer, count, scaled
 from graphwright.emitters.c.scalars import comment
 from graphwright.ir.graph import Graph, Node
@@ -36,7 +36,7 @@ def _inside(c: Writer, graph: Graph) -> Iterator[None]:
     next_step(c)
     start = len(c.lines)
     yield
-    with_fences(c, start)
+    add_fences(c, start)
 
 
 @spelling("If", supports=_has_fixed_ends, halves=True, strided=True)

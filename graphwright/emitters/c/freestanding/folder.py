@@ -47,20 +47,14 @@ def spells(kind: str) -> bool:
 
 def lower(graph: Graph, options: WriteOptions) -> FreestandingFolder:
     naming = Naming.of(options.name)
-    if options.half:
-        raise UnsupportedError(
-            "freestanding C has no --half, since small processors widen float16 slowly. "
-            "For smaller weights use --quantize int8-weights or int8"
-        )
-    program = generate(lowering.lower(graph), naming)
-    c = program.writer
+    program = generate(lowering.lower(graph), naming, half=options.half)
+    c, context = program.writer, _context(program, naming)
     if c.constant_bytes > _MOST_CONSTANT_BYTES or program.arena_bytes > _MOST_ARENA_BYTES:
         raise UnsupportedError(
             f"freestanding C holds at most {_MOST_CONSTANT_BYTES >> 20} MiB of weights and "
             f"{_MOST_ARENA_BYTES >> 20} MiB of activations, and this model has "
             f"{c.constant_bytes >> 20} and {program.arena_bytes >> 20}. Leave out --freestanding"
         )
-    context = _context(program, naming)
     figures = context["figures"]
     state = f" and {figures['state']:,} of state" * bool(graph.state)
     remark = (

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphwright.emitters.c.freestanding.indexing import part
 from graphwright.emitters.c.freestanding.spelling import spelling
-from graphwright.emitters.c.freestanding.weights import laid_out, matrix
+from graphwright.emitters.c.freestanding.weights import laid_out, matrix, packed_matrix
 from graphwright.emitters.c.freestanding.writer import Writer, braces, count, scaled, sizes
 from graphwright.emitters.c.layers.ops import window_size
 from graphwright.emitters.c.scalars import C_TYPES, literal
@@ -49,7 +49,7 @@ def emit_product(c: Writer, node: Node) -> None:
     y = c.view(node.output)
     if not depth:
         return
-    if right.rank == 2 and (weights := matrix(c, right, order)) is not None:
+    if right.rank == 2 and (weights := packed_matrix(c, right, order)) is not None:
         a = a.reshaped([count([*batch, rows]), depth]) or a
         y = y.reshaped([*a.shape[:-1], columns]) or y
         with c.offsets(part(y, 0, -2), part(a, 0, -2)) as (write, read):
@@ -138,7 +138,7 @@ def emit_convolution(c: Writer, node: Node) -> None:
     if weight.shape[1] == 1 and x.shape[-1] == node.output.shape[-1] != 1:
         name, weights = "depthwise", c.pointer(c.dense_view(laid_out(c, weight, [*taps, 1, 0])))
     else:
-        name, weights = "conv", matrix(c, weight, [0, *taps, 1], always=True)
+        name, weights = "conv", matrix(c, weight, [0, *taps, 1])
     c.include(f"{name}.c")
     c.call(f"gw_{name}", window(c, node), c.dense(x), weights, _start_sums(c, node))
 
@@ -146,7 +146,7 @@ def emit_convolution(c: Writer, node: Node) -> None:
 @spelling("c.ConvTranspose", supports=_is_float32)
 def emit_transposed_convolution(c: Writer, node: Node) -> None:
     x, weight = node.inputs[:2]
-    weights = matrix(c, weight, [*range(1, weight.rank), 0], always=True)
+    weights = matrix(c, weight, [*range(1, weight.rank), 0])
     c.include("conv_transpose.c")
     c.call("gw_conv_transpose", window(c, node), c.dense(x), weights, _start_sums(c, node))
 

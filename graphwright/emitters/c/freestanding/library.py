@@ -23,6 +23,8 @@ class Library:
 
     def __init__(self) -> None:
         self.files: dict[tuple[str, ...], str] = {}
+        self.macros: set[str] = set()
+        """Those that switch on a part of a file."""
 
     def include(self, name: str, /, **fields: str) -> None:
         """Add a file of ``templates/c/freestanding``, with ``$field`` filled in."""
@@ -47,7 +49,8 @@ class Library:
                     scalars[name] = _scalars()[name].replace("GW_INLINE", "static inline")
 
         add_used_by(kernels + callers)
-        return "\n".join([*scalars.values(), kernels])
+        macros = [f"#define {name}\n" for name in sorted(self.macros)]
+        return "\n".join([*macros, *scalars.values(), kernels])
 
 
 @cache

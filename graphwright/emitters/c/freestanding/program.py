@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from graphwright.emitters.c.freestanding import arena
 from graphwright.emitters.c.freestanding.functions import Step, arrange
-from graphwright.emitters.c.freestanding.steps import next_step, with_fences, write_steps
+from graphwright.emitters.c.freestanding.steps import add_fences, next_step, write_steps
 from graphwright.emitters.c.freestanding.writer import Writer
 from graphwright.emitters.c.naming import Naming
 from graphwright.emitters.c.scalars import comment
@@ -32,8 +32,8 @@ class Program:
     body: list[str]
 
 
-def generate(graph: Graph, naming: Naming) -> Program:
-    c, kept = Writer(naming), len(graph.state)
+def generate(graph: Graph, naming: Naming, *, half: bool) -> Program:
+    c, kept = Writer(naming, half), len(graph.state)
     c.names.taken |= {f"{naming.prefix}_{word}" for word in ("run", "step", "reset", "state")}
     ordinary = len(graph.inputs) - kept
     for value in graph.inputs[ordinary:]:
@@ -62,7 +62,7 @@ def generate(graph: Graph, naming: Naming) -> Program:
     state.store_rest()
     for view in outputs:
         c.pointer(view)
-    with_fences(c, 0)
+    add_fences(c, 0)
     finish_step(())
 
     functions: list[str] = []
@@ -99,7 +99,7 @@ class _State:
                 start = len(c.lines)
                 c.line(comment("Keep the new state."))
                 c.copy(c.views[value], self.targets[index])
-                with_fences(c, start)
+                add_fences(c, start)
                 c.unread[value] -= 1
                 del self.pending[index]
 

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 from graphwright.emitters.c.freestanding.elementwise import emit_elementwise, write_chain
 from graphwright.emitters.c.freestanding.spelling import find_spelling
-from graphwright.emitters.c.freestanding.writer import Writer, count
+from graphwright.emitters.c.freestanding.writer import Writer, count, short_name
 from graphwright.emitters.c.fusion import find_chains
 from graphwright.emitters.c.scalars import comment
-from graphwright.emitters.names import identifier
 from graphwright.ir.graph import Graph, Node
 from graphwright.ir.types import FLOAT32
 
@@ -30,8 +29,8 @@ def write_steps(c: Writer, graph: Graph) -> Iterator[Node]:
     for node, reads in steps.items():
         nodes = chains[node].nodes if node in chains else [node]
         kind = node.kind.rpartition(".")[2]
-        c.subject, c.reading = identifier(node.origin.name or kind, "node"), reads
-        with_fences(c, _write(c, nodes))
+        c.subject, c.reading = short_name(node.origin.name, kind.lower()), reads
+        add_fences(c, _write(c, nodes))
         for value in own.intersection(reads):
             c.unread[value] -= 1
         yield node
@@ -77,7 +76,7 @@ def next_step(c: Writer) -> None:
     c.touched = set()
 
 
-def with_fences(c: Writer, start: int) -> None:
+def add_fences(c: Writer, start: int) -> None:
     """Keep the compiler from moving the lines from ``start`` on across their neighbours.
 
     It takes pointers to different types for different memory, which in the arena they are not.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -24,6 +25,7 @@ from graphwright.emitters.names import Namespace, identifier
 from graphwright.ir.graph import Value
 from graphwright.ir.types import Array, DType
 
+_LONGEST_NAME = 32
 _COUNTERS = "ijklmn"
 _DESCRIPTOR_BYTES = 128
 """The most that one kernel's constant arguments take."""
@@ -38,6 +40,11 @@ def count(shape: Iterable[Any]) -> int:
     return math.prod(sizes(shape))
 
 
+def short_name(name: str, fallback: str) -> str:
+    """The end of a name of the model's, which says the most, as part of an identifier."""
+    return identifier(re.sub(r"(_output_|:)0$", "", name), "", _LONGEST_NAME).strip("_") or fallback
+
+
 def braces(items: Iterable[object]) -> str:
     return "{" + ", ".join(map(str, items)) + "}"
 
@@ -45,8 +52,10 @@ def braces(items: Iterable[object]) -> str:
 class Writer:
     """The state of one translation unit while its nodes are spelled."""
 
-    def __init__(self, naming: Naming) -> None:
+    def __init__(self, naming: Naming, half: bool) -> None:
         self.naming = naming
+        self.half = half
+        """Whether the weights of layers are stored in float16."""
         self.library = Library()
         self.include = self.library.include
         self.names = Namespace()
@@ -135,7 +144,7 @@ class Writer:
         flat = np.ascontiguousarray(array).reshape(-1)
         key = flat.dtype, hashlib.sha256(flat.view(np.uint8).data).digest()
         if key not in self._weight_names:
-            claimed = self.names.claim(f"w_{identifier(name, self.subject)}")
+            claimed = self.names.claim(f"w_{short_name(name, self.subject)}")
             self._weight_names[key] = claimed
             self.weights[claimed] = flat.reshape(np.shape(array))
         return self._weight_names[key]
@@ -202,7 +211,7 @@ class Writer:
     def scratch(self, dtype: DType, shape: Sequence[Any], name: str = "") -> View:
         """New memory, which is live for as long as pointers into it are taken."""
         shape = sizes(shape)
-        claimed = self.names.claim(f"t_{identifier(name, self.subject)}")
+        claimed = self.names.claim(f"t_{short_name(name, self.subject)}")
         size = aligned(count(shape) * dtype.itemsize)
         self.buffers.append(Buffer(claimed, dtype, shape, size, self.step, self.step))
         return View(claimed, len(self.buffers) - 1, dtype, shape, dense_strides(shape))

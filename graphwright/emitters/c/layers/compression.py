@@ -140,8 +140,24 @@ def decompress(stored: Array, *, layout: Layout) -> Array:
         if layout.has_zero_points:
             steps -= head[:, :, None, -STRIP:].view(np.int8)
         strips[:, depths] = (steps * _scales(head)[:, :, None]).reshape(strips[:, depths].shape)
+    return _as_tensor(strips, layout)
+
+
+def _as_tensor(strips: Array, layout: Layout) -> Array:
     columns = strips.swapaxes(1, 2).reshape(-1, layout.depth)[: layout.columns]
     return columns.reshape(-1, layout.inner, layout.depth).swapaxes(1, 2).reshape(layout.shape)
+
+
+def item_factors(stored: Array, layout: Layout) -> tuple[Array, Array]:
+    """The scale and the zero point of every item, in the tensor's shape."""
+    shape = len(stored), layout.depth, STRIP
+    scales, zero_points = np.empty(shape, FLOAT32), np.zeros(shape, np.int8)
+    for _, depths, head, _ in _blocks(stored, layout):
+        count = (depths.stop - depths.start) // head.shape[1]
+        scales[:, depths] = _scales(head).repeat(count, axis=1)
+        if layout.has_zero_points:
+            zero_points[:, depths] = head[:, :, -STRIP:].view(np.int8).repeat(count, axis=1)
+    return _as_tensor(scales, layout), _as_tensor(zero_points, layout)
 
 
 def rescaled(weight: Value, factors: Array) -> Value | None:

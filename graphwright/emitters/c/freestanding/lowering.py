@@ -22,6 +22,7 @@ from graphwright.emitters.c.freestanding.spelling import SPELLINGS, find_spellin
 from graphwright.emitters.c.layers import select
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
 from graphwright.emitters.c.layers.ops import ACTIVATIONS
+from graphwright.emitters.c.layers.select_compressed import keep_weights_compressed
 from graphwright.emitters.c.lowerings import expand_power
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.integer_form import to_integer_form
@@ -51,6 +52,7 @@ def lower(original: Graph) -> Graph:
     _check_inputs(graph)
     _record_modules(graph)
     to_integer_form(graph)
+    keep_weights_compressed(graph)
     simplify(graph, weights=True)
     select_integer_kernels(graph)
     raise_layers(graph)

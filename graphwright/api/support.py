@@ -32,9 +32,14 @@ def _modules(to: str | None, options: WriteOptions) -> dict[str, Any]:
     return {name: TARGETS[name].load() if name in TARGETS else load_engine(name) for name in names}
 
 
-def of_targets(to: str | None = None, opset: int | None = None) -> Report:
+def of_targets(
+    to: str | None = None, opset: int | None = None, freestanding: bool = False
+) -> Report:
     """A table of every operator that is read, and of how each target takes it."""
-    options, catalog = WriteOptions(opset), frontends.FORMATS["onnx"].load().catalog
+    options, catalog = (
+        WriteOptions(opset, freestanding=freestanding),
+        frontends.FORMATS["onnx"].load().catalog,
+    )
     modules = {name: x for name, x in _modules(to, options).items() if hasattr(x, "spells")}
     if not modules:
         raise InputError(f"what {to} takes depends on more than a model's operators: give SOURCE")
@@ -58,10 +63,14 @@ def of_targets(to: str | None = None, opset: int | None = None) -> Report:
 
 
 def of_model(
-    source: SourceLike, to: str | None = None, opset: int | None = None, **reading: Any
+    source: SourceLike,
+    to: str | None = None,
+    opset: int | None = None,
+    freestanding: bool = False,
+    **reading: Any,
 ) -> Report:
     """Count a model's operators, and lower it for each target without writing anything."""
-    options = WriteOptions(opset)
+    options = WriteOptions(opset, freestanding=freestanding)
     modules, opened = _modules(to, options), frontends.open(source, read_options(**reading))
     counts = Counter(node.kind for node in opened.graph.walk())
     rows = [[kind, str(count)] for kind, count in counts.most_common()]

@@ -14,9 +14,15 @@ from graphwright.cli.terminal import FAILED, progress, say
 @click.argument("source", required=False)
 @click.option("--to", type=TargetChoice("native"), help="Only this target or engine.")
 @opset_option
+@click.option("--freestanding", is_flag=True, help="With --to c: for microcontrollers.")
 @reading_options
 def ops(
-    source: str | None, to: str | None, opset: int | None, data: tuple[str, ...], **options: Any
+    source: str | None,
+    to: str | None,
+    opset: int | None,
+    freestanding: bool,
+    data: tuple[str, ...],
+    **options: Any,
 ) -> None:
     """List the operators that each target and engine takes, or try SOURCE on each.
 
@@ -24,14 +30,17 @@ def ops(
     """
     if source is None and (data or any(options.values())):
         raise click.UsageError("the options for reading a model need a SOURCE")
+    if freestanding and to != "c":
+        raise click.UsageError("--freestanding needs --to c")
     with progress():
         from graphwright.api import support
         from graphwright.runtime.data import read_data
 
         if source is None:
-            report = support.of_targets(to, opset)
+            report = support.of_targets(to, opset, freestanding)
         else:
-            report = support.of_model(source, to, opset, data=read_data(data).arrays, **options)
+            arrays = read_data(data).arrays
+            report = support.of_model(source, to, opset, freestanding, data=arrays, **options)
     say(report.text)
     if report.lacking:
         raise click.exceptions.Exit(FAILED)

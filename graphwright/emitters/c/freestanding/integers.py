@@ -21,7 +21,7 @@ from graphwright.emitters.integer_form.operands import Quantiser
 from graphwright.emitters.integer_form.ops import ARITHMETIC
 from graphwright.ir.graph import Node
 from graphwright.ir.ops.windows import window_pads
-from graphwright.ir.types import INT32, DType
+from graphwright.ir.types import INT32, Array, DType
 
 _FREE_SCRATCH = 3072
 """A convolution may take this much scratch, or a fifth of its input and result if that is more."""
@@ -80,43 +80,75 @@ def _scale(number: float) -> int:
     return int(numbers.fixed_point(number))
 
 
+class _Layer(NamedTuple):
+    """``filters`` has a row of int8 for each, with the channels of each tap together."""
+
+    image: _Image
+    groups: int
+    filters: Array
+    zeros: Array
+
+    @classmethod
+    def of(cls, node: Node) -> _Layer:
+        x, weight, _, _, _, weight_zero, _ = node.inputs
+        if node.attrs.get("window"):
+            image, groups = _image(node)[0], node.attrs["window"]["group"]
+            filters = np.moveaxis(weight.known, 1, -1).reshape(len(weight.known), -1)
+        else:
+            image, groups, filters = _Image(count(x.shape[:-1]), x.shape[-1]), 1, weight.known.T
+        return cls(image, groups, numbers.signed(filters), numbers.signed(weight_zero.known))
+
+    def descriptor(self, c: Writer, weights: str, **others: str) -> str:
+        return c.descriptor(
+            "gw_layer",
+            image=self.image,
+            groups=self.groups,
+            filters=len(self.filters) // self.groups,
+            weights=weights,
+            weight_zeros=c.weight(self.zeros, f"{c.subject}_zeros") if self.zeros.any() else None,
+            **others,
+        )
+
+
 @spelling("c.QLinearConv", "c.QLinearMatMul")
 def emit_layer(c: Writer, node: Node) -> None:
     """Each kernel gets the weights in the order in which it reads them."""
-    x, weight, bias, y_zero, x_zero, weight_zero, scale = node.inputs
-    if node.kind == "c.QLinearConv":
-        image, groups = _image(node)[0], node.attrs["window"]["group"]
-        filters = np.moveaxis(weight.known, 1, -1).reshape(len(weight.known), -1)
-    else:
-        image, groups, filters = _Image(count(x.shape[:-1]), x.shape[-1]), 1, weight.known.T
-    filters, zeros = numbers.signed(filters), numbers.signed(weight_zero.known)
-    scratch = 16 * math.ceil(filters.shape[1] / 4)
+    x, weight, bias, y_zero, x_zero, _, scale = node.inputs
+    layer = _Layer.of(node)
+    scratch = 16 * math.ceil(layer.filters.shape[1] / 4)
     most = max(_FREE_SCRATCH, (count(x.shape) + count(node.output.shape)) // 5)
-    if groups == image.channels != 1:
-        kernel, weights = "depthwise", filters.T
+    if layer.groups == layer.image.channels != 1:
+        kernel, weights = "depthwise", layer.filters.T
     elif count(node.output.shape[:-1]) == 1 or scratch > most:
-        kernel, weights = "direct", filters
+        kernel, weights = "direct", layer.filters
     else:
-        kernel, weights = "conv", numbers.paired_filters(filters, groups)
+        kernel, weights = "conv", numbers.paired_filters(layer.filters, layer.groups)
     biases = np.zeros((), INT32) if bias is None else bias.known
     channels = np.stack(np.broadcast_arrays(biases, numbers.fixed_point(scale.known)), axis=-1)
     c.include(f"int8/{kernel}.c")
-    layer = c.descriptor(
-        "gw_layer",
-        image=image,
-        groups=groups,
-        filters=len(filters) // groups,
+    constants = layer.descriptor(
+        c,
+        c.weight(weights, weight.name),
+        channels=c.weight(channels, f"{c.subject}_channels"),
         source=_source(x_zero.scalar, x.dtype),
         target=braces([y_zero.scalar, node.attrs["low"], node.attrs["high"]]),
-        weights=c.weight(weights, weight.name),
-        weight_zeros=c.weight(zeros, f"{c.subject}_zeros") if zeros.any() else None,
-        channels=c.weight(channels, f"{c.subject}_channels"),
     )
     operands = [c.dense(x), c.output(node.output)]
     if kernel == "conv":
         columns = c.scratch(np.dtype(np.int16), [scratch // 2], f"{c.subject}_columns")
         operands.append(c.pointer(columns))
-    c.call(f"gw_{kernel}_codes", layer, *operands)
+    c.call(f"gw_{kernel}_codes", constants, *operands)
+
+
+@spelling("c.ConvInteger", supports=lambda node: node.output.dtype == INT32)
+def emit_sums(c: Writer, node: Node) -> None:
+    x, weight, _, _, x_zero, _, _ = node.inputs
+    layer = _Layer.of(node)
+    c.include("int8/sums.c")
+    weights = c.weight(layer.filters, weight.name)
+    constants = layer.descriptor(c, weights, source=_source(0, x.dtype))
+    zero_point = 0 if x_zero is None else c.item(x_zero)
+    c.call("gw_sums_of_codes", constants, zero_point, c.dense(x), c.output(node.output))
 
 
 @spelling("c.CodeMatMul", strided=True)

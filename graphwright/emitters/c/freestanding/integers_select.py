@@ -10,6 +10,7 @@ import numpy as np
 
 from graphwright.emitters.c.freestanding.integers_numbers import LARGEST_SCALE
 from graphwright.emitters.c.freestanding.spelling import is_fixed
+from graphwright.emitters.c.layers.integers import are_bytes
 from graphwright.emitters.c.layers.ops import channels_first, channels_last
 from graphwright.emitters.c.layers.select import fits_window
 from graphwright.emitters.c.layers.select_integers import fuse_clip
@@ -23,6 +24,8 @@ from graphwright.emitters.integer_form.operands import (
 from graphwright.ir.builder import bind, canonical_attrs, credited_to, op
 from graphwright.ir.graph import Graph, Node, Role, Value, constant
 from graphwright.ir.ops.axes import inverse_perm
+from graphwright.ir.ops.positions import as_scalar
+from graphwright.ir.ops.quantization import is_single
 from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.registry import composite, lookup
 from graphwright.ir.rewrite import rewrite
@@ -74,7 +77,19 @@ def _has_items(node: Node) -> bool:
 
 def finish_integer_kernels(graph: Graph) -> None:
     """Call it once transposes have sunk."""
-    rewrite(graph, lambda node: fuse_clip(node) or _reduction(node))
+    rewrite(graph, lambda node: fuse_clip(node) or _one_sided_clip(node) or _reduction(node))
+
+
+def _one_sided_clip(node: Node) -> Value | None:
+    """A bound at the end of the range of bytes needs no comparison."""
+    if node.kind != "Clip" or node.output.dtype not in BYTES:
+        return None
+    (x, low, high), limits = node.inputs, np.iinfo(node.output.dtype)
+    if low is None or high is None or low.rank or high.rank:
+        return None
+    if high.scalar == limits.max:
+        return op.Max(x, low)
+    return op.Min(x, high) if low.scalar == limits.min else None
 
 
 def busy_axes(sizes: Sequence[Any], kernel: Sequence[Any], window: dict[str, Any]) -> list[int]:
@@ -139,6 +154,29 @@ def _layer(node: Node) -> Value | None:
         return None
     operands = channels_last(x), weight, bias, *numbers
     return channels_first(bind("c.QLinearConv", *operands, window=window, low=low, high=high))
+
+
+def _unscaled_layer(node: Node) -> Value | None:
+    """Sums of codes with stored weights. A product is a convolution whose rows are its batch."""
+    x, weight, x_zero, weight_zero = node.inputs
+    is_product = node.kind == "MatMulInteger"
+    if not are_bytes(x, x_zero) or not are_bytes(weight, weight_zero) or weight.known is None:
+        return None
+    if (x_zero and not is_single(x_zero)) or (is_product and weight.rank != 2):
+        return None
+    filters = weight.known.T[:, :, None] if is_product else weight.known
+    zeros = _for_each_channel(weight_zero or constant(np.zeros((), weight.dtype)), len(filters))
+    if zeros is None:
+        return None
+    image = op.Reshape(x, [-1, x.shape[-1], 1]) if is_product else x
+    stored = constant(filters, Role.BUFFER, weight.name)
+    window = canonical_attrs(lookup("ConvInteger"), [image, stored, None, None], node.attrs)
+    if not slides_in_a_plane(image.shape[2:], filters.shape[2:], window):
+        return None
+    zero_points = x_zero and as_scalar(x_zero), constant(zeros, Role.BUFFER)
+    operands = channels_last(image), stored, None, None, *zero_points, None
+    y = bind("c.ConvInteger", *operands, window=window)
+    return op.Reshape(y, list(node.output.shape)) if is_product else channels_first(y)
 
 
 def _product(a: Value, b: Value, sources: Sequence[Quantiser], target: Quantiser) -> Value | None:
@@ -247,6 +285,8 @@ def _sum(node: Node, x: Value, run: Sequence[int]) -> Value | None:
 _RULES: dict[str, Callable[[Node], Value | None]] = {
     "QLinearConv": _layer,
     "QLinearMatMul": _layer,
+    "ConvInteger": _unscaled_layer,
+    "MatMulInteger": _unscaled_layer,
     "QuantizeLinear": _between_quantisers,
     "q.AveragePool": _average_pool,
     "q.GlobalAveragePool": _global_pool,

@@ -1,5 +1,5 @@
 #include "int8/dsp.c"
-#include "int8/layer.c"
+#include "int8/finish.c"
 /* A convolution that takes two pixels and two filters at a time.
  *
  * The windows of the two pixels are copied to `scratch` as 16-bit numbers, less the zero point.

@@ -1,5 +1,5 @@
 #include "int8/dsp.c"
-#include "int8/layer.c"
+#include "int8/finish.c"
 /* A convolution with one channel in each group. Weights are [tap][filter]. */
 
 /* The taps of a window that lie in the image, as offsets from the first of them. */

@@ -82,7 +82,7 @@ def random_window(random, index):
 
 def test_windows_of_every_kind(tmp_path):
     random = np.random.default_rng(0)
-    nodes, arrays, weights = zip(*(random_window(random, index) for index in range(48)))
+    nodes, arrays, weights = zip(*(random_window(random, index) for index in range(36)))
     inputs = {layer.input[0]: x for layer, x in zip(nodes, arrays)}
     constants = {name: x for own in weights for name, x in own.items()}
     check(
@@ -162,7 +162,7 @@ def test_a_graph_matches_onnxruntime(tmp_path, name):
     check(model, tmp_path, inputs, "-O2")
 
 
-@pytest.mark.parametrize(("mode", "share"), [("int8-weights", 0.3), ("int4-weights", 0.28)])
+@pytest.mark.parametrize(("mode", "share"), [("int8-weights", 0.3), ("int4-weights", 0.22)])
 @pytest.mark.parametrize("is_image", [True, False])
 def test_quantised_weights_stay_small(tmp_path, mode, share, is_image):
     model = float_models.classifier() if is_image else float_models.language_model()

@@ -30,8 +30,8 @@ _MOST_ARENA_BYTES = 1 << 30
 """The kernels index with int."""
 _FRAME_BYTES = 1024
 """Allows for the frames of the modules, of a kernel and of libm, on a 32-bit processor."""
-_CODE_BYTES_PER_TOKEN = 0.8
-"""About what gcc -O2 makes of this C for a Cortex-M4."""
+_KERNEL_BYTES_PER_TOKEN, _OWN_BYTES_PER_TOKEN = 1.0, 0.55
+"""About what gcc -O2 makes, for a Cortex-M4, of the kernels and of the model's own code."""
 _ITEMS_PER_LINE = {"f": 6, "i": 16, "u": 16, "b": 32}
 
 
@@ -84,7 +84,7 @@ def _context(program: Program, naming: Naming) -> dict[str, Any]:
     used |= {view.base for view in program.inputs + program.outputs}
     c.weights = {name: array for name, array in c.weights.items() if name in used}
     library = c.library.source(own)
-    tokens = len(re.findall(r"\w+|[^\w\s]", re.sub(r"(?s)/\*.*?\*/", "", library + own)))
+    code = _tokens(library) * _KERNEL_BYTES_PER_TOKEN + _tokens(own) * _OWN_BYTES_PER_TOKEN
     return {
         "stem": naming.stem,
         "name": naming.prefix,
@@ -104,12 +104,16 @@ def _context(program: Program, naming: Naming) -> dict[str, Any]:
         "body": program.body,
         "figures": {
             "weights": c.constant_bytes,
-            "code": int(round(tokens * _CODE_BYTES_PER_TOKEN + c.descriptor_bytes + 100, -2)),
+            "code": int(round(code + c.descriptor_bytes + 100, -2)),
             "arena": program.arena_bytes,
             "state": sum(pair["input"]["bytes"] for pair in state),
             "stack": _FRAME_BYTES + c.kernel_stack,
         },
     }
+
+
+def _tokens(code: str) -> int:
+    return len(re.findall(r"\w+|[^\w\s]", re.sub(r"(?s)/\*.*?\*/", "", code)))
 
 
 def _ports(

@@ -73,12 +73,13 @@ def _as_codes(c: Writer, weight: Value, order: Sequence[int]) -> dict[str, objec
     )
     steps = np.divide(floats, scales, out=np.zeros_like(floats), where=scales != 0)
     codes = (np.rint(steps) + zeros).astype(np.int8)
-    differs = (scales[:, 1:] != scales[:, :-1]) | (zeros[:, 1:] != zeros[:, :-1])
-    block = int(np.gcd.reduce(np.flatnonzero(differs.any(axis=0)) + 1)) or codes.shape[1]
+    periods = codes.shape[1], layout.shape[order[-1]]
+    period, block, scales, zeros = min(
+        (_in_blocks(scales, zeros, period) for period in periods), key=lambda found: found[2].size
+    )
     if layout.bits == 4:
         pairs = np.pad(codes.reshape(-1), (0, codes.size % 2)).view(np.uint8)
         codes = pairs[::2] & 15 | pairs[1::2] << 4
-    scales, zeros = scales[:, ::block], zeros[:, ::block]
     if codes.nbytes + scales.nbytes + zeros.nbytes >= floats.nbytes:
         return None
     name = node.inputs[0].name or c.subject
@@ -88,7 +89,16 @@ def _as_codes(c: Writer, weight: Value, order: Sequence[int]) -> dict[str, objec
         "scales": c.weight(scales, f"{name}_scales"),
         "zero_points": c.weight(zeros, f"{name}_zero_points") if zeros.any() else None,
         "block": block,
+        "period": period,
     }
+
+
+def _in_blocks(scales: Array, zeros: Array, period: int) -> tuple[int, int, Array, Array]:
+    """``period``, the longest block that suits every run of that many items, and its factors."""
+    scales, zeros = scales.reshape(-1, period), zeros.reshape(-1, period)
+    differs = (scales[:, 1:] != scales[:, :-1]) | (zeros[:, 1:] != zeros[:, :-1])
+    block = int(np.gcd.reduce(np.flatnonzero(differs.any(axis=0)) + 1)) or period
+    return period, block, scales[:, ::block], zeros[:, ::block]
 
 
 @spelling("c.Decompress")

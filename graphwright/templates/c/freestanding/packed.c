@@ -3,14 +3,18 @@
 GW_KERNEL void gw_unpack(float *y, const gw_matrix *w, int row, int start, int count) {
     int at = row * w->width + start;
     if (w->bits == 16) {
-        for (int i = 0; i < count; i++) y[i] = gw_from_float16(((const uint16_t *)w->items)[at + i]);
+        const uint16_t *halves = (const uint16_t *)w->items + at;
+        for (int i = 0; i < count; i++) y[i] = gw_from_float16(halves[i]);
         return;
     }
-    int block = row * ((w->width + w->block - 1) / w->block) + start / w->block;
-    for (int room = w->block - start % w->block; count > 0; block++, room = w->block) {
+    const int blocks = (w->period + w->block - 1) / w->block;
+    for (const int last = at + count; at < last;) {
+        const int place = at % w->period, block = at / w->period * blocks + place / w->block;
         const float scale = w->scales[block];
         const int zero = w->zero_points ? w->zero_points[block] : 0;
-        const int end = at + (room < count ? room : count);
+        int end = at + w->block - place % w->block;
+        if (end > at + w->period - place) end = at + w->period - place;
+        if (end > last) end = last;
         if (w->bits == 8) {
             for (; at < end; at++) *y++ = (float)(((const int8_t *)w->items)[at] - zero) * scale;
         } else {
@@ -19,7 +23,6 @@ GW_KERNEL void gw_unpack(float *y, const gw_matrix *w, int row, int start, int c
                 *y++ = (float)((nibble ^ 8) - 8 - zero) * scale;
             }
         }
-        count -= room;
     }
 }
 

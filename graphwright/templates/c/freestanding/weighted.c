@@ -1,11 +1,12 @@
 #include "dots.c"
 /* Weights, with one row for each output channel. The items are floats, halves, or signed codes of
- * 8 or 4 bits. Codes have a scale, and perhaps a zero point, for each `block` items of a row. */
+ * 8 or 4 bits. Codes have a scale, and perhaps a zero point, for each `block` items. The blocks
+ * start afresh every `period` items. */
 typedef struct {
     const void *items;
     const float *scales;
     const int8_t *zero_points;
-    int width, bits, block;
+    int width, bits, block, period;
 } gw_matrix;
 
 #ifdef GW_PACKED_WEIGHTS

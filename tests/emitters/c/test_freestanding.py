@@ -137,6 +137,17 @@ GRAPHS = {
             row = Softmax(m)
             s = Add(row, v)
             t = Identity(u) }> }""",
+    "Fourier transforms": """(float[2,60,1] x, float[7,3,2] z) => (a, b, c, d) {
+        n = Constant<value=int64{64}>()
+        first = Constant<value=int64{0}>()
+        a = DFT<onesided=1>(x, n)
+        b = DFT(x)
+        c = DFT<inverse=1>(b)
+        d = DFT(z, , first) }""",
+    "an integer convolution": """(float[1,4,5,5] x, float[6,2,3,2] w) => (y) {
+        a, s, z = DynamicQuantizeLinear(x)
+        b, t, u = DynamicQuantizeLinear(w)
+        y = ConvInteger<group=2, pads=[1,0,1,1]>(a, b, z, u) }""",
     "branches": """(float[9] x) => (y) {
         a = Exp(x)
         total = ReduceSum<keepdims=0>(x)
@@ -243,10 +254,20 @@ def test_buffers_that_are_live_together_lie_apart():
         ]
         size = arena.plan(buffers)
         assert max(x.offset + x.size for x in buffers) == size
-        assert size <= 1.2 * arena.largest_live_sum(buffers)
+        assert size <= 1.2 * max(arena.live_sums(buffers))
         for step in range(50):
             live = sorted((x.offset, x.size) for x in buffers if x.first <= step <= x.last)
             assert all(start + size <= after for (start, size), (after, _) in zip(live, live[1:]))
+
+
+def test_a_large_image_is_transposed_where_it_lies(tmp_path):
+    nodes = [
+        node("Conv", ["x", "w"], ["a"], strides=[8, 8]),
+        node("ConvTranspose", ["a", "w"], ["y"], strides=[8, 8]),
+    ]
+    inputs = {"x": normal(0, 2, 3, 32, 40)}
+    check(make_model(nodes, inputs, constants={"w": normal(1, 4, 3, 8, 8)}), tmp_path, inputs)
+    assert figure(tmp_path, "ARENA") < 1.1 * inputs["x"].nbytes
 
 
 def sections(folder):

@@ -40,13 +40,13 @@ def aligned(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
-def largest_live_sum(buffers: Sequence[Buffer]) -> int:
-    """The size below which no plan can go."""
+def live_sums(buffers: Sequence[Buffer]) -> list[int]:
+    """The bytes that are live at each step. No plan can be smaller than the largest sum."""
     changes = [0] * (max((buffer.last for buffer in buffers), default=0) + 2)
     for buffer in buffers:
         changes[buffer.first] += buffer.size
         changes[buffer.last + 1] -= buffer.size
-    return max(accumulate(changes))
+    return list(accumulate(changes))
 
 
 def plan(buffers: Sequence[Buffer]) -> int:
@@ -57,7 +57,7 @@ def plan(buffers: Sequence[Buffer]) -> int:
     """
     if not buffers:
         return 0
-    neighbours, least = _neighbours(buffers), largest_live_sum(buffers)
+    neighbours, least = _neighbours(buffers), max(live_sums(buffers))
     orders = [sorted(buffers, key=key) for key in _ORDERS]
     best: tuple[int, dict[Buffer, int]] | None = None
     for attempt in range(len(orders) * (_REPAIRS if len(buffers) <= _MOST_REPAIRED else 1)):

@@ -16,7 +16,7 @@ from graphwright.emitters.c.layers.ops import window_size
 from graphwright.emitters.c.scalars import C_TYPES, literal
 from graphwright.ir.graph import Node
 from graphwright.ir.ops.windows import window_pads
-from graphwright.ir.types import FLOAT32
+from graphwright.ir.types import FLOAT32, FLOAT64
 
 
 def _is_float32(node: Node) -> bool:
@@ -141,6 +141,13 @@ def emit_convolution(c: Writer, node: Node) -> None:
         name, weights = "conv", matrix(c, weight, [0, *taps, 1])
     c.include(f"{name}.c")
     c.call(f"gw_{name}", window(c, node), c.dense(x), weights, _start_sums(c, node))
+
+
+@spelling("c.Conv", supports=lambda node: node.output.dtype == FLOAT64)
+def emit_plain_convolution(c: Writer, node: Node) -> None:
+    """Epilogues are fused only in float32, so the node has a bias at most."""
+    c.include("plain_conv.c")
+    c.call("gw_plain_conv", window(c, node), *map(c.dense, node.inputs[:3]), c.output(node.output))
 
 
 @spelling("c.ConvTranspose", supports=_is_float32)

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphwright.emitters.c.freestanding.spelling import spelling
+from graphwright.emitters.c.freestanding.spelling import spelling, takes_strides
 from graphwright.emitters.c.freestanding.writer import Writer, count, scaled, sizes
-from graphwright.emitters.c.views import View, dense_strides
+from graphwright.emitters.c.views import View, dense_strides, merge_axes
 from graphwright.ir.graph import Node
 from graphwright.ir.ops.slicing import ENDLESS, pad_amounts, slice_spans
 from graphwright.ir.types import INT32
@@ -31,7 +31,20 @@ def emit_reshape(c: Writer, node: Node) -> None:
 
 @spelling("Transpose", halves=True, strided=True)
 def emit_transpose(c: Writer, node: Node) -> None:
-    c.alias(node.output, c.view(node.inputs[0]).transposed(node.attrs["perm"]))
+    x, y = node.inputs[0], node.output
+    view = c.view(x).transposed(node.attrs["perm"])
+    (merged,) = merge_axes([view])
+    *batch, columns, rows = (1, *sizes(merged.shape))
+    is_of_matrices = len(merged.shape) in (2, 3) and merged.strides[-2:] == (1, columns)
+    if is_of_matrices and not takes_strides(y) and c.is_spare(x, y):
+        if node in c.transposes_in_place:
+            c.include("transpose.c", name=y.dtype.name, item=view.ctype)
+            moved = c.pointer(c.scratch(np.dtype(np.uint8), [-(-rows * columns // 8)], "moved"))
+            items = c.output(y, reuse=[x])
+            c.call(f"gw_transpose_{y.dtype.name}", items, count(batch), rows, columns, moved)
+            return
+        c.copied_transposes[node] = c.step
+    c.alias(y, view)
 
 
 @spelling("Expand", supports=_has_known_settings, halves=True, strided=True)

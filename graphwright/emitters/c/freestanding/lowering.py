@@ -12,6 +12,7 @@ from graphwright.emitters.c.freestanding import (  # noqa: F401 (they fill the t
     layers,
     layout,
     reductions,
+    signal,
 )
 from graphwright.emitters.c.freestanding.integers_select import (
     finish_integer_kernels,
@@ -42,7 +43,7 @@ from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.passes.widen_narrow import widen_narrow
 from graphwright.ir.rewrite import rewrite
-from graphwright.ir.types import FLOAT32, HALVES
+from graphwright.ir.types import FLOAT32, FLOAT64, HALVES
 
 
 def lower(original: Graph) -> Graph:
@@ -118,6 +119,7 @@ def _select_kernel(node: Node) -> Any:
     if not all(map(is_fixed, node.operands + node.outputs)):
         return None
     has_kernel = node.output.dtype in (FLOAT32, *HALVES) or node.kind == "MaxPool"
+    has_kernel |= node.kind == "Conv" and node.output.dtype == FLOAT64
     return select.select_kernel(node) if has_kernel else None
 
 

@@ -33,7 +33,18 @@ class Program:
 
 
 def generate(graph: Graph, naming: Naming, *, half: bool) -> Program:
-    c, kept = Writer(naming, half), len(graph.state)
+    """Transposing in place is slow, so it is done only where a copy would enlarge the arena."""
+    program = _written(graph, Writer(naming, half))
+    copies, sums = program.writer.copied_transposes, arena.live_sums(program.buffers)
+    steps = set(copies.values())
+    enough = 1.1 * max(size for step, size in enumerate(sums) if step not in steps) + 1024
+    c = Writer(naming, half)
+    c.transposes_in_place = {node for node, step in copies.items() if sums[step] > enough}
+    return _written(graph, c) if c.transposes_in_place else program
+
+
+def _written(graph: Graph, c: Writer) -> Program:
+    naming, kept = c.naming, len(graph.state)
     c.names.taken |= {f"{naming.prefix}_{word}" for word in ("run", "step", "reset", "state")}
     ordinary = len(graph.inputs) - kept
     for value in graph.inputs[ordinary:]:

@@ -60,3 +60,14 @@ def find_spelling(node: Node) -> Spelling | None:
         if (found.halves or not half) and (found.supports is None or found.supports(node)):
             return found
     return None
+
+
+def takes_strides(value: Value) -> bool:
+    """Whether every user of ``value`` can read it as a view that is not dense."""
+    for user in value.uses:
+        if isinstance(user, Node):
+            if (found := find_spelling(user)) is None or not found.strided:
+                return False
+        elif user.parent is None:
+            return False
+    return True

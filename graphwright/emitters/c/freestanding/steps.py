@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from graphwright.emitters.c.freestanding.elementwise import emit_elementwise, write_chain
-from graphwright.emitters.c.freestanding.spelling import find_spelling
+from graphwright.emitters.c.freestanding.spelling import find_spelling, takes_strides
 from graphwright.emitters.c.freestanding.writer import Writer, count, short_name
 from graphwright.emitters.c.fusion import find_chains
 from graphwright.emitters.c.scalars import comment
@@ -57,18 +57,11 @@ def _write(c: Writer, nodes: list[Node]) -> int:
         found.emit(c, node)
     for value in node.outputs:
         view = c.views.get(value)
-        if view and not view.is_dense and not all(map(_reads_strides, value.uses)):
+        if view and not view.is_dense and not takes_strides(value):
             c.alias(value, c.copied(view, value.name))
     if len(c.lines) == start + 1:
         del c.lines[start:]
     return start
-
-
-def _reads_strides(user: Node | Graph) -> bool:
-    if isinstance(user, Graph):
-        return user.parent is not None
-    found = find_spelling(user)
-    return found is not None and found.strided
 
 
 def next_step(c: Writer) -> None:

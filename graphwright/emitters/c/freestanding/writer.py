@@ -22,7 +22,7 @@ from graphwright.emitters.c.naming import Naming
 from graphwright.emitters.c.scalars import literal
 from graphwright.emitters.c.views import View, dense_strides, merge_axes
 from graphwright.emitters.names import Namespace, identifier
-from graphwright.ir.graph import Value
+from graphwright.ir.graph import Node, Value
 from graphwright.ir.types import Array, DType
 
 _LONGEST_NAME = 32
@@ -74,6 +74,9 @@ class Writer:
         self.reading: list[Value] = []
         self.first_own = 0
         """Buffers before this one belong to an outer graph, and are never overwritten."""
+        self.copied_transposes: dict[Node, int] = {}
+        """The step of each Transpose that was copied, but could have been done in place."""
+        self.transposes_in_place: set[Node] = set()
         self.kernel_stack = 0
         self.may_fail = False
         self._holders: dict[int, list[Value]] = {}
@@ -222,7 +225,7 @@ class Writer:
         List only operands whose item is read before the result's item at that place is written.
         """
         shape = sizes(value.shape)
-        spare = next((x for x in reuse if x is not None and self._is_spare(x, value)), None)
+        spare = next((x for x in reuse if x is not None and self.is_spare(x, value)), None)
         if spare is None:
             view = self.scratch(value.dtype, shape, value.name)
         else:
@@ -239,7 +242,8 @@ class Writer:
         if view.slot is not None:
             self._holders.setdefault(view.slot, []).append(value)
 
-    def _is_spare(self, operand: Value, result: Value) -> bool:
+    def is_spare(self, operand: Value, result: Value) -> bool:
+        """Whether ``result`` fits the memory of ``operand``, which no later step reads."""
         view = self.views.get(operand)
         if view is None or view.slot is None or view.slot < self.first_own or not view.is_dense:
             return False

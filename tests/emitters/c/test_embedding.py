@@ -47,3 +47,13 @@ def test_a_header_may_be_included_twice_but_not_beside_another_models(second, tm
     (tmp_path / "both.c").write_text(f'#include "Relu/model.h"\n#include "{second}/model.h"\n')
     built = subprocess.run(["cc", "-c", "both.c"], cwd=tmp_path, capture_output=True, text=True)
     assert bool(built.returncode) == ("another model.h" in built.stderr) == (second == "Neg")
+
+
+def test_two_models_of_one_name_link_once_five_functions_are_renamed(tmp_path):
+    source = parse("net (float[4] x) => (float[4] y) { y = Neg (x) }")
+    gw.convert(source, tmp_path, "c", state={"y": "x"}, verify=False)
+    names = ("create", "run", "error", "status_text", "free")
+    renamed = [f"-Dmodel_{name}=other_{name}" for name in names]
+    subprocess.run(["cc", *renamed, "-c", "model.c", "-o", "other.o"], cwd=tmp_path, check=True)
+    link = ["cc", "model.c", "model_main.c", "other.o", "-lm", "-pthread"]
+    assert subprocess.run(link, cwd=tmp_path).returncode == 0

@@ -98,5 +98,5 @@ def emit_loop(c: Writer, node: Node) -> None:
                 c.copy(view, target)
         c.line("GW_FENCE();")
     for slot, buffer in enumerate(c.buffers[:outer]):
-        if buffer.last > began or slot in {result.slot for result in results}:
+        if buffer.last > began or buffer.name in {result.slot for result in results}:
             c.touch(slot)  # The next turn reads it again.

@@ -75,7 +75,7 @@ def _context(program: Program, naming: Naming) -> dict[str, Any]:
     kept = len(graph.state)
     inputs = _ports(program, "input", [x.name for x in graph.inputs], program.inputs)
     outputs = _ports(program, "output", graph.output_names, program.outputs)
-    state = [
+    state: list[dict[str, Any]] = [
         {"input": old, "output": new, "first": _first(program, pair.first, old["view"])}
         for pair, old, new in zip(graph.state, inputs[-kept:], outputs[-kept:])
     ]
@@ -134,7 +134,7 @@ def _ports(
                 "ctype": view.ctype,
                 "count": count(shape),
                 "bytes": count(shape) * view.dtype.itemsize,
-                "place": program.writer.pointer(view),
+                "place": f"{view.base} + {view.offset}" if view.offset else view.base,
                 "code": view.dtype.str[1:],
                 "shape": "".join(f"{size}," for size in shape),
             }

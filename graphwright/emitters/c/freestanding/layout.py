@@ -60,7 +60,7 @@ def emit_slice(c: Writer, node: Node) -> None:
         assert span is not None
         step = span.step if y.shape[axis] != 1 and abs(span.step) < ENDLESS else 1
         x = x.sliced(axis, span.start, y.shape[axis], step)
-    if x.slot is not None and 4 * count(y.shape) * y.dtype.itemsize < c.buffers[x.slot].size:
+    if x.slot and 4 * count(y.shape) * y.dtype.itemsize < c.buffers[c.numbers[x.slot]].size:
         x = c.copied(x, y.name)  # A small part must not keep the whole alive.
     c.alias(y, x)
 

@@ -68,7 +68,7 @@ def _written(graph: Graph, c: Writer) -> Program:
     outputs = []
     for name, value in zip(graph.output_names, graph.outputs[: len(graph.outputs) - kept]):
         view = c.view(value)
-        is_placed = view.slot is not None and view.slot >= kept and view.is_dense
+        is_placed = view.slot is not None and c.numbers[view.slot] >= kept and view.is_dense
         outputs.append(view if is_placed else c.copied(view, name))
     state.store_rest()
     for view in outputs:
@@ -101,7 +101,7 @@ class _State:
         ]
 
     def _is_old(self, view: View) -> bool:
-        return view.slot is not None and view.slot < len(self.targets)
+        return view.slot is not None and self.c.numbers[view.slot] < len(self.targets)
 
     def store_ready(self) -> None:
         c = self.c

@@ -61,6 +61,8 @@ class Writer:
         self.names = Namespace()
         self.lines: list[str] = []
         self.buffers: list[Buffer] = []
+        self.numbers: dict[str, int] = {}
+        """The place in ``buffers`` of each, by the name that a view has as its slot."""
         self.weights: dict[str, Array] = {}
         self.descriptors: list[str] = []
         self.views: dict[Value, View] = {}
@@ -202,7 +204,7 @@ class Writer:
 
     def _base(self, view: View) -> str:
         if view.slot is not None:
-            self.touch(view.slot)
+            self.touch(self.numbers[view.slot])
         return view.base
 
     def touch(self, slot: int) -> None:
@@ -216,8 +218,9 @@ class Writer:
         shape = sizes(shape)
         claimed = self.names.claim(f"t_{short_name(name, self.subject)}")
         size = aligned(count(shape) * dtype.itemsize)
+        self.numbers[claimed] = len(self.buffers)
         self.buffers.append(Buffer(claimed, dtype, shape, size, self.step, self.step))
-        return View(claimed, len(self.buffers) - 1, dtype, shape, dense_strides(shape))
+        return View(claimed, claimed, dtype, shape, dense_strides(shape))
 
     def allocate(self, value: Value, reuse: Iterable[Value | None] = ()) -> View:
         """Memory for a result: that of an operand in ``reuse``, if nothing reads that later.
@@ -240,23 +243,26 @@ class Writer:
     def alias(self, value: Value, view: View) -> None:
         self.views[value] = view
         if view.slot is not None:
-            self._holders.setdefault(view.slot, []).append(value)
+            self._holders.setdefault(self.numbers[view.slot], []).append(value)
 
     def is_spare(self, operand: Value, result: Value) -> bool:
         """Whether ``result`` fits the memory of ``operand``, which no later step reads."""
         view = self.views.get(operand)
-        if view is None or view.slot is None or view.slot < self.first_own or not view.is_dense:
+        if view is None or view.slot is None or not view.is_dense:
+            return False
+        number = self.numbers[view.slot]
+        if number < self.first_own:
             return False
         if view.dtype != result.dtype or view.count != count(result.shape):
             return False
-        if aligned(count(view.shape) * view.dtype.itemsize) < self.buffers[view.slot].size:
+        if aligned(count(view.shape) * view.dtype.itemsize) < self.buffers[number].size:
             return False  # A part would keep the whole alive.
         is_last = self.unread.get(operand) == 1 and operand in self.reading
-        return is_last and self.holders(view.slot) == [operand]
+        return is_last and self.holders(number) == [operand]
 
     def holders(self, slot: int) -> list[Value]:
         """The values in a buffer that something has yet to read."""
-        held = [x for x in self._holders[slot] if self.views[x].slot == slot]
+        held = [x for x in self._holders[slot] if self.views[x].slot == self.buffers[slot].name]
         self._holders[slot] = [x for x in held if self.unread.get(x, 1)]
         return self._holders[slot]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -139,8 +140,7 @@ def emit_convolution(c: Writer, node: Node) -> None:
         name, weights = "depthwise", c.pointer(c.dense_view(laid_out(c, weight, [*taps, 1, 0])))
     else:
         name, weights = "conv", matrix(c, weight, [0, *taps, 1])
-    c.include(f"{name}.c")
-    c.call(f"gw_{name}", window(c, node), c.dense(x), weights, _start_sums(c, node))
+    _convolve(c, node, name, weights)
 
 
 @spelling("c.Conv", supports=lambda node: node.output.dtype == FLOAT64)
@@ -152,10 +152,16 @@ def emit_plain_convolution(c: Writer, node: Node) -> None:
 
 @spelling("c.ConvTranspose", supports=_is_float32)
 def emit_transposed_convolution(c: Writer, node: Node) -> None:
-    x, weight = node.inputs[:2]
-    weights = matrix(c, weight, [*range(1, weight.rank), 0])
-    c.include("conv_transpose.c")
-    c.call("gw_conv_transpose", window(c, node), c.dense(x), weights, _start_sums(c, node))
+    weight = node.inputs[1]
+    _convolve(c, node, "conv_transpose", matrix(c, weight, [*range(1, weight.rank), 0]))
+
+
+def _convolve(c: Writer, node: Node, kernel: str, weights: str) -> None:
+    """The gw_matrix of computed weights is on the stack, and a block keeps those from adding up."""
+    c.include(f"{kernel}.c")
+    arguments = window(c, node), c.dense(node.inputs[0]), weights, _start_sums(c, node)
+    with c.block() if weights.startswith("&(") else nullcontext():
+        c.call(f"gw_{kernel}", *arguments)
 
 
 @spelling("c.MaxPool")

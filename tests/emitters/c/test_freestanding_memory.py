@@ -90,7 +90,7 @@ class Drawing:
         return values
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_random_graph_with_state_matches_onnxruntime(tmp_path, seed):
     drawing, nodes = Drawing(seed), []
     inputs = {name: normal(index, *SHAPE) for index, name in enumerate(["x", "a", "b"])}

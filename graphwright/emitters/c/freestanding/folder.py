@@ -28,8 +28,8 @@ from graphwright.ir.types import HALVES, Array
 _MOST_CONSTANT_BYTES = 128 << 20
 _MOST_ARENA_BYTES = 1 << 30
 """The kernels index with int."""
-_FRAME_BYTES = 1024
-"""Allows for the frames of the modules, of a kernel and of libm, on a 32-bit processor."""
+_FRAME_BYTES, _MODULE_FRAME_BYTES = 1024, 128
+"""Allow for the frames of the run, a kernel and libm, and for each level of modules."""
 _KERNEL_BYTES_PER_TOKEN, _OWN_BYTES_PER_TOKEN = 1.0, 0.55
 """About what gcc -O2 makes, for a Cortex-M4, of the kernels and of the model's own code."""
 _ITEMS_PER_LINE = {"f": 6, "i": 16, "u": 16, "b": 32}
@@ -107,7 +107,7 @@ def _context(program: Program, naming: Naming) -> dict[str, Any]:
             "code": int(round(code + c.descriptor_bytes + 100, -2)),
             "arena": program.arena_bytes,
             "state": sum(pair["input"]["bytes"] for pair in state),
-            "stack": _FRAME_BYTES + c.kernel_stack,
+            "stack": _FRAME_BYTES + _MODULE_FRAME_BYTES * c.call_depth + c.kernel_stack,
         },
     }
 

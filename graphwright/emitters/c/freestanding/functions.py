@@ -39,6 +39,7 @@ def arrange(c: Writer, steps: Sequence[Step], functions: list[str], depth: int =
         function = c.names.claim(
             "run_" + identifier(".".join(members[0].path[: depth + 1]), "part")
         )
+        c.call_depth = max(c.call_depth, depth + 1)
         may_fail = any(step.may_fail for step in members)
         body += [f"return {c.naming.upper}_OK;"] * may_fail
         text = "".join(f"    {line}\n" for line in body)

@@ -80,6 +80,8 @@ class Writer:
         """The step of each Transpose that was copied, but could have been done in place."""
         self.transposes_in_place: set[Node] = set()
         self.kernel_stack = 0
+        self.call_depth = 0
+        """How deep the functions of the modules may be nested."""
         self.may_fail = False
         self._holders: dict[int, list[Value]] = {}
         self._weight_names: dict[tuple[DType, bytes], str] = {}

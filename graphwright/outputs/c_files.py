@@ -10,6 +10,7 @@ from graphwright.outputs import manifest
 
 _DEFAULT = "model.c"
 _MAIN = "_main.c"
+BUILD_FILE = "CMakeLists.txt"
 
 
 def find_code(folder: Path) -> Path | None:
@@ -38,7 +39,7 @@ def superseded(old: Collection[str], new: Collection[str]) -> list[str]:
     if not _stems(new):
         return []
     names = {stem + end for stem in _stems(old) for end in (".c", ".h", ".bin", _MAIN)}
-    names |= {"CMakeLists.txt"} if names else set()
+    names |= {BUILD_FILE} if names else set()
     names -= {f"{Path(name).stem}.bin" for name in old if name.endswith(".wasm")}
     return sorted(name for name in names if name in old and name not in new)
 

@@ -47,6 +47,7 @@ class Stage:
 
         A folder's ``description`` goes into its manifest.
         """
+        self._keep_projects_build_file()
         self._check_replaced()
         if self._destination.is_folder:
             written = {path.name: seals.digest(path) for path in self._new.iterdir()}
@@ -74,6 +75,13 @@ class Stage:
             swap.swap_in(self._new, self._home, [*self._stale(), *dropped])
         else:  # A new folder. This fails if somebody has made it and put files in it meanwhile.
             self._new.rename(self._home)
+
+    def _keep_projects_build_file(self) -> None:
+        """One that we never wrote builds the user's own project, so even ``force`` leaves it."""
+        name = c_files.BUILD_FILE
+        is_there = self._destination.is_folder and (self._home / name).exists()
+        if is_there and name not in manifest.read(self._home)["sha256"]:
+            (self._new / name).unlink(missing_ok=True)
 
     def _stale(self) -> list[str]:
         """The metadata or external data that we wrote for the old output, if the new has none."""

@@ -108,3 +108,12 @@ def test_a_name_that_cannot_serve_is_refused(name, reason, tmp_path):
     with pytest.raises(InputError, match=reason):
         gw.convert(RELU, tmp_path / "out", "c", name=name)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_projects_own_build_file_stays(tmp_path, force):
+    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
+    for model in (RELU, NEG):
+        gw.convert(model, tmp_path, to="c", force=force, verify=False)
+        assert (tmp_path / "CMakeLists.txt").read_text() == PROJECT
+        assert (tmp_path / "model.c").is_file()

@@ -78,7 +78,13 @@ class CrossToolchain:
             raise InputError(
                 f"{shlex.join(self.compiler)} has fast math on, which would give wrong results"
             )
-        if self._is_board and self._macros.get("__ARM_ARCH_PROFILE") not in ("77", "'M'"):
+        is_cortex_m = self._macros.get("__ARM_ARCH_PROFILE") in ("77", "'M'")
+        if is_cortex_m and not self.emulator:
+            raise InputError(
+                f"{shlex.join(self.compiler)} builds for a Cortex-M, so it needs an emulator: "
+                "--emulator 'qemu-system-arm -M mps2-an386'"
+            )
+        if self._is_board and not is_cortex_m:
             raise InputError(
                 f"{shlex.join(self.compiler)} does not build for a Cortex-M. "
                 "Use --compiler 'arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb'"
@@ -95,6 +101,8 @@ class CrossToolchain:
         if cause is None:
             return
         advice = "Check that --compiler and --emulator are for the same machine."
+        if "__linux__" in self._macros and "-static" not in self.compiler:
+            advice += " If a library is missing there, build with -static."
         if not self.emulator:
             advice = "If it is for another machine, name an emulator with --emulator."
         raise InputError(f"a trivial program does not run, in {self.name}: {cause}\n{advice}")

@@ -60,10 +60,12 @@ def test_verify_refuses_a_compiler_if_no_side_is_c(cli, script):
     assert "neither net.onnx nor" in cli("verify net.onnx net.onnx --compiler cc", status=2)
 
 
-def test_a_build_for_another_machine_needs_an_emulator(cli, net):
-    compiler = tools("cortex-m4")["compiler"] + " --specs=rdimon.specs"
+@pytest.mark.parametrize("machine", ["cortex-m4", "windows"])
+def test_a_build_for_another_machine_needs_an_emulator(cli, net, machine):
+    compiler = "x86_64-w64-mingw32-gcc" if machine == "windows" else tools(machine)["compiler"]
+    require(compiler)
     printed = cli("convert net.onnx -o out --to c --compiler", compiler, status=2)
-    assert "name an emulator with --emulator" in printed
+    assert "an emulator" in printed and "--emulator" in printed
 
 
 def test_a_copy_that_is_written_again_also_runs_there(script, save, monkeypatch):

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -216,7 +217,8 @@ def test_sizes_that_are_not_fixed_are_refused(tmp_path, text, cause):
 
 
 def test_two_models_and_two_streams_live_in_one_program(tmp_path):
-    model = parse("""net (float[1] x, float[1] a, float[1] b) => (float[1] y, float[1] c, float[1] d) {
+    model = parse("""net (float[1] x, float[1] a, float[1] b)
+        => (float[1] y, float[1] c, float[1] d) {
         c = Add(b, x)
         d = Identity(a)
         y = Add(a, c) }""")
@@ -232,7 +234,8 @@ def test_two_models_and_two_streams_live_in_one_program(tmp_path):
             sum_reset(&first), sum_reset(&second);
             for (float x = 1; x < 6; x++) {
                 if (x == 5) sum_reset(&first);
-                if (sum_step(&first, &x, &y) || neg_run(&x, &z) || sum_step(&second, &z, &z)) return 1;
+                if (sum_step(&first, &x, &y) || neg_run(&x, &z)) return 1;
+                if (sum_step(&second, &z, &z)) return 1;
                 printf("%g %g ", y, z);
             }
             return 0;
@@ -257,7 +260,7 @@ def test_buffers_that_are_live_together_lie_apart():
         assert size <= 1.2 * max(arena.live_sums(buffers))
         for step in range(50):
             live = sorted((x.offset, x.size) for x in buffers if x.first <= step <= x.last)
-            assert all(start + size <= after for (start, size), (after, _) in zip(live, live[1:]))
+            assert all(start + size <= after for (start, size), (after, _) in pairwise(live))
 
 
 def test_a_large_image_is_transposed_where_it_lies(tmp_path):

@@ -37,6 +37,28 @@ def _start_sums(c: Writer, node: Node) -> str:
     return c.pointer(y)
 
 
+def _is_of_one_vector(node: Node) -> bool:
+    x, weight = node.inputs[:2]
+    is_stored = weight.data is not None and weight.rank == 2 and weight.data.size > 0
+    return _is_float32(node) and is_stored and count(x.shape[:-1]) == 1
+
+
+@spelling("c.MatMul", supports=_is_of_one_vector)
+def emit_dense(c: Writer, node: Node) -> None:
+    """A small network is mostly these, so they have a kernel with little to set up."""
+    if c.half:
+        emit_product(c, node)
+        return
+    x, weight, bias, residual = node.inputs
+    w = laid_out(c, weight, [0, 1] if node.attrs["transposed"] else [1, 0])
+    if bias is not None and residual is None:
+        start, y = c.dense(bias), c.output(node.output)
+    else:
+        start = y = _start_sums(c, node)
+    c.include("dense.c")
+    c.call("gw_dense", y, start, c.dense(x), c.pointer(w), *w.shape)
+
+
 @spelling("c.MatMul", supports=_is_float32, strided=True)
 def emit_product(c: Writer, node: Node) -> None:
     left, right = node.inputs[:2]

@@ -125,6 +125,18 @@ def test_the_ports_are_known_without_a_manifest(folder, tmp_path):
     assert source.ports.output_names == ["y", ODD, "noise"]
 
 
+def test_a_result_past_the_address_space_is_refused(tmp_path_factory):
+    model = parse("net (float[n, 1] a, float[1, m] b) => (float[n, m] y) { y = Add (a, b) }")
+    code = """
+    const model = await load(), zeros = (n, m) => floats(new Float32Array(n * m), n, m);
+    for (const n of [2 ** 15, 2 ** 15 + 1, 2 ** 16]) {
+      assert.throws(() => model.run({ a: zeros(n, 1), b: zeros(1, n) }), /not enough memory/);
+    }
+    print(plain(model.run({ a: floats([1], 1, 1), b: floats([2], 1, 1) }).y));
+    """
+    assert run_script(emitted(gw.load(model), tmp_path_factory), code) == [[[3], [1, 1]]]
+
+
 DECODER = """
 net (int64[b, n] input_ids, int64[b, all] attention_mask, int64[b, n] position_ids,
      int64[b, past] past_key_values, float[b, 2] peak)

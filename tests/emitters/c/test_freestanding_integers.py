@@ -107,10 +107,10 @@ def assert_right(actual, expected, owners):
             np.testing.assert_array_equal(got, wanted, err_msg=name)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-def test_each_layer_matches_onnxruntime(tmp_path, monkeypatch, dtype):
+@pytest.mark.parametrize(("dtype", "chosen"), [(np.int8, NETWORKS), (np.uint8, ON_CODES)])
+def test_each_layer_matches_onnxruntime(tmp_path, monkeypatch, dtype, chosen):
     monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", "-O0")
-    inputs, expected, owners = written(tmp_path, NETWORKS, dtype)
+    inputs, expected, owners = written(tmp_path, chosen, dtype)
     assert_right(results(tmp_path, inputs), expected, owners)
 
 

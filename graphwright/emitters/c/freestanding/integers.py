@@ -251,7 +251,8 @@ def _average(c: Writer, node: Node, image: _Image, **divisor: object) -> None:
 
 @spelling("c.CodeSoftmax")
 def emit_softmax(c: Writer, node: Node) -> None:
-    x, source, target, axis = node.inputs[0], *map(node.attrs.get, ("source", "target", "axis"))
+    x, source, target = node.inputs[0], node.attrs["source"], node.attrs["target"]
+    axis = node.attrs["axis"]
     powers = numbers.softmax_powers(source)
     c.include("int8/softmax.c")
     softmax = c.descriptor(

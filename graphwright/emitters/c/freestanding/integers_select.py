@@ -10,6 +10,7 @@ import numpy as np
 
 from graphwright.emitters.c.freestanding.integers_numbers import LARGEST_SCALE
 from graphwright.emitters.c.freestanding.spelling import is_fixed
+from graphwright.emitters.c.freestanding.writer import count
 from graphwright.emitters.c.layers.integers import are_bytes
 from graphwright.emitters.c.layers.ops import channels_first, channels_last
 from graphwright.emitters.c.layers.select import fits_window
@@ -243,8 +244,8 @@ def is_code_reduction(node: Node) -> bool:
     """Whether ``finish_integer_kernels`` will take this node, which must stay whole until then."""
     if node.kind not in ("q.ReduceSum", "q.ReduceMean") or not _has_items(node):
         return False
-    axes = reduced_axes(*node.inputs)
-    return bool(axes) and _is_averageable(node, math.prod(node.inputs[0].shape[i] for i in axes))
+    axes = reduced_axes(*node.inputs) or []
+    return bool(axes) and _is_averageable(node, count(node.inputs[0].shape[i] for i in axes))
 
 
 def _reduction(node: Node) -> Value | None:
@@ -275,7 +276,7 @@ def _sum(node: Node, x: Value, run: Sequence[int]) -> Value | None:
     if not run:
         return None
     parts = x.shape[: run[0]], x.shape[run[0] : run[-1] + 1], x.shape[run[-1] + 1 :]
-    sizes = [math.prod(part) for part in parts]
+    sizes = list(map(count, parts))
     if not _is_averageable(node, sizes[1]):
         return None
     quantisers = {name: node.attrs[name] for name in ("source", "target")}

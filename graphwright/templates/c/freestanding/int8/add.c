@@ -8,7 +8,7 @@ typedef struct {
 
 /* A step is 0 for an operand that is broadcast. The result may lie where an operand does. */
 GW_KERNEL void gw_add_codes(const gw_code_sum *constants, const void *left, int32_t a_step,
-                         const void *right, int32_t b_step, void *output, int32_t count) {
+                            const void *right, int32_t b_step, void *output, int32_t count) {
     const gw_code_sum p = *constants;
     const uint8_t *a = left, *b = right;
     for (uint8_t *y = output, *end = y + count; y != end; a += a_step, b += b_step) {

@@ -13,7 +13,7 @@ static inline int16_t *gw_slot(int16_t *column, int32_t k) {
 
 /* Copy `count` codes to the places from `k` on. */
 GW_KERNEL void gw_widen(int16_t *column, int32_t k, const uint8_t *x, int32_t count,
-                            gw_source source) {
+                        gw_source source) {
     const uint8_t *end = x + count;
 #ifdef GW_DSP
     uint32_t flip = (uint32_t)source.flip * 0x01010101u, zero = gw_pair(-source.zero, -source.zero);
@@ -43,29 +43,43 @@ static void gw_gather_window(const gw_layer *layer, const uint8_t *x, int32_t pi
     }
 }
 
+/* Loads that the compiler moved ahead of this would push the sums out of their registers. */
+#ifdef __GNUC__
+#define GW_KEEP_ORDER() __asm__ volatile("" : "+r"(a0), "+r"(b0), "+r"(a1), "+r"(b1)::"memory")
+#else
+#define GW_KEEP_ORDER() (void)0
+#endif
+
+#ifdef GW_DSP
+#define GW_TWO_ITEMS(at, unpack)                                              \
+    a = x[at], b = x[at + 1], pair = unpack(first);                           \
+    a0 = gw_mac_both(a0, a, pair), b0 = gw_mac_both(b0, b, pair);             \
+    pair = unpack(second);                                                    \
+    a1 = gw_mac_both(a1, a, pair), b1 = gw_mac_both(b1, b, pair);             \
+    GW_KEEP_ORDER()
+#define GW_FOUR_ITEMS(i)                                                      \
+    do {                                                                      \
+        uint32_t first = w[2 * i], second = w[2 * i + 1], a, b, pair;         \
+        GW_TWO_ITEMS(4 * i, gw_even);                                         \
+        GW_TWO_ITEMS(4 * i + 2, gw_odd);                                      \
+    } while (0)
+#else
+#define GW_ONE_ITEM(at, shift)                                                \
+    do {                                                                      \
+        int32_t u = (int8_t)(first >> shift), v = (int8_t)(second >> shift);  \
+        a0 += (uint32_t)(x[at] * u), b0 += (uint32_t)(x[at + 2] * u);         \
+        a1 += (uint32_t)(x[at] * v), b1 += (uint32_t)(x[at + 2] * v);         \
+        GW_KEEP_ORDER();                                                      \
+    } while (0)
+#endif
+
 /* The sums of the first filter with both pixels, and then those of the second. */
 GW_KERNEL void gw_two_by_two(const int16_t *columns, const uint32_t *w, int32_t fours,
-                                 uint32_t sums[4]) {
+                             uint32_t sums[4]) {
     const uint32_t *end = w + 2 * fours;
 #ifdef GW_DSP
     const gw_word *x = (const gw_word *)(const void *)columns;
     int32_t a0 = 0, b0 = 0, a1 = 0, b1 = 0;
-#define GW_FOUR_ITEMS(i)                                                              \
-    do {                                                                              \
-        uint32_t first = w[2 * i], second = w[2 * i + 1];                             \
-        uint32_t a = x[4 * i], b = x[4 * i + 1], pair = gw_even(first);               \
-        a0 = gw_mac_both(a0, a, pair), b0 = gw_mac_both(b0, b, pair);                 \
-        pair = gw_even(second);                                                       \
-        a1 = gw_mac_both(a1, a, pair), b1 = gw_mac_both(b1, b, pair);                 \
-        GW_KEEP_ORDER(a0, b0, a1, b1);                                                \
-        a = x[4 * i + 2], b = x[4 * i + 3], pair = gw_odd(first);                     \
-        a0 = gw_mac_both(a0, a, pair), b0 = gw_mac_both(b0, b, pair);                 \
-        pair = gw_odd(second);                                                        \
-        a1 = gw_mac_both(a1, a, pair), b1 = gw_mac_both(b1, b, pair);                 \
-        GW_KEEP_ORDER(a0, b0, a1, b1);                                                \
-    } while (0)
-/* Loads that the compiler moved ahead would push the sums out of their registers. */
-#define GW_KEEP_ORDER(a, b, c, d) __asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d)::"memory")
     for (const uint32_t *stop = w + 2 * (fours & 3); w != stop; w += 2, x += 4) GW_FOUR_ITEMS(0);
     for (; w != end; w += 8, x += 16) {
         GW_FOUR_ITEMS(0);
@@ -76,14 +90,11 @@ GW_KERNEL void gw_two_by_two(const int16_t *columns, const uint32_t *w, int32_t 
 #else
     uint32_t a0 = 0, b0 = 0, a1 = 0, b1 = 0;
     for (const int16_t *x = columns; w != end; w += 2, x += 8) {
-        int32_t w0 = (int8_t)w[0], w1 = (int8_t)(w[0] >> 8);
-        int32_t w2 = (int8_t)(w[0] >> 16), w3 = (int8_t)(w[0] >> 24);
-        a0 += (uint32_t)(x[0] * w0 + x[4] * w1 + x[1] * w2 + x[5] * w3);
-        b0 += (uint32_t)(x[2] * w0 + x[6] * w1 + x[3] * w2 + x[7] * w3);
-        w0 = (int8_t)w[1], w1 = (int8_t)(w[1] >> 8);
-        w2 = (int8_t)(w[1] >> 16), w3 = (int8_t)(w[1] >> 24);
-        a1 += (uint32_t)(x[0] * w0 + x[4] * w1 + x[1] * w2 + x[5] * w3);
-        b1 += (uint32_t)(x[2] * w0 + x[6] * w1 + x[3] * w2 + x[7] * w3);
+        uint32_t first = w[0], second = w[1];
+        GW_ONE_ITEM(0, 0);
+        GW_ONE_ITEM(4, 8);
+        GW_ONE_ITEM(1, 16);
+        GW_ONE_ITEM(5, 24);
     }
 #endif
     sums[0] = (uint32_t)a0, sums[1] = (uint32_t)b0, sums[2] = (uint32_t)a1, sums[3] = (uint32_t)b1;
@@ -91,7 +102,7 @@ GW_KERNEL void gw_two_by_two(const int16_t *columns, const uint32_t *w, int32_t 
 
 /* The filters of one group, for the pixels whose results go to `a` and `b`. */
 GW_KERNEL void gw_filter_columns(const gw_layer *layer, int32_t group, const int16_t *columns,
-                                     int32_t fours, uint8_t *a, uint8_t *b) {
+                                 int32_t fours, uint8_t *a, uint8_t *b) {
     int32_t first = group * layer->filters, end = first + layer->filters;
     const uint32_t *w = layer->weights;
     const int8_t *zeros = layer->weight_zeros;
@@ -115,7 +126,8 @@ GW_KERNEL void gw_filter_columns(const gw_layer *layer, int32_t group, const int
 }
 
 /* `scratch` is aligned for words, and has 16 bytes for each four weights of a filter. */
-GW_KERNEL void gw_conv_codes(const gw_layer *layer, const void *input, void *output, void *scratch) {
+GW_KERNEL void gw_conv_codes(const gw_layer *layer, const void *input, void *output,
+                             void *scratch) {
     const gw_image *image = &layer->image;
     int32_t channels = image->channels / layer->groups, filters = layer->groups * layer->filters;
     int32_t fours = (image->down.taps * image->across.taps * channels + 3) / 4;
@@ -129,7 +141,8 @@ GW_KERNEL void gw_conv_codes(const gw_layer *layer, const void *input, void *out
             memset(columns, 0, (size_t)fours * 16);
             gw_gather_window(layer, x, pixel, columns);
             gw_gather_window(layer, x, next, columns + 2);
-            gw_filter_columns(layer, group, columns, fours, y + pixel * filters, y + next * filters);
+            gw_filter_columns(layer, group, columns, fours, y + pixel * filters,
+                              y + next * filters);
         }
     }
 }

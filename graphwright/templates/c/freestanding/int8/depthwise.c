@@ -43,12 +43,12 @@ GW_INSTRUCTION void gw_four_channels(const gw_walk *walk, const uint8_t *x, cons
 
 /* The usual case, of int8 codes and symmetric weights, needs fewer registers. */
 GW_KERNEL void gw_four_symmetric(const gw_walk *walk, const uint8_t *x, const int8_t *w,
-                                     uint32_t sums[4]) {
+                                 uint32_t sums[4]) {
     gw_four_channels(walk, x, w, NULL, 0, sums);
 }
 
 GW_KERNEL void gw_four_shifted(const gw_walk *walk, const uint8_t *x, const int8_t *w,
-                                   const int8_t *zeros, uint32_t sums[4]) {
+                               const int8_t *zeros, uint32_t sums[4]) {
     gw_four_channels(walk, x, w, zeros, (uint32_t)walk->source.flip * 0x01010101u, sums);
 }
 #endif

@@ -2,7 +2,7 @@
 #include "int8/layer.c"
 /* The sum of the products of two runs of codes, each less its zero point. */
 GW_KERNEL uint32_t gw_dot_codes(const uint8_t *x, const int8_t *w, int32_t count,
-                                    const gw_source *source, int32_t weight_zero) {
+                                const gw_source *source, int32_t weight_zero) {
     const uint8_t *end = x + count;
     uint32_t sum = 0;
 #ifdef GW_DSP

@@ -20,15 +20,16 @@ static int32_t gw_rescale_exactly(int32_t sum, gw_scale scale) {
     return (sum < 0) != (scale < 0) ? -size : size;
 }
 
-/* The same. Those roundings matter only within 2^-14 of a tie, so one product nearly always does. */
+/* The same. Those roundings matter only within 2^-14 of a tie, so one product usually does. */
 static inline int32_t gw_rescale(int32_t sum, gw_scale scale) {
-    const uint32_t near = (uint32_t)1 << 18;
+    const uint32_t half = (uint32_t)1 << 31, margin = (uint32_t)1 << 18;
     int shift = (scale & 127) - 32;
     if (shift > 0) {
         int64_t product = (int64_t)sum * (scale & ~127);
-        int32_t raised = (int32_t)(product >> 32) + ((int32_t)1 << (shift - 1));
-        uint32_t fraction = (uint32_t)raised << (32 - shift) | (uint32_t)product >> shift;
-        if (fraction + near >= 2 * near) return raised >> shift;
+        int32_t high = (int32_t)(product >> 32);
+        uint32_t fraction = (uint32_t)high << (32 - shift) | (uint32_t)product >> shift;
+        if (fraction - half + margin >= 2 * margin)
+            return (high >> shift) + (int32_t)(fraction >> 31);
     }
     return gw_rescale_exactly(sum, scale);
 }

@@ -117,7 +117,10 @@ _READING_OPTIONS = (
         help="This output is the next call's input, which starts as zeros. Repeatable.",
     ),
     click.option(
-        "--weights", metavar="FILE", help="For net.py:Name: safetensors, or a saved state dict."
+        "--weights",
+        metavar="FILE",
+        help="For net.py:Name: safetensors, or a saved state dict. "
+        "For a .prototxt or a .cfg: its .caffemodel or .weights.",
     ),
     click.option(
         "--tracer",

@@ -32,7 +32,8 @@ from graphwright.ir.ports import Ports
 
 _WEIGHT_SUFFIXES = (".ckpt", ".safetensors")
 _OWN_OPTIONS = {
-    **dict.fromkeys(("weights", "tracer"), "a source of the form net.py:Name"),
+    "weights": "a source of the form net.py:Name, a Caffe .prototxt or a Darknet .cfg",
+    "tracer": "a source of the form net.py:Name",
     **dict.fromkeys(("task", "dtype"), "a transformers or timm model"),
     "signature": "a TFLite file or a SavedModel",
 }

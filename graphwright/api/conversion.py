@@ -17,6 +17,7 @@ from graphwright.errors import InputError, MismatchError
 from graphwright.frontends.common.channels_last import ChannelsLastSource
 from graphwright.frontends.common.source import Source
 from graphwright.ir import Graph
+from graphwright.ir.labels import label_notes
 from graphwright.ir.passes.channels_last import with_channels_last
 from graphwright.ir.ports import Ports
 from graphwright.outputs.attachments import attach
@@ -197,4 +198,4 @@ def _write(graph: Graph, target: Target, options: WriteOptions, stage: Stage) ->
     lowered, ports = target.emit(graph, stage.path, options), Ports.of(graph)
     inputs, outputs = ([port.record() for port in side] for side in (ports.inputs, ports.outputs))
     stage.finish({"target": target.name, "inputs": inputs, "outputs": outputs, **lowered.manifest})
-    return lowered.notes
+    return [*lowered.notes, *label_notes(graph)]

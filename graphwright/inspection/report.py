@@ -10,6 +10,7 @@ from graphwright.inspection.rows import Row, listed, overview, relative, rows_of
 from graphwright.inspection.survey import Figures, Survey
 from graphwright.inspection.wording import memory, short
 from graphwright.ir import Value
+from graphwright.ir.labels import column_labels, label_notes
 from graphwright.ir.state import State
 from graphwright.text import aligned, one_line
 
@@ -41,6 +42,7 @@ def as_text(survey: Survey, depth: int | None, width: int | None = None) -> str:
         [one_line(survey.title)],
         _ports(survey, "Inputs", [value.name for value in graph.inputs], graph.inputs),
         _ports(survey, "Outputs", graph.output_names, graph.outputs),
+        [f"{note[0].upper()}{note[1:]}." for note in label_notes(graph)],
         _state(graph.state),
         [heading, rule, *body, rule, total],
         aligned(list(totals(survey).items())),
@@ -142,6 +144,7 @@ def as_json(survey: Survey, depth: int | None) -> dict[str, Any]:
         "notes": caveats,
         "inputs": [port(value.name, value) for value in graph.inputs],
         "outputs": list(map(port, graph.output_names, graph.outputs)),
+        **({"labels": labels} if (labels := column_labels(graph)) else {}),
         "state": [{"output": x.output, "input": x.input, "first": _first(x)} for x in graph.state],
         "modules": [module(*entry) for entry in listed(rows_of(survey, survey.root), depth)],
     }

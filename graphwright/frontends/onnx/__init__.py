@@ -15,6 +15,7 @@ from graphwright.frontends.onnx.blocks import check_closed, check_text, graph_bl
 from graphwright.frontends.onnx.declarations import declared_dims, declared_state, input_types
 from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
 from graphwright.frontends.onnx.importer import Frame, Importer
+from graphwright.frontends.onnx.maps import zipped_outputs
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.scopes import Scopes
@@ -22,6 +23,7 @@ from graphwright.frontends.onnx.survey import survey
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir.builder import building
 from graphwright.ir.graph import Graph
+from graphwright.ir.labels import record_labels
 from graphwright.ir.metadata import Metadata
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.state import METADATA_KEY
@@ -84,6 +86,8 @@ def _declare(model: ModelProto) -> Graph:
         version=model.model_version,
         properties={x.key: x.value for x in model.metadata_props if x.key != METADATA_KEY},
     ).attach(graph)
+    for name, labels in zipped_outputs(model).items():
+        record_labels(graph, name, labels)
     for info in model.graph.output:
         if (sizes := declared_dims(info)) is not None:
             graph.output_dims[info.name] = sizes

@@ -19,6 +19,7 @@ from graphwright.frontends.onnx.cutting import open_edited
 from graphwright.frontends.onnx.declarations import declared_state
 from graphwright.frontends.onnx.external_data import relocate
 from graphwright.frontends.onnx.fixed_noise import fix_noise
+from graphwright.frontends.onnx.maps import as_matrices, zipped_outputs
 from graphwright.frontends.onnx.plugins.splicing import splice
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
@@ -28,7 +29,7 @@ from graphwright.ir.state import State
 from graphwright.ir.types import is_numpy_dtype
 from graphwright.runtime.extras import RejectedError, UnavailableError
 from graphwright.runtime.frameworks import onnxruntime
-from graphwright.runtime.runner import Inputs, Runner, RunOptions
+from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
 
 
 class OnnxSource(Source):
@@ -124,11 +125,13 @@ class OnnxSource(Source):
                 raise UnavailableError(f"ONNX Runtime does not exchange {port.dtype} with NumPy")
         # Its quantised LSTM takes a scale for each thread's rows.
         threads = 1 if "DynamicQuantizeLSTM" in surgery.op_types(self._model) else None
+        whole = self._model if isinstance(model, Path) else model
+        labels = list(map(zipped_outputs(whole).get, (info.name for info in whole.graph.output)))
         external: dict[str, onnxruntime.FileRange] = {}
         if not isinstance(model, Path):
             model, external = relocate(model, self._storage)
         size = sum(map(byte_count, self._model.graph.initializer))
-        return onnxruntime.start(
+        runner = onnxruntime.start(
             model,
             self.ports.input_names,
             RunOptions(threads, optimised=optimised),
@@ -136,6 +139,9 @@ class OnnxSource(Source):
             size=size,
             is_large=size >= mapped.LARGE_BYTES,
         )
+        if not any(labels):
+            return runner
+        return FunctionRunner(lambda inputs: as_matrices(runner.run(inputs), labels), runner.name)
 
 
 def open(spec: str | ModelProto, options: ReadOptions) -> Source:

@@ -15,7 +15,7 @@ from graphwright.frontends.onnx.blocks import check_closed, check_text, graph_bl
 from graphwright.frontends.onnx.declarations import declared_dims, declared_state, input_types
 from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
 from graphwright.frontends.onnx.importer import Frame, Importer
-from graphwright.frontends.onnx.maps import zipped_outputs
+from graphwright.frontends.onnx.maps import refuse_map_inputs, zipped_outputs
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.scopes import Scopes
@@ -52,6 +52,7 @@ def load(
     if not block.outputs:
         raise ModelError(f"{title} has no outputs")
     check_closed(block)
+    refuse_map_inputs(model)
     opsets, functions = opset_versions(model.opset_import), LocalFunctions(model.functions)
     survey(block, opsets, functions, title)
 

@@ -29,7 +29,7 @@ from graphwright.ir.state import State
 from graphwright.ir.types import is_numpy_dtype
 from graphwright.runtime.extras import RejectedError, UnavailableError
 from graphwright.runtime.frameworks import onnxruntime
-from graphwright.runtime.runner import FunctionRunner, Inputs, Runner, RunOptions
+from graphwright.runtime.runner import Inputs, Runner, RunOptions
 
 
 class OnnxSource(Source):
@@ -141,7 +141,7 @@ class OnnxSource(Source):
         )
         if not any(labels):
             return runner
-        return FunctionRunner(lambda inputs: as_matrices(runner.run(inputs), labels), runner.name)
+        return runner.wrapped(lambda inputs: as_matrices(runner.run(inputs), labels))
 
 
 def open(spec: str | ModelProto, options: ReadOptions) -> Source:

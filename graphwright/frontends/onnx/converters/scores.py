@@ -10,14 +10,17 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from graphwright.errors import ModelError
+from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.maps import DOMAIN
 from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Role, Value, constant
 from graphwright.ir.ops.rules import cast, check_choice
-from graphwright.ir.types import INT64, STRING, Array
+from graphwright.ir.types import FLOAT32, INT64, STRING, Array
+
+Floats = tuple[float, ...]
 
 ml = partial(converter, domain=DOMAIN)
 
@@ -33,6 +36,28 @@ def as_rows(x: Value) -> Value:
     if x.rank not in (1, 2):
         raise ModelError(f"its input must have 1 or 2 axes, not {x.rank}")
     return op.Unsqueeze(x, [0]) if x.rank == 1 else x
+
+
+def stored(items: ArrayLike, name: str) -> Value:
+    """A named constant. Numbers from an attribute are float32."""
+    array = items if isinstance(items, np.ndarray) else np.array(items, FLOAT32)
+    return constant(array, Role.BUFFER, name)
+
+
+def matrix_of(items: Floats, rows: int, name: str) -> Array:
+    """The attribute ``name``, which lists a matrix row by row."""
+    if rows < 1 or not items or len(items) % rows:
+        raise ModelError(f"the {len(items)} items of {name} do not make {rows} rows")
+    return np.array(items, FLOAT32).reshape(rows, -1)
+
+
+def dense(x: Value, weight: Array, bias: ArrayLike | None, name: str) -> Value:
+    """A Linear layer called ``name``."""
+    return op.Linear(
+        x,
+        stored(weight.astype(x.dtype), f"{name}.weight"),
+        None if bias is None else stored(np.array(bias, x.dtype), f"{name}.bias"),
+    )
 
 
 def transformed(scores: Value, post_transform: str) -> Value:
@@ -51,6 +76,19 @@ def transformed(scores: Value, post_transform: str) -> Value:
         case "PROBIT":
             return _probit(scores)
     return scores
+
+
+def single_score(score: Value, post_transform: str) -> Value:
+    """The only post-transform that ONNX Runtime applies to a model's single score is PROBIT."""
+    check_choice("post_transform", post_transform, POST_TRANSFORMS)
+    return _probit(score) if post_transform == "PROBIT" else score
+
+
+def two_scores(negative: Value, positive: Value, post_transform: str) -> Value:
+    """The columns that a linear model or an SVM makes of one score, which are not transformed."""
+    if post_transform == "PROBIT":
+        raise UnsupportedError("PROBIT of one score for two classes has no defined result")
+    return op.Concat(negative, single_score(positive, post_transform), axis=1)
 
 
 def _softmax_of_nonzero(scores: Value) -> Value:
@@ -82,7 +120,7 @@ def label_of(index: Value, labels: Array) -> Value:
     index = cast(index, INT64)
     if labels.dtype == INT64 and np.array_equal(labels, np.arange(len(labels))):
         return index
-    return op.Gather(constant(labels, Role.BUFFER, "classes"), index)
+    return op.Gather(stored(labels, "classes"), index)
 
 
 def best_label(scores: Value, labels: Array) -> Value:

@@ -15,6 +15,9 @@ from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.declarations import declared_type
 from graphwright.frontends.onnx.tensors import Storage, element_type
 
+HINTS = frozenset({"consumed_inputs", "output_sequence"})
+"""The attributes of opsets before 7 that only told a runtime which memory it could save."""
+
 
 def _float(number: float) -> float:
     """The shortest decimal that rounds to a float32: 1e-05, not 9.999999747378752e-06."""

@@ -12,7 +12,7 @@ from onnx import AttributeProto, NodeProto
 
 from graphwright.errors import GraphwrightError, ModelError, ShapeError, UnsupportedError
 from graphwright.frontends.common.plugins import DEFINITIONS
-from graphwright.frontends.onnx.attributes import decode, find_schema
+from graphwright.frontends.onnx.attributes import HINTS, decode, find_schema
 from graphwright.frontends.onnx.blocks import Block, Step, check_nesting, graph_block
 from graphwright.frontends.onnx.functions import (
     Function,
@@ -22,7 +22,7 @@ from graphwright.frontends.onnx.functions import (
     standard_function,
 )
 from graphwright.frontends.onnx.plugins.tracing import Use, expand
-from graphwright.frontends.onnx.registry import Body, Call, find_converter
+from graphwright.frontends.onnx.registry import Body, Call, find_converter, find_early_form
 from graphwright.frontends.onnx.scopes import Scopes
 from graphwright.frontends.onnx.tensors import Storage
 from graphwright.ir.builder import as_value, credited_to, current, op
@@ -120,8 +120,8 @@ class Importer:
             for index, value in enumerate(inputs):
                 if value is not None and value.dtype == STRING:
                     schema.check_takes_text(index)
-        if convert := find_converter(step):
-            attrs = {name: attribute.value for name, attribute in attributes.items()}
+        if convert := find_early_form(step, opset) or find_converter(step):
+            attrs = {name: given.value for name, given in attributes.items() if name not in HINTS}
             try:
                 return Call(step, opset, schema, read).run(convert, inputs, attrs)
             except (ValueError, IndexError, ArithmeticError) as error:

@@ -12,6 +12,7 @@ Inputs are positional, and None where absent. Attributes are keywords, converted
 (``bool``, ``DType``, ``Ints`` and so on); tensors come as arrays and graphs as a ``Body``. The
 result is a value or a list of them, which may stop short of the outputs that are not used.
 An attribute that the function does not take is refused, unless it has the standard's default.
+An op that once meant something else has a second converter, registered with ``early_form``.
 """
 
 from __future__ import annotations
@@ -35,6 +36,7 @@ Converter = Callable[..., Any]
 F = TypeVar("F", bound=Converter)
 
 _CONVERTERS: dict[tuple[str, str], Converter] = {}
+_EARLY_FORMS: dict[str, tuple[int, Converter]] = {}
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,22 @@ def converter(*op_types: str, domain: str = "") -> Callable[[F], F]:
         return function
 
     return register
+
+
+def early_form(*op_types: str, before: int) -> Callable[[F], F]:
+    """Register a function as the converter of these standard ops in the opsets ``before`` one."""
+
+    def register(function: F) -> F:
+        _EARLY_FORMS.update(dict.fromkeys(op_types, (before, function)))
+        return function
+
+    return register
+
+
+def find_early_form(step: Step, opset: int) -> Converter | None:
+    """The converter that takes the place of the usual one in ``opset``, if there is one."""
+    before, function = _EARLY_FORMS.get(step.operator, (0, None))
+    return function if opset < before else None
 
 
 def converted_operators() -> set[tuple[str, str]]:

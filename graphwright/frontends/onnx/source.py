@@ -24,6 +24,7 @@ from graphwright.frontends.onnx.plugins.splicing import splice
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.tensors import Storage, byte_count
+from graphwright.frontends.onnx.upgrading import upgraded
 from graphwright.ir import Graph, mapped
 from graphwright.ir.state import State
 from graphwright.ir.types import is_numpy_dtype
@@ -75,7 +76,7 @@ class OnnxSource(Source):
         return (found, self._start(probe)) if found else None
 
     def _start(self, model: Path | ModelProto, optimised: bool = False) -> Runner:
-        """Run ``model`` as it is if ONNX Runtime can, or else with its custom ops expanded."""
+        """Run ``model`` as it is if ONNX Runtime can, or else upgraded or with plug-ins' ops."""
         if optimised:  # Its rewrite for exact 8-bit products fails on a tensor that is used twice.
             copy = deepcopy(self._model if isinstance(model, Path) else model)
             model = copy if surgery.unshare_codes(copy) else model
@@ -83,7 +84,12 @@ class OnnxSource(Source):
             return self._session(model, optimised)
         except RejectedError:
             if not self._custom:
-                raise
+                newer = upgraded(self._model if isinstance(model, Path) else model)
+                if newer is None:
+                    raise
+                runner = self._session(newer, optimised)
+                runner.name += " (on a copy that graphwright rewrote for opset 7)"
+                return runner
         try:
             spliced = splice(self._model if isinstance(model, Path) else model, self._custom)
         except GraphwrightError as error:

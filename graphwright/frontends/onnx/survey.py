@@ -12,7 +12,7 @@ from graphwright.frontends.onnx.functions import LocalFunctions, Opsets, has_sta
 from graphwright.frontends.onnx.registry import find_converter
 from graphwright.text import one_line
 
-OLDEST_OPSET = 7
+_PROCESSOR_DOMAINS = ("com.microsoft.nchwc", "com.ms.internal.nhwc")
 MAX_NODES = 1_000_000
 """The most nodes that a model may have once its functions are inlined."""
 
@@ -49,14 +49,16 @@ def _is_supported(step: Step, opsets: Opsets, title: str) -> bool:
     opset, newest = opsets.get(step.domain, 1), defs.onnx_opset_version()
     if not step.domain and "" not in opsets:
         raise ModelError(f"{title} is truncated or damaged: it does not say which opset it uses")
-    if not step.domain and not OLDEST_OPSET <= opset <= newest:
-        # An op that has not changed since an older opset means there what it means in ours.
-        schemas = [find_schema("", step.op_type, version) for version in (opset, OLDEST_OPSET)]
-        if opset > newest or len({s and s.definition.since_version for s in schemas}) > 1:
-            raise UnsupportedError(
-                f"{title} uses opset {opset}; graphwright reads opsets {OLDEST_OPSET} to {newest}. "
-                "Export it again with one of those, or use onnx.version_converter."
-            )
+    if not step.domain and not 1 <= opset <= newest:
+        raise UnsupportedError(
+            f"{title} uses opset {opset}; graphwright reads opsets 1 to {newest}. "
+            "Export it again with one of those, or use onnx.version_converter."
+        )
+    if step.domain in _PROCESSOR_DOMAINS and step.operator not in DEFINITIONS:
+        raise UnsupportedError(
+            f"{title} uses {step.operator}, a layout that ONNX Runtime chose for one processor. "
+            "Use the unoptimised file, or one saved at the level ORT_ENABLE_EXTENDED."
+        )
     return is_readable(step, opset)
 
 

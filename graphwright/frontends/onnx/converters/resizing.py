@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import ModelError
+from graphwright.frontends.onnx.converters.support import contrib
 from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
@@ -65,10 +66,20 @@ def resize(
     return call.forward(x, roi, scales, sizes, **attrs)
 
 
+@contrib("GridSample")
 @converter("GridSample")
-def grid_sample(call: Call, x: Value, grid: Value, *, mode: str = "linear", **attrs: Any) -> Any:
+def grid_sample(
+    _: Call,
+    x: Value,
+    grid: Value,
+    *,
+    mode: str = "linear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
+) -> Value:
     """Opset 16 says "bilinear" and "bicubic"."""
-    return call.forward(x, grid, mode=mode.removeprefix("bi"), **attrs)
+    mode = mode.removeprefix("bi")
+    return op.GridSample(x, grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
 
 
 @converter("CenterCropPad")

@@ -147,6 +147,14 @@ FORMATS = {
             takes=("signature", "fix"),
         ),
         Format(
+            "darknet",
+            f"{__name__}.darknet.source",
+            "a Darknet model",
+            (".cfg", ".weights"),
+            magic=rb"(\xef\xbb\xbf)?(\s|[#;][^\n]*\n)*\[net(work)?\]",
+            takes=("weights",),
+        ),
+        Format(
             "gw",
             f"{__name__}.gw",
             "a saved graph",

@@ -155,6 +155,13 @@ FORMATS = {
             takes=("weights",),
         ),
         Format(
+            "caffe",
+            f"{__name__}.caffe.source",
+            "a Caffe model",
+            (".caffemodel", ".prototxt"),
+            takes=("weights",),
+        ),
+        Format(
             "gw",
             f"{__name__}.gw",
             "a saved graph",

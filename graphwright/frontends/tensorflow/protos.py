@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from graphwright.frontends.common.protobuf import declare
 
-_PACKAGE = "graphwright.tensorflow"
 _MESSAGES = {
     "Dim": "size=1:int64",
     "Shape": "dim=2:*Dim unknown_rank=3:bool",
@@ -48,42 +47,13 @@ _MESSAGES = {
     "BundleEntry": """dtype=1:int32 shape=2:Shape shard_id=3:int32 offset=4:int64 size=5:int64
         crc32c=6:fixed32""",
 }
-"""Each field is ``name=number:type``, with a star if it is repeated."""
+_CLASSES = declare("graphwright.tensorflow", _MESSAGES, unions=["AttrValue"])
 
-
-def _declare() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="tf.proto", package=_PACKAGE, syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        if name == "AttrValue":
-            message.oneof_decl.add(name="value")
-        for text in fields.split():
-            label, number, kind = text.replace("=", ":").split(":")
-            field = message.field.add(name=label, number=int(number))
-            field.label = field.LABEL_REPEATED if kind[0] == "*" else field.LABEL_OPTIONAL
-            if (kind := kind.lstrip("*")) in _MESSAGES:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{_PACKAGE}.{kind}"
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-            if message.oneof_decl:
-                field.oneof_index = 0
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return pool
-
-
-_POOL = _declare()
-
-
-def _message(name: str) -> Any:
-    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"{_PACKAGE}.{name}"))
-
-
-AttrValue = _message("AttrValue")
-BundleEntry = _message("BundleEntry")
-BundleHeader = _message("BundleHeader")
-GraphDef = _message("GraphDef")
-SavedModel = _message("SavedModel")
+AttrValue = _CLASSES["AttrValue"]
+BundleEntry = _CLASSES["BundleEntry"]
+BundleHeader = _CLASSES["BundleHeader"]
+GraphDef = _CLASSES["GraphDef"]
+SavedModel = _CLASSES["SavedModel"]
 
 
 def as_dict(entries: Any) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Caffe: a network in a ``.prototxt``, with its weights in a ``.caffemodel``."""

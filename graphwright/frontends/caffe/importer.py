@@ -1,0 +1,75 @@
+"""Building the graph of a part of a network."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from graphwright.errors import UnsupportedError
+from graphwright.frontends.caffe.cutting import Part
+from graphwright.frontends.caffe.layers import CONVERTERS
+from graphwright.frontends.caffe.network import Layer, blaming
+from graphwright.frontends.caffe.registry import Call
+from graphwright.frontends.caffe.weights import Weights
+from graphwright.ir import Graph, Origin, Scope, TensorType, building
+from graphwright.ir.builder import credited_to
+from graphwright.ir.limits import check_limits
+from graphwright.ir.ops.rules import cast
+from graphwright.ir.types import FLOAT32
+from graphwright.text import count_of, one_line
+
+
+def build(
+    name: str, part: Part, types: Mapping[str, TensorType], weights: Weights
+) -> tuple[Graph, list[Call]]:
+    """The graph for inputs of these types, and the record of each layer's conversion."""
+    graph, calls = Graph(name), []
+    readers = Counter([*(top for x in part.layers for top in x.bottoms), *part.outputs.values()])
+    repeats: Counter[str] = Counter()
+    inputs = {top: graph.add_input(label, types[label]) for label, top in part.inputs.items()}
+    check_limits(graph)
+    with building(graph, near=graph.inputs):
+        values = {top: cast(value, FLOAT32) for top, value in inputs.items()}
+        for layer in part.layers:
+            path = stem = re.sub(r"\W", "_", layer.name) or layer.kind.lower()
+            while repeats[path]:
+                path = f"{stem}_{repeats[stem]}"
+                repeats[stem] += 1
+            repeats[path] += 1
+            call = Call(layer, path, weights, all(readers[top] == 1 for top in layer.bottoms[:1]))
+            origin = Origin(layer.name, (Scope(path, layer.kind),))
+            with blaming(f"{layer.kind} {layer.name!r}"), credited_to(origin):
+                if layer.fault:
+                    raise UnsupportedError(layer.fault)
+                results = CONVERTERS[layer.kind](call, [values[top] for top in layer.bottoms])
+            for top, value in zip(layer.results, results):
+                values.setdefault(top, value)
+            calls.append(call)
+    graph.set_outputs([values[top] for top in part.outputs.values()], list(part.outputs))
+    check_limits(graph)
+    return graph, calls
+
+
+def refusal(part: Part, title: str) -> UnsupportedError | None:
+    """The error that lists every type of layer which has no converter, if there is one."""
+    missing: dict[str, list[Layer]] = {}
+    for layer in part.layers:
+        if layer.kind not in CONVERTERS:
+            missing.setdefault(layer.kind, []).append(layer)
+    if not missing:
+        return None
+    lines = [f"{title} uses {count_of(len(missing), 'layer type')} that graphwright does not have"]
+    width = max(map(len, missing))
+    for kind, layers in missing.items():
+        count = f"{len(layers)} layers, first" if len(layers) > 1 else "1 layer,"
+        lines.append(f"  {kind:<{width}}   {count} {layers[0].name}")
+    scorers = (x for kind in missing if kind.endswith(("Loss", "Accuracy")) for x in missing[kind])
+    if scored := [layer.bottoms[0].name for layer in scorers if layer.bottoms]:
+        lines.append(
+            "It is a network for training. Give its deploy prototxt, or cut it before the loss "
+            f"with --output {scored[-1]}"
+        )
+    else:
+        lines.append("Cut the network before that with --output, or after it with --input.")
+    return UnsupportedError("\n".join(map(one_line, lines)))

@@ -1,0 +1,100 @@
+"""OpenCV as the reference, for the layers that it computes as Caffe does.
+
+It gets the user's caffemodel, and the layers of the part with their settings as they were written.
+Each result has a blob of its own there, so that none is overwritten before it is fetched.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphwright.frontends.caffe import prototxt
+from graphwright.frontends.caffe.cutting import Part
+from graphwright.frontends.caffe.layers import CONVERTERS
+from graphwright.frontends.caffe.network import Top
+from graphwright.frontends.caffe.prototxt import Message, quoted
+from graphwright.frontends.caffe.registry import Call
+from graphwright.ir.names import unused_name
+from graphwright.ir.types import Array
+from graphwright.runtime.extras import UnavailableError
+from graphwright.runtime.frameworks import opencv
+from graphwright.runtime.runner import Runner, RunOptions
+
+_KINDS = """AbsVal Axpy BatchNorm BNLL Concat Convolution ConvolutionDepthwise Crop Deconvolution
+    DepthwiseConvolution DetectionOutput Dropout Eltwise ELU Exp Flatten InnerProduct LRN MVN
+    Normalize Permute Pooling Power PReLU PriorBox ReLU ReLU6 Reshape ROIPooling Scale Sigmoid Slice
+    Softmax Split TanH"""
+
+
+def start(part: Part, calls: Sequence[Call], weights: Path | None, options: RunOptions) -> Runner:
+    for call in calls:
+        if reason := _obstacle(call):
+            raise UnavailableError(f"{opencv.NAME} {reason} (layer {call.layer.name!r})")
+    if not set(part.inputs.values()).isdisjoint(part.outputs.values()):
+        raise UnavailableError(f"{opencv.NAME} cannot give an input as an output")
+    taken = {call.layer.name for call in calls if call.taken}
+    names = {
+        call.layer: call.layer.name if call.taken else unused_name(f"graphwright_{number}", taken)
+        for number, call in enumerate(calls)
+    }
+    blobs = {top: f"input_{number}" for number, top in enumerate(part.inputs.values())}
+    inputs = list(blobs.values())
+    layers = [_layer(call, names[call.layer], blobs) for call in calls]
+    text = "\n".join(prototxt.lines({"input": list(map(quoted, inputs)), "layer": layers}))
+    ends = list(part.outputs.values())
+    wanted = [(names[top.layer], top.position) for top in ends]
+    runner = opencv.start("Caffe", text.encode(), weights or b"", inputs, wanted, options)
+
+    def run(arrays: Sequence[Any]) -> list[Any]:
+        results = runner.run([np.asarray(array, np.float32) for array in arrays])
+        return [
+            _detections(y, len(arrays[0])) if top.layer.kind == "DetectionOutput" else y
+            for top, y in zip(ends, results)
+        ]
+
+    return runner.wrapped(run)
+
+
+def _obstacle(call: Call) -> str:
+    layer = call.layer
+    if layer.kind not in _KINDS.split():
+        return f"does not have Caffe's {layer.kind}"
+    if call.opencv_differs:
+        return f"differs from Caffe for {call.opencv_differs}"
+    if call.weights.borrows(layer, call.taken):
+        return "does not share weights between layers"
+    if any(top.layer.kind == "DetectionOutput" for top in layer.bottoms):
+        return "pads the detections that are read here"
+    return ""
+
+
+def _layer(call: Call, name: str, blobs: dict[Top, str]) -> Message:
+    layer, block = call.layer, CONVERTERS[call.layer.kind].block
+    made = [f"blob_{len(blobs)}_{top.position}" for top in layer.results]
+    for top, blob in zip(layer.results, made):
+        blobs.setdefault(top, blob)
+    settings = dict(prototxt.get(layer.fields, block, dict, {}))
+    if mode := settings.pop("round_mode", None):  # OpenCV knows it only by a fork's name.
+        settings.setdefault("ceil_mode", ["true" if mode[0] in ("CEIL", "0") else "false"])
+    kind = "Convolution" if layer.kind == "DepthwiseConvolution" else layer.kind
+    return {
+        "name": [quoted(name)],
+        "type": [quoted(kind)],
+        "bottom": [quoted(blobs[top]) for top in layer.bottoms],
+        "top": list(map(quoted, made)),
+        block: [settings] if settings else [],
+    }
+
+
+def _detections(padded: Array, batch: int) -> Array:
+    """OpenCV's rows without the zeros after them. For none, Caffe has a row of -1 per image."""
+    rows = padded.reshape(-1, 7)
+    rows = rows[rows[:, 1:].any(axis=1)]
+    if not len(rows):
+        rows = np.full((batch, 7), -1, np.float32)
+        rows[:, 0] = np.arange(batch)
+    return rows[None, None]

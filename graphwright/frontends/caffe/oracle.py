@@ -28,6 +28,19 @@ _KINDS = """AbsVal Axpy BatchNorm BNLL Concat Convolution ConvolutionDepthwise C
     DepthwiseConvolution DetectionOutput Dropout Eltwise ELU Exp Flatten InnerProduct LRN MVN
     Normalize Permute Pooling Power PReLU PriorBox ReLU ReLU6 Reshape ROIPooling Scale Sigmoid Slice
     Softmax Split TanH"""
+_CONVOLUTIONS = ("Convolution", "DepthwiseConvolution")
+_DEFAULTS: dict[str, Message] = {
+    "DetectionOutput": {
+        "share_location": ["true"],
+        "background_label_id": ["0"],
+        "code_type": ["CORNER"],
+    },
+    "LRN": {"alpha": ["1"]},
+    "Pooling": {"pool": ["MAX"]},
+    "Normalize": {"across_spatial": ["true"], "eps": ["1e-10"]},
+    "PriorBox": {"flip": ["true"], "clip": ["false"], "variance": ["0.1"]},
+}
+"""Defaults in caffe.proto that OpenCV lacks, or has otherwise."""
 
 
 def start(part: Part, calls: Sequence[Call], weights: Path | None, options: RunOptions) -> Runner:
@@ -41,12 +54,16 @@ def start(part: Part, calls: Sequence[Call], weights: Path | None, options: RunO
         call.layer: call.layer.name if call.taken else unused_name(f"graphwright_{number}", taken)
         for number, call in enumerate(calls)
     }
-    blobs = {top: f"input_{number}" for number, top in enumerate(part.inputs.values())}
+    blobs = {top: f"graphwright_input_{number}" for number, top in enumerate(part.inputs.values())}
     inputs = list(blobs.values())
     layers = [_layer(call, names[call.layer], blobs) for call in calls]
     text = "\n".join(prototxt.lines({"input": list(map(quoted, inputs)), "layer": layers}))
     ends = list(part.outputs.values())
-    wanted = [(names[top.layer], top.position) for top in ends]
+    # OpenCV makes a layer of each top of a convolution, and gives it the top's name.
+    wanted = [
+        (blobs[top], 0) if top.layer.kind in _CONVOLUTIONS else (names[top.layer], top.position)
+        for top in ends
+    ]
     runner = opencv.start("Caffe", text.encode(), weights or b"", inputs, wanted, options)
 
     def run(arrays: Sequence[Any]) -> list[Any]:
@@ -74,13 +91,13 @@ def _obstacle(call: Call) -> str:
 
 def _layer(call: Call, name: str, blobs: dict[Top, str]) -> Message:
     layer, block = call.layer, CONVERTERS[call.layer.kind].block
-    made = [f"blob_{len(blobs)}_{top.position}" for top in layer.results]
+    made = [f"graphwright_blob_{len(blobs)}_{top.position}" for top in layer.results]
     for top, blob in zip(layer.results, made):
         blobs.setdefault(top, blob)
-    settings = dict(prototxt.get(layer.fields, block, dict, {}))
+    settings = _DEFAULTS.get(layer.kind, {}) | prototxt.get(layer.fields, block, dict, {})
     if mode := settings.pop("round_mode", None):  # OpenCV knows it only by a fork's name.
         settings.setdefault("ceil_mode", ["true" if mode[0] in ("CEIL", "0") else "false"])
-    kind = "Convolution" if layer.kind == "DepthwiseConvolution" else layer.kind
+    kind = "Convolution" if layer.kind in _CONVOLUTIONS else layer.kind
     return {
         "name": [quoted(name)],
         "type": [quoted(kind)],
@@ -91,9 +108,10 @@ def _layer(call: Call, name: str, blobs: dict[Top, str]) -> Message:
 
 
 def _detections(padded: Array, batch: int) -> Array:
-    """OpenCV's rows without the zeros after them. For none, Caffe has a row of -1 per image."""
+    """OpenCV's rows as Caffe has them: by label, with no zeros after them, and -1 for none."""
     rows = padded.reshape(-1, 7)
     rows = rows[rows[:, 1:].any(axis=1)]
+    rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
     if not len(rows):
         rows = np.full((batch, 7), -1, np.float32)
         rows[:, 0] = np.arange(batch)

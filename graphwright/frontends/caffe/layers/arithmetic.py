@@ -141,6 +141,8 @@ def axpy(call: Call, gain: Value, x: Value, y: Value) -> Value:
     """SENet's ``gain * x + y``, with a gain for each image and channel."""
     guards.same_sizes(y.shape, x.shape, "its last two bottoms")
     guards.same_sizes(gain.shape[:2], x.shape[:2], "its first bottom")
+    if x.shape[0] != 1:
+        call.opencv_differs = "an Axpy of several images"
     shape = (*x.shape[:2], *[1] * (x.rank - 2))
     return (gain if gain.shape == shape else op.Reshape(gain, list(shape))) * x + y
 

@@ -78,8 +78,8 @@ def prior_box(
     if bool(img_h) != bool(img_w) or bool(step_h) != bool(step_w):
         raise ModelError("img_h and step_h each need their counterpart for the width")
     halves = np.array(_box_sizes(min_size, max_size, aspect_ratio, flip), np.float32) / 2
-    if any(size % 1 for size in min_size + max_size):
-        call.opencv_differs = "sizes that are not whole numbers"
+    if img_size or img_h or any(size % 1 for size in min_size + max_size):
+        call.opencv_differs = "a given image size, or sizes that are not whole numbers"
     rows, columns = image_shape(features)[2:]
     height = img_h or img_size or image_shape(image)[2]
     width = img_w or img_size or image_shape(image)[3]
@@ -183,8 +183,10 @@ def detection_output(
         )
     labels = [label for label in range(num_classes) if label != background_label_id]
     positive(classes=len(labels), top_k=abs(top_k), keep_top_k=abs(keep_top_k))
-    if keep_top_k < 0 or confidence_threshold is None or code_type == "CORNER_SIZE":
-        call.opencv_differs = "CORNER_SIZE, or no keep_top_k or confidence_threshold"
+    if keep_top_k < 0 or confidence_threshold is None or "nms_threshold" not in nms:
+        call.opencv_differs = "detections with no keep_top_k, or without both thresholds"
+    if variance_encoded_in_target or code_type == "CORNER_SIZE":
+        call.opencv_differs = "this coding of boxes"
     guards.same(priors.rank, 3, "the rank of the priors")
     locations = flattened_from(locations, 1)
     batch, count = locations.shape[0], priors.shape[2] // 4

@@ -110,6 +110,8 @@ def reshape(call: Call, x: Value, *, shape: Message, axis: int = 0, num_axes: in
 def permute(call: Call, x: Value, *, order: Ints = ()) -> Value:
     if len(set(order)) != len(order) or not set(order) <= set(range(x.rank)):
         raise ModelError(f"{list(order)} is no order of {x.rank} axes")
+    if len(order) < x.rank:
+        call.opencv_differs = "an order that leaves out axes"
     return transposed(x, [*order, *(axis for axis in range(x.rank) if axis not in order)])
 
 

@@ -74,8 +74,8 @@ def convolution(
             call.opencv_differs = "a dilated deconvolution"
     else:
         apply, shape = op.Conv, [num_output, channels // group, *kernel]
-    if others or count != 2:
-        call.opencv_differs = "a convolution that is not of one image"
+    if count != 2 or (others and call.layer.kind != "Convolution"):
+        call.opencv_differs = "this number of axes or of bottoms"
     elif (pad_h is None) != (pad_w is None):
         call.opencv_differs = "only one of pad_h and pad_w"
     weight = call.weight("weight", shape)

@@ -140,6 +140,8 @@ def mvn(
     centred = x - op.ReduceMean(x, axes)
     if not normalize_variance:
         return centred
+    if eps > 1e-9:  # OpenCV adds it under the root.
+        call.opencv_differs = "an eps above the default"
     return centred / (op.Sqrt(op.ReduceMean(centred * centred, axes)) + eps)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 import graphwright as gw
-from tests.mutation import tensorflow, tflite
+from tests.mutation import caffe, tensorflow, tflite
 
 _TESTS = Path(__file__).parents[1]
 _HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]>'
@@ -91,6 +91,7 @@ def originals():
         "onnx": plain,
         "onnx, compound": [*parsed, *parsed, *texts, _with_external_data(), _with_sparse_weight()],
         "gw": [_saved(original) for original in plain + parsed],
+        "caffe": [Original(*parts) for parts in caffe.sound_files()],
         "keras": list(_keras()),
         "torchscript": list(_torchscript()),
         "tensorflow": [Original(name, ".pb", *rest) for name, *rest in tensorflow.sound_files()],

@@ -47,7 +47,9 @@ class Net:
         """Append a layer, and give its blobs. One that is given as a shape is drawn."""
         ports = [f'bottom: "{x}"' for x in bottoms.split()]
         ports += [f'top: "{x}"' for x in (tops or name).split()]
-        self.text += f'layer {{\n name: "{name}" type: "{kind}" {" ".join(ports)}\n {settings}\n}}\n'
+        self.text += (
+            f'layer {{\n name: "{name}" type: "{kind}" {" ".join(ports)}\n {settings}\n}}\n'
+        )
         self.weights[name] = [self.draw(*x) if isinstance(x, tuple) else x for x in blobs]
         return self.weights[name]
 

@@ -57,6 +57,9 @@ def start(part: Part, calls: Sequence[Call], weights: Path | None, options: RunO
     blobs = {top: f"graphwright_input_{number}" for number, top in enumerate(part.inputs.values())}
     inputs = list(blobs.values())
     layers = [_layer(call, names[call.layer], blobs) for call in calls]
+    # OpenCV counts the parts of a Slice by those that are read.
+    sliced = (top for call in calls if call.layer.kind == "Slice" for top in call.layer.results)
+    layers += [_reader(blobs[top]) for top in sliced]
     text = "\n".join(prototxt.lines({"input": list(map(quoted, inputs)), "layer": layers}))
     ends = list(part.outputs.values())
     # OpenCV makes a layer of each top of a convolution, and gives it the top's name.
@@ -105,6 +108,11 @@ def _layer(call: Call, name: str, blobs: dict[Top, str]) -> Message:
         "top": list(map(quoted, made)),
         block: [settings] if settings else [],
     }
+
+
+def _reader(blob: str) -> Message:
+    name = quoted(f"{blob}_copy")
+    return {"name": [name], "type": [quoted("Identity")], "bottom": [quoted(blob)], "top": [name]}
 
 
 def _detections(padded: Array, batch: int) -> Array:

@@ -73,7 +73,9 @@ def test_spellings_read_alike(respell):
 def test_the_old_list_and_its_blobs_of_four_axes():
     weight, bias, x = np.arange(6).reshape(2, 3), [1, 2], np.float32([[[[1]], [[-2]], [[0.5]]]])
     Path("old.caffemodel").write_bytes(caffemodel({"ip": [weight, bias]}, old=True))
-    Path("old.prototxt").write_text("""input: "x" input_dim: 1 input_dim: 3 input_dim: 1 input_dim: 1
+    Path(
+        "old.prototxt"
+    ).write_text("""input: "x" input_dim: 1 input_dim: 3 input_dim: 1 input_dim: 1
         layers { name: "ip" type: INNER_PRODUCT bottom: "x" top: "y" blobs_lr: 1 blobs_lr: 2
             inner_product_param { num_output: 2 } }
         layers { name: "relu" type: RELU bottom: "y" top: "y" }""")

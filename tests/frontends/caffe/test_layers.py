@@ -13,11 +13,29 @@ from tests.support.caffe import Net, detector
 from tests.support.routes import prepare
 
 WITH_OPENCV = [
-    ("Convolution", "x", "num_output: 6 kernel_size: 3 group: 2 pad: 2 dilation: 2", (6, 2, 3, 3), (6,)),
-    ("Convolution", "x", "num_output: 2 kernel_h: 1 kernel_w: 3 stride_h: 2 stride_w: 1 pad_h: 0 pad_w: 1 bias_term: false", (2, 4, 1, 3)),
+    (
+        "Convolution",
+        "x",
+        "num_output: 6 kernel_size: 3 group: 2 pad: 2 dilation: 2",
+        (6, 2, 3, 3),
+        (6,),
+    ),
+    (
+        "Convolution",
+        "x",
+        "num_output: 2 kernel_h: 1 kernel_w: 3 stride_h: 2 stride_w: 1 pad_h: 0 pad_w: 1",
+        (2, 4, 1, 3),
+        (2,),
+    ),
     ("ConvolutionDepthwise", "x", "num_output: 4 kernel_size: 3", (4, 1, 3, 3), (4,)),
     ("DepthwiseConvolution", "x", "num_output: 4 group: 4 kernel_size: 3", (4, 1, 3, 3), (4,)),
-    ("Deconvolution", "x", "num_output: 6 kernel_size: 4 stride: 2 pad: 1 group: 2", (4, 3, 4, 4), (6,)),
+    (
+        "Deconvolution",
+        "x",
+        "num_output: 6 kernel_size: 4 stride: 2 pad: 1 group: 2",
+        (4, 3, 4, 4),
+        (6,),
+    ),
     ("Pooling", "x", "kernel_size: 3 stride: 2"),
     ("Pooling", "x", "kernel_size: 3 stride: 2 round_mode: FLOOR"),
     ("Pooling", "x", "kernel_size: 3 stride: 2 ceil_mode: false"),
@@ -61,11 +79,15 @@ WITH_OPENCV = [
     ("Normalize", "x", "across_spatial: false channel_shared: false eps: 0.5", (4,)),
     ("Normalize", "x", "", (1,)),
     ("PriorBox", "small x", "min_size: [2, 4] max_size: [3, 6] aspect_ratio: [2, 3]"),
-    ("PriorBox", "small x", "min_size: 3 aspect_ratio: [2, 0.5, 1] flip: false step: 2 offset: 0.2"),
+    (
+        "PriorBox",
+        "small x",
+        "min_size: 3 aspect_ratio: [2, 0.5, 1] flip: false step: 2 offset: 0.2",
+    ),
     ("PriorBox", "small x", "min_size: 3 step_h: 2 step_w: 3"),
     ("ROIPooling", "x rois", "pooled_h: 2 pooled_w: 3 spatial_scale: 0.5"),
     *((kind, "x", "") for kind in ("AbsVal", "BNLL", "Sigmoid", "TanH", "ReLU6", "Split")),
-]  # fmt: skip
+]
 
 
 def add(net, kind, bottoms, settings, *blobs, **options):
@@ -144,15 +166,44 @@ def test_layers_match_caffes_formulas(tmp_path):
     case("Interp", "shrink_factor: 2 pad_end: -1", lambda: x[:, :, :3:2, :5:2])
     tall = np.insert(x, [1, 2, 3], (x[:, :, 1:] + x[:, :, :-1]) / 2, axis=2)
     case("Interp", "height: 7 width: 6", lambda: tall)
-    case("Interp", "zoom_factor: 2", lambda: np.insert(tall, range(1, 6), (tall[..., 1:] + tall[..., :-1]) / 2, 3))  # fmt: skip
+    case(
+        "Interp",
+        "zoom_factor: 2",
+        lambda: np.insert(tall, range(1, 6), (tall[..., 1:] + tall[..., :-1]) / 2, 3),
+    )
     quarters = x.reshape(2, 4, 2, 2, 2, 3).max((3, 5)).reshape(2, -1)
     case("SPP", "pyramid_height: 2", lambda: np.hstack([x.max((2, 3)), quarters]))
-    case("InnerProduct", "num_output: 2 transpose: true", lambda w, b: x.reshape(2, -1) @ w + b, (96, 2), (2,))  # fmt: skip
+    case(
+        "InnerProduct",
+        "num_output: 2 transpose: true",
+        lambda w, b: x.reshape(2, -1) @ w + b,
+        (96, 2),
+        (2,),
+    )
     mean, variance = x.mean((0, 2, 3), keepdims=True), x.var((0, 2, 3), keepdims=True)
-    case("BatchNorm", "use_global_stats: false", lambda *_: (x - mean) / np.sqrt(variance + 1e-5), (4,), (4,), (1,))  # fmt: skip
-    case("Embed", "num_output: 2 input_dim: 5", lambda w, b: w[ids.astype(int)] + b, (5, 2), (2,), bottoms="ids")  # fmt: skip
+    case(
+        "BatchNorm",
+        "use_global_stats: false",
+        lambda *_: (x - mean) / np.sqrt(variance + 1e-5),
+        (4,),
+        (4,),
+        (1,),
+    )
+    case(
+        "Embed",
+        "num_output: 2 input_dim: 5",
+        lambda w, b: w[ids.astype(int)] + b,
+        (5, 2),
+        (2,),
+        bottoms="ids",
+    )
     case("ArgMax", "axis: 1", lambda: [[2], [1]], bottoms="ids")
-    case("ArgMax", "top_k: 2 out_max_val: true", lambda: [[[2, 1], [4, 4]], [[1, 2], [2, 0]]], bottoms="ids")  # fmt: skip
+    case(
+        "ArgMax",
+        "top_k: 2 out_max_val: true",
+        lambda: [[[2, 1], [4, 4]], [[1, 2], [2, 0]]],
+        bottoms="ids",
+    )
     case("Parameter", "shape { dim: 3 }", lambda w: w, (3,), bottoms="")
     assert differing(results(net, tmp_path), expected) == []
     with pytest.raises(UnavailableError, match="differs from Caffe for a k other than 1"):

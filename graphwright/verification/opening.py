@@ -37,13 +37,17 @@ def open_sides(a: Any, b: Any, options: ReadOptions) -> tuple[Side, Side, list[s
         options.cross.check()
     traced = ["example" in names for names in takes]
     # Where neither is traced, the options for tracing stay, so that they are refused.
-    untraced = replace(options, weights=None, tracer=None) if any(traced) else options
+    untraced = replace(options, tracer=None) if any(traced) else options
+    # A module, which has no weights beside it, has the first claim to --weights.
+    claims = [("weights" in names) * (1 + ("example" in names)) for names in takes]
     sides: dict[int, Side] = {}
     refused: dict[str, InputError] = {}
     notes: list[str] = []
     for index in sorted((0, 1), key=traced.__getitem__):
         other = sides[1 - index].ports if sides else None
         own = replace(options, example_ports=other) if traced[index] else untraced
+        if claims[index] < claims[1 - index]:
+            own = replace(own, weights=None)
         if "task" in takes[1 - index] and "task" not in takes[index]:
             own = replace(own, task=None, dtype=None)
         if "signature" in takes[1 - index] and "signature" not in takes[index]:

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ def open_cached(path: Path, options: ReadOptions, open_anew: Callable[[], Source
     # A plug-in's function may depend on anything, so no key can stand for it.
     if keys.running_code() is None or DEFINITIONS or not os.path.isfile(path):
         return open_anew()
-    key = keys.digest("graph", str(path.absolute()), repr(options))
+    weights = options.weights and options.weights.absolute()
+    key = keys.digest("graph", str(path.absolute()), repr(replace(options, weights=weights)))
     with suppress(OSError), entries.collector_paused():
         if found := _read(key, open_anew):
             return found

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.frontends.darknet import restoring
 from graphwright.frontends.darknet.cfg import Section
 from graphwright.frontends.darknet.importer import HEADS, INPUT, Network
 from graphwright.ir.types import Array
@@ -53,27 +54,34 @@ def start(network: Network, weights: Path, wanted: Sequence[str], options: RunOp
             raise UnsupportedError(f"{opencv.NAME} lacks {lacking} ({section.label})")
         else:
             lines += _spelled(section)
-    names = []
+    groups = []  # For each result, OpenCV's names for it and for what ``restoring`` needs.
     for stem, index in places:
-        if stem in HEADS:
-            names += ["detection_out" if stem == "region" else f"yolo_{index}", f"permute_{index}"]
+        if stem == "region":
+            groups.append(["detection_out", f"permute_{index}"])
+        elif stem == "yolo":
+            before = _logits(network.layers[index - 1]) if index else []
+            groups.append([f"yolo_{index}", f"permute_{index}", *before])
         elif stem in ("conv", "bn"):
-            names.append(f"{stem}_{index}")
+            groups.append([f"{stem}_{index}"])
         else:  # OpenCV's own name for a layer's result depends on its options.
             lines += ["[route]", f"layers={index}"]
-            names.append(f"identity_{count}")
+            groups.append([f"identity_{count}", *_logits(network.layers[index])])
             count += 1
+    names = [name for group in groups for name in group]
     runner = opencv.start("Darknet", "\n".join(lines).encode(), weights, [INPUT], names, options)
 
+    @np.errstate(all="ignore")
     def run_one(image: Array) -> list[Array]:
-        results, outputs = iter(runner.run([image[None]])), []
-        for (stem, index), y in zip(places, results):
-            if stem not in HEADS:  # OpenCV does not make an image of a connected layer's result.
+        results, outputs = dict(zip(names, runner.run([image[None]]))), []
+        for (stem, index), group in zip(places, groups):
+            y, *more = map(results.__getitem__, group)
+            if stem == "region":
+                y = restoring.region(y, *more)
+            elif stem == "yolo":
+                y = restoring.yolo(network.layers[index], y, image, *more)
+            else:  # OpenCV does not make an image of a connected layer's result.
                 y = y[0] if y.ndim == 4 else y.reshape(network.shapes[index])
-            elif stem == "region":
-                y = _with_all_scores(y, next(results))
-            else:
-                y = _with_small_centres(y, next(results), network.layers[index].flag("new_coords"))
+                y = restoring.logistic(y, *more) if more else y
             outputs.append(y)
         return outputs
 
@@ -84,6 +92,15 @@ def start(network: Network, weights: Path, wanted: Sequence[str], options: RunOp
         return [np.stack(samples) for samples in zip(*map(run_one, inputs[0]))]
 
     return runner.wrapped(run)
+
+
+def _logits(section: Section) -> list[str]:
+    """OpenCV's name for what goes into the layer's logistic activation, if it has one."""
+    if section.settings.get("activation") != "logistic":
+        return []
+    stems = {"convolutional": "conv", "connected": "fullyConnected"}
+    stem = "bn" if "batch_normalize" in section.changed else stems.get(section.kind, section.kind)
+    return [f"{stem}_{section.index}"]
 
 
 def _spelled(section: Section) -> list[str]:
@@ -110,23 +127,3 @@ def _lacking(network: Network, section: Section) -> str | None:
         if others or network.shapes[first % section.index][1:] != pixels:
             return "a shortcut from several layers, or from one of another height and width"
     return None
-
-
-def _with_all_scores(rows: Array, raw: Array) -> Array:
-    """OpenCV cannot be kept from suppressing a region's scores, so they come from its raw head."""
-    logits = raw.reshape(rows.shape)[..., 5:]
-    powers = np.exp(logits - logits.max(-1, keepdims=True))
-    scores = rows[..., 4:5] * powers / powers.sum(-1, keepdims=True)
-    return np.concatenate([rows[..., :5], scores], -1)
-
-
-def _with_small_centres(rows: Array, raw: Array, is_activated: bool) -> Array:
-    """Restore the digits that OpenCV loses next to the edge, by adding and subtracting a half.
-
-    No centre moves by more than that rounding, so OpenCV's decoding remains the reference.
-    """
-    offsets = raw.reshape(rows.shape)[..., :2]
-    offsets = offsets if is_activated else np.exp(-np.logaddexp(0, -offsets))
-    centres = offsets / np.array(raw.shape[2:0:-1], np.float32)
-    is_rounded = np.abs(centres - rows[..., :2]) < np.finfo(np.float32).eps / 2
-    return np.concatenate([np.where(is_rounded, centres, rows[..., :2]), rows[..., 2:]], -1)

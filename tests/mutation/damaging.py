@@ -12,7 +12,7 @@ import onnx
 
 from graphwright.ir.mapped import padded
 from graphwright.outputs.seals import BLANK_SEAL
-from tests.mutation import caffe, tensorflow, tflite
+from tests.mutation import caffe, darknet, tensorflow, tflite
 from tests.mutation.edits import edit_bytes, edit_code, edit_json, edit_message
 
 _GW_PREAMBLE = struct.Struct("<8sQQ")
@@ -135,6 +135,7 @@ def _edit_entry(random, file):
 
 _BY_SUFFIX = {
     ".onnx": _onnx,
+    ".cfg": darknet.damage,
     ".gw": _gw,
     ".prototxt": caffe.damage,
     ".caffemodel": edit_bytes,

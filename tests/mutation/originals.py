@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 import graphwright as gw
-from tests.mutation import caffe, tensorflow, tflite
+from tests.mutation import caffe, darknet, tensorflow, tflite
 
 _TESTS = Path(__file__).parents[1]
 _HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]>'
@@ -92,6 +92,7 @@ def originals():
         "onnx, compound": [*parsed, *parsed, *texts, _with_external_data(), _with_sparse_weight()],
         "gw": [_saved(original) for original in plain + parsed],
         "caffe": [Original(*parts) for parts in caffe.sound_files()],
+        "darknet": [Original(name, ".cfg", *rest) for name, *rest in darknet.sound_files()],
         "keras": list(_keras()),
         "torchscript": list(_torchscript()),
         "tensorflow": [Original(name, ".pb", *rest) for name, *rest in tensorflow.sound_files()],

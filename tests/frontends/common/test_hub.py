@@ -117,6 +117,13 @@ def test_revisions(revision):
     assert result(f"hf://acme/net@{revision}/onnx/model.onnx") == 128
 
 
+@pytest.mark.parametrize("suffix", ["cfg", "weights"])
+def test_either_file_of_a_darknet_model_brings_the_other(hub, suffix):
+    hub.files["v2/net.cfg"] = b"[net]\nchannels=1\nheight=1\nwidth=1\n[conv]\nactivation=linear"
+    hub.files["v2/net.weights"] = bytes(16) + np.float32([1, 3]).tobytes()
+    assert gw.compile(f"hf://acme/net/v2/net.{suffix}", "numpy")(X[:, :1, None, None]).item() == 4
+
+
 def test_a_saved_graph(hub):
     gw.emit(gw.load(URL), "net.gw")
     hub.files["a b/Net.GW"] = Path("net.gw").read_bytes()

@@ -39,7 +39,7 @@ def warm_up(command, original):
     """Run a command on a sound file, so that the children have nothing left to import."""
     name, printed = f"model{original.suffix}", io.StringIO()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        prepare(Case("", "", {name: original.data}, command), Path())
+        prepare(Case("", "", {name: original.data, **original.beside}, command), Path())
         try:
             with redirect_stdout(printed), redirect_stderr(printed):
                 main(shlex.split(command.format(name)))

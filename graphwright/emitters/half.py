@@ -7,6 +7,7 @@ import numpy as np
 from graphwright.ir import Role, Value
 from graphwright.ir.infer import SMALL
 from graphwright.ir.mapped import pieces
+from graphwright.ir.ops.trees import is_read_by_trees
 from graphwright.ir.types import FLOAT16, FLOAT32, Array
 
 _RANGE = np.finfo(FLOAT16)
@@ -16,12 +17,15 @@ def stored(value: Value, half: bool) -> Array:
     """The array to write for a constant: with ``half``, in float16 unless that would harm it.
 
     Single numbers and short settings, such as an epsilon or the scales of a resize, stay exact.
-    So do tables of whole numbers, which may be positions.
+    So do tables of whole numbers, which may be positions, and decision trees
+    with the scalers before them.
     """
     data = value.data
     assert data is not None
     is_trained = value.role is Role.PARAMETER
     if not half or data.dtype != FLOAT32 or data.size <= (1 if is_trained else SMALL):
+        return data
+    if is_read_by_trees(value):
         return data
     axes = np.argsort(data.strides)[::-1]  # Go through a transposed weight as it lies in memory.
     laid, items = data.transpose(axes), np.empty(data.size, FLOAT16)

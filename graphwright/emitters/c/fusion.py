@@ -8,6 +8,7 @@ from graphwright.emitters.c.formulas import COSTLY, scalar_formula, vector_formu
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.c.spelling import find_spelling
 from graphwright.ir.graph import Graph, Node, Value
+from graphwright.ir.ops.trees import tree_features
 
 MAX_OPERANDS = 15
 """One less than GW_MAX_OPERANDS, which counts the result."""
@@ -51,12 +52,15 @@ def reads_only_sizes(node: Node | Graph) -> bool:
 def find_chains(graph: Graph) -> dict[Node | Graph, Chain]:
     """The chain of every node of ``graph`` that has a formula."""
     chains: dict[Node | Graph, Chain] = {}
+    exact = tree_features(graph)
     for node in reversed(graph.nodes):
         if not node.op.elementwise or not all(map(is_native, node.operands + node.outputs)):
             continue
         if len(node.outputs) != 1 or not has_formula(node):
             continue
         readers = [chains.get(user) for user in node.output.uses if not reads_only_sizes(user)]
+        if node.kind == "Mul" and node.output in exact:
+            readers = []  # A fused multiply-add could move a row across a threshold.
         chains[node] = _chain_to_join(node, readers) or Chain()
         chains[node].nodes.insert(0, node)
     return chains

@@ -21,6 +21,8 @@ class Call:
     """What it means if the node fails. It becomes the node's name, which runtimes report."""
     domain: str = ""
     """That of an operator outside the standard. Its call has no schema, and is written as it is."""
+    version: int = 1
+    """The opset of that domain."""
 
 
 Rebuild = Callable[[], Any]

@@ -6,6 +6,7 @@ from typing import Any
 
 from graphwright.emitters.onnx import dtypes, schemas
 from graphwright.emitters.onnx.adapters.control import make_conditions_scalar
+from graphwright.emitters.onnx.adapters.trees import use_one_tree_opset
 from graphwright.emitters.onnx.calls import ADAPTERS, NO_KERNEL, Call, Rebuild, require
 from graphwright.emitters.onnx.quantized_weights import keep_weights_quantized
 from graphwright.errors import InputError, UnsupportedError
@@ -43,6 +44,7 @@ class OpsetGraph:
         make_conditions_scalar(graph)
         keep_weights_quantized(graph)
         legalize(graph, self._supports, f"ONNX opset {opset}", [self._replace])
+        use_one_tree_opset(self.calls)
 
     def _supports(self, node: Node) -> bool:
         obstacle: Rebuild | UnsupportedError | None

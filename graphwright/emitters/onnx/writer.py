@@ -57,8 +57,8 @@ def write_model(
     )
     recorded = {state.METADATA_KEY: state.to_json(graph.state)} if graph.state else {}
     helper.set_model_props(model, graph.metadata | recorded)
-    domains = sorted({call.domain for call in lowered.calls.values()} - {""})
-    model.opset_import.extend(helper.make_opsetid(domain, 1) for domain in domains)
+    domains = dict(sorted({(x.domain, x.version) for x in lowered.calls.values() if x.domain}))
+    model.opset_import.extend(helper.make_opsetid(*pair) for pair in domains.items())
     model.graph.name = graph.name or "model"
     model.graph.input.extend(signature.model_inputs(graph))
     model.graph.output.extend(signature.model_outputs(graph))

@@ -13,6 +13,7 @@ from graphwright.emitters.c.freestanding import (  # noqa: F401 (they fill the t
     layout,
     reductions,
     signal,
+    trees,
 )
 from graphwright.emitters.c.freestanding.integers_select import (
     finish_integer_kernels,

@@ -20,6 +20,7 @@ from graphwright.emitters.pytorch.spellings.sequences import Sequences
 from graphwright.emitters.pytorch.spellings.signal import Signal
 from graphwright.emitters.pytorch.spellings.slicing import Slicing
 from graphwright.emitters.pytorch.spellings.special_functions import SpecialFunctions
+from graphwright.emitters.pytorch.spellings.trees import DecisionTrees
 from graphwright.emitters.pytorch.spellings.vision import Vision
 from graphwright.emitters.pytorch.spellings.windows import Windows
 
@@ -28,6 +29,7 @@ class Lowering(
     Activations,
     Control,
     Counting,
+    DecisionTrees,
     Elementwise,
     FakeQuantization,
     Indexing,

@@ -60,6 +60,8 @@ class Sample:
     work: float = math.inf
     call: int = 0
     """Which call of a stream it is, from 1, if it is one."""
+    is_for_trees: bool = False
+    """Its rows were made to meet the splits of decision trees."""
 
     @property
     def is_drawn(self) -> bool:

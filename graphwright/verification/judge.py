@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, InputError, describe
+from graphwright.ir.ops.trees import tree_features
 from graphwright.ir.passes.keep_axes import TARGET_LIMIT
 from graphwright.ir.types import Array, is_float
 from graphwright.runtime.runner import Inputs
@@ -25,6 +26,8 @@ from graphwright.verification.sides import Side, on_own_runtime
 from graphwright.verification.verdict import GIVE_DATA, Settled, Status, Verdict, on_largest
 
 _FRAMEWORK_RERUNS, _NOISY_RUNS = 3, 12
+_NOISY_RUNS_OF_TREES = 24
+"""Votes tie in hundreds of rows, and each run breaks only half of the ties the other way."""
 _HALF_STEPS = 8
 """In half precision, an item that is off by more steps than this proves nothing."""
 
@@ -195,7 +198,9 @@ class Judge:
         if any("dtype" in items.difference.fault for items in tensors):
             return False
         rounds = not self._codes and any(quantisers.rounds(side.outline) for side in self.known)
-        if not (rounds or self.half or self._codes):
+        # Perturbed inputs would cross the thresholds of trees, which no rounding makes them do.
+        has_trees = any(tree_features(side.outline) for side in self.known)
+        if not (rounds or self.half or self._codes or has_trees):
             self._rerun_in_framework(sample.inputs, tensors, self._arrays(expected))
         if not _any_open(tensors) or self._noise is None:
             return False
@@ -214,7 +219,8 @@ class Judge:
                     items.explain(before, after, most)
             # A tipped quantiser changes most items, which no further run with it held explains.
             is_widespread = rounds and any(2 * x.open.size > x.total for x in tensors)
-            for index in range(_NOISY_RUNS if runs.coarsest_step or not is_widespread else 0):
+            count = _NOISY_RUNS_OF_TREES if has_trees else _NOISY_RUNS
+            for index in range(count if runs.coarsest_step or not is_widespread else 0):
                 noisy = arrays(runs.noisy, may_tip=False, nan_is_noise=sample.is_drawn)
                 for items, before, after in zip(tensors, plain, noisy):
                     items.explain(before, after, most)

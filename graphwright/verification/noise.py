@@ -18,6 +18,7 @@ from graphwright.emitters.half import stored
 from graphwright.ir import Graph, Node, Value
 from graphwright.ir.evaluate import Interpreter, run_kernel
 from graphwright.ir.mapped import drop_pages
+from graphwright.ir.ops.trees import tree_features
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.types import FLOAT16, HALVES, Array, is_float
 from graphwright.verification.items import step_of
@@ -27,6 +28,7 @@ _WIDE_STEPS = 32
 _LARGEST_PERTURBED = 1 << 26
 """For a weight with more items, perturbing what it is multiplied with has to do."""
 _TABLE = 1 << 16
+_ROUNDED_ALIKE = {"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Min", "Max", "Clip", "Cast", "Where"}
 _UNDERFLOWING = {"Exp", "Sigmoid", "Softmax", "Softplus"}
 
 
@@ -42,7 +44,8 @@ class NoisyRuns:
         decompose_unsupported(graph, lambda node: node.op.kernel is not None)
         # The gates inside a framework's layer, such as an LSTM, are accurate only next to 1.
         self._gates = {node for node in graph.walk() if node.kind == "Sigmoid"} - own
-        self._exact = _moved(graph, graph.inputs)
+        self._exact = exact_values(graph)
+        self._features = tree_features(graph)
         self._constants = _moved(graph, graph.constants)
         self.is_continuous = not any(node.op.quantises for node in own) and not any(
             _decides(node)
@@ -76,6 +79,8 @@ class NoisyRuns:
         rounded = {node: iter(results) for node, results in self._rounded.items()}
 
         def kernel(node: Node, operands: list[Any], attrs: dict[str, Any]) -> list[Any]:
+            if all(x in self._features and x in self._exact for x in node.outputs or [None]):
+                return run_kernel(node, operands, attrs)
             if node.kind == "Round" and not may_tip:
                 held = next(rounded.get(node, iter(())), None)
                 if held is not None and held[0].shape == operands[0].shape:
@@ -151,7 +156,9 @@ def _decides(node: Node) -> bool:
     if node.kind in ("Shape", "Dims", "IsNaN"):
         return False
     jumps = "Floor", "Ceil", "Round", "Sign", "Cast", "Mod", "ThresholdedRelu", "Shrink", "Hardmax"
-    return node.kind in jumps or not all(is_float(value.dtype) for value in node.outputs)
+    return node.kind in (*jumps, "Forest") or not all(
+        is_float(value.dtype) for value in node.outputs
+    )
 
 
 def _is_whole(x: Array) -> bool:
@@ -161,6 +168,19 @@ def _is_whole(x: Array) -> bool:
         np.array_equal(part, np.round(part)) and np.abs(part).max(initial=0) < 2**24
         for part in (head, x)
     )
+
+
+def exact_values(graph: Graph) -> set[Value]:
+    """Those that every framework must have to the last bit: the inputs, and the features that trees
+    get from them by single operations of IEEE arithmetic.
+    """
+    exact, features = _moved(graph, graph.inputs), tree_features(graph)
+    for node in graph.walk() if features else ():
+        is_alike = node.op.moves_items or node.kind in _ROUNDED_ALIKE
+        floats = (x for x in node.operands if is_float(x.dtype) and x.data is None)
+        if is_alike and exact.issuperset(floats):
+            exact.update(features.intersection(node.outputs))
+    return exact
 
 
 def _moved(graph: Graph, values: Sequence[Value]) -> set[Value]:

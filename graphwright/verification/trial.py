@@ -19,6 +19,7 @@ from graphwright.verification.locating import locate
 from graphwright.verification.reaching import Reach
 from graphwright.verification.sides import start_together
 from graphwright.verification.streams import StreamCheck
+from graphwright.verification.trees import TreeCheck
 from graphwright.verification.twins import differing_twins
 from graphwright.verification.verdict import GIVE_DATA, Settled, Status, Verdict, on_largest
 
@@ -61,7 +62,10 @@ class Trial:
         reach.add([finding.sample for finding in self._agreed])
         if self._drawing and (wrong := self._collect(reach.further(self._drawing))):
             return self._mismatch(wrong)
-        verdict = self._summed_up()
+        trees = TreeCheck(self.judge)
+        if wrong := self._collect(trees.findings(self._agreed[0].sample)):
+            return self._mismatch(wrong)
+        verdict = trees.conclude(self._summed_up())
         differing = self._differing_layers(reach.is_whole)
         verdict = reach.conclude(verdict, [finding.sample for finding in self._agreed])
         if streams:
@@ -218,6 +222,7 @@ class Trial:
 
     def _basis(self, findings: Sequence[Finding]) -> list[str]:
         reference, candidate = self.judge.sides
+        findings = [finding for finding in findings if not finding.sample.is_for_trees]
         samples = [finding.sample for finding in findings if not finding.sample.call]
         calls = len(findings) - len(samples)
         drawn = sum(sample.is_drawn for sample in samples)
@@ -239,4 +244,5 @@ def _remark(sample: Sample) -> str:
     scale = sample.style.scale
     parts = [str(sample), f"floats scaled by {scale:g}" * (scale != 1)]
     parts += [f"call {sample.call} of a stream"] * bool(sample.call)
+    parts += ["rows at the thresholds of the trees"] * sample.is_for_trees
     return f": {', '.join(filter(None, parts))}" * any(parts)

@@ -15,7 +15,11 @@ _MOST_SHOWN = 12
 
 
 def record_labels(graph: Graph, output: str, labels: Sequence[Label]) -> None:
-    graph.metadata[_PREFIX + output] = json.dumps(list(labels), ensure_ascii=False)
+    """Keep ``labels`` for an output, unless it is known to have another number of columns."""
+    value = graph.outputs[graph.output_names.index(output)]
+    width = value.shape[-1] if value.has_rank and value.rank else None
+    if not isinstance(width, int) or width == len(labels):
+        graph.metadata[_PREFIX + output] = json.dumps(list(labels), ensure_ascii=False)
 
 
 def column_labels(graph: Graph) -> dict[str, list[Label]]:

@@ -15,7 +15,7 @@ from graphwright.frontends.onnx.blocks import check_closed, check_text, graph_bl
 from graphwright.frontends.onnx.declarations import declared_dims, declared_state, input_types
 from graphwright.frontends.onnx.functions import LocalFunctions, opset_versions
 from graphwright.frontends.onnx.importer import Frame, Importer
-from graphwright.frontends.onnx.maps import refuse_map_inputs, zipped_outputs
+from graphwright.frontends.onnx.maps import labelled_outputs, refuse_map_inputs
 from graphwright.frontends.onnx.plugins.tracing import Use
 from graphwright.frontends.onnx.reader import read
 from graphwright.frontends.onnx.scopes import Scopes
@@ -71,6 +71,8 @@ def load(
         types = separate_sizes(block.inputs, types, lambda trial: convert(trial, []))
     graph = convert(types, [] if custom is None else custom)
     graph.state = state
+    for name, labels in labelled_outputs(model).items():
+        record_labels(graph, name, labels)
     assign_roles(graph)
     simplify(graph)
     return graph
@@ -87,8 +89,6 @@ def _declare(model: ModelProto) -> Graph:
         version=model.model_version,
         properties={x.key: x.value for x in model.metadata_props if x.key != METADATA_KEY},
     ).attach(graph)
-    for name, labels in zipped_outputs(model).items():
-        record_labels(graph, name, labels)
     for info in model.graph.output:
         if (sizes := declared_dims(info)) is not None:
             graph.output_dims[info.name] = sizes

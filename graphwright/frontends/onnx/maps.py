@@ -15,19 +15,39 @@ from graphwright.ir.labels import Label
 from graphwright.ir.types import FLOAT32
 
 DOMAIN = "ai.onnx.ml"
+_KEEP_COLUMNS = ("Identity", "Cast", "Normalizer")
 
 
 def zipped_outputs(model: ModelProto) -> dict[str, list[Label]]:
     """The labels of each output that a ZipMap makes, in the order of its columns."""
-    zipped: dict[str, list[Label]] = {}
+    return _labels_from(model, ["ZipMap"])
+
+
+def labelled_outputs(model: ModelProto) -> dict[str, list[Label]]:
+    """As ``zipped_outputs``, and also for the scores that come straight from a classifier."""
+    classifiers = ["LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"]
+    return _labels_from(model, ["ZipMap", *classifiers])
+
+
+def _labels_from(model: ModelProto, op_types: Sequence[str]) -> dict[str, list[Label]]:
+    found: dict[str, list[Label]] = {}
     for node in model.graph.node:
-        if (node.domain, node.op_type) == (DOMAIN, "ZipMap"):
-            texts = [text.decode(errors="replace") for a in node.attribute for text in a.strings]
-            labels: list[Label] = [*texts] or [n for a in node.attribute for n in a.ints]
-            zipped |= dict.fromkeys(node.output, labels)
-        elif node.op_type == "Identity" and node.input and node.input[0] in zipped:
-            zipped |= dict.fromkeys(node.output, zipped[node.input[0]])
-    return {info.name: zipped[info.name] for info in model.graph.output if info.name in zipped}
+        if node.domain == DOMAIN and node.op_type in op_types:
+            # Without probabilities, an SVM has a score for each pair of classes.
+            if node.op_type != "SVMClassifier" or any(
+                a.name == "prob_a" and a.floats for a in node.attribute
+            ):
+                scores = node.output[:1] if node.op_type == "ZipMap" else node.output[1:2]
+                found |= dict.fromkeys(scores, _labels(node))
+        elif node.op_type in _KEEP_COLUMNS and node.input and node.input[0] in found:
+            found |= dict.fromkeys(node.output, found[node.input[0]])
+    return {info.name: found[info.name] for info in model.graph.output if info.name in found}
+
+
+def _labels(node: NodeProto) -> list[Label]:
+    lists = [a for a in node.attribute if a.name[:11] == "classlabels"]
+    texts: list[Label] = [text.decode(errors="replace") for a in lists for text in a.strings]
+    return texts or [number for a in lists for number in a.ints]
 
 
 def refuse_map_inputs(model: ModelProto) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -122,3 +123,67 @@ def _match_dtype(x: Value, *, pattern: str) -> Any:
 def full_match(x: Array, *, pattern: str) -> Array:
     matches = map(_compiled(pattern).fullmatch, x.flat)
     return np.array([match is not None for match in matches], BOOL).reshape(x.shape)
+
+
+def _longest(pattern: str) -> re.Pattern[str]:
+    """A pattern whose first match is its longest, which is the one that Tokenizer takes."""
+    tokens = _TOKEN.findall(re.sub(r"\(\?[a-zA-Z-]*[:)]", "", pattern))
+    if "|" in tokens or sum(token in ("*", "+", "?", "{") for token in tokens) > 1:
+        raise UnsupportedError(
+            f"the pattern {pattern!r:.80} is not supported: it has alternatives or several repeats"
+        )
+    compiled = _compiled(pattern)
+    if compiled.fullmatch(""):
+        raise UnsupportedError(f"the pattern {pattern!r:.80} is not supported: it can be empty")
+    return compiled
+
+
+def _is_by_character(separators: tuple[str, ...], tokenexp: str) -> bool:
+    return separators == ("",) if separators else tokenexp == "."
+
+
+def _tokens_shape(
+    x: Value, *, separators: tuple[str, ...], tokenexp: str, mincharnum: int, **_: Any
+) -> Shape:
+    if mincharnum < 1 or not (separators or tokenexp):
+        raise ShapeError("it needs separators or tokenexp, and a positive mincharnum")
+    if not _is_by_character(separators, tokenexp):
+        for pattern in separators or [tokenexp]:
+            _longest(pattern)
+    return (*x.shape, dims.fresh())
+
+
+def _between(separator: re.Pattern[str], text: str) -> Iterator[str]:
+    start = 0
+    for match in separator.finditer(text):
+        yield text[start : match.start()]
+        start = match.end()
+    yield text[start:]
+
+
+@primitive("com.microsoft::Tokenizer", shape=_tokens_shape, dtype=_strings)
+def tokenize(
+    x: Array,
+    *,
+    mark: bool,
+    mincharnum: int,
+    pad_value: str,
+    separators: tuple[str, ...] = (),
+    tokenexp: str = "",
+) -> Array:
+    """The tokens of each text along a new last axis. ``mark`` puts STX and ETX around them."""
+
+    def tokens(text: str) -> list[str]:
+        if _is_by_character(separators, tokenexp):
+            return list(text)
+        parts = [text] if separators else [match[0] for match in _compiled(tokenexp).finditer(text)]
+        for separator in map(_compiled, separators):
+            parts = [piece for part in parts for piece in _between(separator, part)]
+        return [part for part in parts if len(part) >= mincharnum]
+
+    rows = list(map(tokens, x.flat))
+    if mark and any(rows):
+        rows = [["\x02", *row, "\x03"] for row in rows]
+    width = max(map(len, rows), default=0)
+    padded = [row + [pad_value] * (width - len(row)) for row in rows]
+    return np.array(padded, STRING).reshape(*x.shape, width)

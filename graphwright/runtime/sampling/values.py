@@ -16,6 +16,7 @@ from graphwright.ir.ports import Ports
 from graphwright.ir.types import STRING, Array, DType, Ints, iinfo, is_float, is_integer
 from graphwright.runtime.decoding import History
 from graphwright.runtime.sampling.search import draw_sizes
+from graphwright.runtime.sampling.tables import fill_columns
 from graphwright.runtime.sampling.usage import Usage, usage_of
 from graphwright.runtime.sizes import Sizes, input_symbols
 
@@ -50,6 +51,7 @@ def draw_inputs(
     chosen = sizes if sizes is not None and is_whole else draw_sizes(graph, fixed=sizes)[0]
     drawer = _Drawer(seed, dict(chosen), style, has_settings=sizes_follow_data(graph))
     inputs = {x.name: drawer.draw(x.name, x.type, usage_of(x)) for x in graph.inputs}
+    fill_columns(graph, inputs, seed)
     if seed % 2 and MASK in inputs and graph.state and History.of(Ports.of(graph)):
         inputs[MASK] = np.flip(inputs[MASK], -1).copy()  # Prompts are padded on the left.
     return inputs

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from graphwright.errors import ModelError
 from graphwright.frontends.onnx.converters.scores import (
     Floats,
@@ -22,7 +20,7 @@ from graphwright.frontends.onnx.registry import Call
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Value
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import FLOAT32, STRING
+from graphwright.ir.types import FLOAT32
 
 
 def _scores(x: Value, coefficients: Floats, intercepts: Floats, count: int) -> Value:
@@ -61,13 +59,12 @@ def linear_classifier(
     """``multi_class`` says how the model was trained, and changes no result."""
     labels = class_labels(classlabels_ints, classlabels_strings)
     count = len(intercepts) or len(labels)
+    if len(labels) < 2:
+        raise ModelError("it needs at least 2 classes")
     if count != len(labels) and (count, len(labels)) != (1, 2):
         raise ModelError(f"it has {count} intercepts for {len(labels)} classes")
     scores = _scores(x, coefficients, intercepts, count)
     if count > 1:
         return [best_label(scores, labels), transformed(scores, post_transform)]
     is_positive = op.Squeeze(scores, [1]) > 0
-    if len(labels) == 2:
-        return [label_of(is_positive, labels), two_scores(1 - scores, scores, post_transform)]
-    answers = np.array(["0", "1"] if labels.dtype == STRING else [0, 1], labels.dtype)
-    return [label_of(is_positive, answers), single_score(scores, post_transform)]
+    return [label_of(is_positive, labels), two_scores(1 - scores, scores, post_transform)]

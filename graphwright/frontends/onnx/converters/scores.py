@@ -85,9 +85,11 @@ def single_score(score: Value, post_transform: str) -> Value:
 
 
 def two_scores(negative: Value, positive: Value, post_transform: str) -> Value:
-    """The columns that a linear model or an SVM makes of one score, which are not transformed."""
+    """The columns that a linear model or an SVM makes of one score. Only LOGISTIC applies."""
     if post_transform == "PROBIT":
         raise UnsupportedError("PROBIT of one score for two classes has no defined result")
+    if post_transform == "LOGISTIC":
+        return op.Sigmoid(op.Concat(-positive, positive, axis=1))
     return op.Concat(negative, single_score(positive, post_transform), axis=1)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphwright.errors import ModelError
+from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.converters.coupling import coupled, pair_matrix
 from graphwright.frontends.onnx.converters.scores import (
     Floats,
@@ -124,9 +124,11 @@ def svm_classifier(
     duals = matrix_of(coefficients, count - 1, "coefficients")
     if duals.shape[1] != len(vectors):
         raise ModelError(f"it has coefficients for {duals.shape[1]} of {len(vectors)} vectors")
-    scores = _decisions(
-        _kernel(x, vectors, kernel_type, kernel_params), duals, rho, vectors_per_class
-    )
+    if kernel_type == "LINEAR":
+        scores = dense(x, _hyperplanes(vectors, duals, vectors_per_class), rho, "decision")
+    else:
+        kernels = _kernel(x, vectors, kernel_type, kernel_params)
+        scores = _decisions(kernels, duals, rho, vectors_per_class)
     label = _voted_label(scores, labels)
     if prob_a:
         logits = scores * stored(prob_a, "prob_a") + stored(prob_b, "prob_b")
@@ -145,6 +147,14 @@ def _binary_label(scores: Value, weight: Array, labels: Array) -> Value:
     return label_of(is_high | (op.ArgMax(scores, axis=1, keepdims=False) > 0), labels)
 
 
+def _hyperplanes(vectors: Array, duals: Array, sizes: tuple[int, ...]) -> Array:
+    """The weights of each pair of classes, to which a linear kernel's vectors add up."""
+    owners, wide = np.repeat(np.arange(len(sizes)), sizes), duals.astype(FLOAT64)
+    sums = np.stack([wide[:, owners == i] @ vectors[owners == i] for i in range(len(sizes))])
+    first, second = np.triu_indices(len(sizes), 1)
+    return np.asarray(sums[first, second - 1] + sums[second, first])
+
+
 def _decisions(kernels: Value, duals: Array, rho: Floats, sizes: tuple[int, ...]) -> Value:
     """The score of each pair of classes, which is positive where the first of them wins.
 
@@ -153,10 +163,12 @@ def _decisions(kernels: Value, duals: Array, rho: Floats, sizes: tuple[int, ...]
     count = len(sizes)
     first, second = (side[:, None] for side in np.triu_indices(count, 1))
     owners = np.repeat(np.arange(count), sizes)
-    if count <= _MOST_DENSE_CLASSES or not all(sizes):
+    if count <= _MOST_DENSE_CLASSES:
         weight = np.where(owners == second, duals[first[:, 0]], 0)
         weight = np.where(owners == first, duals[second[:, 0] - 1], weight)
         return dense(kernels, weight, rho, "decision")
+    if not all(sizes):
+        raise UnsupportedError("one of its classes has no support vectors")
     parts = op.Split(kernels, list(sizes), axis=1)
     sums = [dense(x, duals[:, owners == i], None, f"class_{i}") for i, x in enumerate(parts)]
     against = op.Concat(*sums, axis=1)

@@ -123,7 +123,8 @@ class Importer:
         if convert := find_early_form(step, opset) or find_converter(step):
             attrs = {name: given.value for name, given in attributes.items() if name not in HINTS}
             try:
-                return Call(step, opset, schema, read).run(convert, inputs, attrs)
+                call = Call(step, opset, schema, read, self.standard_node)
+                return call.run(convert, inputs, attrs)
             except (ValueError, IndexError, ArithmeticError) as error:
                 raise ShapeError(f"its inputs and attributes do not fit ({error})") from error
         if schema is None or not has_standard_body(schema):
@@ -147,7 +148,7 @@ class Importer:
     def standard_node(
         self, node: NodeProto, opset: int, inputs: Sequence[Value | None]
     ) -> list[Any]:
-        """The outputs of a node that a plug-in asks for."""
+        """The outputs of a node that a plug-in or a converter asks for."""
         values = ChainMap(dict(zip(node.input, inputs)))
         frame = Frame({"": opset}, values, caller=current().origin)
         return list(self._outputs(Step(node, 0), frame, set(node.output)).values())

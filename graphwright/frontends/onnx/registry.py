@@ -23,9 +23,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from onnx import GraphProto, defs
+from onnx import GraphProto, NodeProto, defs, helper
 
-from graphwright.errors import ModelError
+from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.attributes import Schema, fit
 from graphwright.frontends.onnx.blocks import Step
 from graphwright.ir.builder import add_node
@@ -58,6 +58,7 @@ class Call:
     opset: int
     schema: Schema | None
     read: set[str]
+    convert_node: Callable[[NodeProto, int, Sequence[Value | None]], list[Any]]
 
     @property
     def op_type(self) -> str:
@@ -79,6 +80,15 @@ class Call:
         assert signature is not None
         keywords = fit(signature, self._defaults | attrs, self._defaults)
         return list(add_node(definition.name, operands, keywords).outputs)
+
+    def as_standard(self, *operands: Value | None, **attrs: Any) -> list[Value]:
+        """Convert the node as the standard op of the same name, in the newest opset."""
+        if not defs.has(self.op_type):
+            raise UnsupportedError("it needs a newer version of the onnx package")
+        inputs = ["" if value is None else f"input{i}" for i, value in enumerate(operands)]
+        outputs = [f"output{i}" for i in range(defs.get_schema(self.op_type).max_output)]
+        node = helper.make_node(self.op_type, inputs, outputs, self.step.title, **attrs)
+        return self.convert_node(node, defs.onnx_opset_version(), operands)
 
     def run(self, function: Converter, inputs: list[Value | None], attrs: dict[str, Any]) -> Any:
         """Call a converter, having checked that the node suits its signature."""

@@ -193,7 +193,7 @@ def test_missing_operators_are_listed_together():
     ]
 
 
-@pytest.mark.parametrize("opset", [6, 999])
+@pytest.mark.parametrize("opset", [0, 999])
 def test_opsets_out_of_range(opset):
     model = adder(WEIGHT[:1])
     model.opset_import[0].version = opset

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from onnx import helper
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.onnx import load
 from tests.support.arrays import floats_from
-from tests.support.models import assert_matches, make_model, run_onnxruntime
+from tests.support.contrib import case
+from tests.support.models import assert_matches, run_onnxruntime
 from tests.support.routes import ROUTES, assert_route_matches, run_route
 
 RNG = np.random.default_rng(0)
@@ -23,21 +23,6 @@ def ints(*items, dtype=np.int32):
 
 def bits(*shape):
     return (RNG.random(shape) < 0.7).astype(np.int32)
-
-
-def case(kind, *operands, fixed=(), outputs="y", opset=None, **attrs):
-    """A node of com.microsoft, or with ``opset`` of the standard. ``fixed`` lists its constants."""
-    names = ["" if x is None else f"x{index}" for index, x in enumerate(operands)]
-    given = {name: x for name, x in zip(names, operands) if name}
-    constants = {names[index]: given.pop(names[index]) for index in fixed}
-    results = [letter.strip() for letter in outputs]
-    node = helper.make_node(kind, names, results, domain="" if opset else "com.microsoft", **attrs)
-
-    def build(symbolic=False):
-        axes = (0, 1) if symbolic else False
-        return make_model([node], given, filter(None, results), constants, opset or 21, axes), given
-
-    return build
 
 
 X, QKV = floats(2, 3, 16), (floats(2, 3, 16), floats(2, 5, 16), floats(2, 5, 16))

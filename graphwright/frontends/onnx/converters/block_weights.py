@@ -15,7 +15,7 @@ from graphwright.ir.graph import Role, Value, constant
 from graphwright.ir.ops.narrow import carrier
 from graphwright.ir.ops.quantization import UINT8, centred
 from graphwright.ir.ops.rules import cast, with_size
-from graphwright.ir.types import FLOAT32, DType, Shape
+from graphwright.ir.types import FLOAT32, INT32, DType, Shape
 
 
 def _shaped(x: Value, shape: Shape) -> Value:
@@ -124,3 +124,59 @@ def gather(
     if zeros is not None and zeros.rank:
         zeros = op.Gather(zeros, indices, axis=along)
     return _dequantized(data, scales, zeros, blocks, axis + (indices.rank - 1) * (axis > along))
+
+
+def expert_weights(
+    packed: Value, scales: Value, zeros: Value | None, bits: int, block_size: int
+) -> Value:
+    """Weights of (experts, outputs, inputs), with a scale for each row or each block of one."""
+    guards.same(packed.rank, 3, "the rank of the experts' weights")
+    codes = _unpacked(packed, bits, packed.shape[2] * 8 // max(bits, 1))
+    if zeros is None:
+        zeros = constant(np.uint8(1 << bits - 1))
+    else:
+        zeros = _unpacked(zeros, bits, scales.shape[-1])
+    if scales.rank == 2:
+        scales = op.Unsqueeze(scales, [2])
+        zeros = op.Unsqueeze(zeros, [2]) if zeros.rank else zeros
+    width = codes.shape[2]
+    size = width if scales.shape[2] == 1 else block_size
+    guards.no_less(size, 1, "block_size")
+    return _dequantized(codes, scales, zeros, op.Range(0, width, 1) / size, 2)
+
+
+_FP4 = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
+_NF4_BELOW = [-1, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036]
+_NF4_ABOVE = [0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1]
+_BNB_LEVELS = {0: [*_FP4, *-_FP4], 1: [*_NF4_BELOW, 0, *_NF4_ABOVE]}
+"""What each code of bitsandbytes stands for, by ``quant_type``."""
+
+
+@contrib("MatMulBnb4")
+def bnb_matmul(
+    _: Call,
+    a: Value,
+    b: Value,
+    scales: Value,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    transB: bool = True,
+    training_mode: bool = False,
+) -> Value:
+    """A byte's high half comes first, and a block may run on from one row into the next."""
+    if min(K, N, block_size) < 1 or quant_type not in _BNB_LEVELS:
+        raise ModelError("K, N and block_size must be positive, and quant_type 0 or 1")
+    if not transB:  # ONNX Runtime's CPU kernel does not do what its schema says.
+        raise UnsupportedError("transB=0 is not supported")
+    count, length = -(-N * K // block_size), dims.product(b.shape)
+    guards.same(length, (N * K + 1) // 2, "the number of bytes of codes")
+    levels = np.array(_BNB_LEVELS[quant_type], np.float32)
+    pairs = np.stack([levels.repeat(16), np.tile(levels, 16)], axis=1)
+    items = op.Reshape(op.Gather(pairs, cast(b, INT32)), [2 * length])
+    blocks = op.Reshape(op.Pad(items, [0, count * block_size - 2 * length]), [count, block_size])
+    scaled = op.Reshape(blocks * op.Reshape(cast(scales, FLOAT32), [count, 1]), [-1])
+    weight = cast(op.Reshape(op.Slice(scaled, [0], [N * K]), [N, K]), a.dtype)
+    return op.Linear(a, weight)

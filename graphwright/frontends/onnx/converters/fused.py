@@ -9,7 +9,7 @@ import numpy as np
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.onnx.converters.convolution import check_kernel
 from graphwright.frontends.onnx.converters.normalization import rms_norm
-from graphwright.frontends.onnx.converters.support import contrib, plus
+from graphwright.frontends.onnx.converters.support import contrib, plus, refuse
 from graphwright.frontends.onnx.registry import Call, converter
 from graphwright.ir import dims, guards
 from graphwright.ir.builder import bind, op
@@ -258,3 +258,39 @@ def group_norm(
     y = op.GroupNormalization(x, scale, shift, num_groups=groups, epsilon=epsilon)
     y = op.Swish(y) if activation else y
     return move_axis(y, 1, -1) if channels_last else y
+
+
+@contrib("SkipGroupNorm")
+def skip_group_norm(
+    call: Call,
+    x: Value,
+    scale: Value,
+    shift: Value,
+    skip: Value,
+    bias: Value | None = None,
+    **attrs: Any,
+) -> list[Value]:
+    """A skip of two axes has an item for each sample and channel."""
+    refuse(channels_first=attrs.get("channels_last") == 0)
+    total = _with_skip(x, op.Unsqueeze(skip, [1, 2]) if skip.rank == 2 else skip, bias)
+    return [call.run(group_norm, [total, scale, shift], attrs), total]
+
+
+@contrib("GemmFastGelu")
+def gemm_gelu(_: Call, x: Value, weight: Value, bias: Value | None = None) -> Value:
+    return op.Gelu(plus(x @ weight, bias), approximate="tanh")
+
+
+@contrib("QEmbedLayerNormalization")
+def quantized_embed_layer_norm(
+    call: Call, ids: Value, *operands: Value | None, epsilon: float = 1e-12
+) -> list[Value]:
+    """The five weights and the mask are followed by five scales and five zero points."""
+    if len(operands) != 17:
+        raise ModelError(f"it takes 18 inputs, not {len(operands) + 1}")
+    weights = [
+        codes and op.DequantizeLinear(codes, scale, zero)
+        for codes, scale, zero in zip(operands[1:6], operands[7:12], operands[12:])
+    ]
+    inputs = [ids, operands[0], *weights, operands[6]]
+    return call.run(embed_layer_norm, inputs, {"epsilon": epsilon})[:2]

@@ -23,7 +23,7 @@ from graphwright.ir.ops.attention import (
 from graphwright.ir.ops.positions import counting
 from graphwright.ir.ops.rotary import rotate
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import INT64
+from graphwright.ir.types import INT64, Ints
 
 
 @contrib("RotaryEmbedding")
@@ -46,9 +46,7 @@ def rotary_embedding(
     if position_ids.rank < 2:
         places = op.Reshape(position_ids, [1, 1]) + counting(x.shape[-2])
         position_ids = op.Expand(places, [x.shape[0], x.shape[-2]])
-    heads = num_heads or (x.shape[2] // (2 * cos.shape[1]) if x.rank == 3 else 0)
-    if not isinstance(heads, int):
-        raise UnsupportedError("it needs num_heads, or a fixed number of features")
+    heads = _head_count(x, cos.shape[1], num_heads)
     attrs = {"num_heads": heads, "rotary_embedding_dim": rotary_embedding_dim}
     return op.RotaryEmbedding(x, cos, sin, position_ids, interleaved=interleaved, **attrs)
 
@@ -159,3 +157,46 @@ def group_query_attention(
         sink = as_value(np.zeros(1, np.float32))
     scoring = Scoring(mask, scale=scale or None, softcap=max(softcap, 0), sink=sink)
     return [merge_heads(scoring.attend(query, key, value)), key, value]
+
+
+@contrib("MRotaryEmbedding")
+def multimodal_rotary_embedding(
+    _: Call,
+    x: Value,
+    position_ids: Value,
+    cos: Value,
+    sin: Value,
+    *,
+    mrope_section: Ints,
+    mrope_layout: bool = False,
+    interleaved: bool = False,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    is_packed_batching: bool = False,
+    scale: float = 1.0,
+) -> Value:
+    """A token has a time, a row and a column, and each angle follows one of the three."""
+    refuse(is_packed_batching=is_packed_batching, scale=scale != 1)
+    if len(mrope_section) != 3 or min(mrope_section) < 0:
+        raise ModelError("mrope_section must be three sizes")
+    guards.same(cos.rank, 2, "the rank of the table of angles")
+    guards.same(position_ids.rank, 3, "the rank of the positions")
+    width = guards.same(sum(mrope_section), cos.shape[1], "the sum of mrope_section")
+    columns = counting(width)
+    if mrope_layout:
+        followed = columns % 3
+        followed = op.Where(columns / 3 < op.Gather(list(mrope_section), followed), followed, 0)
+    else:
+        followed = cast(columns >= mrope_section[0], INT64)
+        followed = followed + cast(columns >= sum(mrope_section[:2]), INT64)
+    rows = op.Gather(op.Transpose(position_ids, perm=(1, 2, 0)), followed, axis=2)
+    cos, sin = (op.Gather(op.Reshape(table, [-1]), rows * width + columns) for table in (cos, sin))
+    attrs = {"num_heads": _head_count(x, width, num_heads), "interleaved": interleaved}
+    return op.RotaryEmbedding(x, cos, sin, rotary_embedding_dim=rotary_embedding_dim, **attrs)
+
+
+def _head_count(x: Value, angles: Dim, num_heads: int) -> int:
+    heads = num_heads or (x.shape[2] // (2 * angles) if x.rank == 3 else 0)
+    if not isinstance(heads, int):
+        raise UnsupportedError("it needs num_heads, or a fixed number of features")
+    return heads

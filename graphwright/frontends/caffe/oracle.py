@@ -58,8 +58,8 @@ def start(part: Part, calls: Sequence[Call], weights: Path | None, options: RunO
     inputs = list(blobs.values())
     layers = [_layer(call, names[call.layer], blobs) for call in calls]
     # OpenCV counts the parts of a Slice by those that are read.
-    sliced = (top for call in calls if call.layer.kind == "Slice" for top in call.layer.results)
-    layers += [_reader(blobs[top]) for top in sliced]
+    sliced = [top for layer in layers if layer["type"] == [quoted("Slice")] for top in layer["top"]]
+    layers += map(_reader, sliced)
     text = "\n".join(prototxt.lines({"input": list(map(quoted, inputs)), "layer": layers}))
     ends = list(part.outputs.values())
     # OpenCV makes a layer of each top of a convolution, and gives it the top's name.
@@ -111,8 +111,8 @@ def _layer(call: Call, name: str, blobs: dict[Top, str]) -> Message:
 
 
 def _reader(blob: str) -> Message:
-    name = quoted(f"{blob}_copy")
-    return {"name": [name], "type": [quoted("Identity")], "bottom": [quoted(blob)], "top": [name]}
+    name = quoted(blob.strip('"') + "_copy")
+    return {"name": [name], "type": [quoted("Identity")], "bottom": [blob], "top": [name]}
 
 
 def _detections(padded: Array, batch: int) -> Array:

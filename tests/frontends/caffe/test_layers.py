@@ -237,7 +237,7 @@ def test_recurrent_layers_reset_where_a_sequence_starts(tmp_path, route):
     [
         ("code_type: CENTER_SIZE confidence_threshold: 0.5", 1),
         ("code_type: CENTER_SIZE confidence_threshold: 1.5 share_location: false", 3),
-        ("confidence_threshold: 0.1 background_label_id: 2", 1),
+        ("confidence_threshold: 0.1 background_label_id: 2 clip: 1", 1),
     ],
 )
 def test_detections_match_opencv(tmp_path, settings, places):
@@ -257,3 +257,19 @@ def test_detections_are_caffes_rows(tmp_path, route):
     inputs["conf"].reshape(2, 48, 3)[1, 20:22, 2] = 0.9, 0.8
     row = [1, 2, 0.9, 7 / 32, 7 / 24, 17 / 32, 17 / 24]
     np.testing.assert_allclose(run(inputs)[0], [[[row]]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "shift"),
+    [
+        ("code_type: CORNER_SIZE", 0.1 * 0.5 * 10 / 32),
+        ("variance_encoded_in_target: true", 0.5),
+    ],
+)
+def test_other_codings_of_boxes(tmp_path, settings, shift):
+    net = detector(f"{settings} confidence_threshold: 0.5")
+    net.inputs = {name: np.zeros_like(x) for name, x in net.inputs.items()}
+    net.inputs["conf"].reshape(2, 48, 3)[0, 20, 1] = 0.9
+    net.inputs["loc"].reshape(2, 48, 4)[0, 20, 0] = 0.5
+    row = [0, 1, 0.9, 7 / 32 + shift, 7 / 24, 17 / 32, 17 / 24]
+    np.testing.assert_allclose(results(net, tmp_path)["found"], [[[row]]], rtol=1e-6)

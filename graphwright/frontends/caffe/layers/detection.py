@@ -170,6 +170,7 @@ def detection_output(
     variance_encoded_in_target: bool = False,
     keep_top_k: int = -1,
     confidence_threshold: float | None = None,
+    clip: bool = False,
 ) -> Value:
     """Rows of (image, label, score, left, top, right, bottom), by image, label and rank."""
     nms = nms_param or {}
@@ -204,6 +205,8 @@ def detection_output(
     else:
         boxes = op.Gather(boxes, labels, axis=1)
     boxes = op.GatherElements(boxes, op.Expand(op.Unsqueeze(order, [3]), [*order.shape, 4]), axis=2)
+    if clip:  # OpenCV's addition, which its face detector uses.
+        boxes = op.Clip(boxes, 0.0, 1.0)
     kept = _survivors(boxes, scores, overlap, confidence_threshold)
     return _table(
         kept if keep_top_k < 0 else _best(kept, scores, keep_top_k), labels, scores, boxes

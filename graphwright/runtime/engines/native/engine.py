@@ -7,8 +7,10 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from graphwright.emitters.c.interface import keeps_state
-from graphwright.errors import GraphwrightError
+from graphwright.errors import GraphwrightError, InputError
 from graphwright.ir.graph import Graph
 from graphwright.runtime.engines.native.binding import bind
 from graphwright.runtime.engines.native.context import Context
@@ -29,7 +31,8 @@ class NativeEngine(Runner):
     ours = True
 
     def __init__(self, graph: Graph | Prepared, threads: int) -> None:
-        program, path, self.key = prepare(graph) if isinstance(graph, Graph) else graph
+        program, path, self.key, labels = prepare(graph) if isinstance(graph, Graph) else graph
+        self._labels = [(place, np.array(x, object)) for place, x in (labels or {}).items()]
         self.fallbacks = [node.label for node in program.hosted]
         self.keeps_state = keeps_state(program.graph)
         self._library = library = bind(path)
@@ -60,6 +63,12 @@ class NativeEngine(Runner):
         except IndexError:
             context = self.new_context()
         try:
-            return context.run(inputs, state)
+            outputs = context.run(inputs, state)
         finally:
             self._idle.append(context)
+        for place, strings in self._labels:
+            try:
+                outputs[place] = strings[outputs[place]]
+            except IndexError as error:
+                raise InputError(f"the model cannot take these inputs: {error}") from None
+        return outputs

@@ -19,6 +19,7 @@ from graphwright.ir.flat import flatten, unflatten
 from graphwright.ir.graph import Graph
 from graphwright.ir.ports import Ports
 from graphwright.ir.types import Array
+from graphwright.runtime.engines.native.labels import Labels, split_labels
 from graphwright.runtime.store import entries, keys
 from graphwright.runtime.store.libraries import build_library, find_library
 from graphwright.runtime.toolchain import find_toolchain
@@ -30,6 +31,7 @@ class Prepared(NamedTuple):
     program: Program
     library: Path
     key: str | None = None
+    labels: Labels | None = None
 
 
 def prepare(graph: Graph) -> Prepared:
@@ -42,12 +44,13 @@ def prepare(graph: Graph) -> Prepared:
             key, owners = _identify(graph)
             if found := read(key, owners):
                 return found
-    program = generate(graph)
+    indexed, labels = split_labels(graph)
+    program = generate(indexed)
     library = build_library(program.source)
     if key is not None:
         with suppress(UnsupportedError):
-            _write(key, owners, program, library)
-    return Prepared(program, library, key)
+            _write(key, owners, program, library, labels)
+    return Prepared(program, library, key, labels)
 
 
 def _identify(graph: Graph) -> tuple[str, list[Array]]:
@@ -80,10 +83,10 @@ def read(key: str, owners: list[Array]) -> Prepared | None:
         preparations=list(map(frozenset, content["preparations"])),
         hosted=[nodes[index] for index in content["hosted"]],
     )
-    return Prepared(program, library, key)
+    return Prepared(program, library, key, dict(content["labels"]))
 
 
-def _write(key: str, owners: list[Array], program: Program, library: Path) -> None:
+def _write(key: str, owners: list[Array], program: Program, library: Path, labels: Labels) -> None:
     graph = program.graph
     if not program.hosted and all(map(is_native, graph.inputs + graph.outputs)):
         graph = Ports.of(graph).as_graph()  # Nothing else counts where C does everything.
@@ -94,6 +97,7 @@ def _write(key: str, owners: list[Array], program: Program, library: Path) -> No
     content = {
         "library": library.name,
         "graph": tables,
+        "labels": list(labels.items()),
         "weights": len(program.weights),
         "lasting": sorted(program.lasting),
         "bytewise": sorted(program.bytewise),

@@ -65,11 +65,12 @@ class TreeCheck:
         for side, tally in self._tallies.items():
             owner = f" of {side.label}" if self._judge.is_mutual else ""
             how = "on and beside" if tally.is_exact else "near"
-            verdict = verdict.noting(
+            summary = (
                 f"{tally.rows:,} rows made for the trees{owner} reached {tally.reached:,} of "
                 f"{tally.leaves:,} leaves, and tried {tally.tried:,} of {tally.splits:,} splits "
                 f"{how} their thresholds and with NaN"
             )
+            verdict = verdict.noting(*[summary] * bool(tally.rows))
             for reason, count in tally.gaps.items():
                 line = f"{count:,} of the splits were not tried, as {reason}"
                 verdict = verdict.at_best(Status.PARTLY_VERIFIED, line)

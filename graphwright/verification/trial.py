@@ -26,6 +26,7 @@ from graphwright.verification.verdict import GIVE_DATA, Settled, Status, Verdict
 UNDECIDED = Status.NOT_VERIFIED, "close calls in quantisers could cause that, and so could a fault"
 
 _MOST_LINES = 3
+_MOST_FOR_COVERAGE = 16
 
 
 class Trial:
@@ -65,6 +66,7 @@ class Trial:
         trees = TreeCheck(self.judge)
         if wrong := self._collect(trees.findings(self._agreed[0].sample)):
             return self._mismatch(wrong)
+        reach.add([x.sample for x in self._agreed if x.sample.is_for_trees][:_MOST_FOR_COVERAGE])
         verdict = trees.conclude(self._summed_up())
         differing = self._differing_layers(reach.is_whole)
         verdict = reach.conclude(verdict, [finding.sample for finding in self._agreed])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,11 +17,17 @@ from graphwright.frontends.onnx.tensors import Storage, element_type
 
 HINTS = frozenset({"consumed_inputs", "output_sequence"})
 """The attributes of opsets before 7 that only told a runtime which memory it could save."""
+_MOST_SPELLED = 1024
 
 
 def _float(number: float) -> float:
     """The shortest decimal that rounds to a float32: 1e-05, not 9.999999747378752e-06."""
     return float(str(np.float32(number)))
+
+
+def _floats(numbers: Sequence[float]) -> tuple[float, ...]:
+    """A long list is a table of weights, which no source spells out."""
+    return tuple(numbers if len(numbers) > _MOST_SPELLED else map(_float, numbers))
 
 
 def _text(data: bytes) -> str:
@@ -35,7 +41,7 @@ _DECODERS: dict[int, Callable[[AttributeProto, Storage], Any]] = {
     AttributeProto.INT: lambda a, _: a.i,
     AttributeProto.INTS: lambda a, _: tuple(a.ints),
     AttributeProto.FLOAT: lambda a, _: _float(a.f),
-    AttributeProto.FLOATS: lambda a, _: tuple(map(_float, a.floats)),
+    AttributeProto.FLOATS: lambda a, _: _floats(a.floats),
     AttributeProto.STRING: lambda a, _: _text(a.s),
     AttributeProto.STRINGS: lambda a, _: tuple(map(_text, a.strings)),
     AttributeProto.TENSOR: lambda a, storage: storage.array(a.t),

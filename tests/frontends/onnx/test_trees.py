@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 import graphwright as gw
 from graphwright.emitters.c.folder import weights
 from graphwright.ir.ops.trees import Trees
+from graphwright.outputs.seals import seal
 from tests.support import routes
 from tests.support.ensembles import GRID, by_places, classifier, model_of, regressor, rows
 from tests.support.files import assert_passes_ruff, emit, run_written
@@ -132,6 +133,13 @@ def test_no_fused_multiply_add_moves_a_row_across_a_threshold():
     routes.assert_route_matches(model, "native", {"x": x})
 
 
+def test_string_labels_need_no_callback():
+    model = model_of(classifier(0, ["a", "b", "c"], OF_THREE[0]))
+    compiled = gw.compile(gw.load(model), "native")
+    assert not compiled.fallbacks
+    assert_matches(compiled(rows()), run_onnxruntime(model, {"x": rows()}))
+
+
 def test_depth_is_not_limited_by_recursion(tmp_path):
     depth = 1500
     splits, leaves = list(range(depth)), list(range(depth, 2 * depth + 1))
@@ -178,7 +186,11 @@ def test_malformed_trees_are_refused(name, place, wrong, cause):
 
 @pytest.mark.parametrize(
     ("table", "wrong", "cause"),
-    [("children", 10**6, "cycle"), ("roots", -1, "root"), ("features", 4, "number of features")],
+    [
+        ("children", 10**6, "cycle"),
+        ("roots", -1, "a root or a leaf"),
+        ("features", 4, "number of features"),
+    ],
 )
 def test_a_saved_graph_is_checked_again(tmp_path, table, wrong, cause):
     graph = gw.load(model_of(regressor(0)))
@@ -187,6 +199,7 @@ def test_a_saved_graph_is_checked_again(tmp_path, table, wrong, cause):
     damaged[-1] = wrong
     graph.nodes[0].inputs[slot].data = damaged
     emit("ir", graph, tmp_path / "model.gw")
+    seal(tmp_path / "model.gw", [])
     with pytest.raises(gw.GraphwrightError, match=cause):
         gw.load(tmp_path / "model.gw")
 

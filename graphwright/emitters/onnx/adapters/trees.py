@@ -48,7 +48,8 @@ def _tests(trees: Trees) -> tuple[Array, Array, Array, Array]:
     return modes, thresholds, np.where(turns, if_false, if_true), np.where(turns, if_true, if_false)
 
 
-def _written(trees: Trees) -> _Written:
+def _written(trees: Trees, *, may_share: bool) -> _Written:
+    """A node with several parents is copied, unless they ``may_share`` it as their true child."""
     modes, thresholds, if_true, if_false = _tests(trees)
     trues, falses, first_split = if_true.tolist(), if_false.tolist(), len(trees.leaves)
     most = _MOST_GROWTH * (len(trues) + trees.roots.size)
@@ -58,7 +59,7 @@ def _written(trees: Trees) -> _Written:
         start, places, pending = len(sources), dict[int, int](), [(root, -1)]
         while pending:
             node, parent = pending.pop()
-            links[parent] = places.setdefault(node, len(sources))
+            links[parent] = places.setdefault(node, len(sources)) if may_share else len(sources)
             if links[parent] < len(sources):
                 continue
             while node >= first_split:
@@ -77,7 +78,8 @@ def _written(trees: Trees) -> _Written:
 
 
 def _regressor(trees: Trees, aggregate: str) -> dict[str, Any]:
-    nodes, (groups, width) = _written(trees), (trees.roots.shape[1], trees.leaves.shape[1])
+    nodes = _written(trees, may_share=True)
+    groups, width = trees.roots.shape[1], trees.leaves.shape[1]
     is_leaf = nodes.sources < len(trees.leaves)
     start = np.searchsorted(nodes.trees, nodes.trees)
     ids = np.arange(is_leaf.size) - start
@@ -105,7 +107,8 @@ def _regressor(trees: Trees, aggregate: str) -> dict[str, Any]:
 
 def _ensemble(trees: Trees, aggregate: str) -> dict[str, Any]:
     """In opset 5 a leaf has one target, so a tree is repeated for each column of its leaves."""
-    nodes, (groups, width) = _written(trees), (trees.roots.shape[1], trees.leaves.shape[1])
+    nodes = _written(trees, may_share=False)
+    groups, width = trees.roots.shape[1], trees.leaves.shape[1]
     is_leaf = nodes.sources < len(trees.leaves)
     roots = np.searchsorted(nodes.trees, np.arange(trees.roots.size))
     is_split = ~is_leaf

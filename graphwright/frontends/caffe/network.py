@@ -65,7 +65,7 @@ class Network:
     blobs: dict[str, Top]
     """What each blob holds after a whole run."""
     outputs: dict[str, Top]
-    """The blobs that no layer reads, in Caffe's order, which is that of their names."""
+    """The blobs that no layer reads, or else the silenced ones. Caffe sorts them by name."""
 
 
 @contextmanager
@@ -171,7 +171,8 @@ def _wire(layers: list[Layer]) -> tuple[dict[str, Top], dict[str, Top]]:
                     overwritten[memory[blobs[top.name]]] = layer
                 blobs[top.name] = top
             unread.update(() if layer.is_input else layer.tops)
-    return blobs, {name: blobs[name] for name in sorted(unread)}
+    silenced = {top.name for layer in layers if layer.kind == "Silence" for top in layer.bottoms}
+    return blobs, {name: blobs[name] for name in sorted(unread or silenced)}
 
 
 def declared_shape(top: Top) -> Ints | None:

@@ -120,6 +120,12 @@ def test_a_training_network_is_read_in_its_test_phase():
     assert found["score"].tolist() == [2]
 
 
+def test_a_network_that_silences_its_result_still_gives_it():
+    net = classifier()
+    net.text += 'layer { name: "quiet" type: "Silence" bottom: "prob" }'
+    assert list(gw.load(net.save(Path())).output_names) == ["prob"]
+
+
 def test_what_is_cut_off_may_be_unknown():
     net = Net(x=(1, 2))
     net.add("odd", "Python", "x", 'python_param { module: "os" }')

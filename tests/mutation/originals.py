@@ -15,7 +15,7 @@ import graphwright as gw
 from tests.mutation import caffe, darknet, tensorflow, tflite
 
 _TESTS = Path(__file__).parents[1]
-_HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]>'
+_HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1, "ai.onnx.ml" : 3]>'
 _TEXTS = {
     "loop": """
 net (float[n, 4] x) => (float[n, 4] y, float[3, n, 4] rows) <int64 trips = {3}, bool go = {1}> {
@@ -58,6 +58,25 @@ net (float[2, 6] x) => (float[2, 8] y, int64[2, 2] top)
     total = Sum (x, ones, wide)
     y = Pad <mode = "reflect"> (total, pads)
     best, top = TopK (y, twice)
+}""",
+    "tabular": """
+net (float[n, 2] x) => (int64[n] label, seq(map(int64, float[])) odds, float[n, 1, 2] hot) {
+    filled = ai.onnx.ml.Imputer <imputed_value_floats = [0.5, 1.5]> (x)
+    scaled = ai.onnx.ml.Scaler <offset = [1.0, 2.0], scale = [0.5, 0.25]> (filled)
+    leaf = ai.onnx.ml.TreeEnsembleRegressor <n_targets = 1, nodes_treeids = [0, 0, 0],
+        nodes_nodeids = [0, 1, 2], nodes_featureids = [1, 0, 0], nodes_values = [0.1, 0.0, 0.0],
+        nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_truenodeids = [1, 0, 0],
+        nodes_falsenodeids = [2, 0, 0], target_treeids = [0, 0], target_nodeids = [1, 2],
+        target_ids = [0, 0], target_weights = [1.0, 2.0]> (scaled)
+    hot = ai.onnx.ml.OneHotEncoder <cats_int64s = [1, 2]> (leaf)
+    joined = ai.onnx.ml.FeatureVectorizer <inputdimensions = [2, 2]> (scaled, hot)
+    mixed = ai.onnx.ml.LinearRegressor <targets = 2, intercepts = [0.1, 0.2],
+        coefficients = [1.0, -1.0, 0.5, 2.0, 0.3, 0.7, -2.0, 1.0]> (joined)
+    label, scores = ai.onnx.ml.SVMClassifier <classlabels_ints = [4, 7], kernel_type = "RBF",
+        kernel_params = [0.5, 0.0, 3.0], vectors_per_class = [1, 1], coefficients = [1.0, -1.0],
+        support_vectors = [0.0, 1.0, 1.0, -1.0], rho = [0.1],
+        prob_a = [-2.0], prob_b = [0.1]> (mixed)
+    odds = ai.onnx.ml.ZipMap <classlabels_int64s = [4, 7]> (scores)
 }""",
     "sequences": """
 net (float[n, 6] x) => (float[n, 8] y) <int64 at = {1}, int64 part = {2}> {

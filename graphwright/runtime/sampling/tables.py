@@ -19,6 +19,7 @@ from graphwright.ir.types import FLOAT32, FLOAT64, INT32, INT64, STRING, Array, 
 
 _MOST_FOLLOWED = 1 << 16
 _HOLD_PLACES = (FLOAT32, FLOAT64, INT32, INT64, STRING)
+_COUNTING = ("And", "Cast", "ReduceSum", "Sub", "Less")
 _UNKNOWN_SHARE = 0.2
 _MISSING_SHARE = 0.5
 _WORDS_IN_TEXT = 12
@@ -27,11 +28,8 @@ _WORDS_IN_TEXT = 12
 def fill_columns(graph: Graph, inputs: Mapping[str, Any], seed: int) -> None:
     """Change drawn ``inputs`` in place, so that encoders find their categories in them."""
     random = np.random.default_rng(seed)
-    is_strict = any(node.kind == "Check" for node in graph.nodes)
     words = [word for node in graph.nodes for word in node.attrs.get("pool_strings", ())]
-    if not (
-        words or any(_categories(n, is_strict) is not None or _imputes(n) for n in graph.nodes)
-    ):
+    if not (words or any(_categories(n) is not None or _imputes(n) for n in graph.nodes)):
         return
     for x in graph.inputs:
         array = inputs[x.name]
@@ -42,15 +40,15 @@ def fill_columns(graph: Graph, inputs: Mapping[str, Any], seed: int) -> None:
                 chosen = random.integers(len(words), size=_WORDS_IN_TEXT)
                 array.flat[place] = " ".join([*(words[i] for i in chosen), array.flat[place]])
         for node, places in _readers(graph, x, np.arange(array.size).reshape(array.shape)):
-            if (table := _categories(node, is_strict)) is not None:
+            if (table := _categories(node)) is not None:
                 if (table.dtype == STRING) == (array.dtype == STRING):
-                    kept = places[is_strict | (random.random(len(places)) > _UNKNOWN_SHARE)]
+                    kept = places[_is_checked(node) | (random.random(len(places)) > _UNKNOWN_SHARE)]
                     array.flat[kept] = random.choice(table, len(kept))
             elif _imputes(node) and is_float(array.dtype) and seed % 2:
                 array.flat[places[random.random(len(places)) < _MISSING_SHARE]] = np.nan
 
 
-def _categories(node: Node, is_strict: bool) -> Array | None:
+def _categories(node: Node) -> Array | None:
     """What a one-hot encoder looks for, unless plain drawing serves: it finds numbers by chance."""
     table = node.inputs[1].known if node.kind == "Equal" else None
     if (
@@ -60,7 +58,17 @@ def _categories(node: Node, is_strict: bool) -> Array | None:
         or not node.inputs[0].made_by("Unsqueeze")
     ):
         return None
-    return table if is_strict or table.dtype == STRING else None
+    return table if table.dtype == STRING or _is_checked(node) else None
+
+
+def _is_checked(test: Node) -> bool:
+    """Whether the matches that ``test`` finds are counted, for a Check that none is missing."""
+    reached = [test]
+    while reached := [user for node in reached for user in node.output.consumers]:
+        if any(node.kind == "Check" for node in reached):
+            return True
+        reached = [node for node in dict.fromkeys(reached) if node.kind in _COUNTING]
+    return False
 
 
 def _imputes(node: Node) -> bool:

@@ -63,7 +63,9 @@ def read(path: Path) -> Saved:
                 raise ValueError(f"it holds no config.json{guess_kind(path)}")
             release = _release(json.loads(archive.read("metadata.json"))["keras_version"])
             model = build_tree(parse(archive.read("config.json")), release[0])
-        fill_from_keras(model, hdf5.read(path, "model.weights.h5", _OPTIMISER))
+            members = set(archive.namelist())
+            weights = hdf5.read(path, "model.weights.h5", _OPTIMISER)
+            fill_from_keras(model, weights, lambda n: archive.read(n) if n in members else None)
         return Saved(path.name, model, release)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
+from graphwright.frontends.keras.layers.releases import PREDICT_OBEYS_TRAINING
 from graphwright.frontends.keras.plugins import find_converter
 from graphwright.frontends.keras.registry import Call, Masked, Spec
 from graphwright.frontends.keras.specs import Layer, class_of, kind_of, policy_of
@@ -20,7 +21,7 @@ from graphwright.ir.marks import mark
 from graphwright.ir.names import module_path
 from graphwright.ir.types import FLOAT32, DType, dtype_named, is_float
 
-_DIFFER_IN_TRAINING = ("Dropout", "Gaussian", "Random", "BatchNormalization")
+_DIFFER_IN_TRAINING = ("Dropout", "GaussianNoise", "SpectralNormalization", "BatchNormalization")
 _ATTENTION_STRIPS_MASKS = (3, 8)
 
 
@@ -112,7 +113,9 @@ class Importer:
                 self._unmasked.discard(inputs[index].value)
         wiring = wire(layer, self._version)
         outputs = [ref for _, ref in wiring.outputs]
-        return find(self.run(wiring, inputs, outputs, kwargs.get("training")), Masked)
+        is_default = layer.kind == "Pipeline" and self._release < PREDICT_OBEYS_TRAINING
+        training = None if is_default else kwargs.get("training")
+        return find(self.run(wiring, inputs, outputs, training), Masked)
 
     def _convert(self, layer: Layer, args: list[Any], kwargs: dict[str, Any]) -> list[Masked]:
         converter = find_converter(layer)

@@ -13,6 +13,16 @@ from graphwright.frontends.keras import layers as _layers  # noqa: F401
 from graphwright.frontends.keras.registry import CONVERTERS, Call, Converter, Masked
 from graphwright.frontends.keras.specs import Layer, class_of
 
+_REASONS = {
+    "StringLookup": "it works on text",
+    "TextVectorization": "it works on text",
+    "FlaxLayer": "it wraps Python code",
+    "JaxLayer": "it wraps Python code",
+    "TorchModuleWrapper": "it wraps a pickled module",
+    "TFSMLayer": "it only points to a SavedModel",
+}
+"""Why these layers of Keras's own are not read."""
+
 
 def _operator(layer: Layer) -> str:
     """What a plug-in calls it. Every Lambda is different, so each goes by its own name."""
@@ -44,6 +54,7 @@ def survey(layers: Iterable[Layer], title: str) -> None:
             )
         if not is_built_in(layer) and find_converter(layer) is None:
             label = f"{class_of(layer.spec)} {layer.name!r}"
+            label += f" ({_REASONS[layer.kind]})" if layer.kind in _REASONS else ""
             missing.setdefault(_operator(layer), {})[label] = None
     if missing:
         lines = [

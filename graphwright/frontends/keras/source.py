@@ -16,6 +16,11 @@ from graphwright.frontends.common.shapes import ShapeSpec, by_input
 from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
 from graphwright.frontends.keras import load
 from graphwright.frontends.keras.files import read, reporting_damage
+from graphwright.frontends.keras.layers.releases import (
+    IMAGE_LAYERS_REWRITTEN,
+    PREDICT_OBEYS_TRAINING,
+    RANDOM_CROP_DOES_NOTHING,
+)
 from graphwright.frontends.keras.plugins import is_built_in
 from graphwright.frontends.keras.ports import calls_of, choose_outputs
 from graphwright.frontends.keras.specs import Layer, policy_of
@@ -43,6 +48,7 @@ class KerasSource(Source):
         self.label, self.files = path.name, [path]
         self.graph = load(saved, shapes, starts, options.outputs)
         self._version, self._obstacle, self._wiring = saved.version, "", wiring
+        self._release = saved.release
         with reporting_damage(saved.title):  # The graph had no need of some of this.
             whole, kept = (
                 [name for name, _ in choose_outputs(wiring, chosen)[0]]
@@ -54,6 +60,7 @@ class KerasSource(Source):
     def _survey(self, layers: list[Layer]) -> None:
         """Note what keeps Keras from being the reference."""
         self._has_masks = any(x.kind == "Masking" or x.config.get("mask_zero") for x in layers)
+        self._changes = {release for layer in layers for release in _changes_to(layer)}
         if not all(map(is_built_in, layers)):
             self._obstacle = "Keras would have to run the code of its custom layers"
         elif _shares_across_models(layers):
@@ -67,6 +74,11 @@ class KerasSource(Source):
         if self._obstacle:
             raise UnavailableError(self._obstacle)
         keras = _import_keras(self._version)
+        installed = tuple(map(int, getattr(keras, "__version__", "2.0").split(".")[:2]))
+        if any((self._release < change) != (installed < change) for change in self._changes):
+            raise UnavailableError(
+                "the installed Keras augments otherwise than the one that saved it"
+            )
         try:
             with warnings.catch_warnings(action="ignore"):
                 return keras, keras.models.load_model(str(self.files[0]), compile=False)
@@ -121,6 +133,14 @@ def _type(name: str, shape: ShapeSpec | None) -> TensorType | None:
         return None
     sizes = (dims.symbol(n) if isinstance(n, str) else n for n in shape.named(name))
     return TensorType(FLOAT32 if shape.dtype is None else shape.dtype, tuple(sizes))
+
+
+def _changes_to(layer: Layer) -> list[tuple[int, int]]:
+    """The releases of Keras 3 that changed what an augmentation layer does in ``predict``."""
+    changes = [IMAGE_LAYERS_REWRITTEN, RANDOM_CROP_DOES_NOTHING] * (layer.kind == "RandomCrop")
+    calls = [node for node in layer.spec.get("inbound_nodes") or () if isinstance(node, dict)]
+    is_training = any(node.get("kwargs", {}).get("training") for node in calls)
+    return changes + [PREDICT_OBEYS_TRAINING] * is_training
 
 
 def _shares_across_models(layers: list[Layer]) -> bool:

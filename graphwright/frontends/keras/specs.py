@@ -20,7 +20,10 @@ MAX_NESTING = 16
 MAX_CALLS = 1_000_000
 """The most calls of layers in a model, with those of the models that it calls."""
 
-_MODELS = ("Sequential", "Functional", "Model")
+CHAINS = ("Sequential", "Pipeline")
+"""The models whose layers run one after another."""
+
+_MODELS = (*CHAINS, "Functional", "Model")
 _PACKAGES = ("keras", "tf_keras", "tensorflow")
 
 

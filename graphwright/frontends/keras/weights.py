@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -22,14 +22,22 @@ _SUBLAYERS = (
 )
 """The order of ``get_weights``, where it is not that of the alphabet."""
 
+_PROJECTIONS = ("query", "key", "value", "gate", "attention_output")
+"""The same order for a gated attention layer, by the names in an ``.h5`` file."""
+
+_CONTAINERS = ("layers", "_pipeline_layers", "_layer_checkpoint_dependencies")
 _WRAPPERS = ("Bidirectional", "TimeDistributed")
 
 Named = Sequence[tuple[str, Array]]
 
 
-def fill_from_keras(model: Layer, file: Any) -> None:
-    """Take the weights from the HDF5 file inside a ``.keras`` file."""
-    _fill_by_class(model, file, set())
+def fill_from_keras(model: Layer, file: Any, read_asset: Callable[[str], bytes | None]) -> None:
+    """Take the weights from the HDF5 file inside a ``.keras`` file, and vocabularies beside it."""
+    folders: dict[Layer, str] = {}
+    _fill_by_class(model, file, "assets", folders)
+    for layer, folder in folders.items():
+        if layer.kind == "IntegerLookup" and (text := read_asset(f"{folder}/vocabulary.txt")):
+            layer.config["vocabulary"] = [int(token) for token in text.split()]
 
 
 def fill_from_h5(model: Layer, weights: Any) -> None:
@@ -52,16 +60,17 @@ def _array(dataset: Any) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _fill_by_class(layer: Layer, group: Any, filled: set[Layer]) -> None:
-    """A shared layer has its weights only at its first place."""
-    filled.add(layer)
+def _fill_by_class(layer: Layer, group: Any, folder: str, filled: dict[Layer, str]) -> None:
+    """A shared layer has its weights only at its first place, whose folder ``filled`` gets."""
+    filled[layer] = folder
     if not layer.children:
         layer.arrays = _variables(group, layer.spec)
     elif not layer.is_model:
         if layer.children[0] not in filled:
-            _fill_by_class(layer.children[0], group.get("layer", {}), filled)
+            _fill_by_class(layer.children[0], group.get("layer", {}), f"{folder}/layer", filled)
     else:
-        home = group.get("layers") or group.get("_layer_checkpoint_dependencies", {})
+        container = next((key for key in _CONTAINERS if group.get(key)), "layers")
+        home = group.get(container, {})
         layers = [child for child in layer.children if not child.kind.startswith("ops.")]
         seen, first = set(filled), {}
         for index, child in enumerate(layers):
@@ -73,7 +82,7 @@ def _fill_by_class(layer: Layer, group: Any, filled: set[Layer]) -> None:
         schemes = [counted[i] for i in first], list(_keys([child.spec for child in first.values()]))
         keys = max(schemes, key=lambda keys: sum(key in home for key in keys))
         for child, key in zip(first.values(), keys):
-            _fill_by_class(child, home.get(key, {}), filled)
+            _fill_by_class(child, home.get(key, {}), f"{folder}/{container}/{key}", filled)
 
 
 def _keys(specs: Sequence[Spec]) -> Iterator[str]:
@@ -91,6 +100,8 @@ def _variables(group: Any, spec: Spec | None) -> list[Array]:
     own = group.get("vars", {})
     arrays = [_array(own[key]) for key in sorted(own, key=_place)]
     config = spec["config"] if spec else {}
+    if spec and class_of(spec) == "SpectralNormalization":
+        return _variables(group["layer"], config["layer"])  # Its own serve only training.
     for key in sorted(group.keys() - {"vars"}, key=_place):
         if key == "cells" and "cells" in config:
             for cell, name in zip(config["cells"], _keys(config["cells"])):
@@ -146,6 +157,10 @@ def _fill_by_name(layer: Layer, weights: Named) -> None:
         if owner.kind in _WRAPPERS:
             # A frozen forward layer is listed after the backward one.
             names.sort(key=lambda name: "/forward_" not in f"/{name}")
+        if owner.config.get("use_gate") and not owner.kind.startswith("custom."):
+            names.sort(key=lambda name: _PROJECTIONS.index(name.split("/")[-2]))
+        if "SpectralNormalization" in (owner.kind, inner and class_of(inner)):
+            names = [name for name in names if "vector_u" not in name.rpartition("/")[2]]
         owner.arrays = [arrays[name] for name in names]
 
 

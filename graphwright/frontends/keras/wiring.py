@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from graphwright.errors import ModelError
-from graphwright.frontends.keras.specs import Layer, members, name_of
+from graphwright.frontends.keras.specs import CHAINS, Layer, members, name_of
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def substitute(nest: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def wire(model: Layer, version: int) -> Wiring:
-    return _chain(model) if model.kind == "Sequential" else _network(model, version)
+    return _chain(model) if model.kind in CHAINS else _network(model, version)
 
 
 def _chain(model: Layer) -> Wiring:
@@ -136,7 +136,7 @@ def _network(model: Layer, version: int) -> Wiring:
     outer = [ref for _, ref in outputs]
     shifted = {ref.layer for ref in inner + outer if ref.call > calls.get(ref.layer, ref.call)}
     if version == 3:
-        functional = {name for name in calls if steps[name, 0].layer.kind != "Sequential"}
+        functional = {name for name in calls if steps[name, 0].layer.kind not in CHAINS}
         shifted = functional - {ref.layer for ref in outer if ref.call == 0}
 
     def shift(item: Any) -> Any:

@@ -7,11 +7,46 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.frontends.common.tf_ops.shaping import split
 from graphwright.frontends.keras.layers.releases import SOFTMAX_ZEROES_MASKED
 from graphwright.frontends.keras.layers.support import as_list, layer, softmax_over
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
+from graphwright.ir.ops.axes import move_axis
+from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, Array
+
+
+def glu(x: Value, axis: int = -1) -> Value:
+    values, gates = split(x, 2, axis)
+    return values * op.Sigmoid(gates)
+
+
+def hard_shrink(x: Value, threshold: float = 0.5) -> Value:
+    return op.Shrink(x, lambd=float(threshold))
+
+
+def soft_shrink(x: Value, threshold: float = 0.5) -> Value:
+    return op.Shrink(x, bias=float(threshold), lambd=float(threshold))
+
+
+def sparse_plus(x: Value) -> Value:
+    shifted = op.Relu(x + 1)
+    return op.Where(x < 1, shifted * shifted / 4, x)
+
+
+def squareplus(x: Value, b: float = 4) -> Value:
+    return (x + op.Sqrt(x * x + b)) / 2
+
+
+def sparsemax(x: Value, axis: int = -1) -> Value:
+    """The shift that makes the positive part sum to 1 is the largest of those for the top k."""
+    x = move_axis(x, axis, -1)
+    ordered, _ = op.TopK(x, [x.shape[-1]])
+    counts = cast(op.Range(1, x.shape[-1] + 1, 1), x.dtype)
+    shift = op.ReduceMax((op.CumSum(ordered, x.rank - 1) - 1) / counts, [-1])
+    return move_axis(op.Relu(x - shift), -1, axis)
+
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "linear": lambda x: x,
@@ -19,6 +54,8 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "elu": op.Elu,
     "exponential": op.Exp,
     "gelu": op.Gelu,
+    "glu": glu,
+    "hard_shrink": hard_shrink,
     "hard_silu": op.HardSwish,
     "hard_swish": op.HardSwish,
     "hard_tanh": lambda x: op.Clip(x, -1, 1),
@@ -31,11 +68,17 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "selu": op.Selu,
     "sigmoid": op.Sigmoid,
     "silu": op.Swish,
+    "soft_shrink": soft_shrink,
     "softmax": op.Softmax,
     "softplus": op.Softplus,
     "softsign": op.Softsign,
+    "sparse_plus": sparse_plus,
+    "sparse_sigmoid": lambda x: op.HardSigmoid(x, alpha=0.5),
+    "sparsemax": sparsemax,
+    "squareplus": squareplus,
     "swish": op.Swish,
     "tanh": op.Tanh,
+    "tanh_shrink": lambda x: x - op.Tanh(x),
 }
 
 _ADDED = {
@@ -43,6 +86,8 @@ _ADDED = {
     **dict.fromkeys(["gelu", "silu"], (2, 4)),
     "mish": (2, 12),
     **dict.fromkeys(["celu", "hard_silu", "hard_swish", "hard_tanh", "log_sigmoid"], (3, 0)),
+    **dict.fromkeys(["glu", "hard_shrink", "soft_shrink", "squareplus", "tanh_shrink"], (3, 7)),
+    **dict.fromkeys(["sparse_plus", "sparse_sigmoid", "sparsemax"], (3, 7)),
 }
 """Keras 2 saves a user's function by its name alone. Before these releases, it was the user's."""
 

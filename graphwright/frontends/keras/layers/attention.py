@@ -1,4 +1,4 @@
-"""MultiHeadAttention, Attention and AdditiveAttention.
+"""MultiHeadAttention, GroupQueryAttention, Attention and AdditiveAttention.
 
 A query that may see no key, as a padded one, gets what Keras gives it: equal weights, or in some
 of Keras 3's paths zeros.
@@ -21,12 +21,12 @@ from graphwright.frontends.keras.layers.support import as_list, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.builder import as_value
-from graphwright.ir.ops.attention import merge_heads, split_heads, window_mask
+from graphwright.ir.ops.attention import merge_heads, repeat_heads, split_heads, window_mask
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL, Array
 
-_PROJECTIONS = ("query", "key", "value", "output")
+_PROJECTIONS = ("query", "key", "value", "gate", "output")
 
 
 def _project(call: Call, name: str, x: Value) -> Value:
@@ -36,7 +36,8 @@ def _project(call: Call, name: str, x: Value) -> Value:
         return kernel.reshape(math.prod(kernel.shape[: 2 if name == "output" else 1]), -1).T
 
     biased = bool(call.config.get("use_bias", True))
-    index = _PROJECTIONS.index(name) * (1 + biased)
+    present = [key for key in _PROJECTIONS if key != "gate" or call.config.get("use_gate")]
+    index = present.index(name) * (1 + biased)
     bias = call.weight(index + 1, f"{name}.bias", lambda b: b.ravel()) if biased else None
     return op.Linear(cast(x, call.dtype), call.weight(index, f"{name}.weight", matrix), bias)
 
@@ -71,13 +72,16 @@ def _head_mask(call: Call, query: Value, key: Value, value: Value) -> Value | No
     ]
     given = call.kwargs.get("attention_mask")
     masks.append(None if given is None else as_value(given))
+    if window := call.config.get("sliding_window"):
+        masks.append(window_mask(query.shape[1], key.shape[1], 0, window - 1, window - 1))
     return _allowed(*(_spread(mask, 1) if mask and mask.rank == 3 else mask for mask in masks))
 
 
 @layer(
-    "MultiHeadAttention",
+    *("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention"),
     reads="num_heads key_dim value_dim dropout use_bias output_shape attention_axes "
-    "flash_attention query_shape key_shape value_shape softmax_robust_masking",
+    "flash_attention query_shape key_shape value_shape softmax_robust_masking use_gate "
+    "sliding_window head_dim num_query_heads num_key_value_heads",
     takes="value key query_mask value_mask key_mask attention_mask",
 )
 def multi_head_attention(call: Call) -> list[Masked]:
@@ -85,14 +89,18 @@ def multi_head_attention(call: Call) -> list[Masked]:
     key, dropout = call.kwargs.get("key") or value, call.config.get("dropout")
     if query.rank != 3 or as_list(call.config.get("attention_axes") or 1) not in ([1], [-2]):
         call.refuse("attention over other axes than that of a sequence")
+    heads = call.config.get("num_heads") or call.config["num_query_heads"]
+    groups = call.config.get("num_key_value_heads", heads)
     q, k, v = (
-        split_heads(_project(call, name, x), call.config["num_heads"])
-        for name, x in zip(_PROJECTIONS, (query, key, value))
+        repeat_heads(split_heads(_project(call, name, x), count), heads)
+        for name, x, count in zip(_PROJECTIONS, (query, key, value), (heads, groups, groups))
     )
     mask, scores = _head_mask(call, query, key, value), []
     zeroes = call.release >= SOFTMAX_ZEROES_MASKED
     if call.kwargs.get("return_attention_scores"):
-        products = q @ swap_last_axes(k) / math.sqrt(call.config["key_dim"])
+        products = (
+            q @ swap_last_axes(k) / math.sqrt(call.config.get("key_dim") or call.config["head_dim"])
+        )
         scores = [_distribution(products, _allowed(mask, _causal(call, q, k)), zeroes)]
         y = scores[0] @ v
     elif mask is None:
@@ -105,7 +113,10 @@ def multi_head_attention(call: Call) -> list[Masked]:
             # So large a term swallows the scores, which leaves a blind query equal weights.
             mask = op.Where(mask, np.zeros((), q.dtype), max(-1e30, float(finfo(q.dtype).min) / 2))
         y = op.ScaledDotProductAttention(q, k, v, mask)
-    y = _project(call, "output", merge_heads(y))
+    y = merge_heads(y)
+    if call.config.get("use_gate"):
+        y = y * op.Sigmoid(_project(call, "gate", query))
+    y = _project(call, "output", y)
     if len(features := as_list(call.config.get("output_shape"))) > 1:
         y = op.Reshape(y, [*y.shape[:2], *features])
     return [Masked(y, call.mask_of(query)), *map(Masked, scores)]

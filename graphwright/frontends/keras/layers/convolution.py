@@ -23,13 +23,13 @@ _SETTINGS = (
 )
 
 
-def _spatial_last(kernel: Array) -> Array:
+def spatial_last(kernel: Array) -> Array:
     """(*window, a, b) as (b, a, *window)."""
     return kernel.transpose(-1, -2, *range(kernel.ndim - 2))
 
 
 def _depthwise_kernel(kernel: Array) -> Array:
-    return _spatial_last(kernel.reshape(*kernel.shape[:-2], 1, -1))
+    return spatial_last(kernel.reshape(*kernel.shape[:-2], 1, -1))
 
 
 def _steps(call: Call, setting: str, weight: Value) -> list[int]:
@@ -37,7 +37,7 @@ def _steps(call: Call, setting: str, weight: Value) -> list[int]:
     return as_list(call.config.get(setting, 1), count)
 
 
-def _convolve(call: Call, weight: Value, bias: Value | None, group: int) -> Value:
+def convolve(call: Call, weight: Value, bias: Value | None, group: int) -> Value:
     """The channels-first result."""
     if call.input.rank != weight.rank:
         call.refuse("an input with several batch axes")
@@ -50,23 +50,23 @@ def _convolve(call: Call, weight: Value, bias: Value | None, group: int) -> Valu
 
 @layer(*in_ranks("Conv{}", "Convolution{}"), reads=_SETTINGS)
 def conv(call: Call) -> Value:
-    weight = call.weight(0, "weight", _spatial_last)
-    y = _convolve(call, weight, optional_bias(call, 1), call.config.get("groups", 1))
+    weight = call.weight(0, "weight", spatial_last)
+    y = convolve(call, weight, optional_bias(call, 1), call.config.get("groups", 1))
     return activate(call, keras_layout(call, y))
 
 
 @layer("DepthwiseConv1D", "DepthwiseConv2D", reads=_SETTINGS + " depth_multiplier")
 def depthwise_conv(call: Call) -> Value:
     weight = call.weight(0, "weight", _depthwise_kernel)
-    y = _convolve(call, weight, optional_bias(call, 1), call.arrays[0].shape[-2])
+    y = convolve(call, weight, optional_bias(call, 1), call.arrays[0].shape[-2])
     return activate(call, keras_layout(call, y))
 
 
 @layer("SeparableConv1D", "SeparableConv2D", reads=_SETTINGS + " depth_multiplier")
 def separable_conv(call: Call) -> Value:
     depthwise = call.weight(0, "depthwise.weight", _depthwise_kernel)
-    pointwise = call.weight(1, "pointwise.weight", _spatial_last)
-    y = _convolve(call, depthwise, None, call.arrays[0].shape[-2])
+    pointwise = call.weight(1, "pointwise.weight", spatial_last)
+    y = convolve(call, depthwise, None, call.arrays[0].shape[-2])
     y = op.Conv(y, pointwise, optional_bias(call, 2, "pointwise.bias"))
     return activate(call, keras_layout(call, y))
 
@@ -84,7 +84,7 @@ def _trimming(span: int, stride: int, extra: int | None, same: bool) -> tuple[in
 def conv_transpose(call: Call) -> Value:
     if call.config.get("groups", 1) != 1:
         call.refuse("a transposed convolution in groups")
-    weight, same = call.weight(0, "weight", _spatial_last), padding_mode(call) != "VALID"
+    weight, same = call.weight(0, "weight", spatial_last), padding_mode(call) != "VALID"
     strides, dilations = _steps(call, "strides", weight), _steps(call, "dilation_rate", weight)
     spans = [(size - 1) * step + 1 for size, step in zip(call.arrays[0].shape, dilations)]
     extras = as_list(call.config.get("output_padding"), len(spans))

@@ -10,7 +10,7 @@ from graphwright.frontends.keras.layers.support import in_ranks, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import INT64, is_integer
+from graphwright.ir.types import INT64, Array, dtype_named, is_integer
 
 _LORA = "lora_rank lora_alpha"
 """A .keras file holds the weight with its adapters merged in, and an .h5 file is refused."""
@@ -23,6 +23,20 @@ def optional_bias(call: Call, index: int, name: str = "bias") -> Value | None:
 @layer("Dense", reads=f"units activation use_bias {_LORA}", keeps_mask=True)
 def dense(call: Call) -> Value:
     x, weight = cast(call.input, call.dtype), call.weight(0, "weight", np.transpose)
+    return activate(call, op.Linear(x, weight, optional_bias(call, 1)))
+
+
+@layer("TernaryDense", reads="units threshold activation use_bias", keeps_mask=True)
+def ternary_dense(call: Call) -> Value:
+    """Without a threshold, the kernel's mean magnitude gives both one and a scale."""
+
+    def rounded(kernel: Array) -> Array:
+        sizes, threshold = np.abs(kernel), call.config.get("threshold")
+        if threshold is None:
+            return np.asarray(np.sign(kernel) * (sizes > sizes.mean() / 2) * sizes.mean()).T
+        return np.asarray(np.sign(kernel) * (sizes > threshold)).T
+
+    x, weight = cast(call.input, call.dtype), call.weight(0, "weight", rounded)
     return activate(call, op.Linear(x, weight, optional_bias(call, 1)))
 
 
@@ -39,6 +53,23 @@ def embedding(call: Call) -> Masked:
     return Masked(y, ~op.Equal(ids, 0) if call.config.get("mask_zero") else None)
 
 
+@layer(
+    "ReversibleEmbedding",
+    reads=f"input_dim output_dim mask_zero tie_weights reverse_dtype logit_soft_cap {_LORA}",
+    takes="reverse",
+)
+def reversible_embedding(call: Call) -> Masked:
+    """In reverse it gives a logit for each token."""
+    if not call.kwargs.get("reverse"):
+        return embedding(call)
+    is_tied = call.config.get("tie_weights", True)
+    weight = call.weight(0, "weight") if is_tied else call.weight(1, "reverse.weight", np.transpose)
+    name, cap = call.config.get("reverse_dtype"), call.config.get("logit_soft_cap")
+    dtype = dtype_named(name) if name else call.dtype
+    logits = op.Linear(cast(call.input, dtype), cast(weight, dtype))
+    return Masked(logits if cap is None else op.Tanh(logits / cap) * cap)
+
+
 @layer("Masking", reads="mask_value")
 def masking(call: Call) -> Masked:
     x = call.input
@@ -46,17 +77,16 @@ def masking(call: Call) -> Masked:
     return Masked(op.Where(op.Unsqueeze(mask, [-1]), x, 0), mask)
 
 
-@layer("Dropout", reads="rate noise_shape", keeps_mask=True)
+@layer(
+    *("Dropout", "AlphaDropout", "GaussianDropout", *in_ranks("SpatialDropout{}")),
+    reads="rate noise_shape data_format",
+    keeps_mask=True,
+)
 def dropout(call: Call) -> Value:
     return op.Dropout(call.input, ratio=float(call.config["rate"]))
 
 
-@layer(
-    *in_ranks("SpatialDropout{}"),
-    *("AlphaDropout", "GaussianDropout", "GaussianNoise", "ActivityRegularization"),
-    reads="rate noise_shape data_format stddev l1 l2",
-    keeps_mask=True,
-)
+@layer("GaussianNoise", "ActivityRegularization", reads="stddev l1 l2", keeps_mask=True)
 def noise(call: Call) -> Value:
     return call.input
 

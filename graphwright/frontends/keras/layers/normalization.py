@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.frontends.keras.layers.support import as_list, layer, unit_length
+from graphwright.frontends.keras.layers.support import EPSILON, as_list, layer, unit_length
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Role, Value, bind, guards, op
 from graphwright.ir.ops.axes import inverse_perm, move_axis, transposed
 from graphwright.ir.ops.rules import cast
-
-_LEAST_DEVIATION = 1e-7
-"""``keras.backend.epsilon()``."""
 
 
 def _axes(call: Call) -> list[int]:
@@ -120,7 +117,7 @@ def normalization(call: Call) -> Masked:
         for array in (call.arrays[:2] if given[0] is None else map(_numbers, given))
     )
     centre = call.parameter("mean", mean, Role.BUFFER)
-    spread = call.parameter("std", np.maximum(np.sqrt(variance), _LEAST_DEVIATION), Role.BUFFER)
+    spread = call.parameter("std", np.maximum(np.sqrt(variance), EPSILON), Role.BUFFER)
     y = x * spread + centre if call.config.get("invert") else (x - centre) / spread
     return _preprocessed(call, y)
 
@@ -130,3 +127,10 @@ def rescaling(call: Call) -> Masked:
     scale, offset = (_numbers(call.config.get(key, 0)) for key in ("scale", "offset"))
     y = cast(call.input, call.dtype) * scale.astype(call.dtype)
     return _preprocessed(call, y + offset.astype(call.dtype) if offset.any() else y)
+
+
+@layer("SpectralNormalization", reads="layer power_iterations")
+def spectral_norm(call: Call) -> Value:
+    """Training has left the kernel normalised, so this only calls the wrapped layer."""
+    (y,) = call.sublayer(call.config["layer"], "layer", [Masked(call.input, call.mask)])
+    return cast(y.value, call.input.dtype)

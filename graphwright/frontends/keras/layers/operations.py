@@ -7,14 +7,16 @@ that it has no parameter for is refused.
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.common.tf_ops import shaping, slicing
+from graphwright.frontends.common.tf_ops import arithmetic, shaping, slicing
 from graphwright.frontends.common.tf_ops.reductions import reduce_all, reduce_any
 from graphwright.frontends.keras.layers.activations import ACTIVATIONS
 from graphwright.frontends.keras.layers.support import as_list, softmax_over
@@ -69,7 +71,7 @@ def operation(keras: str, tensorflow: str = "") -> Callable[[Any], Any]:
     return declare
 
 
-def _promoted(*operands: Any, real: bool = False) -> list[Value]:
+def promoted(*operands: Any, real: bool = False) -> list[Value]:
     """The operands in one dtype. Python's numbers follow the tensors, unless of a wider kind."""
     dtypes = [x.dtype for x in operands if isinstance(x, Value)]
     arrays = [np.asarray(x) for x in operands if not isinstance(x, Value)]
@@ -89,29 +91,33 @@ def _promoted(*operands: Any, real: bool = False) -> list[Value]:
 
 
 def _binary(kind: str, x: Any, y: Any) -> Value:
-    if kind in ("And", "Or"):
+    if kind in ("And", "Or", "Xor"):
         return bind(kind, cast(as_value(x), BOOL), cast(as_value(y), BOOL))
-    return bind(kind, *_promoted(x, y, real=kind == "Div"))
+    return bind(kind, *promoted(x, y, real=kind == "Div"))
 
 
 def _unary(function: Callable[[Value], Value], real: bool, x: Any) -> Value:
-    return function(*_promoted(x, real=real))
+    return function(*promoted(x, real=real))
 
 
-def _reduced_axes(x: Value, axis: Any) -> list[int]:
+def reduced_axes(x: Value, axis: Any) -> list[int]:
     return list(range(x.rank)) if axis is None else as_list(axis)
 
 
 def _reduce(kind: str, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    x = _promoted(x, real=kind == "ReduceMean")[0]
-    return bind(kind, x, _reduced_axes(x, axis), keepdims=keepdims)
+    x = promoted(x, real=kind == "ReduceMean")[0]
+    return bind(kind, x, reduced_axes(x, axis), keepdims=keepdims)
+
+
+def widened_integers(x: Value) -> Value:
+    """Unlike TensorFlow, Keras 3 adds and multiplies narrow integers in 32 bits."""
+    if x.dtype.kind in "biu" and x.dtype.itemsize < 4:
+        return cast(x, np.dtype(np.uint32) if x.dtype.kind == "u" else INT32)
+    return x
 
 
 def _accumulate(kind: str, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    """Unlike TensorFlow, Keras 3 adds and multiplies narrow integers in 32 bits."""
-    if x.dtype.kind in "biu" and x.dtype.itemsize < 4:
-        x = cast(x, np.dtype(np.uint32) if x.dtype.kind == "u" else INT32)
-    return _reduce(kind, x, axis, keepdims)
+    return _reduce(kind, widened_integers(x), axis, keepdims)
 
 
 for _kind, _keras, _tensorflow in [
@@ -129,6 +135,8 @@ for _kind, _keras, _tensorflow in [
     ("GreaterOrEqual", "GreaterEqual", "math.greater_equal"),
     ("And", "LogicalAnd", "math.logical_and"),
     ("Or", "LogicalOr", "math.logical_or"),
+    ("Xor", "LogicalXor", ""),
+    *((f"Bitwise{name}", f"Bitwise{name}", "") for name in ("And", "Or", "Xor")),
 ]:
     operation(_keras, _tensorflow)(partial(_binary, _kind))
 
@@ -145,6 +153,25 @@ for _function, _keras, _tensorflow in [
 for _name in ("Exp", "Log", "Sqrt", "Sin", "Cos", "Erf", "Floor", "Ceil", "Reciprocal"):
     operation(_name, f"math.{_name.lower()}")(partial(_unary, getattr(op, _name), True))
 
+for _name in ("Tan", "Sinh", "Cosh", "Log1p", "Expm1", "Erfc"):
+    operation(_name)(partial(_unary, getattr(op, _name), True))
+
+for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    operation(f"Arc{_name}")(partial(_unary, getattr(op, f"A{_name}"), True))
+
+for _function, _keras in [
+    (op.ErfInv, "Erfinv"),
+    (op.IsNaN, "Isnan"),
+    (op.IsInf, "Isinf"),
+    (lambda x: ~(op.IsNaN(x) | op.IsInf(x)), "Isfinite"),
+    (lambda x: op.Log(x) / math.log(2), "Log2"),
+    (lambda x: op.Log(x) / math.log(10), "Log10"),
+    (lambda x: op.Exp(x * math.log(2)), "Exp2"),
+    (lambda x: x * (math.pi / 180), "Deg2rad"),
+    (lambda x: x * (180 / math.pi), "Rad2deg"),
+]:
+    operation(_keras)(partial(_unary, _function, True))
+
 for _name in ("Relu", "Relu6", "Sigmoid", "Tanh", "Softplus", "Softsign", "Silu", "Selu"):
     _spellings = f"nn.{_name.lower()} math.{_name.lower()}"
     operation(_name, _spellings)(partial(_unary, ACTIVATIONS[_name.lower()], True))
@@ -156,6 +183,11 @@ for _name in ("Sum", "Prod"):
 for _name in ("Mean", "Max", "Min"):
     operation(_name, f"math.reduce_{_name.lower()}")(partial(_reduce, f"Reduce{_name}"))
 
+operation("Amax")(partial(_reduce, "ReduceMax"))
+operation("Amin")(partial(_reduce, "ReduceMin"))
+operation("Mod")(lambda x, y: arithmetic.floor_mod(*promoted(x, y)))
+operation("FloorDivide")(lambda x, y: arithmetic.floor_div(*promoted(x, y)))
+operation("Arctan2")(lambda x, y: arithmetic.atan2(*promoted(x, y, real=True)))
 operation("Rsqrt", "math.rsqrt")(partial(_unary, lambda x: 1 / op.Sqrt(x), True))
 operation("HardSilu")(partial(_unary, op.HardSwish, True))
 operation("HardSigmoid")(partial(_unary, partial(op.HardSigmoid, alpha=1 / 6), True))
@@ -166,20 +198,45 @@ def not_equal(x: Any, y: Any) -> Value:
     return ~_binary("Equal", x, y)
 
 
+@operation("DivideNoNan")
+def divide_no_nan(x: Any, y: Any) -> Value:
+    a, b = promoted(x, y, real=True)
+    return op.Where(op.Equal(b, 0), 0, a / b)
+
+
+@operation("Round")
+def rounded(x: Value, decimals: int = 0) -> Value:
+    if not decimals:
+        return op.Round(x) if is_float(x.dtype) else x
+    if not is_float(x.dtype):
+        raise UnsupportedError("rounding integers to other places is not supported")
+    return op.Round(x * 10.0**decimals) / 10.0**decimals
+
+
+@operation("NanToNum")
+def nan_to_num(x: Value, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
+    if not is_float(x.dtype):
+        return x
+    largest = float(finfo(x.dtype).max)
+    high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    y = op.Where(x > largest, high, op.Where(x < -largest, low, x))
+    return op.Where(op.IsNaN(x), nan, y)
+
+
 @operation("Any", "math.reduce_any")
 def any_of(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    return reduce_any(x, _reduced_axes(x, axis), keepdims)
+    return reduce_any(x, reduced_axes(x, axis), keepdims)
 
 
 @operation("All", "math.reduce_all")
 def all_of(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
-    return reduce_all(x, _reduced_axes(x, axis), keepdims)
+    return reduce_all(x, reduced_axes(x, axis), keepdims)
 
 
 @converter("ops.Softmax", casts=False)
 def keras_softmax(call: Call) -> Value:
     """An axis of None means all of them, where to TensorFlow it means the last."""
-    return softmax_over(call.input, _reduced_axes(call.input, call.config.get("axis", -1)))
+    return softmax_over(call.input, reduced_axes(call.input, call.config.get("axis", -1)))
 
 
 @operation("", "nn.softmax")
@@ -199,21 +256,21 @@ def leaky_relu(x: Value, negative_slope: float = 0.2) -> Value:
 
 @operation("Clip", "clip_by_value")
 def clip(x: Value, low: Any, high: Any) -> Value:
-    return op.Clip(*_promoted(x, low, high))
+    return op.Clip(*promoted(x, low, high))
 
 
 @operation("Where", "where")
 def where(condition: Value, x: Any, y: Any) -> Value:
-    return op.Where(cast(condition, BOOL), *_promoted(x, y))
+    return op.Where(cast(condition, BOOL), *promoted(x, y))
 
 
 @operation("Matmul", "linalg.matmul")
 def matmul(x: Any, y: Any, transpose_a: bool = False, transpose_b: bool = False) -> Value:
-    a, b = _promoted(x, y)
+    a, b = promoted(x, y)
     return (swap_last_axes(a) if transpose_a else a) @ (swap_last_axes(b) if transpose_b else b)
 
 
-def _dtype(name: Any) -> DType:
+def as_dtype(name: Any) -> DType:
     if not isinstance(name, str):
         raise UnsupportedError(f"the dtype {name!r} is not supported")
     return dtype_named(name)
@@ -221,14 +278,15 @@ def _dtype(name: Any) -> DType:
 
 @operation("Cast ConvertToTensor", "cast convert_to_tensor")
 def convert(x: Any, dtype: Any = None) -> Value:
-    return _promoted(x)[0] if dtype is None else cast(as_value(x), _dtype(dtype))
+    return promoted(x)[0] if dtype is None else cast(as_value(x), as_dtype(dtype))
 
 
-def _filled(item: int, x: Value, dtype: Any = None) -> Value:
-    return op.Expand(np.array(item, x.dtype if dtype is None else _dtype(dtype)), list(x.shape))
+def _filled(item: float, x: Value, dtype: Any = None) -> Value:
+    return op.Expand(np.array(item, x.dtype if dtype is None else as_dtype(dtype)), list(x.shape))
 
 
 operation("ZerosLike", "zeros_like")(partial(_filled, 0))
+operation("FullLike")(lambda x, fill_value, dtype=None: _filled(fill_value, x, dtype))
 operation("OnesLike", "ones_like")(partial(_filled, 1))
 
 
@@ -266,12 +324,12 @@ def squeeze(x: Value, axis: Any) -> Value:
 
 @operation("Concatenate", "concat")
 def concatenate(parts: list[Any], axis: int = 0) -> Value:
-    return op.Concat(*_promoted(*parts), axis=axis)
+    return op.Concat(*promoted(*parts), axis=axis)
 
 
 @operation("Stack", "stack")
 def stack(parts: list[Any], axis: int = 0) -> Value:
-    return shaping.pack(_promoted(*parts), axis)
+    return shaping.pack(promoted(*parts), axis)
 
 
 @operation("GetItem", "__operators__.getitem")

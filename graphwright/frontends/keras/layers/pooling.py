@@ -23,13 +23,22 @@ def pool(call: Call) -> Value:
     count = call.input.rank - 2
     window = as_list(call.config["pool_size"], count)
     return convolution.pool(
-        "MaxPool" if call.kind.startswith("Max") else "AveragePool",
+        "MaxPool" if "Max" in call.kind else "AveragePool",
         call.input,
         window=window,
         strides=as_list(call.config.get("strides") or window, count),
         padding=padding_mode(call),
         channel_axis=channel_axis(call),
     )
+
+
+@layer(
+    *in_ranks("AdaptiveMaxPooling{}", "AdaptiveAveragePooling{}"), reads="output_size data_format"
+)
+def adaptive_pool(call: Call) -> Value:
+    kind = "AdaptiveMaxPool" if "Max" in call.kind else "AdaptiveAveragePool"
+    sizes = as_list(call.config["output_size"], call.input.rank - 2)
+    return keras_layout(call, bind(kind, channels_first(call), sizes))
 
 
 @layer(

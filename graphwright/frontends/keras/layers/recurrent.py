@@ -14,9 +14,10 @@ import numpy as np
 from graphwright.frontends.common.tf_ops.reductions import reduce_any
 from graphwright.frontends.keras.layers.activations import HARD_SIGMOID_SLOPES
 from graphwright.frontends.keras.layers.releases import RECURRENT_DROPS_MASK
-from graphwright.frontends.keras.layers.support import as_list, check_settings, layer
+from graphwright.frontends.keras.layers.support import check_settings, layer
 from graphwright.frontends.keras.registry import Call, Masked, Spec
 from graphwright.frontends.keras.specs import kind_of
+from graphwright.frontends.keras.wiring import find
 from graphwright.ir import Value, bind, op
 from graphwright.ir.ops.axes import flipped, move_axis
 from graphwright.ir.ops.cells import USUAL_ACTIVATIONS
@@ -26,11 +27,11 @@ from graphwright.ir.types import BOOL, INT32, INT64, Array
 _KINDS = {"LSTM": "LSTM", "GRU": "GRU", "SimpleRNN": "RNN"}
 _GATES = {"LSTM": [0, 3, 1, 2], "GRU": [0, 1, 2], "RNN": [0]}
 """Where Keras keeps each of the IR's gates."""
-_CELL_SETTINGS = (
+CELL_SETTINGS = (
     "units activation recurrent_activation use_bias unit_forget_bias dropout recurrent_dropout "
     "implementation reset_after use_cudnn"
 )
-_SETTINGS = "return_sequences return_state go_backwards unroll zero_output_for_mask"
+SETTINGS = "return_sequences return_state go_backwards unroll zero_output_for_mask"
 _ACTIVATIONS = {
     "tanh": "Tanh",
     "sigmoid": "Sigmoid",
@@ -46,12 +47,14 @@ _ACTIVATIONS = {
 def _cell(call: Call) -> tuple[str, dict[str, Any]]:
     """The IR's op for the layer, and the settings of its cell."""
     kind, config = call.kind, call.config
-    if kind == "RNN":
+    if kind.endswith("Cell"):
+        kind = kind.removesuffix("Cell")
+    elif kind == "RNN":
         cell = kind_of(config["cell"], call.version)
         kind, config = cell.removesuffix("Cell"), config["cell"]["config"]
         if kind not in _KINDS:
             call.refuse(f"the cell {cell.replace('custom.', 'of the custom class ')}")
-        check_settings(call, config, _CELL_SETTINGS)
+        check_settings(call, config, CELL_SETTINGS)
         if call.kwargs.get("training") and (config["dropout"] or config["recurrent_dropout"]):
             call.refuse("dropout with training=True")
     return _KINDS[kind], config
@@ -96,18 +99,18 @@ def _weights(call: Call, kind: str, cell: dict[str, Any]) -> list[Value | None]:
     ]
 
 
-def _initial_states(call: Call) -> list[Value]:
+def initial_states(call: Call) -> list[Value]:
     given = call.kwargs.get("initial_state")
-    return call.inputs[1:] if given is None else as_list(given)
+    return call.inputs[1:] if given is None else find(given, Value)
 
 
-def _obeyed_mask(call: Call) -> Value | None:
+def obeyed_mask(call: Call) -> Value | None:
     """Keras 3 hands a layer the mask of its input only if the call has no other tensor."""
-    is_dropped = call.version == 3 and _initial_states(call) and call.kwargs.get("mask") is None
+    is_dropped = call.version == 3 and initial_states(call) and call.kwargs.get("mask") is None
     return None if is_dropped else call.mask
 
 
-def _passed_on(call: Call) -> Value | None:
+def passed_on(call: Call) -> Value | None:
     return call.mask if call.release < RECURRENT_DROPS_MASK else None
 
 
@@ -167,22 +170,71 @@ def _masked_sweep(call: Call, x: Value, live: Value, initial: list[Value]) -> li
     return [y, *(op.Where(packing.count > 0, *pair) for pair in zip(states, old))]
 
 
-@layer(*_KINDS, "RNN", reads=f"{_SETTINGS} {_CELL_SETTINGS} cell", takes="initial_state mask")
+def _cells(config: dict[str, Any]) -> list[Spec]:
+    """The cells of an RNN layer that stacks them, and otherwise none."""
+    cell = config.get("cell") or {}
+    return cell["config"]["cells"] if cell.get("class_name") == "StackedRNNCells" else []
+
+
+def _weight_count(config: dict[str, Any]) -> int:
+    if cells := _cells(config):
+        return sum(_weight_count(cell["config"]) for cell in cells)
+    return 2 + bool(
+        (config["cell"]["config"] if "cell" in config else config).get("use_bias", True)
+    )
+
+
+def _stacked(call: Call) -> list[Masked]:
+    """Each cell runs over the whole sequence before the next one does."""
+    if kind_of(call.config["cell"], call.version) != "StackedRNNCells":
+        call.refuse("the cell of the custom class StackedRNNCells")
+    x, mask, initial = call.input, obeyed_mask(call), initial_states(call)
+    if mask is not None and initial:
+        call.refuse("a mask on stacked cells with initial states, where Keras's backends differ,")
+    if call.config.get("go_backwards"):
+        x, mask = flipped(x, 1), mask and flipped(mask, 1)
+    cells, first = _cells(call.config), 0
+    states: list[Masked] = []
+    for index, cell in enumerate(cells):
+        settings = {"cell": cell, "go_backwards": False, "return_state": True}
+        if index < len(cells) - 1:
+            settings |= {"return_sequences": True, "zero_output_for_mask": False}
+        spec = {"class_name": "RNN", "module": "keras.layers", "config": call.config | settings}
+        own = initial[len(states) :][: 1 + (cell["class_name"] == "LSTMCell")]
+        part = slice(first, first + _weight_count(cell["config"]))
+        inputs = [Masked(x), *map(Masked, own)]
+        y, *last = call.sublayer(spec, f"cell_{index}", inputs, part, mask=mask)
+        x, first, states = y.value, part.stop, states + last
+    output = Masked(x, passed_on(call) if call.config.get("return_sequences") else None)
+    return [output, *(states if call.config.get("return_state") else [])]
+
+
+@layer(*(f"{kind}Cell" for kind in _KINDS), reads=CELL_SETTINGS, takes="states")
+def one_step(call: Call) -> list[Value]:
+    """A cell that is called by itself gives its output, and then its states."""
+    given = find(call.kwargs["states"], Value)
+    _, *states = _sweep(call, op.Unsqueeze(call.input, [0]), None, given)
+    return [states[0], *states]
+
+
+@layer(*_KINDS, "RNN", reads=f"{SETTINGS} {CELL_SETTINGS} cell", takes="initial_state mask")
 def recurrent(call: Call) -> list[Masked]:
     """With ``go_backwards`` the outputs stay in the order in which they were computed."""
+    if _cells(call.config):
+        return _stacked(call)
 
     def by_time(x: Value) -> Value:
         x = move_axis(x, 1, 0)
         return flipped(x, 0) if call.config.get("go_backwards") else x
 
-    x, mask = by_time(cast(call.input, call.dtype)), _obeyed_mask(call)
-    initial = [cast(state, call.dtype) for state in _initial_states(call)]
+    x, mask = by_time(cast(call.input, call.dtype)), obeyed_mask(call)
+    initial = [cast(state, call.dtype) for state in initial_states(call)]
     if mask is None:
         y, *states = _sweep(call, x, None, initial)
     else:
         y, *states = _masked_sweep(call, x, op.Unsqueeze(by_time(cast(mask, BOOL)), [2]), initial)
     if call.config.get("return_sequences"):
-        output = Masked(move_axis(y, 0, 1), _passed_on(call))
+        output = Masked(move_axis(y, 0, 1), passed_on(call))
     else:
         output = Masked(states[0] if mask is None else op.Gather(y, -1, axis=0))
     return [output, *map(Masked, states if call.config.get("return_state") else [])]
@@ -214,14 +266,13 @@ def bidirectional(call: Call) -> list[Masked]:
         first, go_backwards=not first["config"].get("go_backwards")
     )
     sequences = bool(first["config"].get("return_sequences"))
-    cell = first["config"].get("cell", first)
-    split, initial = 2 + cell["config"].get("use_bias", True), _initial_states(call)
+    split, initial = _weight_count(first["config"]), initial_states(call)
     half = len(initial) // 2
 
     def run(spec: Spec, name: str, part: slice, states: list[Value]) -> list[Masked]:
         inputs = [Masked(call.input, call.mask), *map(Masked, states)]
         spec = _with_settings(spec, zero_output_for_mask=sequences)
-        training, mask = call.kwargs.get("training"), _obeyed_mask(call)
+        training, mask = call.kwargs.get("training"), obeyed_mask(call)
         return call.sublayer(spec, name, inputs, part, training=training, mask=mask)
 
     forward, *forward_states = run(first, "forward_layer", slice(split), initial[:half])
@@ -244,7 +295,7 @@ def time_distributed(call: Call) -> list[Masked]:
 
     def output_mask(y: Masked) -> Value | None:
         if call.version == 3:
-            return _passed_on(call)
+            return passed_on(call)
         if y.mask is not None:
             return unfold(y.mask)
         mask = call.mask
@@ -253,7 +304,7 @@ def time_distributed(call: Call) -> list[Masked]:
     spec, training = call.config["layer"], call.kwargs.get("training")
     if kind_of(spec, call.version) == "Dense":
         (y,) = call.sublayer(spec, "layer", [Masked(call.input)])
-        return [Masked(y.value, _passed_on(call))]
+        return [Masked(y.value, passed_on(call))]
     masks = [call.mask, *call.masks[1:]]
     inputs = [Masked(fold(x), mask and fold(mask)) for x, mask in zip(call.inputs, masks)]
     results = call.sublayer(spec, "layer", inputs, training=training)

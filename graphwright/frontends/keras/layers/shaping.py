@@ -1,8 +1,6 @@
-"""Layers that rearrange, pad, crop or resize."""
+"""Layers that rearrange, pad or crop."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from graphwright.frontends.keras.layers.support import (
     as_list,
@@ -16,13 +14,7 @@ from graphwright.frontends.keras.layers.support import (
 from graphwright.frontends.keras.registry import Call
 from graphwright.ir import Value, dims, op
 from graphwright.ir.ops.axes import move_axis, transposed
-from graphwright.ir.ops.rules import cast
 from graphwright.ir.ops.slicing import ENDLESS
-
-_INTERPOLATIONS: dict[str, dict[str, Any]] = {
-    "bilinear": {"mode": "linear"},
-    "bicubic": {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": True},
-}
 
 
 @layer("Flatten", reads="data_format")
@@ -67,30 +59,3 @@ def zero_padding(call: Call) -> Value:
 def cropping(call: Call) -> Value:
     starts, ends = _margins(call, "cropping")
     return op.Slice(call.input, starts, [-end or ENDLESS for end in ends], spatial_axes(call))
-
-
-def _interpolation(call: Call, name: str) -> dict[str, Any]:
-    return _INTERPOLATIONS.get(name) or call.refuse(f"the interpolation {name!r}")
-
-
-@layer(*in_ranks("UpSampling{}"), reads="size interpolation data_format")
-def up_sampling(call: Call) -> Value:
-    factors = as_list(call.config["size"], call.input.rank - 2)
-    if any(factor % 1 for factor in factors):
-        call.refuse(f"the size {factors}")
-    name = call.config.get("interpolation", "nearest")
-    repeat = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    settings = repeat if name == "nearest" else _interpolation(call, name)
-    y = op.Resize(channels_first(call), None, [1.0, 1.0, *map(float, factors)], **settings)
-    return keras_layout(call, y)
-
-
-@layer("Resizing", reads="height width interpolation data_format fill_mode fill_value")
-def resizing(call: Call) -> Value:
-    """The fill matters only to ``pad_to_aspect_ratio``, which is refused."""
-    if call.input.rank != 4:
-        call.refuse("an image with no batch axis")
-    x = cast(channels_first(call), call.dtype)
-    sizes = [*x.shape[:2], call.config["height"], call.config["width"]]
-    settings = _interpolation(call, call.config.get("interpolation", "bilinear"))
-    return keras_layout(call, op.Resize(x, None, None, sizes, **settings))

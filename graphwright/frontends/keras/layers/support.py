@@ -14,6 +14,9 @@ from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import BOOL
 
+EPSILON = 1e-7
+"""``keras.backend.epsilon()``."""
+
 _IDLE_SETTINGS = frozenset(
     {"name", "trainable", "dtype", "autocast", "seed", "batch_input_shape", "input_shape"}
 )

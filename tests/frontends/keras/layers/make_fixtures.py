@@ -1,7 +1,8 @@
 """Write keras-RELEASE.zip: tiny models saved by real Keras, and what Keras computes.
 
 Run ``python make_fixtures.py tf_keras`` and ``KERAS_BACKEND=jax python make_fixtures.py keras``.
-Names of models may follow, to write only those.
+Names of models may follow, to write only those and keep the rest. Keras 3 needs
+KERAS_BACKEND=tensorflow for categories, hashing and conv_lstm.
 Each model is there as NAME.keras and NAME.h5, with NAME.npz for its inputs and outputs.
 """
 
@@ -283,10 +284,195 @@ def corners():
     return [ids, a], outputs, [tokens()[:3], floats(3, 4)]
 
 
+def pixels(*shape):
+    return random.integers(0, 256, size=(3, *shape)).astype(np.uint8)
+
+
+def augmentation():
+    """The layers that these releases have, on floats and on bytes, and nested."""
+    image, raw = L.Input((6, 8, 3)), L.Input((2, 2, 3), dtype="uint8")
+    arguments = {"RandomFlip": (), "RandomTranslation": (0.2, 0.2), "MaxNumBoundingBoxes": (2,)}
+    arguments |= dict.fromkeys(["AugMix", "Mosaic", "RandAugment"], ())
+    arguments |= {"RandomColorJitter": ((0, 255), 0.5), "RandomPosterization": (4,)}
+    names = [name for name in dir(L) if name.startswith("Random") and name != "RandomCrop"]
+    names = sorted({*names, *arguments, "CutMix", "MixUp", "Solarization"} & {*dir(L)})
+    outputs = [getattr(L, name)(*arguments.get(name, (0.5,)))(raw[:, :1]) for name in names]
+    outputs += [L.RandomCrop(4, 3)(image), L.RandomCrop(7, 9)(image)]
+    outputs.append(keras.Sequential([L.RandomFlip(), L.RandomZoom(0.2), L.Dense(2)])(image))
+    if hasattr(L, "Pipeline"):
+        steps = [L.Equalization(), L.RandomFlip(), L.AutoContrast(), L.Dense(2)]
+        outputs.append(L.Pipeline(steps)(image))
+    return [image, raw], outputs, [floats(6, 8, 3), pixels(2, 2, 3)]
+
+
+def resizing():
+    image, free = L.Input((6, 9, 2)), L.Input((None, None, 1))
+    raw = L.Input((5, 7, 1), dtype="uint8")
+    names = ["nearest", "bilinear", "lanczos3", "lanczos5"]
+    names += ["bicubic"] if VERSION == 3 else ["area", "gaussian", "mitchellcubic"]
+    layers = [L.Resizing(4, 11, name) for name in names]
+    layers += [L.CenterCrop(3, 4), L.CenterCrop(8, 4), L.UpSampling2D(2, interpolation="lanczos3")]
+    layers += [L.Resizing(*size, crop_to_aspect_ratio=True) for size in [(4, 4), (2, 7)]]
+    if VERSION == 3:
+        layers += [L.Resizing(4, 3, name, antialias=True) for name in names]
+        padded = {"pad_to_aspect_ratio": True, "fill_value": 2.0}
+        layers += [L.Resizing(4, 4, **padded), L.Resizing(2, 7, **padded, **FIRST)]
+        layers += [L.CenterCrop(3, 2, **FIRST), L.Resizing(3, 5, "lanczos3", **FIRST)]
+    outputs = [layer(image) for layer in layers] + [L.Resizing(3, 3, "nearest")(raw)]
+    outputs += [L.CenterCrop(3, 4)(free), L.CenterCrop(8, 4)(free), L.Resizing(3, 3)(raw)]
+    outputs.append(L.Resizing(3, 3, "lanczos3", crop_to_aspect_ratio=True)(free))
+    return [image, free, raw], outputs, [floats(6, 9, 2), floats(5, 8, 1), pixels(5, 7, 1)]
+
+
+def categories():
+    x, ids, column = L.Input((4,)), L.Input((5,), dtype="int64"), L.Input((1,), dtype="int64")
+    adapted, learned = L.Discretization(num_bins=3), L.IntegerLookup(num_oov_indices=2)
+    adapted.adapt(floats(4))
+    learned.adapt([7, 7, 3, -5])
+    outputs, modes = [adapted(x), learned(ids)], ["int", "multi_hot", "count"]
+    outputs += [L.Discretization([-1.0, 0.0, 0.5], output_mode=mode)(x) for mode in modes]
+    outputs += [L.CategoryEncoding(8, mode)(ids) for mode in modes[1:]]
+    outputs += [L.CategoryEncoding(8, "one_hot")(column), L.HashedCrossing(7)((column, column))]
+    known = {"vocabulary": [5, 2, 7], "mask_token": 0}
+    outputs += [L.IntegerLookup(**known, output_mode=mode)(ids) for mode in modes]
+    outputs += [
+        L.IntegerLookup(**known, output_mode="one_hot", num_oov_indices=3)(column),
+        L.IntegerLookup(**known, output_mode="tf_idf", idf_weights=[0.5, 2.0, 3.0])(ids),
+        L.IntegerLookup(8, **known, output_mode="count", pad_to_max_tokens=True)(ids),
+        L.IntegerLookup(**known, invert=True)(ids),
+        L.IntegerLookup(vocabulary=list(range(8)), num_oov_indices=0)(ids),
+    ]
+    values = floats(4)
+    values[0] = [-1, 0, 0.5, np.nan]
+    data = [values, tokens()[:3].astype(np.int64), np.array([[0], [4], [7]])]
+    return [x, ids, column], outputs, data
+
+
+def hashing():
+    """Numbers of every length of text, and of either sign."""
+    ids = L.Input((14,), dtype="int64")
+    sizes = [int("8123456790432156789"[:length]) for length in range(1, 20)]
+    data = np.array([0, 10, 2**63 - 1, -(2**63), *sizes, *(-size for size in sizes)])
+    outputs = [L.Hashing(1000, mask_value=10)(ids)]
+    outputs.append(L.HashedCrossing(1000)((ids[:, 3:4], ids[:, -1:])))
+    return [ids], outputs, [data.reshape(3, 14)]
+
+
+def cells():
+    ids, state = L.Input((None,), dtype="int32"), L.Input((2,))
+    x, plain = L.Embedding(8, 3, mask_zero=True)(ids), L.Embedding(8, 3)(ids)
+    whole = {"return_sequences": True, "return_state": True}
+    outputs = [
+        L.RNN([L.LSTMCell(3), L.GRUCell(2, use_bias=False), L.LSTMCell(2)], **whole)(x),
+        L.RNN([L.GRUCell(3), L.SimpleRNNCell(2)], go_backwards=True)(x),
+        L.RNN([L.GRUCell(2), L.GRUCell(2)])(plain, initial_state=[state, L.Dense(2)(state)]),
+        L.Bidirectional(L.RNN([L.LSTMCell(2), L.LSTMCell(2)], return_sequences=True))(x),
+        L.LSTMCell(2)(state, [state, L.Dense(2)(state)])[0],
+    ]
+    if VERSION == 3:
+        outputs.append(L.SpectralNormalization(L.Dense(2))(state))
+        outputs.append(L.SpectralNormalization(L.Conv1D(2, 2, use_bias=False))(plain))
+    flat = (keras.tree if VERSION == 3 else importlib.import_module("tensorflow").nest).flatten
+    return [ids, state], flat(outputs), [tokens()[:3], floats(2)]
+
+
+def conv_lstm():
+    line, video, state = L.Input((None, 5, 2)), L.Input((5, 4, 3, 2)), L.Input((4, 3, 2))
+    ids, volume = L.Input((5,), dtype="int32"), L.Input((2, 3, 3, 2, 1))
+    whole, same = {"return_sequences": True, "return_state": True}, {"padding": "same"}
+    outputs = [
+        L.ConvLSTM1D(2, 2, strides=2, go_backwards=True, return_sequences=True, **same)(line),
+        L.Bidirectional(L.ConvLSTM1D(2, 2, dilation_rate=2, use_bias=False))(line),
+        *L.ConvLSTM2D(2, (2, 3), **same, **whole)(video, initial_state=[state, state * 2]),
+        *L.ConvLSTM2D(2, 2, activation="relu", **whole)(video, mask=ids > 0),
+        L.ConvLSTM3D(1, 2)(volume),
+    ]
+    if VERSION == 3:
+        outputs += L.ConvLSTM2D(2, 2, **whole, **FIRST)(video)
+    data = [floats(3, 5, 2), floats(5, 4, 3, 2), floats(4, 3, 2), tokens()[:3]]
+    return [line, video, state, ids, volume], outputs, [*data, floats(2, 3, 3, 2, 1)]
+
+
+def newer():
+    """Layers and activations that only Keras 3 has."""
+    ids, line, image = L.Input((None,), dtype="int32"), L.Input((7, 4)), L.Input((7, 5, 2))
+    tied = L.ReversibleEmbedding(8, 4, mask_zero=True)
+    untied = L.ReversibleEmbedding(8, 4, tie_weights=False, logit_soft_cap=2.0)
+    x, grouped = tied(ids), L.GroupQueryAttention
+    names = "glu hard_shrink soft_shrink sparse_plus sparse_sigmoid sparsemax squareplus"
+    names += " tanh_shrink"
+    outputs = [L.Activation(name)(line) for name in names.split()] + [
+        tied(line, reverse=True),
+        untied(untied(ids), reverse=True),
+        L.GlobalAveragePooling1D()(x),
+        L.GlobalAveragePooling1D()(grouped(3, 4, 2)(x, x)),
+        grouped(2, 2, 1, use_bias=False, use_gate=True)(line, line, use_causal_mask=True),
+        *grouped(2, 4, 2, dropout=0.1)(line, x, return_attention_scores=True),
+        grouped(2, 2, 2, sliding_window=2)(line, line),
+        L.MultiHeadAttention(2, 2, use_gate=True, sliding_window=3)(line, line),
+        L.TernaryDense(3)(line),
+        L.TernaryDense(3, threshold=0.4, activation="relu")(line),
+        L.AdaptiveAveragePooling1D(3)(line),
+        L.AdaptiveMaxPooling2D((3, 2))(image),
+        L.AdaptiveAveragePooling2D(2, **FIRST)(image),
+        L.AutoContrast((-4, 4))(image),
+        L.ContrastLimitedAdaptiveHistogramEqualization((-4, 4), 40.0, (2, 3))(image),
+    ]
+    return [ids, line, image], outputs, [tokens()[:3], floats(7, 4), floats(7, 5, 2)]
+
+
+def spectrograms():
+    mono, stereo = L.Input((None,)), L.Input((24, 2))
+    modes = ["log", "magnitude", "psd", "real", "imag", "angle", "stft"]
+    outputs = [L.STFTSpectrogram(mode, 6, 4, 8)(stereo) for mode in modes] + [
+        L.STFTSpectrogram("psd", 8, padding="same", expand_dims=True)(stereo),
+        L.STFTSpectrogram("stft", 8, expand_dims=True, **FIRST)(L.Permute((2, 1))(stereo)),
+        L.MelSpectrogram(16, 8, num_mel_bins=3, top_db=20.0, ref_power=2.0)(mono),
+        L.MelSpectrogram(16, 5, 11, "hamming", 8000, 4, 50, 3000, False, mag_exp=1.0)(mono),
+    ]
+    return [mono, stereo], outputs, [floats(40), floats(24, 2)]
+
+
+def operations():
+    a, b, image, ops = L.Input((3, 4)), L.Input((3, 4)), L.Input((4, 6, 3)), keras.ops
+    unit, matrix, order = ops.tanh(a) * 0.9, floats(4)[:2].T, ops.argsort(a, axis=1)
+    names = (
+        "tan sinh cosh log1p expm1 erfc erfinv arcsin arccos arctan arcsinh arctanh isnan isinf "
+        "isfinite exp2 deg2rad rad2deg round nan_to_num ravel flip argmax cumsum sort var std amax "
+        "amin logsumexp tril triu diff elu celu glu hard_shrink soft_shrink log_softmax sparsemax "
+        "squareplus hard_tanh log_sigmoid sparse_plus sparse_sigmoid tanh_shrink normalize "
+        "rms_normalization layer_normalization"
+    )
+    outputs = [getattr(ops, name)(unit) for name in names.split()]
+    pairs = "mod floor_divide arctan2 divide_no_nan logical_xor append"
+    outputs += [getattr(ops, name)(a, b) for name in pairs.split()]
+    outputs += [ops.log2(unit + 1), ops.log10(unit + 1), ops.arccosh(unit + 2), ops.round(a, 1)]
+    outputs += [*ops.split(a, 2, -1), *ops.split(a, [1, 2], 1), *ops.unstack(a, axis=1)]
+    outputs += [*ops.top_k(a, 2), *ops.moments(a, [1]), order, ops.bitwise_xor(order, order * 3)]
+    outputs += [ops.pad(a, [(0, 0), (1, 2), (2, 0)], mode) for mode in ("reflect", "symmetric")]
+    outputs += [
+        ops.pad(a, [(0, 0), (1, 0), (0, 2)], constant_values=2),
+        *(ops.swapaxes(a, 1, -1), ops.moveaxis(image, (1, 2), (-1, 1)), ops.flip(a, 1)),
+        *(ops.roll(a, -1, 2), ops.tile(a, (2, 1)), ops.repeat(a, 2, 1), ops.full_like(a, 3)),
+        *(ops.take(a, [2, 0], 2), ops.take_along_axis(b, order, 1), ops.one_hot(order, 3, 1)),
+        *(ops.argmin(a, 1, True), ops.cumprod(a, 2), ops.sort(a, None), ops.log_softmax(a, 1)),
+        *(ops.norm(a, axis=1), ops.norm(a, 3, 2), ops.normalize(a, 1, 1), ops.hstack([a, b])),
+        *(ops.einsum("bij,bkj->bik", a, b), ops.dot(a, matrix), ops.tensordot(a, matrix, 1)),
+        *(ops.elu(a, 0.5), ops.threshold(a, 0.1, 2.0), ops.squareplus(a, 2)),
+        *(ops.max_pool(image, 2, 2), ops.average_pool(image, 3, 2, "same")),
+        *(ops.adaptive_max_pool(image, (3, 2)), ops.image.rgb_to_grayscale(image)),
+        ops.image.resize(image, (3, 4), antialias=True),
+        ops.depth_to_space(image, 2, "channels_first"),
+        ops.depth_to_space(ops.space_to_depth(image, 2)[..., ::-1], 2),
+        ops.space_to_depth(image[..., :2], 2, "channels_first"),
+    ]
+    return [a, b, image], outputs, [floats(3, 4), floats(3, 4), floats(4, 6, 3)]
+
+
 def redraw(model):
     """Fresh weights are mostly zeros and ones, which would hide a mistake."""
     for weight in model.weights:
-        if not any(word in weight.name for word in ("count", "seed")):
+        if hasattr(weight, "assign") and not any(n in weight.name for n in ("count", "seed")):
             drawn = random.normal(scale=0.6, size=tuple(weight.shape)).astype(np.float32)
             weight.assign(np.abs(drawn) + 0.5 if "variance" in weight.name else drawn)
     for layer in model.layers:
@@ -303,15 +489,20 @@ def write(make, folder):
     arrays = {f"input_{i}": x for i, x in enumerate(data)}
     arrays |= {f"output_{i}": np.asarray(y) for i, y in enumerate(results)}
     np.savez(folder / f"{make.__name__}.npz", **arrays)
-    for suffix in ("keras", "h5"):
+    for suffix in ("keras",) if make in (categories, operations) else ("keras", "h5"):
         model.save(folder / f"{make.__name__}.{suffix}")
 
 
 def main():
     makers = [convolution, shaping, normalization, pointwise, arithmetic]
     makers += [recurrent, masking, states, attention, encoder, tagger, transformer, corners]
+    makers += [augmentation, resizing, categories, hashing, cells, conv_lstm]
+    makers += [newer, spectrograms, operations] if VERSION == 3 else []
     target = Path(__file__).with_name(f"keras-{keras.__version__.rpartition('.')[0]}.zip")
     with tempfile.TemporaryDirectory() as folder:
+        if sys.argv[2:] and target.exists():
+            with zipfile.ZipFile(target) as archive:
+                archive.extractall(folder)
         for make in makers:
             if make.__name__ in sys.argv[2:] or not sys.argv[2:]:
                 write(make, Path(folder))

@@ -65,10 +65,12 @@ def test_sequence_models_run_natively(name, tmp_path):
         ("recurrent", "GRU", "time_major", True, "time_major"),
         ("recurrent", "GRU", "activation", "gelu", "activation 'gelu'"),
         ("transformer", "Dense", "activation", "mine", "activation 'mine'"),
-        ("transformer", "MultiHeadAttention", "sliding_window", 2, "sliding_window"),
+        ("transformer", "MultiHeadAttention", "rotary", True, "rotary"),
         ("transformer", "MultiHeadAttention", "attention_axes", [1, 2], "other axes"),
-        ("shaping", "UpSampling2D", "interpolation", "lanczos3", "lanczos3"),
-        ("shaping", "Resizing", "crop_to_aspect_ratio", True, "crop_to_aspect_ratio"),
+        ("shaping", "UpSampling2D", "interpolation", "spline", "spline"),
+        ("shaping", "Resizing", "interpolation", "spline", "spline"),
+        ("hashing", "Hashing", "salt", [1, 2], "salt"),
+        ("conv_lstm", "ConvLSTM2D", "stateful", True, "stateful"),
     ],
 )
 def test_a_setting_that_is_not_honoured_is_refused(model, kind, setting, value, cause, tmp_path):
@@ -102,3 +104,38 @@ def test_an_unrolled_backward_layer_with_a_mask_is_refused(tmp_path):
         file.attrs["model_config"] = text.replace('"unroll": false', '"unroll": true')
     with pytest.raises(UnsupportedError, match="unroll with zero_output_for_mask"):
         keras.load(path)
+
+
+def with_edited_spec(model, kind, edit, folder):
+    path = extract("keras-2.22", f"{model}.h5", folder)
+    with h5py.File(path, "r+") as file:
+        spec = json.loads(file.attrs["model_config"])
+        edit(next(layer for layer in spec["config"]["layers"] if layer["class_name"] == kind))
+        file.attrs["model_config"] = json.dumps(spec)
+    return path
+
+
+def test_augmentation_that_is_forced_on_is_refused(tmp_path):
+    def force(layer):
+        layer["inbound_nodes"][0][0][3]["training"] = True
+
+    with pytest.raises(UnsupportedError, match=r"RandomFlip .*training=True"):
+        keras.load(with_edited_spec("augmentation", "RandomFlip", force, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("StringLookup", "works on text"), ("RandomInvert", "keras::RandomInvert")]
+)
+def test_a_layer_that_cannot_be_read_is_named(name, cause, tmp_path):
+    """Keras 2 had no RandomInvert, so there it is a user's class."""
+
+    def rename(layer):
+        layer["class_name"], layer["config"]["value_range"] = name, [0, 1]
+
+    with pytest.raises(UnsupportedError, match=cause):
+        keras.load(with_edited_spec("augmentation", "RandomFlip", rename, tmp_path))
+
+
+def test_spatial_dropout_keeps_its_rate(tmp_path):
+    graph = keras.load(extract("keras-3.16", "shaping.keras", tmp_path))
+    assert [node.attrs["ratio"] for node in graph.walk() if node.kind == "Dropout"] == [0.5]

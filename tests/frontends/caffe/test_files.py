@@ -200,3 +200,20 @@ def test_convert_is_verified_by_opencv(cli):
         pytest.skip("OpenCV 5 has no Caffe reader")
     printed = cli(f"convert {classifier().save(Path())} -o net.onnx --shape n,2,8,8")
     assert "\nverified: " in printed and "in OpenCV" in printed
+
+
+def test_finding_nothing_does_not_verify_a_detector(cli):
+    if not pytest.importorskip("cv2").__version__.startswith("4."):
+        pytest.skip("OpenCV 5 has no Caffe reader")
+    net = Net(image=(1, 1, 2, 2), conf=(1, 8))
+    net.add(
+        "loc", "InnerProduct", "image", "inner_product_param { num_output: 16 }", (16, 4), (16,)
+    )
+    net.add("scores", "Sigmoid", "conf")
+    net.add("priors", "PriorBox", "image image", "prior_box_param { min_size: 1 }")
+    settings = "num_classes: 2 keep_top_k: 3 confidence_threshold: 2 nms_param{nms_threshold: 0.4}"
+    net.add(
+        "found", "DetectionOutput", "loc scores priors", f"detection_output_param {{ {settings} }}"
+    )
+    printed = cli(f"convert {net.save(Path())} -o net.onnx")
+    assert "partly verified" in printed and "'loc.weight'" in printed

@@ -147,12 +147,13 @@ def _table(kept: Value, labels: list[int], scores: Value, boxes: Value) -> Value
         boxes,
         axis=3,
     )
-    blanks = op.Concat(images, zeros([batch, 6], scores) - 1.0, axis=1)
     total = dims.product(scores.shape)
-    marks = op.Reshape(cast(kept, FLOAT32), [total])
-    shown = op.Concat(marks, op.Expand(1.0 - op.ReduceMax(marks, [0]), [batch]), axis=0)
-    every = op.Concat(op.Reshape(rows, [total, 7]), blanks, axis=0)
-    return op.Unsqueeze(op.Gather(every, true_positions(shown > 0.0)), [0, 1])
+    # Gathered apart from the blanks, no rows are an empty tensor. Verification sees from that
+    # that the weights before it had no effect.
+    found = op.Gather(op.Reshape(rows, [total, 7]), true_positions(op.Reshape(kept, [total])))
+    blanks = op.Concat(images, zeros([batch, 6], scores) - 1.0, axis=1)
+    shown = true_positions(op.Expand(op.Equal(found.shape[0], 0), [batch]))
+    return op.Unsqueeze(op.Concat(found, op.Gather(blanks, shown), axis=0), [0, 1])
 
 
 @converter("DetectionOutput", "detection_output_param")

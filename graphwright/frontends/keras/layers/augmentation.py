@@ -16,13 +16,13 @@ from graphwright.ir.ops.rules import cast
 _CASTING = (
     *("Mosaic", "RandomElasticTransform", "RandomFlip", "RandomGaussianBlur", "RandomPerspective"),
     *("RandomRotation", "RandomSharpness", "RandomShear", "RandomTranslation", "RandomZoom"),
-    "Solarization",
+    *("AugMix", "CutMix", "RandAugment", "RandomErasing", "Solarization"),
 )
 """These turn integers into floats even in ``predict``."""
 _ONCE_CASTING = ("RandomBrightness", "RandomContrast")
 _OTHERS = (
-    *("AugMix", "CutMix", "Equalization", "MaxNumBoundingBoxes", "MixUp", "RandAugment"),
-    *("RandomColorDegeneration", "RandomColorJitter", "RandomErasing", "RandomGrayscale"),
+    *("Equalization", "MaxNumBoundingBoxes", "MixUp"),
+    *("RandomColorDegeneration", "RandomColorJitter", "RandomGrayscale"),
     *("RandomHeight", "RandomHue", "RandomInvert", "RandomPosterization", "RandomSaturation"),
     "RandomWidth",
 )

@@ -32,7 +32,8 @@ def auto_contrast(call: Call) -> Value:
     original, span = cast(call.input, call.dtype), call.config["value_range"]
     x = _rescaled(original, span, _BYTES)
     low, high = op.ReduceMin(x, [1, 2]), op.ReduceMax(x, [1, 2])
-    stretched = op.Clip((x - low) * (255 / (high - low)), *_BYTES)
+    scale = 255 / (high - low)
+    stretched = op.Clip(x * scale - low * scale, *_BYTES)
     return op.Where(high > low, _rescaled(stretched, _BYTES, span), original)
 
 

@@ -489,7 +489,8 @@ def write(make, folder):
     arrays = {f"input_{i}": x for i, x in enumerate(data)}
     arrays |= {f"output_{i}": np.asarray(y) for i, y in enumerate(results)}
     np.savez(folder / f"{make.__name__}.npz", **arrays)
-    for suffix in ("keras",) if make in (categories, operations) else ("keras", "h5"):
+    lacks_h5 = make in (categories, operations) or (make is augmentation and VERSION == 3)
+    for suffix in ("keras",) if lacks_h5 else ("keras", "h5"):
         model.save(folder / f"{make.__name__}.{suffix}")
 
 

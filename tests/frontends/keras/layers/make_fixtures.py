@@ -472,7 +472,8 @@ def operations():
 def redraw(model):
     """Fresh weights are mostly zeros and ones, which would hide a mistake."""
     for weight in model.weights:
-        if hasattr(weight, "assign") and not any(n in weight.name for n in ("count", "seed")):
+        is_drawn = hasattr(weight, "assign") and None not in tuple(weight.shape)
+        if is_drawn and not any(word in weight.name for word in ("count", "seed")):
             drawn = random.normal(scale=0.6, size=tuple(weight.shape)).astype(np.float32)
             weight.assign(np.abs(drawn) + 0.5 if "variance" in weight.name else drawn)
     for layer in model.layers:

@@ -32,6 +32,11 @@ _PATHS_TO_TENSORS: dict[type, dict[int, type]] = {
         AttributeProto.G_FIELD_NUMBER: GraphProto,
     },
 }
+_LIST_FIELDS = (
+    AttributeProto.FLOATS_FIELD_NUMBER,
+    AttributeProto.INTS_FIELD_NUMBER,
+    AttributeProto.STRINGS_FIELD_NUMBER,
+)
 # Packed floats are laid out just as raw data is.
 _DATA_FIELDS = (TensorProto.RAW_DATA_FIELD_NUMBER, TensorProto.FLOAT_DATA_FIELD_NUMBER)
 
@@ -59,6 +64,8 @@ def _strip(data: memoryview, start: int, end: int, message: type, depth: int) ->
     children = _PATHS_TO_TENSORS[message]
     parts: list[bytes | memoryview] = []
     for field in _fields(data, start, end):
+        if message is AttributeProto and field.number in _LIST_FIELDS:
+            break  # A list holds no tensor, and that of a forest has millions of fields.
         if field.end - field.payload >= LARGE and field.number in children:
             inner = _strip(data, field.payload, field.end, children[field.number], depth + 1)
             parts += [data[start : field.length_at], varint(len(inner)), inner]

@@ -106,7 +106,7 @@ class Features:
         return {index: np.repeat(x, count, axis=0) for index, x in self._rows.items()}
 
     def _explore(self) -> None:
-        columns = []
+        columns: list[_Column] = []
         for index, row in self._rows.items():
             values = self._values_to_try(row.dtype)
             for place in range(row.size if self._part.inputs[index].uses else 0):

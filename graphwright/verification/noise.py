@@ -79,7 +79,7 @@ class NoisyRuns:
         rounded = {node: iter(results) for node, results in self._rounded.items()}
 
         def kernel(node: Node, operands: list[Any], attrs: dict[str, Any]) -> list[Any]:
-            if all(x in self._features and x in self._exact for x in node.outputs or [None]):
+            if any(x in self._features and x in self._exact for x in node.outputs):
                 return run_kernel(node, operands, attrs)
             if node.kind == "Round" and not may_tip:
                 held = next(rounded.get(node, iter(())), None)

@@ -103,7 +103,7 @@ def _shape(x: Value, *tables: Value, aggregate: str) -> Shape:
         raise ShapeError(f"the input must be float32 or float64, not {x.dtype}")
     if any(table.data is None for table in tables):
         raise ShapeError("the trees must be constants")
-    trees = Trees(*(table.data for table in tables))
+    trees = Trees(*(np.asarray(table.data) for table in tables))
     _check(trees)
     guards.same(x.rank, 2, "the rank of the input")
     guards.no_less(x.shape[1], int(trees.features.max()) + 1, "the number of features")

@@ -61,12 +61,23 @@ def category_encoding(call: Call) -> Value:
     return _encoded(call, cast(call.input, INT64), depth, _declared_dtype(call))
 
 
+def _boundaries(call: Call) -> Array:
+    """Keras 2 saves an adapted layer as a summary: sorted values, and the weight of each."""
+    if call.config.get("bin_boundaries") is not None:
+        return np.array(call.config["bin_boundaries"], FLOAT32)
+    if call.version == 3 or not call.arrays or not call.arrays[0].size:
+        raise ModelError("the file has no bin boundaries for it. Give the layer bin_boundaries")
+    (values, weights), step = call.arrays[0], np.float32(1 / call.config["num_bins"])
+    if len(values) * step >= 1:
+        totals = weights.cumsum()
+        values = np.interp(step + np.arange(0.0, 1.0, step), totals / totals[-1], values)
+    return np.array(values[:-1], FLOAT32)
+
+
 @layer("Discretization", reads="bin_boundaries num_bins epsilon output_mode")
 def discretization(call: Call) -> Value:
     """A value on a boundary belongs to the bin above it."""
-    if call.config.get("bin_boundaries") is None:
-        raise ModelError("the file has no bin boundaries for it. Adapt it before saving")
-    bounds = np.array(call.config["bin_boundaries"], FLOAT32)
+    bounds = _boundaries(call)
     if (np.diff(bounds) < 0).any():
         call.refuse("a list of boundaries that is not in ascending order")
     stored = call.parameter("boundaries", bounds, Role.BUFFER)

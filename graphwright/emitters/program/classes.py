@@ -30,6 +30,8 @@ class Program(NamedTuple):
     ties: dict[str, str]
     """For each weight that is tied to a table, its key and that of the table."""
     caches: Sequence[Cache]
+    instances: dict[Block, Instance]
+    """How each block is constructed. The last is the whole model."""
 
     def state(self, half: bool) -> dict[str, Array]:
         """The arrays to store, in which a tied table stands once."""
@@ -81,7 +83,7 @@ def build_program(
     weights = instances[root].weights
     keys = {value: key for key, value in weights.items()}
     ties = {keys[twin]: keys[table] for twin, table in root.ties}
-    return Program(graph, list(classes.values()), weights, ties, caches)
+    return Program(graph, list(classes.values()), weights, ties, caches, instances)
 
 
 def _state(module: t.Class) -> dict[str, Value]:

@@ -39,7 +39,9 @@ class ModelCache:
         if os.path.isfile(self._path) and _is_plain(reading) and not _has_plugins():
             with suppress(GraphwrightError, OSError):  # Without a compiler there is no such start.
                 path, options = str(Path(self._path).absolute()), repr(sorted(reading.items()))
-                self._key = keys.digest("model", path, options, find_toolchain().fingerprint())
+                weights = str(Path(reading.get("weights") or path).expanduser().absolute())
+                toolchain = find_toolchain().fingerprint()
+                self._key = keys.digest("model", path, weights, options, toolchain)
 
     def find(self) -> StoredModel | None:
         """What ``compile`` stored, if it still stands for the source."""

@@ -16,6 +16,7 @@ import graphwright as gw
 from graphwright.runtime import toolchain
 from graphwright.runtime.store import entries, keys
 from graphwright.runtime.stored import StoredModel
+from tests.support import darknet
 from tests.support.models import parse
 
 TEXT = """net (float[n, 4] x, float[m, k] w, float[n, 4] total) => (float[n, k] y, float[n, 4] sum)
@@ -165,3 +166,13 @@ def test_a_link_that_leads_elsewhere_is_read_again(path, tmp_path):
         time.sleep(0.02)
         for model in starts(link):
             np.testing.assert_array_equal(model(X, W, X)[1], expected)
+
+
+def test_relative_weights_are_those_of_the_working_directory(tmp_path, monkeypatch):
+    for weight in (2, 5):
+        (folder := tmp_path / str(weight)).mkdir()
+        monkeypatch.chdir(folder)
+        darknet.write("[net] width=1 height=1 channels=1 [conv] activation=linear", [0, weight])
+        time.sleep(0.02)
+        model = gw.compile(tmp_path / "2" / "net.cfg", weights="net.weights")
+        assert model(np.ones((1, 1, 1, 1), np.float32)).item() == weight

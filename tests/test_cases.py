@@ -27,7 +27,8 @@ def test_an_engine_gives_the_expected_outputs(name, engine):
 # The wasm target compiles the C target's code, and has tests of its own for what differs.
 @pytest.mark.parametrize("to", [name for name in TARGETS if name != "wasm"])
 @pytest.mark.parametrize("name", CASE_NAMES)
-def test_a_target_gives_the_expected_outputs(name, to, tmp_path):
+def test_a_target_gives_the_expected_outputs(name, to, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", "-O0")  # The native engine runs the same C optimised.
     model, pairs = load_case(name)
     graph, path = gw.load(model), tmp_path / f"model{TARGETS[to].suffix or ''}"
     try:

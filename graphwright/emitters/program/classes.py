@@ -10,6 +10,7 @@ from graphwright.emitters.half import stored
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import hints, naming, unify
 from graphwright.emitters.program import tree as t
+from graphwright.emitters.program.activations import share_activations
 from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.forward import BlockLowering, Instance
 from graphwright.emitters.program.tidy import tidy
@@ -43,7 +44,7 @@ def build_program(
 ) -> Program:
     """``spellings`` must take every node of ``graph``. The last class is the model itself.
 
-    Without ``lists``, each tensor of a cache is an argument of its own.
+    Without ``lists``, each tensor of a cache and each number of a list is an argument of its own.
     """
     caches = find_caches(graph) if lists else []
     root = recover(graph, caches, flat=flat)
@@ -60,8 +61,15 @@ def build_program(
     names = Namespace([*_FILE_LEVEL_NAMES, *naming.reserved_locals()])
     for height in sorted(by_height):
         groups: dict[Hashable, list[tuple[Block, t.Class, list[t.Expr]]]] = defaultdict(list)
-        for block in by_height[height]:
-            module = BlockLowering(graph, caches, block, instances, spellings).lower()
+        blocks = by_height[height]
+        modules = [BlockLowering(graph, caches, x, instances, spellings).lower() for x in blocks]
+        for module in modules if lists else ():
+            unify.join_lists(module)
+        if len(modules) > 1:
+            share_activations(
+                modules, spellings.activation_layer, spellings.dialect.layers.Identity()
+            )
+        for block, module in zip(blocks, modules):
             key, numbers = unify.outline(module)
             groups[key].append((block, module, numbers))
         for group in groups.values():

@@ -54,6 +54,11 @@ class Context(ABC):
         check = getattr(cls, f"supports_{node.kind}", None)
         return hasattr(cls, f"emit_{node.kind}") and (check is None or check(node))
 
+    @staticmethod
+    def activation_layer(call: Expr) -> t.Call | None:
+        """The constructor of a layer that does what ``call`` does, if that is an activation."""
+        return None
+
     @property
     def node(self) -> Node:
         """The node that is being spelled."""

@@ -48,7 +48,7 @@ def _level(expr: t.Expr) -> int:
         return _LEVELS[expr.operator]
     if isinstance(expr, t.Unary):
         return _LEVELS["not"] if expr.operator == "not" else _SIGN
-    return _ATOM
+    return 0 if isinstance(expr, t.Conditional) else _ATOM
 
 
 def _operand(expr: t.Expr, least: int) -> str:
@@ -102,6 +102,8 @@ def text(expr: t.Expr) -> str:
             level = _level(expr)
             first = _operand(left, level + (level == _COMPARISON))
             return f"{first} {operator} {_operand(right, level + 1)}"
+        case t.Conditional(value, test, otherwise):
+            return f"{_operand(value, 1)} if {_operand(test, 1)} else {text(otherwise)}"
         case t.Index(owner, items):
             return f"{_operand(owner, _ATOM)}[{_joined(items)}]"
         case t.Slice():
@@ -276,7 +278,11 @@ def _definition(name: str, parameters: list[str], returned: str) -> list[str]:
 def class_source(module: t.Class, base: str, tensor: str) -> str:
     lines = [f"class {module.name}({base}):"]
     if module.setup:
-        arguments = [f"{x.name}: {kind}" for x, kind in zip(module.arguments, module.annotations)]
+        defaults = {name: f" = {text(value)}" for name, value in module.defaults.items()}
+        arguments = [
+            f"{x.name}: {kind}{defaults.get(x.name, '')}"
+            for x, kind in zip(module.arguments, module.annotations)
+        ]
         lines += [*_definition("__init__", arguments, "None"), f"{INDENT * 2}super().__init__()"]
         lines += [*_block(module.setup, BODY_DEPTH), ""]
     return "\n".join(lines + _signature(module, tensor) + _block(module.body, BODY_DEPTH))

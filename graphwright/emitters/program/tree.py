@@ -116,6 +116,10 @@ class Global(Expr):
     name: str
 
 
+class LayerClass(Global):
+    """The class of a layer, where the instances of a class may each have their own."""
+
+
 @dataclass(eq=False)
 class Member(Expr):
     """An attribute of the class; as an expression, ``self.name``.
@@ -171,6 +175,13 @@ class Binary(Expr):
 
 
 @dataclass(frozen=True)
+class Conditional(Expr):
+    value: Expr
+    test: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True)
 class Index(Expr):
     owner: Expr
     items: tuple[Expr, ...]
@@ -189,6 +200,10 @@ class Items(Expr):
 
     items: tuple[Expr, ...]
     is_list: bool
+
+
+class Numbers(Items):
+    """A list of numbers, perhaps nested, that a class takes as one argument if it varies."""
 
 
 @dataclass(frozen=True)
@@ -334,6 +349,8 @@ class Class:
     name: str = ""
     arguments: list[Variable] = field(default_factory=list)
     annotations: list[str] = field(default_factory=list)
+    defaults: dict[str, Expr] = field(default_factory=dict)
+    """For the last arguments, which calls give by name."""
     setup: list[Statement] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
     parameters: list[Variable] = field(default_factory=list)

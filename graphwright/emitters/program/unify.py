@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -36,12 +37,17 @@ _SIGNATURES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "GroupNorm": (("groups", "channels"), {}),
 }
 """For the layers, what their positional arguments mean, and the defaults that are left out."""
+_USUAL = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "output_padding": 0}
+"""The defaults of a class's own arguments. A flag or a layer's class defaults to the commonest."""
 
 
 def _signature(call: t.Call) -> tuple[tuple[str, ...], dict[str, Any]]:
     function = call.function
     if isinstance(function, t.ClassName):
-        return tuple(argument.name for argument in function.module.arguments), {}
+        module = function.module
+        return tuple(x.name for x in module.arguments), module.defaults
+    if isinstance(function, t.Attribute) and function.name == "register_buffer":
+        return ("name", getattr(call.arguments[0], "value", "size")), {}
     if isinstance(function, t.Global):
         return _SIGNATURES.get(re.sub("[123]d$", "", function.name), ((), {}))
     return (), {}
@@ -58,12 +64,36 @@ def _with_defaults(expr: t.Expr) -> t.Expr:
 def _without_defaults(expr: t.Expr) -> t.Expr:
     if not isinstance(expr, t.Call):
         return expr
-    usual = [t.Keyword(name, t.Literal(value)) for name, value in _signature(expr)[1].items()]
+    usual = [t.Keyword(name, t.lift(value)) for name, value in _signature(expr)[1].items()]
     return replace(expr, arguments=tuple(item for item in expr.arguments if item not in usual))
+
+
+def join_lists(module: t.Class) -> None:
+    """Let each list of numbers in the constructor be one hole."""
+
+    def join(expr: t.Expr) -> t.Expr:
+        if isinstance(expr, t.Items) and expr.is_list:
+            leaves = [part for part in expr.walk() if not isinstance(part, t.Items)]
+            if len(leaves) > 1 and all(_is_hole(leaf, False) for leaf in leaves):
+                return t.Numbers(expr.items, is_list=True)
+        return expr.map(join)
+
+    for statement in module.setup:
+        statement.value = join(statement.value)
+
+
+def free_member_names(module: t.Class) -> Namespace:
+    """A namespace in which the names of the members of ``module`` are taken."""
+    names = naming.member_namespace()
+    for name in dict.fromkeys(member.name.partition(".")[0] for member in module.members):
+        names.claim(name)
+    return names
 
 
 def _is_hole(expr: t.Expr, in_constructor: bool) -> bool:
     """Whether instances may differ here. A layer's size may be a number or a pair of them."""
+    if isinstance(expr, t.Numbers | t.LayerClass):
+        return True
     if isinstance(expr, t.Items) and in_constructor and not expr.is_list and expr.items:
         return all(isinstance(item, t.Literal) and type(item.value) is int for item in expr.items)
     return isinstance(expr, t.Literal) and isinstance(expr.value, int | float)
@@ -77,16 +107,20 @@ def _fill(module: t.Class, fill: Callable[[t.Expr, str, bool], t.Expr]) -> None:
             return fill(expr, meaning, in_constructor)
         if isinstance(expr, t.Call):
             meanings = iter(_signature(expr)[0])
-            function = visit(expr.function, "size", in_constructor)
-            given = (visit(x, next(meanings, "size"), in_constructor) for x in expr.arguments)
+            own = "activation" if isinstance(expr.function, t.LayerClass) else "size"
+            function = visit(expr.function, own, in_constructor)
+            usual = meaning if isinstance(next(iter(expr.arguments), None), t.Numbers) else "size"
+            given = (visit(x, next(meanings, usual), in_constructor) for x in expr.arguments)
             return t.Call(function, tuple(given))
         if isinstance(expr, t.Repeat):
             return t.Repeat(visit(expr.item, meaning, True), visit(expr.count, "repeats", True))
         meaning = expr.name if isinstance(expr, t.Keyword) else meaning
+        meaning = "activation" if isinstance(expr, t.Conditional) else meaning
         return expr.map(lambda child: visit(child, meaning, in_constructor))
 
     for statement in module.setup:
-        statement.value = visit(statement.value, "size", True)
+        name = statement.place.rpartition(".")[2]
+        statement.value = visit(statement.value, name if name.isidentifier() else "size", True)
     for statement in t.walk(module.body):
         statement.value = visit(statement.value, "size", False)
 
@@ -99,6 +133,8 @@ def outline(module: t.Class) -> tuple[Any, list[t.Expr]]:
     def key(expr: t.Expr, in_constructor: bool) -> Any:
         if _is_hole(expr, in_constructor):
             numbers.append(expr)  # In the order in which ``_fill`` meets them.
+            if isinstance(expr, t.Numbers | t.LayerClass):
+                return type(expr)
             return float if isinstance(getattr(expr, "value", None), float) else int
         if isinstance(expr, t.Variable):
             return variables.setdefault(expr, len(variables))
@@ -126,9 +162,8 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
     varying = [column for column in dict.fromkeys(columns) if len(set(column)) > 1]
     formulas = _formulas(varying)
     names = Namespace(naming.reserved_locals())
-    attributes = naming.member_namespace()
-    for member in module.members:
-        attributes.claim(member.name.partition(".")[0])
+    attributes = free_member_names(module)
+    defaults: dict[Column, t.Expr] = {}
     arguments: dict[Column, t.Variable] = {}
     kept: dict[Column, t.Code] = {}
     derived: dict[Column, t.Expr] = {}
@@ -149,6 +184,8 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
             if meaning == "size" and _annotation(base) == "float":
                 meaning = "scale"
             arguments[base] = t.Variable(names.claim(meaning.rstrip("_0123456789")))
+            if (default := _default(arguments[base].name, base)) is not None:
+                defaults[base] = default
         if in_constructor:
             return formula(arguments[base])
         if base not in kept:
@@ -159,9 +196,22 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
     module.substitute(_without_defaults)
     stored = arguments | derived
     module.setup[:0] = [t.Store(stored[base], place=kept[base].text) for base in kept]
-    module.arguments = list(arguments.values())
-    module.annotations = [_annotation(column) for column in arguments]
-    return [[column[index] for column in arguments] for index in range(len(instances))]
+    ordered = sorted(arguments, key=defaults.__contains__)
+    module.arguments = [arguments[column] for column in ordered]
+    module.annotations = [_annotation(column) for column in ordered]
+    module.defaults = {arguments[column].name: value for column, value in defaults.items()}
+    return [
+        [t.Keyword(arguments[x].name, x[index]) if x in defaults else x[index] for x in ordered]
+        for index in range(len(instances))
+    ]
+
+
+def _default(name: str, column: Column) -> t.Expr | None:
+    """The value that calls may leave out, if there is one that some instance has."""
+    if isinstance(column[0], t.LayerClass) or _annotation(column) == "bool":
+        return Counter(column).most_common(1)[0][0]
+    usual = t.Literal(_USUAL.get(name))
+    return usual if usual in column else None
 
 
 def _integers(column: Column) -> list[int] | None:
@@ -200,9 +250,16 @@ def _formula(base: list[int] | None, wanted: list[int] | None) -> Any:
     for divisor in (2, 4):
         if [size // divisor for size in base] == wanted:
             return lambda x, divisor=divisor: x // divisor
+    factor = wanted[0] // base[0] ** 2
+    if [factor * size * size for size in base] == wanted:
+        return lambda x: x * x if factor == 1 else factor * x * x
     return None
 
 
 def _annotation(column: Column) -> str:
+    if isinstance(column[0], t.LayerClass):
+        return f"type[{column[0].module}.Module]"
+    if isinstance(column[0], t.Numbers):
+        return "list"
     kinds = (type(x.value).__name__ if isinstance(x, t.Literal) else "tuple" for x in column)
     return " | ".join(sorted(set(kinds)))

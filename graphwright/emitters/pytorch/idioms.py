@@ -3,15 +3,48 @@
 from __future__ import annotations
 
 from graphwright.emitters.program.attention import given_scale, repeated_items, rotated_half
-from graphwright.emitters.program.tree import Expr, helpers
-from graphwright.emitters.pytorch.context import F, nn
+from graphwright.emitters.program.tree import (
+    Call,
+    Expr,
+    Global,
+    Keyword,
+    Literal,
+    Variable,
+    helpers,
+)
+from graphwright.emitters.pytorch.context import F, nn, torch
 from graphwright.emitters.pytorch.spellings import Lowering
 from graphwright.emitters.structure.weights import weight_path
 from graphwright.ir import Role, Value, constant
 
+_ACTIVATION_LAYERS: dict[Expr, Global] = {
+    F.relu: nn.ReLU,
+    F.relu6: nn.ReLU6,
+    F.leaky_relu: nn.LeakyReLU,
+    F.elu: nn.ELU,
+    F.selu: nn.SELU,
+    F.gelu: nn.GELU,
+    F.silu: nn.SiLU,
+    F.mish: nn.Mish,
+    F.hardswish: nn.Hardswish,
+    F.hardsigmoid: nn.Hardsigmoid,
+    torch.sigmoid: nn.Sigmoid,
+    torch.tanh: nn.Tanh,
+}
+
 
 class IdiomaticLowering(Lowering):
     """For Python alone: C# has no counterpart of these calls."""
+
+    @staticmethod
+    def activation_layer(call: Expr) -> Call | None:
+        match call:
+            case Call(Global() as function, (Variable(), *settings)):
+                values = [x.value for x in settings if isinstance(x, Keyword)]
+                is_fixed = values[:1] == values and all(isinstance(x, Literal) for x in values)
+                if function in _ACTIVATION_LAYERS and is_fixed and len(values) == len(settings):
+                    return _ACTIVATION_LAYERS[function](*values)
+        return None
 
     def emit_Concat(self, *parts: Value, axis: int) -> Expr:
         if (x := rotated_half(self.node)) is not None and self.has(x):

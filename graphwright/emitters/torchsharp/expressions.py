@@ -182,6 +182,7 @@ class Expressions:
         named = {x.name: self(x.value) for x in arguments if isinstance(x, t.Keyword)}
         match function:
             case t.ClassName(module):
+                given += [named.get(name) or self(x) for name, x in module.defaults.items()]
                 return _construct(self.interfaces[module], given)
             case t.Global("helpers", "run_packed"):
                 return Piece(f"RunPacked({joined(given)})", _RECURRENT_RESULTS[given[0].type])

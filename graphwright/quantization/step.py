@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from graphwright.errors import InputError, UnsupportedError
 from graphwright.ir import Graph, Node
 from graphwright.quantization import MODES, STATIC, WEIGHT_BITS, Bar, no_bar
@@ -82,6 +84,8 @@ def _calibrated(graph: Graph, data: Inputs, bar: Bar) -> Quantized:
         )
     rows = Rows(graph, data, calibrates=True)
     rows.check()
+    if not any(np.any(x) for batch in rows.batches(rows.calibration) for x in batch.values()):
+        raise InputError(f"the data is all zeros, and {STATIC} needs the ranges of real inputs")
     found = quantize_static(graph, partial(rows.batches, rows.calibration), bar)
     make_activations_unsigned(found.graph)
     layer_errors, float_layers = dict(found.layer_errors), dict(found.float_layers)

@@ -77,6 +77,12 @@ def test_the_report_says_when_it_had_no_unseen_data(keywords, text, tmp_path):
     assert re.search(text, str(verdict)) and verdict.quantization.held_out == 0
 
 
+def test_zeros_are_refused_as_calibration_data():
+    data = {name: np.zeros_like(x) for name, x in images(10).items()}
+    with pytest.raises(gw.GraphwrightError, match="the data is all zeros"):
+        gw.quantize(classifier(), "int8", data)
+
+
 def test_the_report_does_not_call_a_fixed_batch_a_row(tmp_path):
     data = {"x": normal(0, 6, 32)}
     model = make_model([node("MatMul", ["x", "w"], ["y"])], data, constants={"w": normal(1, 32, 8)})

@@ -23,7 +23,7 @@ class RejectedError(UnavailableError):
     """A framework tried to load the model, and failed."""
 
 
-class UnsupportedError(RejectedError):
+class NoKernelError(RejectedError):
     """The framework lacks something that the model needs, which is no fault of the model."""
 
 

@@ -55,6 +55,10 @@ class Sizes:
         return None if holds else str(Guard(guard.relation, left, right, guard.subject))
 
 
+def all_hold(guards: Iterable[Guard], sizes: Mapping[str, int]) -> bool:
+    return not any(map(Sizes(sizes).complaint, guards))
+
+
 def guard_symbols(guard: Guard) -> frozenset[str]:
     """The symbols that ``guard`` depends on."""
     return dims.symbols(guard.left) | dims.symbols(guard.right)

@@ -16,7 +16,7 @@ from graphwright.ir import Graph
 from graphwright.ir.mapped import drop_pages, is_large
 from graphwright.ir.passes.fix_noise import is_random, with_fixed_noise
 from graphwright.runtime.engines import numpy as numpy_engine
-from graphwright.runtime.extras import CrashError, RejectedError, UnavailableError, UnsupportedError
+from graphwright.runtime.extras import CrashError, NoKernelError, RejectedError, UnavailableError
 from graphwright.runtime.inputs import Signature
 from graphwright.runtime.runner import Inputs, Runner, RunOptions
 from graphwright.text import one_line
@@ -137,7 +137,7 @@ class Side:
             ):
                 raise UnavailableError(f"{runner.name} cannot be given fixed noise")
         except UnavailableError as error:
-            is_fault = isinstance(error, RejectedError) and not isinstance(error, UnsupportedError)
+            is_fault = isinstance(error, RejectedError) and not isinstance(error, NoKernelError)
             if is_fault and self.origin and not self.origin.is_stand_in:
                 raise failed_to_load(self.label, error) from None
             return self._stand_in(error)

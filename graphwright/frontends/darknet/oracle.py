@@ -16,7 +16,7 @@ from graphwright.frontends.darknet import restoring
 from graphwright.frontends.darknet.cfg import Section
 from graphwright.frontends.darknet.importer import HEADS, INPUT, Network
 from graphwright.ir.types import Array
-from graphwright.runtime.extras import UnsupportedError
+from graphwright.runtime.extras import NoKernelError
 from graphwright.runtime.frameworks import opencv
 from graphwright.runtime.runner import Runner, RunOptions
 
@@ -51,7 +51,7 @@ def start(network: Network, weights: Path, wanted: Sequence[str], options: RunOp
         if section.kind in HEADS and (section.kind, section.index) not in places:
             lines.append("[dropout]")  # It keeps the numbering.
         elif lacking := _lacking(network, section):
-            raise UnsupportedError(f"{opencv.NAME} lacks {lacking} ({section.label})")
+            raise NoKernelError(f"{opencv.NAME} lacks {lacking} ({section.label})")
         else:
             lines += _spelled(section)
     groups = []  # For each result, OpenCV's names for it and for what ``restoring`` needs.

@@ -107,8 +107,7 @@ def spooled(folder: Path, shape: Ints, dtype: DType) -> Array:
     if dtype.hasobject or not size:
         return np.empty(shape, dtype)
     with tempfile.TemporaryFile(dir=folder) as file:
-        if hasattr(
-            os, "posix_fallocate"
-        ):  # A full disk is then an error here, and no signal later.
+        # A full disk is then an error here, and no signal later.
+        if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)
         return np.memmap(file, dtype, "w+", shape=shape)

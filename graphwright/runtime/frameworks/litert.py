@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError, require
+from graphwright.runtime.extras import NoKernelError, RejectedError, UnavailableError, require
 from graphwright.runtime.frameworks.isolation import Isolated
 from graphwright.runtime.frameworks.litert_edits import Edit, edited
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
@@ -53,8 +53,8 @@ def start(
     except UnavailableError:
         raise
     except Exception as error:
-        kind = UnsupportedError if any(x in str(error) for x in _UNSUPPORTED) else RejectedError
-        if reference and kind is UnsupportedError:  # Some operators, as ROUND, have no such kernel.
+        kind = NoKernelError if any(x in str(error) for x in _UNSUPPORTED) else RejectedError
+        if reference and kind is NoKernelError:  # Some operators, as ROUND, have no such kernel.
             return start(model, input_names, options, delegated=False, edit=edit, tensors=tensors)
         raise kind(f"{NAME} cannot load it: {error}") from error
     return FunctionRunner(isolated, NAME)

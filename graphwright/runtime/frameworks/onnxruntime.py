@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError, require
+from graphwright.runtime.extras import NoKernelError, RejectedError, UnavailableError, require
 from graphwright.runtime.frameworks.isolation import Isolated
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
@@ -57,7 +57,7 @@ def start(
     except UnavailableError:
         raise
     except Exception as error:
-        kind = UnsupportedError if _UNSUPPORTED.search(str(error)) else RejectedError
+        kind = NoKernelError if _UNSUPPORTED.search(str(error)) else RejectedError
         raise kind(f"{NAME} cannot load it: {error}") from error
 
 

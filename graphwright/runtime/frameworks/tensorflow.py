@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.runtime.extras import RejectedError, UnavailableError, UnsupportedError
+from graphwright.runtime.extras import NoKernelError, RejectedError, UnavailableError
 from graphwright.runtime.frameworks.isolation import Isolated
 from graphwright.runtime.runner import RunOptions
 
@@ -73,7 +73,7 @@ def _load(program: Program, options: RunOptions) -> Call:
             results = session.run([outputs, list(program.effects)], feeds)[0]
             results += session.run([variable.read for variable in state]) if state else []
         except (tf.errors.UnimplementedError, tf.errors.NotFoundError) as error:
-            raise UnsupportedError(f"TensorFlow cannot run it: {_message(error)}") from None
+            raise NoKernelError(f"TensorFlow cannot run it: {_message(error)}") from None
         except tf.errors.OpError as error:
             raise RuntimeError(_message(error)) from None
         return list(map(_as_array, results))

@@ -11,7 +11,13 @@ from graphwright.ir import Dim, Graph, dims
 from graphwright.ir.guards import Guard
 from graphwright.runtime.sampling.checks import checked_guards, size_gap
 from graphwright.runtime.sampling.positions import position_guards
-from graphwright.runtime.sizes import Sizes, decidable_guards, guard_symbols, input_symbols
+from graphwright.runtime.sizes import (
+    Sizes,
+    all_hold,
+    decidable_guards,
+    guard_symbols,
+    input_symbols,
+)
 
 _LARGEST = 1 << 22
 
@@ -27,11 +33,11 @@ class SizeBounds:
 
     def fits(self, sizes: Mapping[str, int]) -> bool:
         """Whether the shapes of all nodes fit together."""
-        return _hold(self._shapes, sizes)
+        return all_hold(self._shapes, sizes)
 
     def is_checked_out(self, sizes: Mapping[str, int]) -> bool:
         """Whether a Check node refuses the sizes, as after a trace that took one side of a test."""
-        return not _hold(list(self._checks), sizes)
+        return not all_hold(list(self._checks), sizes)
 
     def thresholds(self) -> list[tuple[str, int]]:
         """Symbols and sizes on both sides of each comparison, minimum and maximum of sizes."""
@@ -85,13 +91,9 @@ class SizeBounds:
         return limits + list(dict.fromkeys(node.attrs["message"] for node in shared))
 
 
-def _hold(guards: Sequence[Guard], sizes: Mapping[str, int]) -> bool:
-    return not any(map(Sizes(sizes).complaint, guards))
-
-
 def _range_of(name: str, base: int, guards: Sequence[Guard]) -> str:
     def takes(size: int) -> bool:
-        return _hold(guards, {name: size})
+        return all_hold(guards, {name: size})
 
     if not takes(base):
         return ""

@@ -14,7 +14,13 @@ from graphwright.ir import Dim, Graph, Sym, dims
 from graphwright.ir.guards import Guard
 from graphwright.runtime.sampling.checks import checked_guards
 from graphwright.runtime.sampling.positions import position_guards
-from graphwright.runtime.sizes import Sizes, decidable_guards, guard_symbols, input_symbols
+from graphwright.runtime.sizes import (
+    Sizes,
+    all_hold,
+    decidable_guards,
+    guard_symbols,
+    input_symbols,
+)
 
 _USUAL_SIZES = frozenset([*range(2, 257), *range(256, 1025, 32), 2048, 4096, 8192, 16384])
 _LARGEST_SIZE = 1 << 20
@@ -129,10 +135,10 @@ def _varied(
 
     The search tries earlier sizes last, so it may never reach one that the model insists on.
     """
-    guards = next((guards for guards in wishes if _holds(guards, sizes)), wishes[-1])
+    guards = next((guards for guards in wishes if all_hold(guards, sizes)), wishes[-1])
     for name in group:
         trials = (sizes | {name: size} for size in sorted(_USUAL_SIZES - set(sizes.values())))
-        sizes = next((trial for trial in trials if _holds(guards, trial)), sizes)
+        sizes = next((trial for trial in trials if all_hold(guards, trial)), sizes)
     return {name: sizes[name] for name in group}
 
 
@@ -169,7 +175,7 @@ class _Search:
         return self._extend(domains) if all(domains.values()) else None
 
     def _allowed(self, name: str, sizes: Sequence[int]) -> Iterator[int]:
-        return (n for n in sizes if _holds(self._own[name], ChainMap({name: n}, self._settled)))
+        return (n for n in sizes if all_hold(self._own[name], ChainMap({name: n}, self._settled)))
 
     def _extend(self, domains: Mapping[str, list[int]]) -> dict[str, int] | None:
         sizes: dict[str, int] = {}
@@ -191,15 +197,11 @@ class _Search:
                 continue
             sizes[name] = size
             uses[size] += 1
-            if _holds(self._shared[name], known):
+            if all_hold(self._shared[name], known):
                 if len(sizes) == len(self._group):
                     return sizes
                 untried.append(candidates(self._group[len(sizes)]))
         return None
-
-
-def _holds(guards: Sequence[Guard], sizes: Mapping[str, int]) -> bool:
-    return not any(map(Sizes(sizes).complaint, guards))
 
 
 def _hints(gap: Dim) -> Iterator[int]:

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.caffe.cutting import Part
 from graphwright.frontends.caffe.layers import CONVERTERS
-from graphwright.frontends.caffe.network import Layer, blaming
+from graphwright.frontends.caffe.network import Layer
 from graphwright.frontends.caffe.registry import Call
 from graphwright.frontends.caffe.weights import Weights
+from graphwright.frontends.common.refusals import blaming, list_missing
 from graphwright.ir import (
     Graph,
     Node,
@@ -31,7 +32,7 @@ from graphwright.ir.limits import check_limits
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.passes.fold_constants import MAX_TOTAL_GROWTH
 from graphwright.ir.types import FLOAT32, Array
-from graphwright.text import count_of, one_line
+from graphwright.text import one_line
 
 
 def build(
@@ -89,17 +90,13 @@ def refusal(part: Part, title: str) -> UnsupportedError | None:
             missing.setdefault(layer.kind, []).append(layer)
     if not missing:
         return None
-    lines = [f"{title} uses {count_of(len(missing), 'layer type')} that graphwright does not have"]
-    width = max(map(len, missing))
-    for kind, layers in missing.items():
-        count = f"{len(layers)} layers, first" if len(layers) > 1 else "1 layer,"
-        lines.append(f"  {kind:<{width}}   {count} {layers[0].name}")
+    names = {kind: [layer.name for layer in layers] for kind, layers in missing.items()}
     scorers = (x for kind in missing if kind.endswith(("Loss", "Accuracy")) for x in missing[kind])
     if scored := [layer.bottoms[0].name for layer in scorers if layer.bottoms]:
-        lines.append(
+        advice = (
             "It is a network for training. Give its deploy prototxt, or cut it before the loss "
-            f"with --output {scored[-1]}"
+            f"with --output {one_line(scored[-1])}"
         )
     else:
-        lines.append("Cut the network before that with --output, or after it with --input.")
-    return UnsupportedError("\n".join(map(one_line, lines)))
+        advice = "Cut the network before that with --output, or after it with --input."
+    return UnsupportedError(f"{list_missing(title, names, 'layer type', 'layer')}\n{advice}")

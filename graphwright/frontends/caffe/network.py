@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
+from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.caffe.prototxt import Message, get
+from graphwright.frontends.common.refusals import blaming
 from graphwright.ir.types import Ints
 
 Messages = tuple[Message, ...]
@@ -66,14 +65,6 @@ class Network:
     """What each blob holds after a whole run."""
     outputs: dict[str, Top]
     """The blobs that no layer reads, or else the silenced ones. Caffe sorts them by name."""
-
-
-@contextmanager
-def blaming(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except GraphwrightError as error:
-        raise type(error)(f"{subject}: {error}") from error
 
 
 def network_of(net: Message) -> Network:

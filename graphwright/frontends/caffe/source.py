@@ -10,9 +10,10 @@ from graphwright.files import check_file
 from graphwright.frontends.caffe import oracle, prototxt
 from graphwright.frontends.caffe.cutting import between, find, network_inputs
 from graphwright.frontends.caffe.importer import build, refusal
-from graphwright.frontends.caffe.network import Top, blaming, declared_shape, network_of
+from graphwright.frontends.caffe.network import Top, declared_shape, network_of
 from graphwright.frontends.caffe.weights import Weights
 from graphwright.frontends.common.cutting import refuse_unread
+from graphwright.frontends.common.refusals import blaming, check_input_names
 from graphwright.frontends.common.shapes import ShapeSpec, by_input
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.ir import TensorType, dims
@@ -43,9 +44,7 @@ class CaffeSource(Source):
         if error := refusal(part, text.name):
             raise error
         shapes = by_input(options.shapes, list(starts or part.inputs))
-        for name in shapes.keys() - own.keys() - starts.keys():
-            listed = ", ".join(map(repr, part.inputs))
-            raise InputError(f"the model has no input {name!r}. Its inputs are {listed}")
+        check_input_names(sorted(shapes.keys() - own.keys() - starts.keys()), part.inputs)
         hint = f"there is no {text.with_suffix(_WEIGHTS)}. Give its caffemodel with --weights"
         self._weights = Weights(network, self._stored, hint)
         types = {name: self._type(name, top, shapes) for name, top in part.inputs.items()}
@@ -63,8 +62,7 @@ class CaffeSource(Source):
     def _type(self, name: str, top: Top, shapes: Mapping[str, ShapeSpec]) -> TensorType:
         """That of an input: as given, as declared, or as the layers before it make it."""
         if given := shapes.get(name):
-            sizes = (dims.symbol(n) if isinstance(n, str) else n for n in given.named(name))
-            return TensorType(FLOAT32 if given.dtype is None else given.dtype, tuple(sizes))
+            return given.tensor_type(name)
         unknown = InputError(
             f"the shape of {name!r} is not known. Give it as in --shape {name}=1,3,224,224"
         )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.errors import InputError, ModelError, ShapeError
+from graphwright.frontends.common.refusals import check_input_names
 from graphwright.frontends.common.source import IntegerLayer, Pinned, ReadOptions, Source
 from graphwright.ir import Graph, OptionalType, TensorType, Type, dims
 from graphwright.ir.passes.declare_state import declare_state, share_batch_sizes
@@ -120,10 +121,7 @@ class _BoundSource(Source):
 def _fix(graph: Graph, values: Mapping[str, Any]) -> dict[str, Array]:
     """Make constants of these inputs, and give them as arrays."""
     types = {value.name: value.type for value in graph.inputs}
-    for name in values:
-        if name not in types:
-            listed = ", ".join(map(repr, types)) or "none"
-            raise InputError(f"--fix: the model has no input {name!r}. Its inputs are {listed}")
+    check_input_names(values, types, "--fix: ")
     arrays = {name: _array(name, value, types[name]) for name, value in values.items()}
     if not arrays:
         return arrays

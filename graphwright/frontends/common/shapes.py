@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphwright.errors import InputError
+from graphwright.ir.dims import symbol
 from graphwright.ir.names import size_name
-from graphwright.ir.types import DType, dtype_named, is_float, is_integer
+from graphwright.ir.types import FLOAT32, DType, TensorType, dtype_named, is_float, is_integer
 
 _MOST_DIGITS = 18
 _UNKNOWN = ("?", "-1", "None")
@@ -35,6 +36,11 @@ class ShapeSpec:
         return tuple(
             size_name(value, i, taken) if n is None else n for i, n in enumerate(self.dims)
         )
+
+    def tensor_type(self, value: str) -> TensorType:
+        """The type of the input ``value``, which is float32 unless a dtype is given."""
+        sizes = (symbol(n) if isinstance(n, str) else n for n in self.named(value))
+        return TensorType(FLOAT32 if self.dtype is None else self.dtype, tuple(sizes))
 
 
 def by_input(shapes: Mapping[str, ShapeSpec], inputs: Sequence[str]) -> dict[str, ShapeSpec]:

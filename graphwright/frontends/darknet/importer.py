@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from graphwright.errors import GraphwrightError, InputError, ModelError, UnsupportedError
+from graphwright.errors import InputError, ModelError, UnsupportedError
+from graphwright.frontends.common.refusals import blaming
 from graphwright.frontends.common.shapes import ShapeSpec
 from graphwright.frontends.darknet import heads, joins, layers
 from graphwright.frontends.darknet.call import Call
@@ -70,7 +70,7 @@ def load(
     """The outputs are the heads and the last layer. ``marked`` names where it will be cut."""
     net, *body = sections
     graph = Graph(name)
-    with _blaming(net):
+    with blaming(net.label):
         sizes, declared = _input_sizes(net, shape)
     data = graph.add_input(INPUT, TensorType(FLOAT32, sizes))
     last = max((x.index for x in body if x.kind != "cost"), default=0)
@@ -81,7 +81,7 @@ def load(
             call, start = Call(section, data, results, weights, declared, marked), weights.position
             own_name, is_head = f"{section.kind}_{section.index}", section.kind in HEADS
             scope = Scope(own_name, section.kind.title().replace("_", ""))
-            with _blaming(section), credited_to(Origin(own_name, (scope,))):
+            with blaming(section.label), credited_to(Origin(own_name, (scope,))):
                 y = call.named(_convert(call), section.kind)
                 shapes.append(() if is_head else tuple(map(call.as_declared, y.shape[1:])))
             results.append(None if is_head else y)
@@ -123,11 +123,3 @@ def _input_sizes(net: Section, shape: ShapeSpec | None) -> tuple[tuple[Dim, ...]
     given = [axis if size is None else size for axis, size in zip(_AXES, shape.dims)]
     free = {size: own for size, own in zip(given, declared) if isinstance(size, str)}
     return tuple(dims.symbol(size) if isinstance(size, str) else size for size in given), free
-
-
-@contextmanager
-def _blaming(section: Section) -> Iterator[None]:
-    try:
-        yield
-    except GraphwrightError as error:
-        raise type(error)(f"{section.label}: {error}") from error

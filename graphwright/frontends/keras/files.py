@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.files import Archive, check_file, guess_kind
+from graphwright.frontends.common.refusals import catching_damage
 from graphwright.frontends.keras.signatures import is_in_release
 from graphwright.frontends.keras.specs import Layer, build_tree, parse
 from graphwright.frontends.keras.weights import fill_from_h5, fill_from_keras, text_of
@@ -37,16 +37,8 @@ class Saved:
         return self.release[0]
 
 
-@contextmanager
-def reporting_damage(title: str) -> Iterator[None]:
-    """Round code that trusts a file to be laid out as Keras writes it."""
-    try:
-        yield
-    except RecursionError:
-        raise ModelError(f"{title} is damaged: its description is nested too deeply") from None
-    except _DAMAGE as error:
-        cause = f"{error} is missing" if type(error) is KeyError else str(error)
-        raise ModelError(f"{title} is damaged, or is not a Keras model: {cause}") from error
+def reporting_damage(title: str) -> AbstractContextManager[None]:
+    return catching_damage(title, "a Keras model", _DAMAGE)
 
 
 def read(path: Path) -> Saved:

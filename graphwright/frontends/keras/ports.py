@@ -9,6 +9,7 @@ from typing import Any
 
 from graphwright.emitters.names import Namespace
 from graphwright.errors import InputError, ModelError, UnsupportedError
+from graphwright.frontends.common.refusals import check_input_names
 from graphwright.frontends.keras.registry import Masked
 from graphwright.frontends.keras.specs import Layer, policy_of
 from graphwright.frontends.keras.wiring import Ref, Wiring
@@ -26,9 +27,7 @@ def declare_inputs(graph: Graph, model: Layer, wiring: Wiring, shapes: Shapes) -
     names = [name for name, _ in wiring.inputs]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ModelError(f"the input {repeated[0]!r} is listed twice")
-    if unknown := shapes.keys() - names:
-        listed = ", ".join(map(repr, names))
-        raise InputError(f"the model has no input {min(unknown)!r}. Its inputs are {listed}")
+    check_input_names(shapes, names)
     batch = next((sizes[0] for sizes, _ in shapes.values() if sizes), None)
     batch = "batch" if batch is None else batch
     layers = {child.name: child for child in model.children}

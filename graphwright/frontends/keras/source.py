@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphwright.frontends.common.cutting import narrowed, split_shapes
-from graphwright.frontends.common.shapes import ShapeSpec, by_input
+from graphwright.frontends.common.shapes import by_input
 from graphwright.frontends.common.source import CutPoint, ReadOptions, Source
 from graphwright.frontends.keras import load
 from graphwright.frontends.keras.files import read, reporting_damage
@@ -25,8 +25,6 @@ from graphwright.frontends.keras.plugins import is_built_in
 from graphwright.frontends.keras.ports import calls_of, choose_outputs
 from graphwright.frontends.keras.specs import Layer, policy_of
 from graphwright.frontends.keras.wiring import Wiring, find, wire
-from graphwright.ir import TensorType, dims
-from graphwright.ir.types import FLOAT32
 from graphwright.runtime.extras import UnavailableError
 from graphwright.runtime.runner import FunctionRunner, Runner, RunOptions
 
@@ -44,7 +42,7 @@ class KerasSource(Source):
         own_shapes = by_input(own_shapes, [name for name, _ in wiring.inputs])
         shapes = {name: (shape.dims, shape.dtype) for name, shape in own_shapes.items()}
         given = by_input(self.new_shapes, options.inputs)
-        starts = {name: _type(name, given.get(name)) for name in options.inputs}
+        starts = {x: given[x].tensor_type(x) if x in given else None for x in options.inputs}
         self.label, self.files = path.name, [path]
         self.graph = load(saved, shapes, starts, options.outputs)
         self._version, self._obstacle, self._wiring = saved.version, "", wiring
@@ -126,13 +124,6 @@ class KerasSource(Source):
             raise ValueError(f"{path!r} is nested, or is called more than once")
         result = model.get_layer(calls[0].layer).output
         return result[index] if isinstance(result, list | tuple) else result
-
-
-def _type(name: str, shape: ShapeSpec | None) -> TensorType | None:
-    if shape is None:
-        return None
-    sizes = (dims.symbol(n) if isinstance(n, str) else n for n in shape.named(name))
-    return TensorType(FLOAT32 if shape.dtype is None else shape.dtype, tuple(sizes))
 
 
 def _changes_to(layer: Layer) -> list[tuple[int, int]]:

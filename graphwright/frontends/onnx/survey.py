@@ -6,11 +6,11 @@ from onnx import defs
 
 from graphwright.errors import ModelError, UnsupportedError
 from graphwright.frontends.common.plugins import DEFINITIONS
+from graphwright.frontends.common.refusals import list_missing
 from graphwright.frontends.onnx.attributes import find_schema
 from graphwright.frontends.onnx.blocks import Block, Step, check_nesting
 from graphwright.frontends.onnx.functions import LocalFunctions, Opsets, has_standard_body
 from graphwright.frontends.onnx.registry import find_converter
-from graphwright.text import one_line
 
 _PROCESSOR_DOMAINS = ("com.microsoft.nchwc", "com.ms.internal.nhwc")
 MAX_NODES = 1_000_000
@@ -19,7 +19,7 @@ MAX_NODES = 1_000_000
 
 def survey(block: Block, opsets: Opsets, functions: LocalFunctions, title: str) -> None:
     """Refuse a model that is too large or too deep, or that uses opsets or ops that we lack."""
-    missing: dict[str, list[Step]] = {}
+    missing: dict[str, list[str]] = {}
     sizes: dict[int, int] = {}
     entered: set[int] = set()
 
@@ -36,13 +36,17 @@ def survey(block: Block, opsets: Opsets, functions: LocalFunctions, title: str) 
                     sizes[id(function)] = count(function.block, opsets | function.opsets, depth + 1)
                 total += sizes[id(function)]
             elif not _is_supported(step, opsets, title):
-                missing.setdefault(step.operator, []).append(step)
+                missing.setdefault(step.operator, []).append(step.title)
         return total
 
     if count(block, opsets, 0) > MAX_NODES:
         raise ModelError(f"{title} has more than {MAX_NODES:,} nodes with its functions inlined")
     if missing:
-        raise UnsupportedError(_report(missing, title))
+        them = "them" if len(missing) > 1 else "it"
+        raise UnsupportedError(
+            f"{list_missing(title, missing)}\nCut the graph before {them} with --output, "
+            f"or define {them} in a plug-in (docs/extending.md)."
+        )
 
 
 def _is_supported(step: Step, opsets: Opsets, title: str) -> bool:
@@ -67,19 +71,3 @@ def is_readable(step: Step, opset: int) -> bool:
     if step.operator in DEFINITIONS or find_converter(step) is not None:
         return True
     return has_standard_body(find_schema(step.domain, step.op_type, opset))
-
-
-def _report(missing: dict[str, list[Step]], title: str) -> str:
-    several = len(missing) > 1
-    operators = f"{len(missing)} operator{'s' * several}"
-    lines = [f"{title} uses {operators} that graphwright does not have"]
-    width = max(map(len, missing))
-    for operator, steps in sorted(missing.items(), key=lambda item: -len(item[1])):
-        nodes = f"{len(steps)} nodes, first" if len(steps) > 1 else "1 node,"
-        lines.append(f"  {operator:<{width}}   {nodes} {steps[0].title}")
-    them = "them" if several else "it"
-    lines.append(
-        f"Cut the graph before {them} with --output, "
-        f"or define {them} in a plug-in (docs/extending.md)."
-    )
-    return "\n".join(map(one_line, lines))

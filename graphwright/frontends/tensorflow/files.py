@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from graphwright.errors import InputError, ModelError, UnsupportedError
 from graphwright.files import check_file, first_bytes, guess_kind
+from graphwright.frontends.common.refusals import catching_damage
 from graphwright.frontends.tensorflow import SAVED_MODEL, SAVED_MODEL_START
 from graphwright.frontends.tensorflow.nodes import Library, Nodes, Ref
 from graphwright.frontends.tensorflow.protos import GraphDef, SavedModel, as_dict
@@ -46,16 +46,8 @@ class Model:
         return self.path.parent / "variables" / "variables"
 
 
-@contextmanager
-def reporting_damage(title: str) -> Iterator[None]:
-    """Round code that trusts a file to be laid out as TensorFlow writes it."""
-    try:
-        yield
-    except RecursionError:
-        raise ModelError(f"{title} is nested too deeply") from None
-    except _DAMAGE as error:
-        cause = f"{error} is missing" if type(error) is KeyError else str(error)
-        raise ModelError(f"{title} is damaged, or is not a TensorFlow model: {cause}") from error
+def reporting_damage(title: str) -> AbstractContextManager[None]:
+    return catching_damage(title, "a TensorFlow model", _DAMAGE)
 
 
 def read(path: Path, signature: str | None = None) -> Model:

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.errors import GraphwrightError, InputError, UnsupportedError
+from graphwright.errors import GraphwrightError, UnsupportedError
 from graphwright.frontends.common.cutting import narrowed, refuse_unread, split_shapes
 from graphwright.frontends.common.layers import recover_layers
+from graphwright.frontends.common.refusals import check_input_names
 from graphwright.frontends.common.shapes import by_input
 from graphwright.frontends.common.source import ReadOptions, Source
 from graphwright.frontends.tensorflow import ports
@@ -75,9 +76,7 @@ class TensorFlowSource(Source):
         """What each input is, and the fixed sizes that ``--shape`` changes."""
         free = [name for name in part.inputs if name not in options.fix]
         shapes = by_input(options.shapes, list(options.inputs) or free)
-        for name in shapes.keys() - part.inputs.keys():
-            listed = ", ".join(map(repr, part.inputs)) or "none"
-            raise InputError(f"the model has no input {name!r}. Its inputs are {listed}")
+        check_input_names(shapes, part.inputs)
         taken = {size for x in shapes.values() for size in x.dims if isinstance(size, str)}
         feeds: dict[str, TensorType | Array] = {}
         changes = []

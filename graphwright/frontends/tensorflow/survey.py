@@ -6,9 +6,9 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from graphwright.errors import ModelError, UnsupportedError
+from graphwright.frontends.common.refusals import list_missing
 from graphwright.frontends.tensorflow.nodes import WRITES, Library, Node, Nodes, folder_of
 from graphwright.frontends.tensorflow.structuring import check_nesting
-from graphwright.text import one_line
 
 MAX_NODES = 1_000_000
 """The most nodes that a graph may have once its functions are inlined."""
@@ -53,16 +53,11 @@ class Survey:
         missing = {op: names for op, names in self.ops.items() if op not in known}
         if not missing:
             return None
-        several, width = len(missing) > 1, max(map(len, missing))
-        lines = [
-            f"{title} uses {len(missing)} operator{'s' * several} that graphwright does not have"
-        ]
-        for op, names in sorted(missing.items(), key=lambda item: -len(item[1])):
-            count = f"{len(names)} nodes, first" if len(names) > 1 else "1 node,"
-            lines.append(f"  {op:<{width}}   {count} {names[0]}")
-        them = "them" if several else "it"
-        lines.append(f"Cut the graph before {them} with --output, or after {them} with --input.")
-        return UnsupportedError("\n".join(map(one_line, lines)))
+        them = "them" if len(missing) > 1 else "it"
+        return UnsupportedError(
+            f"{list_missing(title, missing)}\n"
+            f"Cut the graph before {them} with --output, or after {them} with --input."
+        )
 
 
 def survey(nodes: Nodes, library: Library) -> Survey:

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphwright.errors import InputError, ModelError, ShapeError, UnsupportedError
 from graphwright.frontends.common.layers import recover_layers
+from graphwright.frontends.common.refusals import check_input_names
 from graphwright.frontends.common.roles import assign_roles
 from graphwright.frontends.common.shapes import ShapeSpec
 from graphwright.frontends.common.size_names import separate_sizes
@@ -144,9 +145,7 @@ def _declare(
     inputs: Mapping[str, Tensor], shapes: Mapping[str, ShapeSpec]
 ) -> tuple[list[Type], Changes]:
     """The types of the inputs, and the fixed sizes that ``shapes`` change."""
-    for name in shapes.keys() - inputs.keys():
-        listed = ", ".join(map(repr, inputs)) or "none"
-        raise InputError(f"the model has no input {name!r}. Its inputs are {listed}")
+    check_input_names(shapes, inputs)
     types: list[Type] = []
     changes: Changes = []
     taken = {size for shape in shapes.values() for size in shape.dims if isinstance(size, str)}

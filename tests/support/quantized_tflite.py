@@ -102,9 +102,12 @@ class Network:
         ]
         operands = [x, *(w for group in gates for w in [None if coupled else group[0], *group[1:]])]
         operands += self.weights(hidden, (width, units)) if projected else [None, None]
+        gains = [None] * 4
+        if options.pop("normed", False):
+            gains = [file.constant(self.random.uniform(0.5, 2, units).astype("f")) for _ in gains]
         y = self.add(
             "UNIDIRECTIONAL_SEQUENCE_LSTM",
-            [*operands, state, cell, *[None] * 4],
+            [*operands, state, cell, *gains],
             "UnidirectionalSequenceLSTMOptions",
             grid=output,
             fused_activation_function="TANH",

@@ -152,7 +152,7 @@ class _Cell:
             x = self._saturated(x + self.floats(peephole) * cell)
         if self._is_normed:
             gain, bias = self.floats(_NORMS[gate]), self.floats(_BIASES[gate])
-            x = op.LayerNormalization(x, gain, bias, epsilon=1e-8)[0]
+            x = op.LayerNormalization(x, gain, bias, epsilon=1e-8)
         return x
 
     def _clipped(self, x: Value, option: str) -> Value:

@@ -160,6 +160,15 @@ def test_a_fused_lstm_over_a_stream(dtype, steps, options, tmp_path):
         np.testing.assert_allclose(ours.astype(float), theirs, atol=1 if dtype == "int8" else 1e-5)
 
 
+def test_a_dynamic_range_lstm_with_layer_norm(tmp_path):
+    net, shape = Network("float32"), (2, 3, 6)
+    y = net.lstm(net.input(*shape), shape, 8, normed=True)
+    path, x = net.file.save(tmp_path / "m.tflite", [y]), net.draw(shape)
+    (ours,) = gw.compile(path, engine="numpy").stream().run({"x0": x}).values()
+    ((theirs,),) = run_litert(path, [x], reference=True)
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
 @pytest.mark.parametrize(("low", "high", "bits"), [(-1.1, 2, 8), (0.2, 1, 4), (-3, -1, 12)])
 def test_fake_quant(low, high, bits, tmp_path):
     net = Network("float32")

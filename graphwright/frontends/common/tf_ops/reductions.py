@@ -21,6 +21,14 @@ def reduce(kind: str, x: Value, axes: Value | Sequence[int], keepdims: bool = Fa
     return bind(kind, x, known, keepdims=keepdims) if known else x
 
 
+def mean(x: Value, axes: Value | Sequence[int], keepdims: bool = False) -> Value:
+    """The mean of integers is an integer, rounded towards zero."""
+    if x.dtype.kind not in "iu":
+        return reduce("ReduceMean", x, axes, keepdims)
+    total = reduce("ReduceSum", cast(x, INT64), axes, keepdims)
+    return cast(total / op.Max(op.Size(x) / op.Max(op.Size(total), 1), 1), x.dtype)
+
+
 def reduce_any(x: Value, axes: Value | Sequence[int], keepdims: bool = False) -> Value:
     return reduce("ReduceMax", cast(cast(x, BOOL), INT32), axes, keepdims) > 0
 

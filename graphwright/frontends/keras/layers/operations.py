@@ -17,7 +17,7 @@ from ml_dtypes import finfo
 
 from graphwright.errors import UnsupportedError
 from graphwright.frontends.common.tf_ops import arithmetic, shaping, slicing
-from graphwright.frontends.common.tf_ops.reductions import reduce_all, reduce_any
+from graphwright.frontends.common.tf_ops.reductions import mean, reduce_all, reduce_any
 from graphwright.frontends.keras.layers.activations import ACTIVATIONS
 from graphwright.frontends.keras.layers.support import as_list, softmax_over
 from graphwright.frontends.keras.registry import Call, Masked, converter
@@ -180,9 +180,10 @@ for _name in ("Sum", "Prod"):
     operation(_name)(partial(_accumulate, f"Reduce{_name}"))
     operation("", f"math.reduce_{_name.lower()}")(partial(_reduce, f"Reduce{_name}"))
 
-for _name in ("Mean", "Max", "Min"):
+for _name in ("Max", "Min"):
     operation(_name, f"math.reduce_{_name.lower()}")(partial(_reduce, f"Reduce{_name}"))
 
+operation("Mean")(partial(_reduce, "ReduceMean"))
 operation("Amax")(partial(_reduce, "ReduceMax"))
 operation("Amin")(partial(_reduce, "ReduceMin"))
 operation("Mod")(lambda x, y: arithmetic.floor_mod(*promoted(x, y)))
@@ -221,6 +222,12 @@ def nan_to_num(x: Value, nan: float = 0.0, posinf: Any = None, neginf: Any = Non
     high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
     y = op.Where(x > largest, high, op.Where(x < -largest, low, x))
     return op.Where(op.IsNaN(x), nan, y)
+
+
+@operation("", "math.reduce_mean")
+def tensorflow_mean(x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+    """Integers stay integers, where Keras 3's mean gives floats."""
+    return mean(promoted(x)[0], reduced_axes(x, axis), keepdims)
 
 
 @operation("Any", "math.reduce_any")

@@ -130,13 +130,6 @@ def _reduction(function: Callable[..., Value]) -> Callable[..., Value]:
     return reduce
 
 
-def _mean(x: Value, axes: Value, keep_dims: bool) -> Value:
-    if x.dtype.kind not in "iu":
-        return reductions.reduce("ReduceMean", x, axes, keep_dims)
-    total = reductions.reduce("ReduceSum", cast(x, INT64), axes, keep_dims)
-    return cast(total / op.Max(op.Size(x) / op.Max(op.Size(total), 1), 1), x.dtype)
-
-
 def _extreme(kind: str) -> Callable[..., Value]:
     def extreme(x: Value, axis: Value, *, output_type: DType = INT64) -> Value:
         return reductions.arg_extreme(kind, x, axis, output_type)
@@ -156,7 +149,7 @@ for _name in ("Sum", "Prod", "Max", "Min"):
 converter("EuclideanNorm")(
     _reduction(lambda x, *rest: op.Sqrt(reductions.reduce("ReduceSum", x * x, *rest)))
 )
-converter("Mean")(_reduction(_mean))
+converter("Mean")(_reduction(reductions.mean))
 converter("All")(_reduction(reductions.reduce_all))
 converter("Any")(_reduction(reductions.reduce_any))
 converter("ArgMax")(_extreme("ArgMax"))

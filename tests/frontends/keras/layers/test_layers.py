@@ -115,6 +115,24 @@ def with_edited_spec(model, kind, edit, folder):
     return path
 
 
+def test_tensorflows_mean_of_integers_is_an_integer(tmp_path):
+    """TensorFlow's manual gives 0 for the mean of [1, 0, 1, 0]. It rounds towards zero."""
+    ids = {"name": "ids", "batch_input_shape": [None, 4], "dtype": "int32"}
+    mean = {"name": "mean", "trainable": True, "function": "math.reduce_mean"}
+    call = ["ids", 0, 0, {"axis": 1}]
+    layers = [
+        {"class_name": "InputLayer", "config": ids, "inbound_nodes": []},
+        {"class_name": "TFOpLambda", "config": mean, "inbound_nodes": [call]},
+    ]
+    config = {"layers": layers, "input_layers": [call[:3]], "output_layers": [["mean", 0, 0]]}
+    with h5py.File(tmp_path / "mean.h5", "w") as file:
+        file.attrs["model_config"] = json.dumps({"class_name": "Functional", "config": config})
+        file.create_group("model_weights").attrs["keras_version"] = "2.15.0"
+    x = np.array([[1, 0, 1, 0], [3, 4, 4, 4], [-3, -4, -4, -4]], np.int32)
+    (y,) = prepare(keras.load(tmp_path / "mean.h5"), "numpy", tmp_path)({"ids": x})
+    np.testing.assert_array_equal(y, np.array([0, 3, -3], np.int32), strict=True)
+
+
 def test_augmentation_that_is_forced_on_is_refused(tmp_path):
     def force(layer):
         layer["inbound_nodes"][0][0][3]["training"] = True

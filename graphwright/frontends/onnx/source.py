@@ -14,7 +14,7 @@ from onnx import ModelProto
 from graphwright.errors import GraphwrightError
 from graphwright.frontends.common.source import Pinned, ReadOptions, Source
 from graphwright.frontends.onnx import catalog as catalog
-from graphwright.frontends.onnx import load, surgery
+from graphwright.frontends.onnx import load, oracle_edits, surgery
 from graphwright.frontends.onnx.cutting import open_edited
 from graphwright.frontends.onnx.declarations import declared_state
 from graphwright.frontends.onnx.external_data import relocate
@@ -79,7 +79,7 @@ class OnnxSource(Source):
         """Run ``model`` as it is if ONNX Runtime can, or else upgraded or with plug-ins' ops."""
         if optimised:  # Its rewrite for exact 8-bit products fails on a tensor that is used twice.
             copy = deepcopy(self._model if isinstance(model, Path) else model)
-            model = copy if surgery.unshare_codes(copy) else model
+            model = copy if oracle_edits.unshare_codes(copy) else model
         try:
             return self._session(model, optimised)
         except RejectedError:
@@ -102,26 +102,27 @@ class OnnxSource(Source):
         return runner
 
     def precise_runner(self, options: RunOptions) -> Runner | None:
-        """ONNX Runtime's Sigmoid is off by up to 1e-7, which near zero is all of its value.
+        """A runner that avoids two errors of ONNX Runtime, if the model meets either.
 
-        On some processors, its 8-bit products saturate unless its optimiser is on.
+        Its Sigmoid is off by up to 1e-7, which near zero is all of its value. On some processors,
+        its 8-bit products saturate unless its optimiser is on.
         """
         has_products = any(n.kind in ("MatMulInteger", "ConvInteger") for n in self.graph.walk())
         model = deepcopy(self._model)
-        has_sigmoids = surgery.spell_out_sigmoids(model)
+        has_sigmoids = oracle_edits.spell_out_sigmoids(model)
         if not (has_sigmoids or has_products):
             return None
         return (self._without_draws if options.fixed_noise else self._start)(model, has_products)
 
     def pin_quantisers(self, inputs: Inputs) -> Pinned | None:
-        rounded = surgery.rounded_values(self._model)
+        rounded = oracle_edits.rounded_values(self._model)
         if not rounded:
             return None
         probe = deepcopy(self._model)
         surgery.set_outputs(probe, rounded)
         results = self._start(probe).run([inputs[name] for name in self.ports.input_names])
         opened = deepcopy(self._model)
-        fed = surgery.feed_values(opened, dict(zip(rounded, results)))
+        fed = oracle_edits.feed_values(opened, dict(zip(rounded, results)))
         source = OnnxSource(opened, self._storage, self.label)
         return Pinned(source, {**inputs, **fed}, frozenset(rounded))
 

@@ -22,7 +22,7 @@ from graphwright.errors import InputError
 from graphwright.frontends.onnx.declarations import declared_dims
 from graphwright.frontends.onnx.tensors import element_type
 from graphwright.ir.names import unused_name
-from graphwright.ir.types import Array, DType
+from graphwright.ir.types import DType
 
 Description: TypeAlias = "tuple[Sequence[int | str | None] | None, DType | None]"
 """The sizes and the dtype of a tensor, as far as they are known."""
@@ -97,7 +97,7 @@ def cut(
     _keep(graph.value_info, lambda info: info.name in wanted)
     remaining = [info for info in graph.input if info.name in wanted]
     del graph.input[:]
-    graph.input.extend([_value_info(name, *inputs[name]) for name in inputs] + remaining)
+    graph.input.extend([value_info(name, *inputs[name]) for name in inputs] + remaining)
 
 
 def set_outputs(model: ModelProto, names: Sequence[str]) -> None:
@@ -135,73 +135,17 @@ def reshape_inputs(model: ModelProto, shapes: Mapping[str, Description]) -> None
                 raise InputError(f"the input {name!r} has {len(old_sizes)} axes, not {len(sizes)}")
             sizes = [a if b is None and isinstance(a, str) else b for a, b in zip(old_sizes, sizes)]
             changes |= {a: b for a, b in zip(old_sizes, sizes) if isinstance(a, str) and a != b}
-        infos[name].type.CopyFrom(_value_info(name, sizes, old_dtype).type)
+        infos[name].type.CopyFrom(value_info(name, sizes, old_dtype).type)
     for name in infos.keys() - shapes.keys():
         sizes, dtype = declared(model, name)
         if sizes:
             sizes = [changes.get(size, size) if isinstance(size, str) else size for size in sizes]
-            infos[name].type.CopyFrom(_value_info(name, sizes, dtype).type)
+            infos[name].type.CopyFrom(value_info(name, sizes, dtype).type)
     for inner in graphs(graph):
         del inner.value_info[:]
         for info in inner.output:
             if info.type.HasField("tensor_type"):
                 info.type.tensor_type.ClearField("shape")
-
-
-def rounded_values(model: ModelProto) -> list[str]:
-    """The results of the main graph's quantisers, and of the operators that end in one."""
-    return [
-        name
-        for node in model.graph.node
-        if node.op_type.endswith("QuantizeLinear") or node.op_type.startswith(("QLinear", "QGemm"))
-        for name in node.output
-        if name
-    ]
-
-
-def feed_values(model: ModelProto, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """Return the named values, and let their users read new inputs; give the arrays for those."""
-    graph = model.graph
-    taken = all_names(graph)
-    fed = {name: unused_name(name, taken) for name in arrays}
-    for node in (node for inner in graphs(graph) for node in inner.node):
-        node.input[:] = [fed.get(name, name) for name in node.input]
-    graph.input.extend(_value_info(fed[name], x.shape, x.dtype) for name, x in arrays.items())
-    set_outputs(model, [*(info.name for info in graph.output), *arrays])
-    return {fed[name]: array for name, array in arrays.items()}
-
-
-def spell_out_sigmoids(model: ModelProto) -> bool:
-    """Write each Sigmoid as ``exp(-softplus(-x))``, and say whether there was any."""
-    taken, found = all_names(model.graph), False
-    for graph in reversed(list(graphs(model.graph))):
-        for index in reversed(range(len(graph.node))):
-            node = graph.node[index]
-            if node.op_type == "Sigmoid" and node.domain in ("", "ai.onnx"):
-                found, last = True, node.input[0]
-                for place, op in enumerate(("Neg", "Softplus", "Neg"), index):
-                    name = unused_name(f"{node.output[0]}/{op}", taken)
-                    graph.node.insert(place, helper.make_node(op, [last], [name]))
-                    last = name
-                node.op_type, node.input[0] = "Exp", last
-    return found
-
-
-def unshare_codes(model: ModelProto) -> bool:
-    """Give each use of an int8 initializer a copy of its own, and say whether any was shared."""
-    graph = model.graph
-    codes = {x.name: x for x in graph.initializer if x.data_type == TensorProto.INT8}
-    taken, used, count = all_names(graph), set(), len(graph.initializer)
-    for node in graph.node:
-        for index, name in enumerate(node.input):
-            if name in codes and name in used:
-                copy = graph.initializer.add()
-                copy.CopyFrom(codes[name])
-                copy.name = node.input[index] = unused_name(
-                    f"{name}_{len(graph.initializer)}", taken
-                )
-            used.add(name)
-    return len(graph.initializer) > count
 
 
 def external_files(model: ModelProto) -> set[str]:
@@ -222,7 +166,7 @@ def tensors(model: ModelProto) -> Iterator[TensorProto]:
         yield from (attribute.t for node in graph.node for attribute in node.attribute)
 
 
-def _value_info(
+def value_info(
     name: str, sizes: Sequence[int | str | None] | None, dtype: DType | None
 ) -> ValueInfoProto:
     element = TensorProto.UNDEFINED if dtype is None else helper.np_dtype_to_tensor_dtype(dtype)

@@ -2,10 +2,11 @@
 
 A converter gets one ``Call`` of a layer and returns its output, or a list of them::
 
-    @converter("Dense", keeps_mask=True)
+    @layer("Dense", reads="units", keeps_mask=True)
     def dense(call: Call) -> Value:
         return op.Linear(call.input, call.weight(0, "weight", np.transpose))
 
+``layers.support.layer`` is ``converter`` with a check that refuses the settings it does not read.
 Tensors come and go in Keras's layout. Transposes between layers are cancelled afterwards.
 """
 

@@ -1,6 +1,6 @@
 """Recognising in a WHILE what TensorFlow's loops over a sequence become.
 
-Those count up to a limit, and fill a list by copying all of it round each new item.
+Those count up to a limit, and fill a list by copying all of it for each new item.
 """
 
 from __future__ import annotations

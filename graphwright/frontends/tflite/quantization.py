@@ -13,7 +13,9 @@ from graphwright.frontends.tflite import quantized_lstm, quantized_resize
 from graphwright.frontends.tflite.codes import bias_of, dequantize, is_quantized, quantize
 from graphwright.frontends.tflite.model import Operator, Quantization, Tensor
 from graphwright.frontends.tflite.operators.registry import converter
+from graphwright.frontends.tflite.variables import is_recurrent
 from graphwright.ir import Value, op
+from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.passes.raising.detours import is_space_to_batch
 from graphwright.ir.types import FLOAT32, INT32, INT64, is_float
@@ -36,7 +38,6 @@ _COPYING = {
     *("RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR", "MAX_POOL_2D", "AVERAGE_POOL_2D"),
 }
 """These never rescale: their operands' codes count as the result's, whatever the file says."""
-_RECURRENT = ("LSTM", "RNN", "SVDF")
 
 
 def around(operator: Operator, operands: Sequence[Value | None], convert: Convert) -> list[Value]:
@@ -48,7 +49,7 @@ def around(operator: Operator, operands: Sequence[Value | None], convert: Conver
         return convert(operator, operands)
     if operator.kind in quantized_lstm.KINDS:
         return quantized_lstm.convert(operator, operands)
-    if operator.kind.endswith(_RECURRENT):
+    if is_recurrent(operator):
         raise UnsupportedError("it is supported only with float weights")
     floats = [dequantize(x, t) if x and t else None for x, t in zip(operands, operator.inputs)]
     if floats and (unrounded := _inside_dilation(operator, operands[0])):
@@ -137,9 +138,7 @@ def _rounded_input(operator: Operator, x: Value, weight: Tensor, steps: Quantiza
         return op.DynamicFakeQuantize(x, axis=1, symmetric=symmetric)
     symmetric = not operator.options.get("asymmetric_quantize_inputs")
     if operator.options.get("adj_x"):
-        turn = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
-        rows = op.DynamicFakeQuantize(op.Transpose(x, perm=turn), symmetric=symmetric)
-        return op.Transpose(rows, perm=turn)
+        return swap_last_axes(op.DynamicFakeQuantize(swap_last_axes(x), symmetric=symmetric))
     if operator.kind == "FULLY_CONNECTED" and not operator.options.get("keep_num_dims"):
         x = x if x.shape[-1] == weight.shape[-1] else op.Reshape(x, [-1, weight.shape[-1]])
     return op.DynamicFakeQuantize(x, symmetric=symmetric)

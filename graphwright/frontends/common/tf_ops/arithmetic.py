@@ -7,7 +7,6 @@ from functools import reduce
 
 import numpy as np
 
-from graphwright.errors import ShapeError
 from graphwright.frontends.common.tf_ops import complex_numbers, shaping
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast, per_channel
@@ -86,14 +85,3 @@ def select(condition: Value, a: Value, b: Value) -> Value:
     if condition.rank == 1:
         condition = per_channel(condition, a.rank + 1)
     return op.Where(cast(condition, BOOL), a, b)
-
-
-def fake_quant(x: Value, low: float, high: float, bits: int, narrow_range: bool = False) -> Value:
-    """``x`` rounded to steps over a range, which first moves so that zero is one of them."""
-    if not (low < high and 2 <= bits <= 16):
-        raise ShapeError("fake quantisation needs a range that is not empty, and 2 to 16 bits")
-    first, last = np.float32(narrow_range), np.float32(2**bits - 1)
-    scale = (np.float32(high) - np.float32(low)) / (last - first)
-    zero = np.floor(np.clip(first - np.float32(low) / scale, first, last) + np.float32(0.5))
-    least, most = (first - zero) * scale, (last - zero) * scale
-    return op.Floor((op.Clip(x, least, most) - least) * (1 / scale) + 0.5) * scale + least

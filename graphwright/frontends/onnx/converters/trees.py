@@ -14,6 +14,7 @@ from graphwright.frontends.onnx.converters.scores import (
     class_labels,
     label_of,
     ml,
+    single_score,
     transformed,
 )
 from graphwright.frontends.onnx.ensembles import EQ, LEAF, MODES, NEUTRAL, Ensemble, Nodes, Weights
@@ -192,7 +193,7 @@ def _regression(trees: Ensemble, x: Value, aggregate: str, base: Array, transfor
         scores = op.Where(op.Equal(scores, NEUTRAL[aggregate.lower()]), 0, scores)
     scores = _raised(scores, base)
     if trees.targets == 1:
-        return transformed(scores, transform if transform == "PROBIT" else "NONE")
+        return single_score(scores, transform)
     return transformed(_where_scored(trees.scored(x), scores) if base.any() else scores, transform)
 
 
@@ -250,8 +251,7 @@ def classifier(
     # A class that no leaf gives a weight cannot win, even if the others' scores are negative.
     if not base.size and least <= 0:
         ranked = _where_scored(trees.scored(rows), scores, -np.inf)
-    is_ignored = len(labels) == 1 and post_transform != "PROBIT"
-    scores = transformed(scores, "NONE" if is_ignored else post_transform)
+    scores = (single_score if len(labels) == 1 else transformed)(scores, post_transform)
     return [best_label(ranked, labels), cast(scores, FLOAT32)]
 
 

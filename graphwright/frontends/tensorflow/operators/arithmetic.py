@@ -12,12 +12,13 @@ from graphwright.errors import UnsupportedError
 from graphwright.frontends.common.tf_ops import arithmetic, complex_numbers, matrices, reductions
 from graphwright.frontends.tensorflow.registry import converter, register
 from graphwright.ir import Value, bind, op
+from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.types import INT64, DType, is_float
 
 _SAME = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Cosh Div
     Elu Erf Erfc Exp Expm1 Floor Greater IsInf Less Log Log1p LogSoftmax Mul Neg Pow Reciprocal
-    Relu Selu Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Sub Tan Tanh Zeta"""
+    Relu Selu Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Sub Tan Tanh Ndtri Zeta"""
 _RENAMED = {
     "Add AddV2": "Add",
     "RealDiv": "Div",
@@ -34,7 +35,6 @@ _RENAMED = {
     "MatrixDeterminant": "Det",
     "Maximum": "Max",
     "Minimum": "Min",
-    "Ndtri": "Ndtri",
     "SelectV2": "Where",
 }
 
@@ -183,5 +183,4 @@ def einsum(*operands: Value, equation: str) -> Value:
 
 @converter("MatrixInverse")
 def inverse(x: Value, *, adjoint: bool = False) -> Value:
-    order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
-    return op.Inverse(op.Transpose(_conjugate(x), perm=order) if adjoint else x)
+    return op.Inverse(swap_last_axes(_conjugate(x)) if adjoint else x)

@@ -129,11 +129,6 @@ def bitcast(x: Value, *, operator: Operator) -> Value:
     return arithmetic.bitcast(x, declared_dtype(operator))
 
 
-@converter("FAKE_QUANT")
-def fake_quant(x: Value, *, min: float, max: float, num_bits: int) -> Value:
-    return arithmetic.fake_quant(x, min, max, num_bits)
-
-
 @converter("BUCKETIZE")
 def bucketize(x: Value, *, boundaries: tuple[float, ...] | None) -> Value:
     """The number of boundaries that each item has reached."""

@@ -43,6 +43,7 @@ def converter(*kinds: str) -> Callable[[F], F]:
     """Register a function for these builtin or custom operators."""
 
     def register(function: F) -> F:
+        assert CONVERTERS.keys().isdisjoint(kinds), f"one of {kinds} has two converters"
         CONVERTERS.update(dict.fromkeys(kinds, function))
         return function
 

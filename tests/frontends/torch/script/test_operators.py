@@ -63,6 +63,7 @@ TENSORS = """
     torch.diagflat(x[0], 1); torch.dist(x, x * x, 1); x.msort(); F.mse_loss(x, -x, reduction="sum")
     F.cross_entropy(x, x.argmin(1), reduction="none"); F.nll_loss(x, x.argmin(1), ignore_index=1)
     F.max_unpool2d(x[:, :1, :2], F.max_pool2d_with_indices(x[:, :2], [2, 2])[1], [2, 2])
+    torch._weight_norm(x, x[:1, :, :1], -2); torch.norm_except_dim(x, 2, -3)
 """
 
 CALLS = [

@@ -237,9 +237,10 @@ def _weight_norm(v: Any, g: Any, dim: int = 0) -> Tensor:
 
 @_operator("norm_except_dim")
 def _norm_except_dim(v: Tensor, power: int = 2, dim: int = 0) -> Tensor:
+    """A ``dim`` of -1 means the norm of the whole tensor. Other negative ones name an axis."""
     if dim == -1:
         return api.norm(v, power)
-    others = [axis for axis in range(v.ndim) if axis != dim]
+    others = [axis for axis in range(v.ndim) if axis != dim % v.ndim]
     return api.norm(v, power, others, True) if others else api.abs(v)
 
 

@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from graphwright.frontends.torch.aten.registry import around_export, lowers
+from graphwright.frontends.torch.aten.registry import around_export, lowers, redirected
 from graphwright.frontends.torch.aten.vision import suppress
 from graphwright.ir import Value, op
 from graphwright.ir.ops.control import branch, loop
@@ -132,21 +132,6 @@ _STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
 }
 
 
-def _forward(*args: Any, stand_in: Callable[..., Any], **kwargs: Any) -> Any:
-    return stand_in(*args, **kwargs)
-
-
-@contextmanager
-def _replaced(function: Any, stand_in: Callable[..., Any]) -> Iterator[None]:
-    """Change the function itself, since a model may have imported it under any name."""
-    before = function.__code__, function.__kwdefaults__
-    function.__code__, function.__kwdefaults__ = _forward.__code__, {"stand_in": stand_in}
-    try:
-        yield
-    finally:
-        function.__code__, function.__kwdefaults__ = before
-
-
 def _length(x: Any) -> Any:
     return x.shape[0] if isinstance(x, torch.Tensor) else len(x)
 
@@ -160,7 +145,7 @@ def _standing_in(_: Any) -> Iterator[None]:
             for name in path.split("."):
                 function = getattr(function, name, None)
             if function is not None:
-                stack.enter_context(_replaced(function, stand_in))
+                stack.enter_context(redirected(function, stand_in))
         if poolers := sys.modules.get("torchvision.ops.poolers"):
             stack.enter_context(mock.patch.object(poolers, "len", _length, create=True))
         yield

@@ -6,7 +6,7 @@ record one opaque op instead, and carry a packed sequence as padded data and len
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -17,7 +17,7 @@ from torch import nn
 from torch.nn.utils import rnn
 
 from graphwright.errors import UnsupportedError
-from graphwright.frontends.torch.aten.registry import around_export, lowers
+from graphwright.frontends.torch.aten.registry import around_export, lowers, redirected
 from graphwright.frontends.torch.aten.rerouting import STAND_INS
 from graphwright.runtime.tensors import recurrent
 from graphwright.runtime.tensors.nn.packing import unpack
@@ -124,27 +124,12 @@ for _mode in recurrent.MODES:
     )
 
 
-def _redirect(*arguments: Any, _stand_in: Any, **keywords: Any) -> Any:
-    return _stand_in(*arguments, **keywords)
-
-
-@contextmanager
-def _redirected(function: Any, stand_in: Callable[..., Any]) -> Iterator[None]:
-    """Changes the function itself, since ``from ... import`` has made aliases of it."""
-    own = function.__code__, function.__kwdefaults__
-    function.__code__, function.__kwdefaults__ = _redirect.__code__, {"_stand_in": stand_in}
-    try:
-        yield
-    finally:
-        function.__code__, function.__kwdefaults__ = own
-
-
 @around_export
 @contextmanager
 def _standing_in(module: Any) -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(_redirected(rnn.pack_padded_sequence, _pack))
-        stack.enter_context(_redirected(rnn.pad_packed_sequence, _pad))
+        stack.enter_context(redirected(rnn.pack_padded_sequence, _pack))
+        stack.enter_context(redirected(rnn.pad_packed_sequence, _pad))
         for kind in (nn.LSTM, nn.GRU, nn.RNN):
             stack.enter_context(patch.object(kind, "forward", _forward))
         yield

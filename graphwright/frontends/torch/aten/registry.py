@@ -6,8 +6,8 @@ named as ``"add"``, ``"add.Scalar"`` or ``"namespace::name"``; a name with no ov
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -26,6 +26,9 @@ EXPORT_CONTEXTS: list[Callable[[Any], AbstractContextManager[Any]]] = []
 current_node: ContextVar[Any] = ContextVar("current_node")
 """The FX node that is being lowered, for what only torch's own fake tensors can tell."""
 
+PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit"}
+"""Keywords that change where a result is kept, but not its items."""
+
 LOWERINGS: dict[Any, Lowering] = {}
 
 
@@ -43,6 +46,21 @@ def around_export(context: F) -> F:
     """Register a context manager, which takes the module, to be active while torch exports it."""
     EXPORT_CONTEXTS.append(context)
     return context
+
+
+def _redirect(*arguments: Any, _stand_in: Any, **keywords: Any) -> Any:
+    return _stand_in(*arguments, **keywords)
+
+
+@contextmanager
+def redirected(function: Any, stand_in: Callable[..., Any]) -> Iterator[None]:
+    """Have ``function`` call ``stand_in``, under whatever name a model has imported it."""
+    own = function.__code__, function.__kwdefaults__
+    function.__code__, function.__kwdefaults__ = _redirect.__code__, {"_stand_in": stand_in}
+    try:
+        yield
+    finally:
+        function.__code__, function.__kwdefaults__ = own
 
 
 def op_name(target: Any) -> str:

@@ -156,7 +156,7 @@ class Explorer:
 
     @contextmanager
     def decomposing(self) -> Iterator[None]:
-        """Round torch's definition of an op, whose special cases for empty tensors are refused."""
+        """The block runs torch's decomposition of an op, whose empty cases become checks."""
         self._decompositions += 1
         try:
             yield

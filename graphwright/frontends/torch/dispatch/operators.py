@@ -14,7 +14,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphwright.errors import GraphwrightError, UnsupportedError
 from graphwright.frontends.torch.aten.complex_numbers import on_complex
-from graphwright.frontends.torch.aten.registry import Lowering, copied, current_node, find, op_name
+from graphwright.frontends.torch.aten.registry import (
+    PLACEMENT,
+    Lowering,
+    copied,
+    current_node,
+    find,
+    op_name,
+)
 from graphwright.frontends.torch.aten.squeezing import passing_squeezes
 from graphwright.frontends.torch.dispatch.examples import (
     FxNode,
@@ -37,7 +44,6 @@ from graphwright.frontends.torch.dispatch.tensors import (
     inner_of,
     untraced,
 )
-from graphwright.frontends.torch.export.interpreter import PLACEMENT
 from graphwright.frontends.torch.export.tensors import our_dtype
 from graphwright.ir import Origin
 from graphwright.ir.builder import credited_to, current

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from graphwright.errors import GraphwrightError, UnsupportedError
 from graphwright.frontends.torch.aten.complex_numbers import on_complex
-from graphwright.frontends.torch.aten.registry import current_node, find, op_name
+from graphwright.frontends.torch.aten.registry import PLACEMENT, current_node, find, op_name
 from graphwright.frontends.torch.aten.squeezing import as_traced, passing_squeezes
 from graphwright.frontends.torch.export.tensors import numpy_dtype, our_dtype
 from graphwright.ir import Dim, Origin, Scope, TensorType, dims
@@ -22,8 +22,6 @@ from graphwright.ir.names import scope_along
 from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor, is_complex
 from graphwright.runtime.torch import Tensor
 
-PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit"}
-"""Keywords that change where a result is kept, but not its items."""
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n *(.*)')
 _TORCH = str(Path(torch.__file__).parent)
 

@@ -28,7 +28,7 @@ def _mark(x: Tensor, path: str, call: int, index: int) -> Tensor:
 
 @contextmanager
 def unwinding() -> Iterator[None]:
-    """Round calls that an exception may end: export does not leave the modules that it entered."""
+    """Restore export's stack of modules after the block. An exception leaves entries on it."""
     entered = getattr(getattr(get_proxy_mode(), "tracer", None), "module_stack", {})
     depth = len(entered)
     try:

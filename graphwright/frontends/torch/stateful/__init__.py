@@ -37,7 +37,7 @@ Trace = Callable[[Mapping[str, Example]], Graph]
 _RESULT, _STATE = "result", "state"
 _MOST_TRACES = 3
 _CANNOT_KEEP = "which a graph cannot keep"
-"""How each tracer ends its refusal of a write."""
+"""How each tracer's message ends when it refuses a write to the module's tensors."""
 
 
 def trace_stateful(

@@ -13,7 +13,7 @@ from typing import Any
 from graphwright.errors import GraphwrightError, ModelError, UnsupportedError
 from graphwright.frontends.torch import aten
 from graphwright.frontends.torch.aten.complex_numbers import on_complex
-from graphwright.frontends.torch.aten.registry import Lowering, copied, in_place
+from graphwright.frontends.torch.aten.registry import PLACEMENT, Lowering, copied, in_place
 from graphwright.frontends.torch.script.operators import (
     composed,
     plain,
@@ -34,10 +34,7 @@ from graphwright.runtime.tensors.complex_numbers.tensor import ComplexTensor, is
 from graphwright.runtime.tensors.core.errors import TorchError, TorchIndexError
 from graphwright.runtime.torch import Tensor
 
-_PLACEMENT = {
-    "device", "layout", "pin_memory", "memory_format", "non_blocking", "implicit", "requires_grad",
-}  # fmt: skip
-"""Keywords that change where a result is kept, but not its items."""
+_IGNORED_KEYWORDS = PLACEMENT | {"requires_grad"}
 _MOVE_AXES = ("squeeze", "unsqueeze", "transpose", "t", "swapaxes", "swapdims")
 _ON_TENSORS = {**tensors.OPERATORS, **recurrent.OPERATORS, **transformer.OPERATORS}
 
@@ -63,7 +60,7 @@ def call(name: str, arguments: list[Any], keywords: dict[str, Any], version: int
             if name not in plain.STORING:
                 arguments = settled(arguments)
             return bounded(plain.OPERATORS[name](*arguments, **keywords))
-        keywords = {key: x for key, x in keywords.items() if key not in _PLACEMENT}
+        keywords = {key: x for key, x in keywords.items() if key not in _IGNORED_KEYWORDS}
         if "dtype" in keywords:
             keywords["dtype"] = tensors.dtype_of(keywords["dtype"])
         lowering = tensors.as_of_version(name, version) or lowering

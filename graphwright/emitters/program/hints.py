@@ -9,20 +9,21 @@ from collections.abc import Iterator, Sequence
 
 from graphwright.emitters.names import identifier
 from graphwright.emitters.program.naming import is_anonymous, reserved_locals, variable_name
+from graphwright.emitters.program.uses import LONGEST_CHAIN, carried, is_cell, use_name
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.shortcuts import pads_channels
 from graphwright.emitters.structure.weights import is_learned
-from graphwright.ir import Node, Sym, Value
+from graphwright.ir import Graph, Node, Sym, Value
 
 _NOUNS = {
     "mask": "Equal Less LessOrEqual Greater GreaterOrEqual And Or Not IsNaN",
-    "hidden": "Relu LeakyRelu Gelu Swish HardSwish Elu Tanh",
+    "hidden": "Relu LeakyRelu Gelu Swish HardSwish Elu Tanh PRelu Selu Mish Softplus",
     "cos": "Cos",
     "sin": "Sin",
     "gate": "Sigmoid HardSigmoid",
     "weights": "Softmax",
     "context": "ScaledDotProductAttention",
-    "product": "MatMul MatMulInteger",
+    "product": "MatMul MatMulInteger Einsum",
     "positions": "Range",
     "indices": "NonZero ArgMax ArgMin",
     "total": "ReduceSum CumSum",
@@ -33,6 +34,8 @@ _NOUNS = {
     "normed": "LayerNormalization RMSNormalization BatchNormalization GroupNormalization",
     "features": "Conv ConvTranspose QuantConv QuantConvTranspose",
     "projected": "Linear QuantizedLinear QuantLinear",
+    "norm": "ReduceL1 ReduceL2",
+    "padded": "Pad",
     "resized": "Resize",
     "joined": "Concat",
     "part": "Split",
@@ -42,8 +45,26 @@ _NOUNS = {
     "noise": "RandomNormalLike RandomUniformLike RandomNormal RandomUniform",
 }
 _NOUN_OF = {kind: noun for noun, kinds in _NOUNS.items() for kind in kinds.split()}
-_LONGEST_CHAIN = 8
-"""How many steps back a value looks for a name to keep."""
+_WEAK_NOUNS = {
+    "Add": "summed",
+    "Sub": "difference",
+    "Mul": "product",
+    "Div": "ratio",
+    "Pow": "power",
+    "Sqrt": "root",
+    "Exp": "exponential",
+    "Log": "logarithm",
+    "Abs": "magnitude",
+    "Reciprocal": "inverse",
+    "Where": "chosen",
+    "Max": "larger",
+    "Min": "smaller",
+    "Tile": "tiled",
+}
+"""These say no more than the op does."""
+_LONGEST_LAYER_NAME = 14
+"""The result of a layer with a longer name, such as ``input_layernorm``, is called by its noun."""
+_BLAND_PORT = re.compile(r"([xy]|in|out|inputs?|outputs?|identity|\w*partitioned_call|)[_\d]*")
 
 _SHORT_SIZES = {"batch_size": "batch", "sequence_length": "seq", "seq_len": "seq"}
 _SHORT_SIZES |= {f"{word}_sequence_length": word for word in ("past", "total")}
@@ -52,35 +73,73 @@ _BLAND_CLASSES = ("Layer", "Block", "Self", "Module", "Net", "Model")
 
 
 def value_name(value: Value) -> str:
-    """The name of its layer or a noun for its op. A value keeps its name when it is reshaped."""
+    """What a value is used as, or else the name of its layer or a noun for its op."""
     if value.producer is not None and pads_channels(value.producer):
         return "shortcut"
-    for _ in range(_LONGEST_CHAIN):
-        node = value.producer
-        if node is None or not (carried := _carried(node)):
-            break
-        value = carried
+    made = variable_name(_made_name(value, LONGEST_CHAIN), "")
+    is_input = value.producer is None and value.data is None and not _BLAND_PORT.fullmatch(made)
+    if not (is_input or made in ("positions", "cos", "sin")):
+        made = use_name(value) or _output_name(value) or made
+    return "y" if not made or made in reserved_locals() else made
+
+
+def _output_name(value: Value) -> str:
+    """The name under which the model returns ``value``, if that says anything."""
+    for graph in value.uses:
+        if isinstance(graph, Graph):
+            given = graph.output_names[graph.outputs.index(value)]
+            if given.isidentifier() and not is_anonymous(given):
+                name = variable_name(given, "")
+                return "" if _BLAND_PORT.fullmatch(name) else name
+    return ""
+
+
+def _made_name(value: Value, depth: int) -> str:
+    """A name for what makes ``value``. It keeps its name when it is reshaped, scaled or masked."""
     node = value.producer
     if node is None:
-        name = "" if is_anonymous(value.name) else value.name.rpartition(".")[2]
-    else:
-        own = node.origin.scope[-1].name if node.origin.scope and is_learned(node) else ""
-        is_layer = own[:1].isalpha() and node.kind in _NOUN_OF
-        name = own if is_layer else _NOUN_OF.get(node.kind, "")
-    name = variable_name(name, "y")
-    return "y" if name in reserved_locals() else name
+        is_junk = is_anonymous(value.name) or (value.data is not None and "/" in value.name)
+        return "" if is_junk else value.name.rpartition(".")[2]
+    if depth and node.kind != "Pad" and (source := carried(node) or _picked_from(node)):
+        if name := _made_name(source, depth - 1):
+            return name
+    elif depth and (name := _combined_name(value, node, depth // 2)):
+        return name
+    own = node.origin.scope[-1].name if node.origin.scope and is_learned(node) else ""
+    if own[:1].isalpha() and node.kind in _NOUN_OF and len(own) <= _LONGEST_LAYER_NAME:
+        return own
+    return _NOUN_OF.get(node.kind) or _WEAK_NOUNS.get(node.kind, "")
 
 
-def _carried(node: Node) -> Value | None:
-    """The operand that ``node`` only rearranges, converts or scales."""
-    if node.op.rearranges or node.kind in ("Slice", "Pad", "Expand", "Cast", "Dropout"):
-        return node.inputs[0]
-    if node.kind in ("Quantize", "FakeQuantize", "DynamicFakeQuantize"):
-        return node.inputs[0]
-    varying = [
-        value for value in node.operands if value.scalar is None and not value.made_by("Dims")
-    ]
-    return varying[0] if node.op.elementwise and len(node.operands) > len(varying) == 1 else None
+def _picked_from(node: Node) -> Value | None:
+    """The tensor that ``node`` takes one fixed entry of."""
+    return node.inputs[0] if node.kind == "Gather" and node.inputs[1].scalar is not None else None
+
+
+def _combined_name(value: Value, node: Node, depth: int) -> str:
+    """A name that follows from the operands of ``node``, if one does."""
+    if node.kind == "If":
+        branches = (graph.outputs[node.outputs.index(value)] for graph in node.subgraphs)
+        return next((_made_name(result, depth) for result in branches if result.producer), "")
+    if node.kind == "Split" and len(node.outputs) == 2:
+        return ("first", "second")[node.outputs.index(value)]
+    if node.kind in ("LSTM", "GRU", "RNN", "TorchRecurrent"):
+        return ("sequence", "hidden", "cell")[node.outputs.index(value)]
+    if is_cell(value):
+        return "cell"
+    if node.kind not in ("Add", "Mul", "Concat") or len(node.inputs) != 2:
+        return ""
+    if node.kind == "Mul" and node.inputs[0] is node.inputs[1]:
+        return "squared"
+    names = [_made_name(operand, depth) for operand in node.inputs if operand.data is None]
+    if node.kind == "Concat":
+        return names[0] if names in (["cos", "cos"], ["sin", "sin"]) else ""
+    if node.kind == "Mul" and len(names) == 2:
+        if "gate" in names:
+            return "gated"
+        if "mask" in names:
+            return names[names[0] == "mask"] or "masked"
+    return names[0] if len(names) == 1 and names[0] in _NOUN_OF.values() else ""
 
 
 def parameter_name(value: Value, block: Block) -> str:
@@ -96,7 +155,7 @@ def parameter_name(value: Value, block: Block) -> str:
 def layer_name(class_name: str, node: Node) -> str:
     """What to call a layer that has no name: by its part in an attention, else by its class."""
     value = node.output
-    while (user := value.only_consumer) is not None and _carried(user) is value:
+    while (user := value.only_consumer) is not None and carried(user) is value:
         value = user.output
     if user is not None and user.kind == "ScaledDotProductAttention":
         return ("query", "key", "value", "mask")[user.inputs.index(value)]

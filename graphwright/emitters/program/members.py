@@ -1,28 +1,33 @@
 """The members of a class: their keys, and the containers that make those keys come true.
 
 A member's name is its key in the class's ``state_dict``. Where that has dots, as when a small
-module was dissolved into its parent, ModuleLists and ModuleDicts stand for the levels between,
-and a ParameterDict for a level of numbered parameters.
+module was dissolved into its parent, containers stand for the levels between: a ModuleList or a
+ModuleDict for modules, a ParameterDict for parameters, and the file's own Buffers for buffers.
 """
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphwright.emitters.names import identifier
 from graphwright.emitters.program import naming
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.tree import Dialect, Expr
+from graphwright.emitters.program.uses import follows, weight_role
 from graphwright.emitters.structure import Block
-from graphwright.emitters.structure.weights import Path, weight_path
-from graphwright.ir import Node, Value
+from graphwright.emitters.structure.weights import Path, is_learned, weight_path
+from graphwright.ir import Node, Role, Value
 
 _LONGEST_KEY = 56
 _USUAL_SLOTS = ("weight", "weights", "bias", "w", "b", "kernel")
 _DICT_ATTRIBUTES = ("clear", "items", "keys", "pop", "update", "values")
+_PARAMETER_DICT_ATTRIBUTES = ("copy", "fromkeys", "get", "popitem", "setdefault")
+
+Level = dict[str, Any]
+"""Members, or further levels, by their names."""
 
 
 def would_rename(layer: str, weights: dict[str, Value]) -> bool:
@@ -42,6 +47,10 @@ class Keys:
         self._leaves: set[Path] = set()
         self._containers: set[Path] = set()
         self._parameter_lists: set[Path] = set()
+        owners = (block.paths.get(node, ()) for node in block.nodes() if is_learned(node))
+        self._holders = {
+            path[:depth] for path in owners for depth in range(len(block.path) + 1, len(path))
+        }
         self.of_children = {
             child: self._claim(child.path, "_".join(child.path[len(block.path) :]), "block")
             for child in block.children
@@ -60,8 +69,21 @@ class Keys:
             # A tied weight may go by the name that it has in another module.
             is_here = len(path) > len(block.path) + 1 and path[: len(block.path)] == block.path
             path = path[:-1] if is_here or node is None else block.paths.get(node, ())
+            if not is_here and path in self._holders:
+                path = (*path, fallback)
+        else:
+            fallback = self._role(node, weights[0]) or fallback
         name = fallback if block.path else naming.member_name(node, weights, fallback, is_layer)
+        if name in self._names and not name.startswith(fallback) and not name.endswith(fallback):
+            name = f"{name}_{fallback}"
         return self._claim(path if block.paths else (), name, fallback, kind)
+
+    def _role(self, node: Node | None, weight: Value) -> str:
+        """The weight's role. A second scale or shift is told apart by what it follows."""
+        role = weight_role(weight)
+        if role in ("scale", "shift") and role in self._names and weight.role is Role.PARAMETER:
+            return f"{maker}_{role}" if node and (maker := follows(node)) else role
+        return role
 
     def _claim(self, path: Path, otherwise: str, fallback: str, kind: str = "layer") -> str:
         depth = len(self._block.path)
@@ -113,56 +135,67 @@ def listed(items: Sequence[Expr], dialect: Dialect, *, sequential: bool = False)
 
 def construction(module: t.Class, dialect: Dialect) -> list[t.Statement]:
     """The statements of ``__init__``. Also tells each member how ``forward`` reaches it."""
-    tree: dict[str, Any] = {}
+    tree: Level = {}
     for member in module.members:
         *levels, last = member.name.split(".")
         level = tree
         for name in levels:
             level = level.setdefault(name, {})
         level[last] = member
-    return _assignments(tree, "self", dialect)
+    return list(_assignments(tree, "self", dialect))
 
 
-def _assignments(level: dict[str, Any], owner: str, dialect: Dialect) -> list[t.Statement]:
-    statements: list[t.Statement] = []
+def _assignments(level: Level, owner: str, dialect: Dialect) -> Iterator[t.Statement]:
     for name, entry in level.items():
-        place = _place(owner, name)
-        if isinstance(entry, t.Member) and entry.kind == "buffer" and dialect.add_buffer:
-            entry.access = place
-            call = t.Code(owner).method(dialect.add_buffer, name, entry.initial)
-            statements.append(t.Evaluate(call))
-        elif isinstance(entry, t.Member) or _holds_only_modules(entry):
-            statements.append(t.Store(_built(entry, place, dialect), place=place))
+        place, later = _place(owner, name), list[t.Statement]()
+        built = _built(entry, place, dialect, later)
+        if _kind(entry) == "buffer" and dialect.add_buffer:
+            yield t.Evaluate(t.Code(owner).method(dialect.add_buffer, name, built))
         else:
-            statements.append(t.Store(_container(entry, dialect)(), place=place))
-            statements += _assignments(entry, place, dialect)
-    return statements
+            yield t.Store(built, place=place)
+        yield from later
 
 
-def _container(level: dict[str, Any], dialect: Dialect) -> Expr:
-    """The class for a level that is filled by assignments. Numbers need subscripts."""
-    numbered = [entry for name, entry in level.items() if name.isdecimal()]
-    if not numbered:
-        return dialect.layers.Module
-    is_parameter = isinstance(numbered[0], t.Member) and numbered[0].kind == "parameter"
-    return dialect.parameter_dict if is_parameter else dialect.layers.ModuleDict
+def _kind(entry: Level | t.Member) -> str:
+    return entry.kind if isinstance(entry, t.Member) else "layer"
 
 
-def _holds_only_modules(entry: Any) -> bool:
-    if isinstance(entry, t.Member):
-        return entry.kind == "layer"
-    return all(map(_holds_only_modules, entry.values()))
-
-
-def _built(entry: Any, place: str, dialect: Dialect) -> Expr:
+def _built(entry: Level | t.Member, place: str, dialect: Dialect, later: list[t.Statement]) -> Expr:
+    """A container takes one kind of member. ``later`` gains the statements that add the others."""
     if isinstance(entry, t.Member):
         entry.access = place
         return entry.initial
     indices = [str(index) for index in range(len(entry))]
-    if set(entry) == set(indices):
-        return listed([_built(entry[i], f"{place}[{i}]", dialect) for i in indices], dialect)
-    pairs = (t.Pair(name, _built(x, _place(place, name), dialect)) for name, x in entry.items())
-    return dialect.layers.ModuleDict(t.Dict(tuple(pairs)))
+    if set(entry) == set(indices) and _is_uniform(entry) and _kind(entry["0"]) == "layer":
+        items = [_built(entry[i], f"{place}[{i}]", dialect, later) for i in indices]
+        return listed(items, dialect)
+    kind = _container_kind(entry)
+    given = {
+        name: _built(x, _place(place, name), dialect, later)
+        for name, x in entry.items()
+        if _kind(x) == kind
+    }
+    later += _assignments({k: x for k, x in entry.items() if k not in given}, place, dialect)
+    if kind == "buffer":
+        return t.Call(t.helpers.Buffers, tuple(itertools.starmap(t.Keyword, given.items())))
+    container = dialect.parameter_dict if kind == "parameter" else dialect.layers.ModuleDict
+    return container(t.Dict(tuple(itertools.starmap(t.Pair, given.items()))))
+
+
+def _container_kind(level: Level) -> str:
+    """The kind of member that a level's container is made with."""
+    kinds = set(map(_kind, level.values()))
+    if "layer" in kinds or not level.keys().isdisjoint(_PARAMETER_DICT_ATTRIBUTES):
+        return "layer"
+    return "parameter" if "parameter" in kinds else "buffer"
+
+
+def _is_uniform(entry: Level | t.Member) -> bool:
+    """Whether one expression builds all of ``entry``."""
+    if isinstance(entry, t.Member):
+        return True
+    kind = _container_kind(entry)
+    return all(_kind(x) == kind and _is_uniform(x) for x in entry.values())
 
 
 def _place(owner: str, name: str) -> str:

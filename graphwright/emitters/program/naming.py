@@ -11,7 +11,9 @@ from functools import cache
 
 from graphwright.emitters.names import Namespace, identifier
 from graphwright.emitters.program import tree as t
+from graphwright.emitters.structure.weights import weight_path
 from graphwright.emitters.templates import list_templates
+from graphwright.emitters.tensorflow_names import is_tensor_name, own_layer
 from graphwright.ir import Node, Value
 
 _MODULE_ATTRIBUTES = """
@@ -25,10 +27,16 @@ _MODULE_ATTRIBUTES = """
     set_extra_state set_submodule share_memory state_dict to to_empty train training type xpu
     zero_grad T_destination"""
 
+_SLOT = re.compile(r"[._/](weights?|bias|kernel|scale|gamma|[wb](_\d+)?)$")
+_BARE_SLOT = re.compile(r"[wb]|weight|bias|scale|(coefficient|intercepts)\d*", re.IGNORECASE)
+_NUMBERED_SLOT = re.compile(r"\.[wb]_\d+$")
+
 _VARIABLE_LIMIT = 24
 _LONG_LIFE = 12
 """A tensor that lives through more statements than this is not called ``x``."""
-_NEVER_X = ("mask", "positions")
+_NEVER_X = re.compile(
+    r"mask|positions|indices|angles|cos|sin|query|key|value|\w+_gate|candidate|cell"
+)
 
 
 @cache
@@ -51,25 +59,29 @@ def is_anonymous(name: str) -> bool:
     return not re.search("[A-Za-z]", name) or bool(re.match(made_up, name))
 
 
-def _without_operation(name: str) -> str:
-    """TensorFlow names a weight after the operations that read it, inside its layer's scope."""
-    if "/" not in name or not re.search(r";|:\d+$|ReadVariableOp", name):
-        return name
-    scopes = name.partition(";")[0].split("/")[:-1]
-    operations = r"BiasAdd|MatMul|Conv\dD|FusedBatchNorm|Tensordot|batchnorm|depthwise$"
-    return next((scope for scope in reversed(scopes) if not re.match(operations, scope)), "")
-
-
 def member_name(node: Node | None, weights: list[Value], fallback: str, is_layer: bool) -> str:
-    """What the model calls a member: by its weights, or else by the scope of its node."""
-    for weight in weights:
-        if not is_anonymous(name := _without_operation(weight.name)):
-            suffix = r"[._/](weights?|bias|kernel|scale|gamma|[wb](_\d+)?)$" if is_layer else "$"
-            stem = re.sub(suffix, "", name)
-            if not (is_layer and stem.lower() in ("w", "b", "weight", "bias", "scale")):
-                return identifier(stem, fallback)
-    scope = "_".join(level.name for level in node.origin.scope) if node and is_layer else ""
+    """What the model calls a member: by its weights, or else by the scope of its node.
+
+    A weight that is named only for its layer gets ``fallback``, which is its role, after that.
+    """
+    names = [".".join(weight_path(weight)) or weight.name for weight in weights]
+    for name in names:
+        if is_anonymous(name) or _is_named_for_operation(name):
+            continue
+        if not is_layer:
+            return identifier(_NUMBERED_SLOT.sub(f"_{fallback}", name), fallback)
+        if not _BARE_SLOT.fullmatch(stem := _SLOT.sub("", name)):
+            return identifier(stem, fallback)
+    if node is None:
+        return fallback
+    if layer := own_layer(node, weights):
+        return identifier(layer if is_layer else f"{layer}_{fallback}", fallback)
+    scope = "_".join(level.name for level in node.origin.scope) if is_layer else ""
     return identifier(scope, fallback)
+
+
+def _is_named_for_operation(name: str) -> bool:
+    return is_tensor_name(name) and bool(re.search(r";|:\d+$|ReadVariableOp", name))
 
 
 def variable_name(text: str, fallback: str) -> str:
@@ -115,7 +127,7 @@ def name_variables(module: t.Class, hints: dict[t.Variable, str]) -> None:
 
     def give(variable: t.Variable, position: int) -> None:
         hint, end = hints.setdefault(variable, variable.name), last.get(variable, 0)
-        is_plain = not variable.telling and not (position and hint in _NEVER_X)
+        is_plain = not variable.telling and not (position and _NEVER_X.fullmatch(hint))
         if is_plain and end - position <= _LONG_LIFE and "x" not in names:
             hint = "x"
         variable.name = names.claim(hint)

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.structure.weights import common, stored_by, weight_path
+from graphwright.emitters.tensorflow_names import own_layer
 from graphwright.ir import Node
 
 
@@ -33,6 +34,8 @@ def shared_layer_names(blocks: list[list[Node]]) -> dict[Node, str]:
 
 def _own_name(node: Node) -> str:
     path = next(filter(None, map(weight_path, stored_by(node))), ())
+    if not path and node.op.weights and stored_by(node):
+        return own_layer(node, stored_by(node))
     return path[0] if len(path) == 2 else ""
 
 

@@ -13,15 +13,12 @@ from typing import Any
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import printer
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.pytorch.context import nn
 from graphwright.emitters.torchsharp.expressions import Expressions
 from graphwright.emitters.torchsharp.syntax import GLOBALS, KEYWORDS, Piece, joined, refusal
 
 _INHERITED = """
     Dispose Equals GetHashCode GetName GetType RegisterComponents ToString boxedModule call forward
     handle has_buffer has_parameter load name save"""
-
-_EMPTY_CONTAINERS = (nn.Module(), nn.ModuleDict(), nn.ParameterDict())
 
 Level = dict[str, Any]
 """Expressions, or further levels, by their keys."""
@@ -41,8 +38,18 @@ def _levels(setup: Sequence[t.Statement]) -> Level:
         level = root
         for key in path:
             level = level[key]
-        level[last] = {} if value in _EMPTY_CONTAINERS else value
+        level[last] = _opened(value)
     return root
+
+
+def _opened(value: t.Expr) -> Level | t.Expr:
+    """A container with keys as a level, and anything else as it is."""
+    match value:
+        case t.Call(t.Global("nn", "ModuleDict" | "ParameterDict"), (t.Dict(pairs),)):
+            return {pair.key: _opened(pair.value) for pair in pairs}
+        case t.Call(t.Global("helpers", "Buffers"), arguments):
+            return {x.name: x.value for x in arguments if isinstance(x, t.Keyword)}
+    return value
 
 
 def _parts(arguments: Sequence[t.Expr]) -> Iterator[t.Expr]:
@@ -98,11 +105,10 @@ class Fields:
         return lines
 
     def _value(self, entry: Level | t.Expr, key: str) -> Piece:
+        entry = entry if isinstance(entry, dict) else _opened(entry)
         match entry:
             case dict():
                 return self._group(self._values(entry, f"{key}."), key)
-            case t.Call(t.Global("nn", "ModuleDict"), (t.Dict(pairs),)):
-                return self._value({pair.key: pair.value for pair in pairs}, key)
             case t.Call(t.Global("nn", "ModuleList" | "Sequential" as kind), arguments):
                 return self._list(kind, list(_parts(arguments)), key)
         return self._print(entry)

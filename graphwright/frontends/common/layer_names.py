@@ -1,9 +1,4 @@
-"""Names for weights in the form of a ``state_dict``'s keys, from TensorFlow's names for tensors.
-
-TensorFlow names a tensor after its layer and the operations that made or read it, as in
-``model/conv2d_7/BiasAdd/ReadVariableOp``. Its converter joins the names of fused operations with
-semicolons, among them those of other layers that happen to share a constant.
-"""
+"""Names for weights in the form of a ``state_dict``'s keys, from TensorFlow's names for tensors."""
 
 from __future__ import annotations
 
@@ -12,42 +7,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from graphwright.emitters.names import Namespace, identifier
+from graphwright.emitters.names import Namespace
+from graphwright.emitters.tensorflow_names import LONGEST_NAME, Path, layer_paths
 from graphwright.ir import Graph, Node, Role, Value
 
-Path = tuple[str, ...]
-
-_LONGEST_NAME = 2048
-_DEEPEST = 8
 _LARGEST_MODULE = 12
 """A module with more layers than this, and with most of them, is the model's backbone."""
 _KEY = re.compile(r"\w+(\.\w+)*\.(weight|bias|running_mean|running_var)(_[a-z0-9_]+)?", re.ASCII)
-_WRAPPERS = re.compile(r"(Stateful)?PartitionedCall(_\d+)?|import|\.ATTRIBUTES|VARIABLE_VALUE|")
 _MODEL = re.compile(r"(model|sequential|functional)(_\d+)?")
-_VARIABLES = (
-    r"(?i:(depthwise_|pointwise_|recurrent_)?(kernel|weights?|filters?|bias(es)?)"
-    r"|alpha|beta|gamma|embeddings|moving_mean|moving_variance)"
-)
-_OPERATIONS = (
-    r"Conv[123]D(Backprop\w+|_bias)?|conv1d(?=$)|convolution|conv_transpose|conv2d_transpose(?=$)"
-    r"|depthwise(_bias)?|separable_conv2d(?=$)|(Batch)?MatMul(V\d|_bias)?|Tensordot|[Ee]insum|BiasAdd"
-    r"|FusedBatchNorm(V\d)?|batchnorm|ReadVariableOp|resource|read|Read|Identity|Const|Cast|Reshape"
-    r"|Shape|Squeeze|ExpandDims|[Tt]ranspose|Gather(V2)?|embedding_lookup|Relu6?|Neg|[Aa]dd(V2)?|[Mm]ul"
-    r"|[Ss]ub|truediv|[xy]"
-)
-_NO_MODULE = re.compile(rf"({_VARIABLES}|{_OPERATIONS})(_?\d+)*")
-_ANONYMOUS = re.compile(
-    r"(arith|std|tfl?)\..*|(unknown|Const|Variable|Identity|tensor|jax2tf_\w+)?[_\d]*", re.DOTALL
-)
-_OWN_OPERATION = {
-    "Conv": r"Conv[123]D|conv1d|convolution",
-    "ConvTranspose": r".*transpose|Conv[23]DBackprop",
-    "depthwise": r"depthwise",
-    "MatMul": r"MatMul|Tensordot",
-    "Linear": r"MatMul|Tensordot",
-    "Gemm": r"MatMul|Tensordot",
-}
-"""For each layer, how the operation starts that tells its name from those fused with it."""
 _SLOTS: dict[str, tuple[str, ...]] = {
     "BatchNormalization": ("weight", "bias", "running_mean", "running_var"),
     **dict.fromkeys(["LSTM", "GRU", "RNN"], ("weight_ih", "weight_hh", "bias")),
@@ -83,7 +50,7 @@ def name_weights(graph: Graph) -> None:
 
 
 def _is_key(value: Value) -> bool:
-    return len(value.name) < _LONGEST_NAME and bool(_KEY.fullmatch(value.name))
+    return len(value.name) < LONGEST_NAME and bool(_KEY.fullmatch(value.name))
 
 
 def _layers(graph: Graph) -> Iterator[_Layer]:
@@ -93,7 +60,7 @@ def _layers(graph: Graph) -> Iterator[_Layer]:
         slots = {v: slot for v, slot in _slots(node) if v not in seen and not _is_key(v)}
         if slots:
             seen.update(slots)
-            paths = _candidates(node, next(iter(slots)))
+            paths = layer_paths(node, [next(iter(slots)).name, node.origin.name])
             path = next((path for path in paths if path not in taken), paths[0] if paths else ())
             taken.add(path)
             yield _Layer(path, slots, _is_module(node))
@@ -126,45 +93,6 @@ def _stored(value: Value) -> Value | None:
             return None
         value = node.inputs[0]
     return value if value.role in (Role.PARAMETER, Role.BUFFER) else None
-
-
-def _candidates(node: Node, weight: Value) -> list[Path]:
-    """The modules that the weight's name or else the node's speaks of, the likeliest first."""
-    is_depthwise = node.kind == "Conv" and node.attrs["group"] > 1
-    own = re.compile(_OWN_OPERATION.get("depthwise" if is_depthwise else node.kind, ""))
-    for name in (weight.name, node.origin.name):
-        parts = [_levels(part) for part in name[:_LONGEST_NAME].split(";")]
-        parts.sort(key=lambda levels: not (levels and own.match(levels[-1])))
-        if paths := [path for levels in parts if (path := _module(levels))]:
-            return paths
-    return []
-
-
-def _levels(name: str) -> list[str]:
-    name = re.sub(r"(_dequantize\d*|_densify\d*|:\d+)+$", "", name)
-    levels = [level for level in name.split("/") if not _WRAPPERS.fullmatch(level)]
-    return [] if len(levels) == 1 and _ANONYMOUS.fullmatch(levels[0]) else levels
-
-
-def _module(levels: list[str]) -> Path:
-    """The levels before the operations' and the variable's.
-
-    A layer may have the name of an operation, as ``conv1d`` has, so the last level that can be a
-    layer's is kept if nothing else is.
-    """
-    end = len(levels)
-    while end and _NO_MODULE.fullmatch(levels[end - 1]):
-        if end < len(levels) and _is_default_layer_name(levels, end - 1):
-            break
-        end -= 1
-    return tuple(identifier(level, "layer") for level in levels[:end][-_DEEPEST:])
-
-
-def _is_default_layer_name(levels: list[str], index: int) -> bool:
-    """Keras calls some layers after their operation, which then stands once more inside them."""
-    name, outer = levels[index], levels[index - 1] if index else ""
-    is_layer = re.fullmatch(r"conv1d|conv2d_transpose|separable_conv2d|embeddings", name)
-    return bool(is_layer) and "conv" not in outer.lower()
 
 
 def _without_lone_layers(paths: list[Path]) -> list[Path]:

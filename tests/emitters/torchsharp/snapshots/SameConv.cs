@@ -36,12 +36,12 @@ public sealed class Model : nn.Module<Tensor, Tensor>
         long h = x.shape[2];
         long w = x.shape[3];
         long size = FloorDivide(w + 1, 2) + FloorDivide(w, 2) + 1 - w;
-        x = F.pad(x, [size, FloorDivide(w + 1, 2) + 1 - FloorDivide(w, 2), 2 * FloorDivide(h + 1, 2) - h, 1]);
-        x = this.strided.call(x);
+        long size_1 = FloorDivide(w + 1, 2) + 1 - FloorDivide(w, 2);
+        x = this.strided.call(F.pad(x, [size, size_1, 2 * FloorDivide(h + 1, 2) - h, 1]));
         long height = x.shape[2];
         long width = x.shape[3];
         size = 2 * FloorDivide(h + 3, 4) - height;
-        long size_1 = 2 * FloorDivide(w + 3, 4) - width;
+        size_1 = 2 * FloorDivide(w + 3, 4) - width;
         x = F.pad(this.atrous.call(x), [size_1, 1, size, 1], value: double.NegativeInfinity);
         return scope.MoveToOuter(F.max_pool2d(x, [3, 3], strides: [2, 2]));
     }

@@ -38,12 +38,17 @@ def inspect(
     opened = frontends.open(source, read_options(data=given.arrays, **reading))
     progress("Counting")
     survey = Survey(opened.label, opened.graph, opened.relevant(given.arrays if data else None))
+    name_of = None
     if html is not None:
         from graphwright.inspection.page import write_page
+        from graphwright.inspection.source import Source
 
         progress("Writing the page")
         sources = [*opened.graph.files, *given.files]
-        write_page(survey, Destination(Path(os.path.expanduser(html)), False, force, sources))
+        destination = Destination(Path(os.path.expanduser(html)), False, force, sources)
+        emitted = Source(survey.graph)
+        write_page(survey, emitted, destination)
+        name_of = emitted.name_of
     if as_json:
         return Report(json.dumps(report.as_json(survey, depth), indent=2), opened.notes)
-    return Report(report.as_text(survey, depth, width), opened.notes)
+    return Report(report.as_text(survey, depth, width, name_of), opened.notes)

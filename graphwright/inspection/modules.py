@@ -11,7 +11,7 @@ from typing import TypeVar
 import networkx as nx
 
 from graphwright.emitters.structure.paths import Paths, common, find_paths
-from graphwright.emitters.structure.weights import Path
+from graphwright.emitters.structure.weights import Path, stored_by
 from graphwright.ir import Graph, Node, Value
 
 T = TypeVar("T")
@@ -59,6 +59,7 @@ def _fill(root: Module, graph: Graph, names: Mapping[Value, str]) -> None:
     root.inputs = graph.inputs
     paths, class_names = find_paths(graph)
     nodes = _in_order_of_use(list(filter(is_shown, graph.nodes)))
+    _follow_weights(nodes, paths)
     _adopt_strays(nodes, paths)
     # What the modules of a subgraph have in common is where its owner stands.
     skipped = len(common(filter(None, paths.values()))) if graph.owner else 0
@@ -93,6 +94,21 @@ def _in_order_of_use(nodes: list[Node]) -> list[Node]:
         return min((places.get(user, places[node]) for user in node.output.consumers), default=0)
 
     return sorted(nodes, key=place)
+
+
+def _follow_weights(nodes: list[Node], paths: Paths) -> None:
+    """Put an unscoped layer whose weights are rearranged first in the module that owns those.
+
+    Exporters slice and join an LSTM's weights, to reorder its gates.
+    """
+    owners: dict[Value, Path] = {}
+    for node in nodes:
+        found = [owners[value] for value in node.operands if value in owners]
+        home = common([*found, paths[node]] if stored_by(node) else found)
+        if len(home) > len(paths[node]) and not (node.origin.scope or node.subgraphs):
+            paths[node] = home
+        if home and all(value in owners or value.data is not None for value in node.operands):
+            owners.update(dict.fromkeys(node.outputs, home))
 
 
 def _adopt_strays(nodes: list[Node], paths: Paths) -> None:

@@ -6,19 +6,20 @@ All text from the model travels as JSON, and the scripts only ever show it as te
 
 from __future__ import annotations
 
+import shlex
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.pytorch.listing import Listing, listing
+from graphwright.emitters.pytorch.listing import Link
 from graphwright.emitters.templates import render
-from graphwright.errors import GraphwrightError
 from graphwright.inspection import report, wording
 from graphwright.inspection.boxes import Box, box_tree
 from graphwright.inspection.modules import is_shown, taken_by
+from graphwright.inspection.source import Source
 from graphwright.inspection.survey import Survey
-from graphwright.ir import Graph, Node, Value, dims
+from graphwright.ir import Graph, Node, Value
 from graphwright.outputs.seals import BLANK_SEAL
 from graphwright.outputs.staging import Destination, staged
 from graphwright.text import one_line
@@ -28,12 +29,12 @@ _MOST_ITEMS = 8
 """A constant with more items is described, not written out."""
 
 
-def write_page(survey: Survey, destination: Destination) -> None:
+def write_page(survey: Survey, source: Source, destination: Destination) -> None:
     with staged(destination) as stage:
         page = render(
             "inspect/page.html.jinja",
             title=one_line(survey.title),
-            model=_Describer(survey).model(),
+            model=_Describer(survey, source).model(),
             dagre=files("xstatic.pkg.dagre").joinpath("data/dagre.js").read_text("utf-8"),
             seal=BLANK_SEAL.decode(),
         )
@@ -45,20 +46,21 @@ def write_page(survey: Survey, destination: Destination) -> None:
 class _Describer:
     """What the scripts read. Boxes refer to each other by their places in one list."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, survey: Survey, source: Source) -> None:
+        self._survey, self._source, self._listing = survey, source, source.listing
         self._boxes = list(box_tree(survey.graph, survey.root, survey.names).walk())
         self._places = {box: index for index, box in enumerate(self._boxes)}
         self._makers: dict[Value, int] = {}
+        self._leaves: dict[Node, int] = {}
         for box, index in self._places.items():
             if box.port is None and not box.children:
+                self._leaves.update(dict.fromkeys(box.nodes, index))
                 self._makers.update((v, index) for node in box.nodes for v in node.outputs)
             elif box.port is not None and box.kind == "input":
                 self._makers[box.port] = index
-        try:
-            self._listing, self._refusal = listing(survey.graph), ""
-        except GraphwrightError as error:
-            self._listing, self._refusal = Listing([], {}), str(error)
+        graph = survey.graph
+        outermost = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
+        self._cuts = survey.activations.intersection(outermost)
 
     def model(self) -> dict[str, Any]:
         survey = self._survey
@@ -67,8 +69,13 @@ class _Describer:
             "totals": list(report.totals(survey).items()),
             "notes": list(filter(None, [survey.basis(), *survey.caveats()])),
             "source": self._listing.lines,
-            "refusal": self._refusal,
+            "links": [x for x in map(self._link, self._listing.links) if x["leaves"]],
+            "refusal": self._source.refusal,
         }
+
+    def _link(self, link: Link) -> dict[str, Any]:
+        leaves = sorted(self._leaves[node] for node in link.nodes if node in self._leaves)
+        return {"role": link.role, "lines": link.lines, "instance": link.instance, "leaves": leaves}
 
     def _box(self, box: Box) -> dict[str, Any]:
         survey = self._survey
@@ -80,20 +87,21 @@ class _Describer:
         }
         result = box.port or survey.result(box.nodes)
         if result is not None:
-            described["shape"] = wording.shape_text(survey.tally.type_of(result))
+            described["shape"] = self._shape(result)
         if box.port is not None:
             side = "outputs" if box.kind == "input" else "inputs"
             return described | {"family": "port", side: [self._value(box.port)]}
         figures = survey.figures(box.nodes)
         described["figures"] = report.figure_texts(figures)
-        described["share"] = round(figures.macs / (survey.totals.macs or 1), 4)
+        described["layer"] = self._source.name_of(box.nodes)
+        described["macs"] = figures.macs
+        if survey.totals.whole_macs:
+            described["share"] = round(figures.macs / (survey.totals.macs or 1), 4)
         if box.children or not box.nodes:
-            outputs = [] if result is None else [self._value(result)]
-            return described | {"family": "module", "outputs": outputs}
+            return described | {"family": "module"}
         return described | self._node(box.nodes[0])
 
     def _node(self, node: Node) -> dict[str, Any]:
-        places = self._listing.places.get(node, [])
         attributes = [
             (key, _clipped(str(attr)))
             for key, attr in node.attrs.items()
@@ -105,8 +113,6 @@ class _Describer:
             "attributes": attributes,
             "inputs": list(map(self._value, taken_by(node))),
             "outputs": list(map(self._value, node.outputs)),
-            "computed": sorted({line for place in places for line in place.computed}),
-            "declared": sorted({line for place in places for line in place.declared}),
         }
 
     def _family(self, node: Node) -> str:
@@ -130,14 +136,26 @@ class _Describer:
         elif value.data is not None:
             note = "constant"
         elif value.producer is not None and not is_shown(value.producer):
-            sizes = (dims.label(survey.tally.size(dim)) for dim in value.dims or ())
-            note = f"= [{', '.join('?' if size is None else str(size) for size in sizes)}]"
-        return {
-            "name": one_line(survey.names.get(value, value.name)),
-            "type": one_line(wording.type_text(survey.tally.type_of(value))),
+            sizes = (wording.size_text(x, survey.tally.size(x)) for x in value.dims or ())
+            note = f"= [{', '.join(sizes)}]"
+        name = survey.names.get(value, value.name)
+        now = survey.tally.type_of(value)
+        described = {
+            "name": one_line(self._listing.weights.get(value, name)),
+            "type": one_line(wording.named_type_text(value.type, now)),
             "note": _clipped(note),
             "maker": self._makers.get(value),
         }
+        if self._listing.weights.get(value, name) != name:
+            described["stored"] = one_line(name)
+        if self._shape(value) != wording.shape_text(now):
+            described["here"] = one_line(wording.shape_text(now))
+        if value in self._cuts:
+            described["argument"] = shlex.quote(name)
+        return described
+
+    def _shape(self, value: Value) -> str:
+        return one_line(wording.named_shape_text(value.type, self._survey.tally.type_of(value)))
 
 
 def _clipped(text: str) -> str:

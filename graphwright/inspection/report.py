@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphwright.inspection import wording
 from graphwright.inspection.rows import Row, listed, overview, relative, rows_of
 from graphwright.inspection.survey import Figures, Survey
 from graphwright.inspection.wording import memory, short
-from graphwright.ir import Value
+from graphwright.ir import Node, Value
 from graphwright.ir.labels import column_labels, label_notes
 from graphwright.ir.state import State
 from graphwright.text import aligned, one_line
@@ -21,17 +21,25 @@ _NUMBERS = range(3, 6)
 """The columns that are aligned to the right."""
 
 
-def as_text(survey: Survey, depth: int | None, width: int | None = None) -> str:
+def as_text(
+    survey: Survey,
+    depth: int | None,
+    width: int | None = None,
+    name_of: Callable[[Sequence[Node]], str] | None = None,
+) -> str:
     """Inputs, outputs, the table and its totals. With no ``depth``, about a screen of rows.
 
     If the table is wider than ``width``, each name leaves out that of the module around it.
+    ``name_of`` gives what ``model.py`` calls some nodes. Where that differs, it gets a column.
     """
     graph, rows = survey.graph, rows_of(survey, survey.root)
     shown = overview(survey, rows) if depth is None else list(listed(rows, depth))
-    heading, *body, total = _table(survey, shown)
-    if width is not None and len(heading) > width:
-        heading, *body, total = _table(survey, list(relative(shown)))
-    rule = "-" * len(heading)
+    others = [name_of(row.nodes) if name_of and not row.is_merged else "" for _, row in shown]
+    others = ["" if name == row.name else name for name, (_, row) in zip(others, shown)]
+    heading, *body, total = _table(survey, shown, others)
+    if width is not None and max(map(len, [heading, *body])) > width:
+        heading, *body, total = _table(survey, list(relative(shown)), others)
+    rule = "-" * max(map(len, [heading, *body]))
 
     notes = [survey.basis(), *survey.caveats()]
     if any(len({user.origin.scope for user in value.consumers}) > 1 for value in survey.parameters):
@@ -105,9 +113,11 @@ def _first(pair: State) -> str:
     return "zeros" if pair.first is None else "stored values"
 
 
-def _table(survey: Survey, shown: Sequence[tuple[int, Row]]) -> list[str]:
-    body = (_cells(survey, level, row) for level, row in shown)
-    return aligned([_HEADINGS, *body, ["Total", "", "", *figure_texts(survey.totals)]], _NUMBERS)
+def _table(survey: Survey, shown: Sequence[tuple[int, Row]], others: Sequence[str]) -> list[str]:
+    body = ([*_cells(survey, *entry), other] for entry, other in zip(shown, others))
+    headings = [*_HEADINGS, "In model.py" if any(others) else ""]
+    total = ["Total", "", "", *figure_texts(survey.totals), ""]
+    return aligned([headings, *body, total], _NUMBERS)
 
 
 def _cells(survey: Survey, level: int, row: Row) -> list[str]:

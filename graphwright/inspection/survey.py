@@ -47,7 +47,7 @@ class Survey:
         self.parameters = parameter_counts(graph)
         self._order = {node: index for index, node in enumerate(graph.walk())}
         self._owned = self._first_users()
-        self._activations = self._find_activations()
+        self.activations = self._find_activations()
         # A weight that is only returned belongs to no node.
         whole = self.figures(self.root.nodes)
         self.totals = replace(whole, parameters=sum(self.parameters.values()))
@@ -80,7 +80,7 @@ class Survey:
 
     def _written(self, nodes: Iterable[Node]) -> list[Value]:
         results = (v for n in nodes if self.tally.runs[n] and is_shown(n) for v in n.outputs)
-        return [v for v in results if v in self._activations and isinstance(v.type, TensorType)]
+        return [v for v in results if v in self.activations and isinstance(v.type, TensorType)]
 
     def result(self, nodes: Sequence[Node]) -> Value | None:
         """The last value that ``nodes`` make for others, and a real tensor rather than its size."""
@@ -92,7 +92,7 @@ class Survey:
             if any(x not in inside and is_shown(x) for x in value.consumers)
             or any(isinstance(x, Graph) and x.owner not in inside for x in value.uses)
         ]
-        best = [value for value in leaving if value in self._activations] or leaving
+        best = [value for value in leaving if value in self.activations] or leaving
         return best[-1] if best else None
 
     @property

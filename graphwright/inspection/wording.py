@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from graphwright.ir import TensorType, Type, dims
+from graphwright.ir import Dim, TensorType, Type, dims
+
+_LONGEST_SIZE = 24
 
 
 def short(count: int) -> str:
@@ -33,6 +35,28 @@ def shape_text(type_: Type) -> str:
     sizes = plain_shape(type_)
     items = ["..."] if sizes is None else ["?" if size is None else str(size) for size in sizes]
     return f"[{', '.join(items)}]"
+
+
+def size_text(size: Dim, now: Dim) -> str:
+    """A size by its name or formula. Failing a short one, what it is ``now``, as in ``~56``."""
+    label = dims.label(size)
+    if label is not None and len(str(label)) <= _LONGEST_SIZE:
+        return str(label)
+    return f"~{now}" if isinstance(now, int) else "?"
+
+
+def named_shape_text(type_: Type, now: Type) -> str:
+    """A shape with its free sizes by name. ``now`` is the type at the sizes that are counted."""
+    if not (isinstance(type_, TensorType) and isinstance(now, TensorType)):
+        return type_text(type_)
+    if type_.shape is None or now.shape is None:
+        return shape_text(type_)
+    return f"[{', '.join(map(size_text, type_.shape, now.shape))}]"
+
+
+def named_type_text(type_: Type, now: Type) -> str:
+    shape = named_shape_text(type_, now)
+    return dtype_text(type_) + shape if isinstance(type_, TensorType) else shape
 
 
 def dtype_text(type_: Type) -> str:

@@ -17,10 +17,46 @@ function section(title, items) {
   return items.length ? [element("h3", "", title), element("ul", "", ...items)] : [];
 }
 
-function valueItem({ name, type, note, maker }, isLinked) {
-  const label = isLinked && maker !== null ? linkTo(boxes[maker], name) : element("span", "", name);
-  const about = element("span", "about", `${type} ${note}`);
+/** A value, whose name leads to the box `target` if there is one. */
+function valueItem({ name, type, here, note, stored }, target) {
+  const label = target ? linkTo(target, name) : element("span", "", name);
+  const remarks = [note, here && `here ${here}`, stored && `stored as ${stored}`];
+  const about = element("span", "about", `${type} ${remarks.filter(Boolean).join(", ")}`);
   return element("li", "", ...(name ? [label] : []), about);
+}
+
+const linkedItem = (value) => valueItem(value, boxes[value.maker]);
+
+/** The options that cut the model at these values, with a button that copies them. */
+function options(flag, values) {
+  const words = values.filter((value) => value.argument).map((value) => `${flag} ${value.argument}`);
+  if (!words.length) return [];
+  const code = element("code", "", [...new Set(words)].join(" "));
+  const button = element("button", "", "Copy");
+  button.addEventListener("click", async () => {
+    getSelection().selectAllChildren(code);
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = "Press Ctrl+C";
+    }
+  });
+  return [element("div", "option", code, button)];
+}
+
+function crossings(box) {
+  const { inputs, outputs, passing } = valuesAround(box);
+  const leaving = outputs.map((value) => valueItem(value, box.isGroup && boxes[value.maker]));
+  const isPort = box.family === "port";
+  return [
+    ...section("Inputs", inputs.map(linkedItem)),
+    ...(isPort ? [] : options("--input", inputs)),
+    ...section("Outputs", leaving),
+    ...(isPort ? [] : options("--output", outputs)),
+    ...section("Also needed after it", passing.map(linkedItem)),
+    ...(passing.length ? options("--output", [...outputs, ...passing]) : []),
+  ];
 }
 
 function overview() {
@@ -47,6 +83,7 @@ function description(box) {
   const [parameters, macs, activations] = box.figures ?? [];
   const pairs = [
     ["Module", named?.name],
+    ["In model.py", box.layer !== named?.name && box.layer],
     ["Class", box.isGroup && box.kind],
     ["Node", box.origin],
     ["Nodes", box.isGroup && `${leavesOf(box).filter((leaf) => leaf.figures).length}`],
@@ -61,8 +98,7 @@ function description(box) {
     element("h2", box.family, box.title),
     facts(pairs.filter(([, text]) => text && text !== "-")),
     ...(box.attributes.length ? [element("h3", "", "Attributes"), facts(box.attributes)] : []),
-    ...section("Inputs", box.inputs.map((value) => valueItem(value, true))),
-    ...section("Outputs", box.outputs.map((value) => valueItem(value, box.isGroup))),
+    ...crossings(box),
     ...section("Used by", users),
   ];
 }

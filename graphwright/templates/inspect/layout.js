@@ -5,7 +5,7 @@ const HEADER = 34;
 const PADDING = 14;
 const GAP = 26;
 const LETTER = 7.3;
-const WIDEST = 320;
+const WIDEST = 360;
 
 const dotted = (...texts) => texts.filter(Boolean).join(" · ");
 

@@ -5,18 +5,40 @@ const PAN_STEP = 120;
 const ZOOM_STEP = 1.3;
 let selected = root;
 
+// The address names the selection, so that a reload keeps it and a link can lead to it.
+const boxesByAnchor = new Map();
+const namesakes = new Map();
+for (const box of boxes.slice(1)) {
+  const count = (namesakes.get(box.fullName) ?? 0) + 1;
+  namesakes.set(box.fullName, count);
+  box.anchor = `#${encodeURIComponent(box.fullName)}${count > 1 ? `,${count}` : ""}`;
+  boxesByAnchor.set(box.anchor, box);
+}
+
+function followAddress(anchor) {
+  const box = boxesByAnchor.get(anchor);
+  if (box) jumpTo(box);
+}
+
+function writeAddress() {
+  const anchor = selected.anchor ?? "";
+  if (anchor !== location.hash) history.replaceState(null, "", anchor || location.pathname);
+}
+
 function select(box) {
   selected = box;
   markBoxes("selected", box === root ? [] : [box]);
+  markBoxes("linked", []);
   markWires(box);
   viewport.setAttribute("aria-activedescendant", box === root ? "" : `box-${box.id}`);
   showDetails(box);
   showSource(box);
+  writeAddress();
 }
 
 function redraw() {
   draw();
-  markBoxes("match", matches);
+  markMatches();
   select(standIn(selected));
 }
 
@@ -46,14 +68,24 @@ function setAllOpen(isOpen) {
 }
 
 /** Select a box, wherever it is hidden. */
-function jumpTo(box) {
+function reveal(box) {
   if (standIn(box) !== box) {
     for (const group of ancestors(box)) setOpen(group, true);
     redraw();
   }
   select(box);
   bringIntoView(box);
+}
+
+function jumpTo(box) {
+  reveal(box);
   viewport.focus();
+}
+
+function onResize() {
+  recentre();
+  if (selected !== root) bringIntoView(selected);
+  else if (!visibleIn(root).some((box) => !box.isOpen && isInView(box))) fit(READABLE);
 }
 
 function step(count) {
@@ -84,6 +116,8 @@ const BUTTONS = new Map([
 const PAGE_KEYS = new Map([
   ["/", () => search.select()],
   ["escape", BUTTONS.get("home")],
+  ["s", () => source.focus()],
+  ["g", () => viewport.focus()],
   ["e", BUTTONS.get("unfold-all")],
   ["c", BUTTONS.get("fold-all")],
   ["+", BUTTONS.get("zoom-in")],
@@ -105,11 +139,16 @@ const GRAPH_KEYS = new Map([
   ["Shift ArrowLeft", () => panBy(PAN_STEP, 0)],
 ]);
 
+const KEYS_BY_PANE = new Map([
+  [viewport, GRAPH_KEYS],
+  [source, SOURCE_KEYS],
+]);
+
 function onKey(event) {
   if (event.target === search || event.ctrlKey || event.metaKey || event.altKey) return;
   const chord = (event.shiftKey ? "Shift " : "") + event.key;
   const action =
-    (event.target === viewport && GRAPH_KEYS.get(chord)) || PAGE_KEYS.get(event.key.toLowerCase());
+    KEYS_BY_PANE.get(event.target)?.get(chord) ?? PAGE_KEYS.get(event.key.toLowerCase());
   if (!action) return;
   event.preventDefault();
   action();
@@ -133,7 +172,7 @@ function unfoldSome() {
   for (;;) {
     const visible = visibleIn(root);
     const folded = visible.filter((box) => box.isGroup && !box.isOpen);
-    const [next] = folded.sort((a, b) => b.share - a.share);
+    const [next] = folded.sort((a, b) => b.macs - a.macs);
     const isAlone = visible.filter((box) => !box.isOpen && box.family !== "port").length === 1;
     if (!next) return;
     const isListed = /\.\d+$/.test(next.label);
@@ -151,7 +190,11 @@ for (const [id, action] of BUTTONS) {
 addEventListener("keydown", onKey);
 viewport.addEventListener("click", onClick);
 
+const firstAnchor = location.hash;
 unfoldSome();
 redraw();
 fit(READABLE);
 viewport.focus();
+followAddress(firstAnchor);
+addEventListener("hashchange", () => followAddress(location.hash));
+new ResizeObserver(onResize).observe(viewport);

@@ -16,8 +16,14 @@ boxes.forEach((box, id) => {
     box.label = `${box.parent.label.split(".").at(-1)}.${box.label}`;
   }
   box.title = box.isGroup || box.family === "port" ? box.label : box.kind;
+  // A node that is no module of the model goes by the layer that it is in model.py.
+  const outer = ancestors(box).findLast((group) => group.name);
+  const prefix = outer ? `${outer.name}.` : "";
+  if (!box.name && !box.isGroup && box.layer && box.layer.startsWith(prefix)) {
+    Object.assign(box, { name: box.layer, label: box.layer.slice(prefix.length) });
+  }
   box.fullName = box.name || box.outputs?.[0]?.name || box.title;
-  for (const key of ["inputs", "outputs", "attributes", "computed", "declared"]) box[key] ??= [];
+  for (const key of ["inputs", "outputs", "attributes"]) box[key] ??= [];
   box.users = [];
   box.links = [];
 });
@@ -29,6 +35,12 @@ function ancestors(box) {
 
 function leavesOf(box) {
   return box.isGroup ? box.children.flatMap(leavesOf) : [box];
+}
+
+/** The smallest box that holds all of these. */
+function around(some) {
+  const [first, ...others] = some.map((box) => [...ancestors(box), box]);
+  return first.findLast((box, depth) => others.every((other) => other[depth] === box));
 }
 
 /** The boxes inside a group that are drawn, each before its own. */

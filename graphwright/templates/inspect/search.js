@@ -1,4 +1,4 @@
-// Finding boxes by module, op, node name, or the name of a value or a weight.
+// Finding boxes by module, op, node, value or weight, and lines of the source by their text.
 
 const search = document.getElementById("search");
 const results = document.getElementById("results");
@@ -6,14 +6,24 @@ const MOST_RESULTS = 100;
 let matches = [];
 let activeMatch = 0;
 
-const searchable = boxes.slice(1).map((box) => {
+function boxEntry(box) {
   const weights = box.inputs.filter((value) => value.maker === null);
-  const values = box.isGroup ? [] : [...box.outputs, ...weights].map((value) => value.name);
-  const names = [box.name, box.label, box.kind, box.origin ?? "", ...values];
-  return { box, names: names.map((name) => name.toLowerCase()) };
-});
+  const values = [...box.outputs, ...weights].flatMap((value) => [value.name, value.stored]);
+  const names = [box.name, box.label, box.kind, box.origin, box.layer, ...values];
+  return { box, names, text: box.fullName, about: box.kind || "module", go: () => jumpTo(box) };
+}
 
-/** The boxes that have every word, with those first that have the whole text as a name. */
+function lineEntry(text, line) {
+  const go = () => chooseLine(line);
+  return { line, names: [text], text: text.trim(), about: `line ${line + 1}`, go };
+}
+
+const searchable = [...boxes.slice(1).map(boxEntry), ...model.source.map(lineEntry)];
+for (const entry of searchable) {
+  entry.names = entry.names.filter(Boolean).map((name) => name.toLowerCase());
+}
+
+/** The entries that have every word. Those come first in which the text is a name, or ends one. */
 function find(text) {
   const query = text.trim().toLowerCase();
   if (!query) return [];
@@ -21,8 +31,14 @@ function find(text) {
   const found = searchable.filter(({ names }) =>
     words.every((word) => names.some((name) => name.includes(word))),
   );
-  const isExact = ({ names }) => names.includes(query);
-  return found.sort((a, b) => isExact(b) - isExact(a)).map(({ box }) => box);
+  const rank = ({ names }) =>
+    names.includes(query) ? 2 : Number(names.some((name) => name.endsWith(`.${query}`)));
+  return found.sort((a, b) => rank(b) - rank(a));
+}
+
+function markMatches() {
+  markBoxes("match", matches.flatMap((entry) => entry.box ?? []));
+  markLines("found", matches.flatMap((entry) => entry.line ?? []));
 }
 
 function showResults(isOpen) {
@@ -32,9 +48,8 @@ function showResults(isOpen) {
 
 function listMatches() {
   matches = find(search.value);
-  const options = matches.slice(0, MOST_RESULTS).map((box, index) => {
-    const kind = element("span", "about", box.kind || "module");
-    const option = element("li", "", element("span", "", box.fullName), kind);
+  const options = matches.slice(0, MOST_RESULTS).map(({ text, about }, index) => {
+    const option = element("li", "", element("span", "", text), element("span", "about", about));
     Object.assign(option, { id: `match-${index}`, role: "option" });
     option.addEventListener("click", () => choose(index));
     return option;
@@ -43,7 +58,7 @@ function listMatches() {
   const shown = matches.length > MOST_RESULTS ? `, of which ${MOST_RESULTS} are listed` : "";
   results.replaceChildren(...options, element("li", "count", count + shown));
   showResults(true);
-  markBoxes("match", matches);
+  markMatches();
   activate(0);
 }
 
@@ -57,7 +72,7 @@ function activate(index) {
 }
 
 function choose(index) {
-  if (matches[index]) jumpTo(matches[index]);
+  matches[index]?.go();
 }
 
 const SEARCH_KEYS = new Map([

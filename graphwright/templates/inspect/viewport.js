@@ -2,6 +2,7 @@
 
 const viewport = document.getElementById("viewport");
 const view = { x: 0, y: 0, scale: 1 };
+let viewWidth = viewport.clientWidth;
 const MARGIN = 24;
 const READABLE = 0.8;
 const LARGEST = 2.5;
@@ -34,6 +35,20 @@ function fit(smallest = 0) {
   view.y = Math.max((viewport.clientHeight - height * view.scale) / 2, 0);
   panBy(0, 0);
   if (smallest && root.isGroup) bringIntoView(root.children[0]);
+}
+
+/** After a change of size, keep the middle of the top edge where it was in the graph. */
+function recentre() {
+  panBy((viewport.clientWidth - viewWidth) / 2, 0);
+  viewWidth = viewport.clientWidth;
+}
+
+function isInView({ area: { x, y, width, height } }) {
+  const overlaps = (start, size, room) => start < room && start + size * view.scale > 0;
+  return (
+    overlaps(view.x + x * view.scale, width, viewport.clientWidth) &&
+    overlaps(view.y + y * view.scale, height, viewport.clientHeight)
+  );
 }
 
 /** Make a box readable. If it is out of sight, centre it; of a large one, show the start. */

@@ -21,7 +21,7 @@ from graphwright.ir.guards import Guard
 from graphwright.ir.state import State
 from graphwright.ir.types import Array, DType, OptionalType, SequenceType, TensorType, dtype_named
 
-_OPTIONAL_KEYS = ("graph_doc", "domain", "version")
+_OPTIONAL_KEYS = ("graph_doc", "domain", "version", "opset")
 """The fields of a graph that are left out while they are empty."""
 
 Tables = dict[str, Any]

@@ -266,7 +266,7 @@ class Graph:
     which are labels and may be stale. ``failure`` is set on a branch whose shapes cannot fit, so
     that taking it is an error. ``files`` are those that it was read from, which no output replaces.
     ``state`` pairs the last outputs with the last inputs, in their order. ``ir.metadata`` describes
-    what a model says about itself.
+    what a model says about itself. ``opset`` is that of the ONNX model it was read from, or 0.
     """
 
     def __init__(self, name: str = "", parent: Graph | None = None) -> None:
@@ -280,6 +280,7 @@ class Graph:
         self.output_dims: dict[str, tuple[int | str | None, ...]] = {}
         self.state: list[State] = []
         self.doc, self.graph_doc, self.domain, self.version = "", "", "", 0
+        self.opset = 0
         self.metadata: dict[str, str] = {}
         self.failure: str | None = None
         self.files: Sequence[Path] = ()
@@ -343,7 +344,7 @@ class Graph:
         graph.doc, graph.failure, graph.files = self.doc, self.failure, self.files
         graph.graph_doc, graph.domain, graph.version = self.graph_doc, self.domain, self.version
         graph.metadata, graph.output_dims = dict(self.metadata), dict(self.output_dims)
-        graph.state = list(self.state)
+        graph.state, graph.opset = list(self.state), self.opset
         graph.inputs = [value.twin() for value in self.inputs]
         twins.update(zip(self.inputs, graph.inputs))
         for node in self.nodes:

@@ -15,6 +15,7 @@ import numpy as np
 from graphwright.ir import Graph, Node, Value
 from graphwright.ir.mapped import pieces
 from graphwright.ir.names import value_names
+from graphwright.ir.passes.slim import slim
 from graphwright.ir.types import Array, is_float
 from graphwright.runtime.tolerances import TOLERANCE
 from graphwright.text import one_line
@@ -32,8 +33,10 @@ def differing_twins(first: Graph, second: Graph, *, half: bool = False) -> list[
     counts only if it is mostly equal to one of the other graph. With ``half``, weights may be
     rounded to float16.
     """
+    if first.opset and second.opset and _kinds(first) != _kinds(second):
+        first, second = _slimmed(first), _slimmed(second)
     layers = [[node for node in graph.walk() if _computes(node)] for graph in (first, second)]
-    is_alike = Counter(n.kind for n in layers[0]) == Counter(n.kind for n in layers[1])
+    is_alike = _kinds(first) == _kinds(second)
     digests: dict[int, Hashable] = {}
     own, others = _unmatched(*([(_key(node, digests), node) for node in side] for side in layers))
     candidates: dict[Hashable, list[Node]] = defaultdict(list)
@@ -46,6 +49,17 @@ def differing_twins(first: Graph, second: Graph, *, half: bool = False) -> list[
         if (text := min(found, default=None) if is_alike else max(found, default=None)) and text[1]:
             lines.append(one_line(f"{node.kind} {names[node.output]!r}: {text[1]}"))
     return lines
+
+
+def _kinds(graph: Graph) -> Counter[str]:
+    return Counter(node.kind for node in graph.walk() if _computes(node))
+
+
+def _slimmed(graph: Graph) -> Graph:
+    """One ONNX model may be the other slimmed, and a folded weight's twin is a folded weight."""
+    graph = graph.copy()
+    slim(graph)
+    return graph
 
 
 def differing_tables(first: Graph, second: Graph) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from graphwright.emitters.onnx import dtypes, schemas
 from graphwright.emitters.onnx.adapters.control import make_conditions_scalar
+from graphwright.emitters.onnx.adapters.layout import restore_reshapes
 from graphwright.emitters.onnx.adapters.trees import use_one_tree_opset
 from graphwright.emitters.onnx.calls import ADAPTERS, NO_KERNEL, Call, Rebuild, require
 from graphwright.emitters.onnx.quantized_weights import keep_weights_quantized
@@ -14,6 +15,8 @@ from graphwright.ir import Graph, Node, TensorType, Value, bind
 from graphwright.ir.infer import trace_decomposition
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.passes.legalize import legalize
+from graphwright.ir.passes.share_sizes import share_sizes
+from graphwright.ir.passes.slim import slim
 from graphwright.ir.rewrite import remove_dead_code
 from graphwright.ir.types import INT64
 
@@ -21,6 +24,10 @@ OLDEST = 7
 DEFAULT = 17
 NEWEST_LOADABLE = 28
 """The newest opset that ONNX Runtime 1.32 loads."""
+
+_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+_PER_AXIS = 13
+"""The first opset whose quantisers take a scale for each channel."""
 
 _INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
 
@@ -44,7 +51,15 @@ class OpsetGraph:
         make_conditions_scalar(graph)
         keep_weights_quantized(graph)
         legalize(graph, self._supports, f"ONNX opset {opset}", [self._replace])
+        self._share_sizes()
         use_one_tree_opset(self.calls)
+
+    def _share_sizes(self) -> None:
+        """This comes last, since decompositions read sizes too."""
+        if share_sizes(self.graph):
+            for node in self.graph.walk():
+                if node.kind == "Dims":
+                    self._expand(node)
 
     def _supports(self, node: Node) -> bool:
         obstacle: Rebuild | UnsupportedError | None
@@ -122,16 +137,34 @@ def check_opset(opset: int) -> None:
 
 
 def lower(graph: Graph, opset: int | None) -> OpsetGraph:
-    """A copy of ``graph`` for ``opset``, or for the lowest from ``DEFAULT`` on that can say it."""
+    """A copy of ``graph`` for ``opset``, or else for the lowest that can say it.
+
+    That is the source's own or a later one if the source is ONNX, whose graph is also slimmed.
+    Other sources keep their weights as they were trained, and start from ``DEFAULT``.
+    """
     if opset is not None:
         check_opset(opset)
+    graph = graph.copy()
+    if graph.opset:
+        slim(graph)
+        restore_reshapes(graph)
+    if opset is not None:
         try:
             return OpsetGraph(graph.copy(), opset)
         except UnsupportedError as error:
             raise UnsupportedError(f"{error}{_advice(graph, opset)}") from None
-    if lowered := _attempt(graph, DEFAULT):
+    first = min(max(graph.opset or DEFAULT, OLDEST), schemas.NEWEST)
+    lowered = _attempt(graph, first) or _lowest_above(graph, first)
+    return _with_quantisers(graph, lowered)
+
+
+def _with_quantisers(graph: Graph, lowered: OpsetGraph) -> OpsetGraph:
+    """Runtimes compute in integers only where quantisers are not spelled out as arithmetic."""
+    if lowered.opset >= _PER_AXIS or not any(node.kind in _QUANTISERS for node in graph.walk()):
         return lowered
-    return _lowest_above(graph, DEFAULT)
+    later = _attempt(graph, _PER_AXIS) or lowered
+    own, most = (sum(x.kind in _QUANTISERS for x in y.calls.values()) for y in (lowered, later))
+    return later if most > own else lowered
 
 
 def _advice(graph: Graph, refused: int) -> str:
@@ -142,7 +175,7 @@ def _advice(graph: Graph, refused: int) -> str:
 
 
 def _lowest_above(graph: Graph, too_old: int) -> OpsetGraph:
-    best = _attempt(graph, NEWEST_LOADABLE)
+    best = _attempt(graph, NEWEST_LOADABLE) if too_old < NEWEST_LOADABLE else None
     if best is None:
         best, too_old = OpsetGraph(graph.copy(), schemas.NEWEST), NEWEST_LOADABLE
     while best.opset - too_old > 1:

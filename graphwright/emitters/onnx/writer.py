@@ -170,12 +170,21 @@ class _Writer:
         expansion = self.lowered.expansions[node]
         self.names.update(zip(expansion.graph.inputs, map(self._name, node.inputs)))
         for step in expansion.graph.nodes:
-            call = expansion.calls[step]
-            key = (call.kind, *map(self._name, call.inputs), *call.attrs.items())
-            if key not in self.size_arithmetic:
-                self.size_arithmetic[key] = self._write_inner(proto, call)
-            self.names[step.output] = self.size_arithmetic[key]
+            self.names[step.output] = self._write_once(proto, expansion.calls[step])
         self.names[node.output] = self._name(expansion.graph.outputs[0])
+
+    def _write_once(self, proto: onnx.GraphProto, call: Call) -> str:
+        """As ``_write_inner``, unless an equal node is in reach."""
+        key = (call.kind, *self._operands(proto, call), *call.attrs.items())
+        if key not in self.size_arithmetic:
+            self.size_arithmetic[key] = self._write_inner(proto, call)
+        return self.size_arithmetic[key]
+
+    def _operands(self, proto: onnx.GraphProto, call: Call) -> list[str]:
+        return [
+            self._write_once(proto, x) if isinstance(x, Call) else self._name(x)
+            for x in call.inputs
+        ]
 
     def _write_inner(self, proto: onnx.GraphProto, call: Call) -> str:
         """Add a node that stands for none of the graph's, and return the name of its result."""
@@ -186,10 +195,7 @@ class _Writer:
     def _add(
         self, proto: onnx.GraphProto, call: Call, outputs: Sequence[str], name: str = ""
     ) -> None:
-        inputs = [
-            self._write_inner(proto, x) if isinstance(x, Call) else self._name(x)
-            for x in call.inputs
-        ]
+        inputs = self._operands(proto, call)
         name = self.node_names.claim(call.message or name, call.kind)
         node = proto.node.add(op_type=call.kind, name=name, input=inputs, output=outputs)
         if call.message not in ("", name):  # Two nodes cannot have one name.

@@ -70,7 +70,7 @@ def load(
     if not (state := declared_state(model)):  # The names of its sizes say what state starts as.
         types = separate_sizes(block.inputs, types, lambda trial: convert(trial, []))
     graph = convert(types, [] if custom is None else custom)
-    graph.state = state
+    graph.state, graph.opset = state, opsets.get("", 0)
     for name, labels in labelled_outputs(model).items():
         record_labels(graph, name, labels)
     assign_roles(graph)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 
 from graphwright.errors import InputError, ShapeError
 from graphwright.ir.evaluate import run_kernel
@@ -21,17 +22,21 @@ _DECOMPRESSORS = ("DequantizeLinear", "DequantizePacked")
 """Left in source and in files, so that quantised weights stay small."""
 
 
-def fold_constants(graph: Graph, *, weights: bool = False) -> bool:
+def fold_constants(
+    graph: Graph, *, weights: bool = False, only: Container[Node] | None = None
+) -> bool:
     """Fold literals and buffers. Parameters stay trainable unless ``weights`` folds them too.
 
     Without ``weights`` the graph may be bound for source, where a large constant made from small
-    ones reads better as the call that makes it.
+    ones reads better as the call that makes it. With ``only``, all other nodes stay.
     """
     growth = MAX_GROWTH if weights else SMALL
     room = MAX_TOTAL_GROWTH + sum(_items(x) for x in graph.constants if x.role is not Role.LITERAL)
 
     def fold(node: Node) -> list[Value] | None:
         nonlocal room
+        if only is not None and node not in only:
+            return None
         freed = {value for value in node.operands if value.only_consumer is node}
         cost = sum(map(_items, node.outputs)) - sum(map(_items, freed))
         if cost > max(room, SMALL) or (results := _fold(node, weights, growth)) is None:

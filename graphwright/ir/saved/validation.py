@@ -109,6 +109,7 @@ def _check_graph(graph: Graph, depth: int = 0) -> None:
     texts = [graph.name, graph.doc, graph.failure or "", *graph.output_names]
     expect(_all_are(str, *texts, *graph.metadata.values()), "a name in a graph is not text")
     Metadata.of(graph)
+    expect(type(graph.opset) is int and graph.opset >= 0, "its opset is not a whole number")
     labels = [size for sizes in graph.output_dims.values() for size in sizes]
     expect(_all_are(int | str | None, *labels), "an output has a bad size")
     for value in graph.inputs:

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from graphwright.emitters.onnx import signature
-from graphwright.emitters.onnx.adapters.layout import as_scalar
+from graphwright.emitters.onnx.adapters.layout import as_scalar, int_list
 from graphwright.emitters.onnx.calls import Call, adapter
 from graphwright.ir import Graph, Node, Value, building, constant
 from graphwright.ir.ports import RepeatedSize
@@ -46,7 +46,7 @@ def assertion(condition: Value | Call, message: str) -> Call:
 def size_check(repeat: RepeatedSize) -> Call:
     """Runtimes do not hold two axes to one size because they have one name."""
     sizes = [
-        Call("Gather", [Call("Shape", [value]), constant(np.int64(axis))])
+        Call("Gather", [Call("Shape", [value]), int_list([axis])])
         for value, axis in ((repeat.value, repeat.axis), (repeat.first, repeat.first_axis))
     ]
     return assertion(Call("Equal", sizes), repeat.message)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from graphwright.emitters.onnx.calls import Call, Rebuild, adapter, require
-from graphwright.ir import Dim, Node, Value, bind, constant, dims, op
+from graphwright.ir import Dim, Graph, Node, Value, bind, constant, dims, op
+from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import BOOL, INT64
 
 _TO_THE_END = np.iinfo(np.int64).max
@@ -93,6 +94,30 @@ def _constant_shape(have: list[Dim], result: list[Dim]) -> list[Dim] | None:
     if len(free) == 1:
         return [-1 if i in free else size for i, size in enumerate(result)]
     return None
+
+
+def restore_reshapes(graph: Graph) -> None:
+    """Let a size of 0 copy the input's again, where it did or was an error in the ONNX source.
+
+    That is beside a -1, or before opset 14. Guarding against it would take more nodes than the
+    source had. Only the source's own values have names, which tells its Reshapes from ours.
+    """
+
+    def restore(node: Node) -> Value | None:
+        if node.kind != "Reshape" or not node.attrs["allowzero"]:
+            return None
+        x, shape = node.inputs
+        if not (x.name and node.output.name) or (wanted := shape.dims) is None or 0 in wanted:
+            return None
+        if graph.opset >= 14 and -1 not in wanted:
+            return None
+        if _constant_shape(list(x.shape), list(node.output.shape)) is not None:
+            return None
+        copied = [0 if x.shape[i : i + 1] == (size,) else size for i, size in enumerate(wanted)]
+        is_fixed = all(isinstance(size, int) for size in copied)
+        return op.Reshape(x, copied if is_fixed else shape, allowzero=False)
+
+    rewrite(graph, restore)
 
 
 @adapter("Flatten")

@@ -41,6 +41,9 @@ def softmax(node: Node, call: Call, opset: int) -> Rebuild | None:
     if axis in (-1, last):
         call.attrs["axis"] = last
         return None
+    if all(size == 1 for size in x.shape[axis % x.rank + 1 :]):
+        call.attrs["axis"] = axis % x.rank
+        return None
     swap = list(range(x.rank))
     swap[axis], swap[last] = swap[last], swap[axis]
 

@@ -74,8 +74,12 @@ CROP_RULES: list[Rule] = [
     (P.Slice(P.Clip(_CONV, name="activation"), name="crop"), _with_late_crop),
 ]
 
+PADDING_RULES: list[Rule] = [
+    (P.Conv(P.Pad(name="pad", mode="constant"), name="layer", auto_pad="NOTSET"), _with_padding),
+]
+
 RULES: list[Rule] = [
     (P.Add(P.Conv("x", "weight", None, name="layer"), "offset"), _with_bias),
     (P.Add(P.ConvTranspose("x", "weight", None, name="layer"), "offset"), _with_bias),
-    (P.Conv(P.Pad(name="pad", mode="constant"), name="layer", auto_pad="NOTSET"), _with_padding),
+    *PADDING_RULES,
 ]

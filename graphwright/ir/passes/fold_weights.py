@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-import networkx as nx
-
 from graphwright.ir.graph import Graph, Node, Role, Value
 from graphwright.ir.passes.fold_constants import MAX_GROWTH, fold_constants
 
@@ -32,12 +30,27 @@ def fold_weights(graph: Graph) -> bool:
 
 def _constant_parts(graph: Graph) -> list[set[Node]]:
     """The nodes that depend on no input, in groups that share weights or results."""
-    links = nx.Graph()
+    left: dict[Node, None] = {}
     for node in graph.walk():
-        if all(x.data is not None or x in links for x in node.operands) and _is_foldable(node):
-            values = [x for x in node.operands if x.role is not Role.LITERAL] + node.outputs
-            links.add_edges_from((node, value) for value in values)
-    return [{x for x in part if isinstance(x, Node)} for part in nx.connected_components(links)]
+        is_constant = all(x.data is not None or x.producer in left for x in node.operands)
+        if is_constant and _is_foldable(node):
+            left[node] = None
+    parts: list[set[Node]] = []
+    seen: set[Value] = set()
+    for first in list(left):
+        part, pending = set(), [first]
+        while pending:
+            if (node := pending.pop()) not in left:
+                continue
+            del left[node]
+            part.add(node)
+            for value in node.operands + node.outputs:
+                if value.role is not Role.LITERAL and value not in seen:
+                    seen.add(value)
+                    pending += value.consumers + ([value.producer] if value.producer else [])
+        if part:
+            parts.append(part)
+    return parts
 
 
 def _is_foldable(node: Node) -> bool:

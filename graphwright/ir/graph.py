@@ -284,6 +284,8 @@ class Graph:
         self.metadata: dict[str, str] = {}
         self.failure: str | None = None
         self.files: Sequence[Path] = ()
+        self.is_layer_list = False
+        """Its scopes are the layers of a list, as in Caffe, and no keys of a ``state_dict``."""
 
     def add_input(self, name: str, type_: Type) -> Value:
         self.inputs.append(Value(type_, name))
@@ -345,6 +347,7 @@ class Graph:
         graph.graph_doc, graph.domain, graph.version = self.graph_doc, self.domain, self.version
         graph.metadata, graph.output_dims = dict(self.metadata), dict(self.output_dims)
         graph.state, graph.opset = list(self.state), self.opset
+        graph.is_layer_list = self.is_layer_list
         graph.inputs = [value.twin() for value in self.inputs]
         twins.update(zip(self.inputs, graph.inputs))
         for node in self.nodes:
@@ -363,7 +366,7 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         from graphwright.ir.flat import flatten, unflatten
 
-        return unflatten, flatten(self), {"files": self.files}
+        return unflatten, flatten(self), {"files": self.files, "is_layer_list": self.is_layer_list}
 
     def __str__(self) -> str:
         from graphwright.ir.text import dump

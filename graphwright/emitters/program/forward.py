@@ -12,6 +12,7 @@ from graphwright.emitters.program.cache_inputs import CacheInputs, optional_list
 from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.input_checks import check_inputs
 from graphwright.emitters.program.layer_loop import LayerLoop
+from graphwright.emitters.program.sequential import fuse_chains
 from graphwright.emitters.program.tidy import prune
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.caches import Cache, PortList
@@ -74,6 +75,7 @@ class BlockLowering:
         module.results = [
             x.type if isinstance(x, Value) else lists.list_type(x) for x in block.results
         ]
+        fuse_chains(module, lowering.dialect, shortest=1 if block.is_mined else 2)
         module.setup = members.construction(module, lowering.dialect)
         prune(module)
         return module
@@ -122,6 +124,8 @@ class BlockLowering:
         return self.keys.of_children[item].rpartition(".")[0] or item
 
     def _step(self, item: Node | Block) -> None:
+        if isinstance(item, Node) and item.kind == "Identity":  # A weight that blocks are given.
+            return self.lowering.alias(item.output, self.lowering.tensor(item.inputs[0]))
         if isinstance(item, Node):
             self.lowering.lower_nodes([item])
             return self._name_cached(item.outputs)

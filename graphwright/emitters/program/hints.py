@@ -175,7 +175,7 @@ def size_name(value: Value, axis: int) -> str:
 
 def class_names(instances: Sequence[Block]) -> Iterator[str]:
     """Names for the class of ``instances``, best first and without end."""
-    block = instances[0]
+    block = max(instances, key=lambda x: len(x.class_name) * x.is_mined)
     usual = Counter(map(_words, instances)).most_common(1)[0][0]
     options = ["".join(usual[-count:]) for count in (1, 2)]
     if re.fullmatch(r"[A-Z][A-Za-z0-9]{0,40}", block.class_name):

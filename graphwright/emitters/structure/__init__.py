@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from graphwright.emitters.structure import sharing
 from graphwright.emitters.structure.blocks import Block, arrange
 from graphwright.emitters.structure.caches import Cache
-from graphwright.emitters.structure.paths import find_paths
+from graphwright.emitters.structure.paths import find_modules
 from graphwright.emitters.structure.shortcuts import pad_all_shortcuts
 from graphwright.emitters.structure.stacks import hand_down
 from graphwright.emitters.structure.ties import split_ties
@@ -25,11 +25,13 @@ def recover(graph: Graph, caches: Sequence[Cache] = (), *, flat: bool = False) -
 
 
 def _modules(graph: Graph) -> Block:
-    paths, class_names = find_paths(graph)
-    pad_all_shortcuts(graph, paths)
+    modules = find_modules(graph)
+    paths = modules.paths
+    pad_all_shortcuts(graph, paths, modules.mined)
     homes, ties = dict(paths), split_ties(graph, paths)
     sharing.hoist_shared_work(graph, homes)
+    sharing.pass_shared_weights(graph, homes, modules.mined)
     sharing.hoist_tied_weights(graph, homes)
-    root = arrange(graph, homes, paths, class_names)
+    root = arrange(graph, homes, modules)
     root.ties = ties
     return root

@@ -10,6 +10,7 @@ import networkx as nx
 
 from graphwright.emitters.structure import sharing
 from graphwright.emitters.structure.caches import PortList
+from graphwright.emitters.structure.mining import Modules
 from graphwright.emitters.structure.paths import Paths
 from graphwright.emitters.structure.ties import Tie
 from graphwright.emitters.structure.weights import (
@@ -39,6 +40,7 @@ class Block:
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     class_name: str = ""
+    is_mined: bool = False
     paths: Paths = field(default_factory=dict)
     ties: list[Tie] = field(default_factory=list)
     takes: list[PortList] = field(default_factory=list)
@@ -79,15 +81,15 @@ class Block:
         return [item for block in self.walk() for item in block.items if isinstance(item, Node)]
 
 
-def arrange(graph: Graph, homes: Paths, paths: Paths, class_names: dict[Path, str]) -> Block:
+def arrange(graph: Graph, homes: Paths, modules: Modules) -> Block:
     """Build the tree. A module that cannot or need not be a class dissolves into its parent."""
-    kept = _worth_a_class(graph, homes)
+    kept = (_worth_a_class(graph, homes) - modules.chains) | modules.mined
     while True:
         for node in graph.nodes:
             while homes[node] and homes[node] not in kept:
                 homes[node] = homes[node][:-1]
         sharing.localize_sizes(graph, homes)
-        root = _nest(graph, homes, kept)
+        root = _nest(_twins_alike(graph.nodes, modules.order), homes, kept)
         _connect(graph, root)
         broken = {path for block in root.walk() for path in _put_in_order(block)}
         broken |= {b.path for b in root.walk() if b.path and not (b.inputs and b.outputs)}
@@ -96,7 +98,8 @@ def arrange(graph: Graph, homes: Paths, paths: Paths, class_names: dict[Path, st
         kept -= broken
     _connect(graph, root)
     for block in root.walk():
-        block.class_name, block.paths = class_names.get(block.path, ""), paths
+        block.class_name, block.paths = modules.class_names.get(block.path, ""), modules.paths
+        block.is_mined = block.path in modules.mined
     return root
 
 
@@ -142,7 +145,16 @@ def _step(parent: Path, node: Node, home: Path, kept: set[Path]) -> Node | Path:
     return next((path for path in inner if path in kept), node)
 
 
-def _nest(graph: Graph, homes: Paths, kept: set[Path]) -> Block:
+def _twins_alike(nodes: list[Node], order: dict[Node, int]) -> list[Node]:
+    """``nodes`` in that ``order``. One that has no place in it stands before its first user."""
+    ranks: dict[Node, int] = {}
+    for node in reversed(nodes) if order else ():
+        users = (ranks.get(x, 0) for value in node.outputs for x in value.consumers)
+        ranks[node] = order[node] if node in order else min(users, default=len(order))
+    return sorted(nodes, key=lambda node: ranks.get(node, 0))
+
+
+def _nest(nodes: list[Node], homes: Paths, kept: set[Path]) -> Block:
     blocks: dict[Path, Block] = {(): Block((), [])}
 
     def block_at(path: Path) -> Block:
@@ -153,7 +165,7 @@ def _nest(graph: Graph, homes: Paths, kept: set[Path]) -> Block:
             block_at(path[:-1]).items.append(blocks[path])
         return blocks[path]
 
-    for node in graph.nodes:
+    for node in nodes:
         block_at(homes[node]).items.append(node)
     return blocks[()]
 

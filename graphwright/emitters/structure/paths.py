@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
+from graphwright.emitters.structure.mining import Modules, mine
 from graphwright.emitters.structure.repeats import SUMMARIES, paths_from_repeats
+from graphwright.emitters.structure.sections import MOST_MEMBERS
 from graphwright.emitters.structure.weights import (
     Path,
     common,
@@ -20,6 +23,7 @@ Paths = dict[Node, Path]
 _DEEPEST = 24
 """Deeper levels are ignored."""
 _FEWEST_LAYERS = 4
+_LONG_LAYER = 8
 
 _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "Quantize", "FakeQuantize")
 """Tools add these to a model after its export, so they have no scopes of their own."""
@@ -27,6 +31,11 @@ _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "Quantize", "FakeQuantize")
 
 def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:
     """Each node's path, and the class name of each module that has one."""
+    modules = find_modules(graph)
+    return modules.paths, modules.class_names
+
+
+def find_modules(graph: Graph) -> Modules:
     named = {node: path[:_DEEPEST] for node in graph.nodes if (path := _named_module(node))}
     scoped = {node: path for node in graph.nodes if (path := _scope_path(node))}
     added = {node for node in graph.nodes if node.kind in _QUANTISERS and node not in scoped}
@@ -36,10 +45,30 @@ def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:
         scoped.get(node, ())[: len(path) - 1] == path[:-1] for node, path in named_layers.items()
     )
     if 2 * len(scoped) > len(graph.nodes) - len(added) and 2 * agreeing >= len(named_layers):
-        return _fill_between(graph, scoped), _class_names(graph)
+        modules = Modules(_fill_between(graph, scoped), _class_names(graph))
+        return _with_layers_grouped(graph, modules) if graph.is_layer_list else modules
     if 2 * sum(len(path) > 1 for path in named.values()) > len(weighted):
-        return _fill_after(graph, named), {}
-    return _with_named_modules(graph, paths_from_repeats(graph), named), {}
+        return Modules(_fill_after(graph, named))
+    return mine(graph, _with_named_modules(graph, paths_from_repeats(graph), named))
+
+
+def _with_layers_grouped(graph: Graph, modules: Modules) -> Modules:
+    """Mine a list of layers that is too long for one class. Layers of many steps stay whole."""
+    layers: dict[Path, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        if node.kind != "Dims" and modules.paths[node]:
+            layers[modules.paths[node][:1]].append(node)
+    has_members = (any(stored_by(x) or x.kind == "Dropout" for x in own) for own in layers.values())
+    if sum(has_members) <= MOST_MEMBERS:
+        return modules
+    whole = [nodes for nodes in layers.values() if len(nodes) >= _LONG_LAYER]
+    mined = mine(graph, {node: modules.paths[node] for nodes in whole for node in nodes})
+    for node in itertools.chain(*whole):
+        old, new = modules.paths[node], mined.paths[node]
+        for depth in range(1, len(old) + 1):
+            place = new[: len(new) - len(old) + depth]
+            mined.class_names[place] = modules.class_names.get(old[:depth], "")
+    return mined
 
 
 def _with_named_modules(graph: Graph, paths: Paths, named: Paths) -> Paths:

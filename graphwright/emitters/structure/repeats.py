@@ -1,4 +1,4 @@
-"""Finding the blocks of a graph that has no names at all.
+"""Finding the stacked layers of a graph that has no names, such as those of a transformer.
 
 The graph is cut wherever a single activation is live. Runs of segments that repeat back to back
 are blocks, and so is any other long segment that has a twin, and then any stretch between blocks
@@ -12,12 +12,14 @@ import re
 from collections import Counter, defaultdict
 
 from graphwright.emitters.structure.layer_names import shared_layer_names
+from graphwright.emitters.structure.parts import CONVOLUTIONS, TRANSPOSED
 from graphwright.emitters.structure.weights import Path, is_learned, learned_values, stored_by
 from graphwright.ir import Graph, Node, Value
 
 SUMMARIES = re.compile("^(Global|Reduce|Flatten)")
 """The ops that start a head, and so are no part of the block before them."""
 
+_MATRIX_LAYERS = ("Linear", "QuantLinear", "QuantizedLinear", "MatMul", "Gemm")
 _LONGEST_PERIOD = 16
 _LONGEST_RESIDUAL = 48
 """A value that skips more nodes than this, as in a U-Net, runs past blocks and not inside one."""
@@ -150,6 +152,17 @@ def _units(segments: list[list[Node]]) -> dict[int, int]:
     return units
 
 
+def _is_convolutional(nodes: list[Node]) -> bool:
+    """Such blocks are left to ``mining``, which knows their kinds."""
+    kinds = Counter(node.kind for node in nodes)
+    convolutions = sum(kinds[kind] for kind in CONVOLUTIONS + TRANSPOSED)
+    others = sum(kinds[kind] for kind in _MATRIX_LAYERS)
+    is_gated = kinds["GlobalAveragePool"] or kinds["ReduceMean"]
+    if is_gated and kinds["Mul"] and others <= 2:
+        return True
+    return convolutions > 0 and convolutions >= others and not kinds["ScaledDotProductAttention"]
+
+
 def _feeds_only(nodes: list[Node], following: list[Node]) -> bool:
     users = {user for value in nodes[-1].outputs for user in value.consumers}
     return bool(users) and all(user in following or user.kind == "Dims" for user in users)
@@ -167,6 +180,8 @@ def paths_from_repeats(graph: Graph) -> dict[Node, Path]:
     end = None
     for start, length in sorted(_units(segments).items()):
         nodes = list(itertools.chain(*segments[start : start + length]))
+        if _is_convolutional(nodes):
+            continue
         if start != end or not _feeds_only(runs[-1][-1], nodes):
             runs.append([])
         end = start + length

@@ -13,14 +13,11 @@ from graphwright.emitters.structure.weights import (
     common,
     is_learned,
     learned_values,
-    stored_by,
+    shared_weights,
 )
-from graphwright.ir import Dim, Graph, Node, Role, Value, building
+from graphwright.ir import Dim, Graph, Node, Value, building, op
 from graphwright.ir.builder import Anchor, sizes
 from graphwright.ir.rewrite import remove_dead_code
-
-_LARGEST_COPIED_BUFFER = 4096
-"""Modules that share a buffer of at most this many items each get their own."""
 
 
 def _readers(graph: Graph) -> dict[Value, list[Node]]:
@@ -47,18 +44,35 @@ def hoist_shared_work(graph: Graph, homes: Paths) -> None:
             homes[node] = parent
 
 
+def pass_shared_weights(graph: Graph, homes: Paths, mined: set[Path]) -> None:
+    """Make a weight that several mined blocks read an argument of theirs, held by their parent."""
+    ahead: list[Node] = []
+    for weight, nodes in shared_weights(graph).items():
+        places = [innermost(homes[node], mined) for node in nodes]
+        if len(set(places)) > 1 and not any(node.subgraphs for node in nodes):
+            with building(graph, nodes[0].origin):
+                argument = op.Identity(weight)
+            ahead.append(graph.nodes.pop())
+            homes[ahead[-1]] = common(places)
+            for node in nodes:
+                for index, value in enumerate(node.inputs):
+                    if value is weight:
+                        node.set_input(index, argument)
+                node.stale = False
+    graph.nodes[:0] = ahead
+
+
 def hoist_tied_weights(graph: Graph, homes: Paths) -> None:
     """Move all the users of one weight into the same module."""
-    users: dict[Value, list[Node]] = defaultdict(list)
-    for node in graph.nodes:
-        for value in stored_by(node):
-            assert value.data is not None
-            if value.role is Role.PARAMETER or value.data.size > _LARGEST_COPIED_BUFFER:
-                users[value].append(node)
-    shared = [nodes for nodes in users.values() if len(nodes) > 1]
+    shared = shared_weights(graph).values()
     while apart := [nodes for nodes in shared if len({homes[node] for node in nodes}) > 1]:
         for nodes in apart:
             homes.update(dict.fromkeys(nodes, common(homes[node] for node in nodes)))
+
+
+def innermost(path: Path, modules: set[Path]) -> Path:
+    """The deepest of ``modules`` that ``path`` leads through, or else the model."""
+    return next((path[:n] for n in range(len(path), 0, -1) if path[:n] in modules), ())
 
 
 def localize_sizes(graph: Graph, homes: Paths) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from graphwright.emitters.structure.paths import Paths
 from graphwright.emitters.structure.repeats import is_residual_sum
 from graphwright.emitters.structure.weights import Path
 from graphwright.ir import Graph, Node, building, op
@@ -23,11 +22,15 @@ def pads_channels(node: Node) -> bool:
     return all(n == 0 for n in others) and (fill is None or fill.scalar == 0)
 
 
-def pad_all_shortcuts(graph: Graph, paths: Paths) -> None:
+def pad_all_shortcuts(graph: Graph, paths: dict[Node, Path], mined: set[Path]) -> None:
     """Pad by no channels where that is all that a block lacks to share a class with others."""
     blocks: dict[Path, list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        if path := paths[node]:
+        path = paths[node]
+        for depth in range(1, len(path) + 1):
+            if path[:depth] in mined and node.kind != "Dims":
+                blocks[path[:depth]].append(node)
+        if path and not mined:
             blocks[path[:2] if path[1:2] and path[1].isdecimal() else path[:1]].append(node)
     slots = {}
     for nodes in blocks.values():
@@ -39,6 +42,8 @@ def pad_all_shortcuts(graph: Graph, paths: Paths) -> None:
     for path, nodes in blocks.items():
         if (found := slots.get(_outline(nodes))) and is_residual_sum(total := nodes[found[0]]):
             shortcut = total.inputs[found[1]]
+            if paths[total] != path and mined:
+                continue
             with building(graph, total.origin):
                 total.set_input(found[1], op.Pad(shortcut, [0, 0], None, [1]))
             total.stale = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from graphwright.ir import Graph, Node, Role, Value
@@ -12,6 +13,8 @@ Path = tuple[str, ...]
 """The attribute names that lead from the model to a module or a weight."""
 
 _PADDLE_SLOT = re.compile(r"\.[wb]_\d+$")
+_LARGEST_COPIED_BUFFER = 4096
+"""Modules that share a buffer of at most this many items each get their own."""
 
 
 def common(paths: Iterable[Path]) -> Path:
@@ -24,6 +27,17 @@ def stored_by(node: Node) -> list[Value]:
     """The parameters and buffers that a node reads, also in its subgraphs."""
     constants = node.operands + [value for graph in node.subgraphs for value in graph.constants]
     return [value for value in constants if value.role in (Role.PARAMETER, Role.BUFFER)]
+
+
+def shared_weights(graph: Graph) -> dict[Value, list[Node]]:
+    """The weights that several nodes read, with those nodes."""
+    users: dict[Value, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        for value in dict.fromkeys(stored_by(node)):
+            assert value.data is not None
+            if value.role is Role.PARAMETER or value.data.size > _LARGEST_COPIED_BUFFER:
+                users[value].append(node)
+    return {value: nodes for value, nodes in users.items() if len(nodes) > 1}
 
 
 def is_learned(node: Node) -> bool:

@@ -40,6 +40,7 @@ def build(
 ) -> tuple[Graph, list[Call]]:
     """The graph for inputs of these types, and the record of each layer's conversion."""
     graph, calls, room = Graph(name), [], MAX_TOTAL_GROWTH
+    graph.is_layer_list = True
     readers = Counter([*(top for x in part.layers for top in x.bottoms), *part.outputs.values()])
     repeats: Counter[str] = Counter()
     inputs = {top: graph.add_input(label, types[label]) for label, top in part.inputs.items()}

@@ -70,6 +70,7 @@ def load(
     """The outputs are the heads and the last layer. ``marked`` names where it will be cut."""
     net, *body = sections
     graph = Graph(name)
+    graph.is_layer_list = True
     with blaming(net.label):
         sizes, declared = _input_sizes(net, shape)
     data = graph.add_input(INPUT, TensorType(FLOAT32, sizes))

@@ -47,6 +47,7 @@ def load(
             "is Python code. Only Sequential and functional models can be read"
         )
     graph = Graph(model.name)
+    graph.is_layer_list = True
     with reporting_damage(saved.title), building(graph) as builder:
         wiring = wire(model, saved.version)
         chosen, inner = choose_outputs(wiring, ends)

@@ -66,6 +66,8 @@ class Keys:
         block, is_layer = self._block, kind == "layer"
         path = next(filter(None, map(weight_path, weights)), ())
         if is_layer:
+            if path and len(weights) > 1 and len({weight.name for weight in weights}) == 1:
+                path = (*path, "weight")  # Weights that were rearranged go by their layer's name.
             # A tied weight may go by the name that it has in another module.
             is_here = len(path) > len(block.path) + 1 and path[: len(block.path)] == block.path
             path = path[:-1] if is_here or node is None else block.paths.get(node, ())

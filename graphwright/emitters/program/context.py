@@ -78,14 +78,15 @@ class Context(ABC):
 
     def let(self, value: Any, name: str = "") -> Variable:
         """A variable that holds ``value``. It is inlined again if it is used only once."""
-        variable = Variable(name or "y", telling=bool(name))
+        variable = Variable(name or hints.temporary_name(t.lift(value)), telling=bool(name))
         self.add(t.Assign, value, variable)
         return variable
 
     def variable(self, value: Value) -> Variable:
         """A new variable that stands for ``value`` from now on."""
         hint = hints.value_name(value)
-        variable = self._tensors[value] = Variable(hint, value.type, telling=False)
+        telling = hints.needs_own_line(value, hint)
+        variable = self._tensors[value] = Variable(hint, value.type, telling=telling)
         return variable
 
     def has(self, value: Value) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import Context
+from graphwright.emitters.program.hints import state_name
 from graphwright.emitters.program.tree import Expr, Variable, binary, builtins
 from graphwright.ir import Graph, Value
 from graphwright.ir.ops.control import is_counted
@@ -69,7 +70,10 @@ class Control(Context):
     ) -> None:
         index, condition, *carried = body.inputs
         results = self.node.outputs
-        states = [self._state(self.tensor(x), "state", like) for x, like in zip(initial, carried)]
+        states = [
+            self._state(self.tensor(x), state_name(like, new), like)
+            for x, like, new in zip(initial, carried, body.outputs[1:])
+        ]
         for state, inner, outer in zip(states, carried, results):
             self.alias(inner, state)
             self.alias(outer, state)

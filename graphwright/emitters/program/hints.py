@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from graphwright.emitters.names import identifier
+from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.naming import is_anonymous, reserved_locals, variable_name
-from graphwright.emitters.program.uses import LONGEST_CHAIN, carried, is_cell, use_name
+from graphwright.emitters.program.uses import LONGEST_CHAIN, carried, is_cell, is_hidden, use_name
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.shortcuts import pads_channels
 from graphwright.emitters.structure.weights import is_learned
@@ -60,10 +61,15 @@ _WEAK_NOUNS = {
     "Max": "larger",
     "Min": "smaller",
     "Tile": "tiled",
+    "Mod": "remainder",
+    "ReduceProd": "product",
+    "DFT": "spectrum",
+    "STFT": "spectrum",
 }
 """These say no more than the op does."""
 _LONGEST_LAYER_NAME = 14
 """The result of a layer with a longer name, such as ``input_layernorm``, is called by its noun."""
+_CALL_NOUNS = {"pad": "padded", "arange": "positions", "tensor": "constant", "narrow": "kept"}
 _BLAND_PORT = re.compile(r"([xy]|in|out|inputs?|outputs?|identity|\w*partitioned_call|)[_\d]*")
 
 _SHORT_SIZES = {"batch_size": "batch", "sequence_length": "seq", "seq_len": "seq"}
@@ -81,6 +87,13 @@ def value_name(value: Value) -> str:
     if not (is_input or made in ("positions", "cos", "sin")):
         made = use_name(value) or _output_name(value) or made
     return "y" if not made or made in reserved_locals() else made
+
+
+def needs_own_line(value: Value, name: str) -> bool:
+    """Whether this is a gate that nothing but its name would tell from the others."""
+    node = value.made_by("Sigmoid", "HardSigmoid", "Tanh")
+    is_gate = name.endswith("_gate") or name == "candidate"
+    return is_gate and node is not None and not node.inputs[0].made_by("Split")
 
 
 def _output_name(value: Value) -> str:
@@ -125,8 +138,12 @@ def _combined_name(value: Value, node: Node, depth: int) -> str:
         return ("first", "second")[node.outputs.index(value)]
     if node.kind in ("LSTM", "GRU", "RNN", "TorchRecurrent"):
         return ("sequence", "hidden", "cell")[node.outputs.index(value)]
+    if node.kind == "TopK":
+        return ("best", "indices")[node.outputs.index(value)]
     if is_cell(value):
         return "cell"
+    if is_hidden(value):
+        return "hidden"
     if node.kind not in ("Add", "Mul", "Concat") or len(node.inputs) != 2:
         return ""
     if node.kind == "Mul" and node.inputs[0] is node.inputs[1]:
@@ -140,6 +157,19 @@ def _combined_name(value: Value, node: Node, depth: int) -> str:
         if "mask" in names:
             return names[names[0] == "mask"] or "masked"
     return names[0] if len(names) == 1 and names[0] in _NOUN_OF.values() else ""
+
+
+def temporary_name(expr: t.Expr) -> str:
+    """What to call a step within the spelling of one node: by the function that it calls."""
+    function = expr.function if isinstance(expr, t.Call) else None
+    name = function.name if isinstance(function, t.Global | t.Attribute) else ""
+    return "spectrum" if name.endswith("fft") else _CALL_NOUNS.get(name, "y")
+
+
+def state_name(old: Value, new: Value) -> str:
+    """What a loop calls a value that it carries, from ``old`` to ``new`` in each step."""
+    names = use_name(old), _made_name(new, LONGEST_CHAIN)
+    return next((name for name in names if name in ("hidden", "cell", "mask")), "state")
 
 
 def parameter_name(value: Value, block: Block) -> str:

@@ -11,6 +11,9 @@ from graphwright.ir.types import BOOL
 LONGEST_CHAIN = 8
 """How many steps a value looks back or ahead for a name."""
 
+_FARTHEST_CANDIDATE = 4
+"""How many nodes lie between a GRU's reset gate and the tanh of its candidate, at most."""
+
 _CONVERSIONS = ("Expand", "Cast", "Dropout", "Quantize", "FakeQuantize", "DynamicFakeQuantize")
 _LAYERS = ("Conv", "ConvTranspose", "Linear", "MatMul", "Gemm", "Einsum")
 _SIGMOIDS = ("Sigmoid", "HardSigmoid")
@@ -106,6 +109,8 @@ def _uses(value: Value, depth: int = LONGEST_CHAIN) -> Iterator[tuple[Node, Valu
 
 def use_name(value: Value) -> str:
     """What ``value`` is to all that use it, if they agree."""
+    if name := _gru_gate(value):
+        return name
     names = {_operand_name(node, operand) for node, operand in _uses(value)}
     return names.pop() if len(names) == 1 else ""
 
@@ -206,3 +211,30 @@ def _gate_factor(product: Node, factor: Value) -> str:
             return "input_gate" if is_gate else "candidate"
         return "forget_gate" if is_gate else "cell"
     return "output_gate" if is_gate and squashed and is_cell(squashed.inputs[0]) else ""
+
+
+def is_hidden(value: Value) -> bool:
+    """Whether ``value`` is ``output_gate * tanh(cell)``, as in an LSTM."""
+    product = value.made_by("Mul")
+    return product is not None and any(
+        _gate_factor(product, factor) == "output_gate" for factor in product.inputs
+    )
+
+
+def _gru_gate(value: Value) -> str:
+    """A GRU's update gate weighs two terms, and its reset gate a term of the candidate."""
+    part = value.made_by("Split", "Slice")
+    if not _source(part.inputs[0] if part else value).made_by(*_SIGMOIDS):
+        return ""
+    for node in value.consumers[:LONGEST_CHAIN]:
+        if node.kind == "Sub" and node.inputs[0].scalar == 1:
+            return "update_gate" if any(x.kind == "Mul" for x in node.output.consumers) else ""
+    user = value.only_consumer
+    if user is None or user.kind != "Mul" or _activated(user, "Tanh") or _gate_factor(user, value):
+        return ""
+    for _ in range(_FARTHEST_CANDIDATE):
+        if (user := user.outputs[0].only_consumer) is None or not user.outputs:
+            break
+        if user.kind == "Tanh":
+            return "reset_gate"
+    return ""

@@ -104,7 +104,8 @@ def _without_lone_layers(paths: list[Path]) -> list[Path]:
 def _without_wrappers(paths: list[Path]) -> list[Path]:
     """Drop the outer levels that hold most of the layers, such as the model's own name."""
     while firsts := Counter(path[0] for path in paths if len(path) > 1):
-        ((first, count),) = firsts.most_common(1)
+        first = next(filter(_MODEL.fullmatch, firsts), "") or firsts.most_common(1)[0][0]
+        count = firsts[first]
         total = sum(map(bool, paths))
         is_backbone = 2 * count > total and count > _LARGEST_MODULE
         if not (count == total or is_backbone or _MODEL.fullmatch(first)):

@@ -73,6 +73,24 @@ def test_the_gates_of_a_convolutional_lstm(tmp_path):
     assert "cell = " in text
 
 
+def test_the_gates_of_a_gru(tmp_path):
+    nodes = [
+        node("MatMul", "h 1", "both"),
+        node("Sigmoid", "both", "gates"),
+        node("Split", "gates", "z r", axis=1, num_outputs=2),
+        node("Mul", "r h", "reset"),
+        node("MatMul", "reset 2", "linear"),
+        node("Tanh", "linear", "n"),
+        node("Sub", "3 z", "rest"),
+        node("Mul", "rest n", "new"),
+        node("Mul", "z h", "kept"),
+        node("Add", "new kept", "y"),
+    ]
+    constants = {"1": weight(4, 8), "2": weight(4, 4), "3": np.float32(1)}
+    _, text = emitted_with(nodes, {"h": weight(2, 4)}, constants, tmp_path)
+    assert "update_gate, reset_gate = " in text
+
+
 def test_rotary_factors_from_tables_are_cos_and_sin(tmp_path):
     nodes = [node("Gather", "1 at", "c"), node("Gather", "2 at", "s")]
     for x in "qk":

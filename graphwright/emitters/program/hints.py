@@ -132,7 +132,8 @@ def _picked_from(node: Node) -> Value | None:
 def _combined_name(value: Value, node: Node, depth: int) -> str:
     """A name that follows from the operands of ``node``, if one does."""
     if node.kind == "If":
-        branches = (graph.outputs[node.outputs.index(value)] for graph in node.subgraphs)
+        index = node.outputs.index(value)
+        branches = (graph.outputs[index] for graph in node.subgraphs if graph.failure is None)
         return next((_made_name(result, depth) for result in branches if result.producer), "")
     if node.kind == "Split" and len(node.outputs) == 2:
         return ("first", "second")[node.outputs.index(value)]

@@ -62,6 +62,16 @@ net (float[n, 2] x) => (y) <float[2, 2] a = {1, 2, 3, 4}, float[2, 3] b = {1, 2,
 }
 """
 
+PLACE_OF_WORD = """(line, word) => {
+    line.scrollIntoView();
+    const text = [...line.childNodes].find((node) => node.nodeValue?.includes(word));
+    const range = new Range();
+    range.setStart(text, text.nodeValue.indexOf(word) + 1);
+    range.collapse(true);
+    const { x, y, height } = range.getBoundingClientRect();
+    return [x, y + height / 2];
+}"""
+
 MISPLACED = """() => {
     const faults = [];
     for (const group of document.querySelectorAll("#world, .box[aria-expanded=true]")) {
@@ -197,6 +207,11 @@ def test_lines_lead_to_their_own_layers_in_the_same_instance(show):
     ]:
         click_line(page, line)
         assert detail(page) == module
+    for layer in ("up", "down"):
+        place = page.locator("#source > div", has_text="tanh").evaluate(PLACE_OF_WORD, layer)
+        page.mouse.click(*place)
+        assert detail(page) == f"blocks.1.{layer}"
+    click_line(page, "self.blocks = ")
     page.get_by_label("Next instance").click()
     assert (detail(page), page.inner_text("#instance")) == ("blocks.2", "3 of 3 · blocks.2")
     page.keyboard.press("Escape")

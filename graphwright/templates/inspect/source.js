@@ -54,6 +54,7 @@ function instancesOf(line) {
 function setCursor(line, link) {
   Object.assign(cursor, { line, link });
   markLines("current", sourceLines[line] ? [line] : []);
+  markLines("chosen", link ? [line] : []);
   source.setAttribute("aria-activedescendant", `line-${line}`);
   const instances = link ? instancesOf(line) : [];
   const place = instances.length > 1 && `${instances.indexOf(link.instance) + 1} of ${instances.length}`;
@@ -124,13 +125,15 @@ function follow(line, link) {
   setCursor(line, link);
 }
 
-/** Select a line's node, or its next one if that has been selected from this line. */
-function chooseLine(line, isRepeat = false) {
+/** Select the layer on a line that `word` names, or else its first node, or in a repeat its next. */
+function chooseLine(line, isRepeat = false, word = null) {
   if (!sourceLines[line]) return;
   if (linksByLine[line].length) {
     const choices = choicesOf(line, nearestInstance(line));
-    const last = isRepeat ? choices.map(targetOf).indexOf(selected) : -1;
-    follow(line, choices[(last + 1) % choices.length]);
+    const targets = choices.map(targetOf);
+    const named = targets.filter((box) => box.layer.split(".").at(-1) === word);
+    const next = (isRepeat ? targets.indexOf(selected) + 1 : 0) % choices.length;
+    follow(line, choices[named.length === 1 ? targets.indexOf(named[0]) : next]);
   } else {
     setCursor(line, null);
   }
@@ -164,9 +167,16 @@ const SOURCE_KEYS = new Map([
   [" ", () => chooseLine(cursor.line, true)],
 ]);
 
+function wordAt({ clientX, clientY }) {
+  const caret = document.caretPositionFromPoint?.(clientX, clientY);
+  const text = caret?.offsetNode.nodeValue;
+  if (!text) return null;
+  return text.slice(0, caret.offset).match(/\w*$/)[0] + text.slice(caret.offset).match(/^\w*/)[0];
+}
+
 source.addEventListener("click", (event) => {
   const line = sourceLines.indexOf(event.target.closest(".mapped"));
-  if (getSelection().isCollapsed) chooseLine(line, line === cursor.line);
+  if (getSelection().isCollapsed) chooseLine(line, line === cursor.line, wordAt(event) || null);
 });
 document.getElementById("previous").addEventListener("click", () => stepInstance(-1));
 document.getElementById("next").addEventListener("click", () => stepInstance(1));

@@ -11,11 +11,14 @@ from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, Node, TensorType
 from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.passes.channels_first import keep_channels_first
+from graphwright.ir.passes.counted_indices import scatter_as_concat
+from graphwright.ir.passes.fold_fills import fold_fills
 from graphwright.ir.passes.legalize import legalize
 from graphwright.ir.passes.merge_reshapes import merge_reshapes
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.widen_narrow import widen_narrow
+from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import FLOAT16
 
 _DTYPES = DTYPE_CODES.keys() - {"bfloat16"}
@@ -47,6 +50,8 @@ def prepare(graph: Graph) -> Graph:
     raise_layers(graph)
     if keep_channels_first(graph):
         raise_layers(graph)
+    rewrite(graph, scatter_as_concat)
+    fold_fills(graph)
     merge_reshapes(graph)
     simplify(graph)
     legalize(graph, _supports, "NumPy source", [widen_narrow, _widen_halves])

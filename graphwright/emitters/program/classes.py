@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -62,6 +62,7 @@ def build_program(
     for height in sorted(by_height):
         groups: dict[Hashable, list[tuple[Block, t.Class, list[t.Expr]]]] = defaultdict(list)
         blocks = by_height[height]
+        _align_inputs(blocks)
         modules = [BlockLowering(graph, caches, x, instances, spellings).lower() for x in blocks]
         for module in modules if lists else ():
             unify.join_lists(module)
@@ -92,6 +93,21 @@ def build_program(
     keys = {value: key for key, value in weights.items()}
     ties = {keys[twin]: keys[table] for twin, table in root.ties}
     return Program(graph, list(classes.values()), weights, ties, caches, instances)
+
+
+def _align_inputs(blocks: Sequence[Block]) -> None:
+    """Let blocks that take the same steps take their inputs in one order, the commonest."""
+    groups: dict[Hashable, dict[Block, list[Value]]] = defaultdict(dict)
+    for block in blocks:
+        if block.path and not block.takes:
+            steps = [node for node in block.nodes() if node.kind != "Dims"]
+            read = dict.fromkeys([*(x for node in steps for x in node.reads), *block.inputs])
+            key = tuple(node.kind for node in steps), len(block.inputs)
+            groups[key][block] = list(filter(set(block.inputs).__contains__, read))
+    for group in groups.values():
+        orders = Counter(tuple(map(read.index, x.inputs)) for x, read in group.items())
+        for block, read in group.items():
+            block.inputs = [read[index] for index in orders.most_common(1)[0][0]]
 
 
 def _state(module: t.Class) -> dict[str, Value]:

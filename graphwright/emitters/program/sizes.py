@@ -40,12 +40,14 @@ class Sizes(Context):
     def _bound(self, value: Value) -> Expr:
         """With all its digits, since the count of a range is worked out in double precision."""
         item = self.item(value)
-        return self.let(Literal(value.scalar) if isinstance(item, Literal) else item, "bound")
+        return Literal(value.scalar) if isinstance(item, Literal) else self.let(item, "bound")
 
     def emit_Range(self, start: Value, limit: Value, delta: Value) -> Expr:
         dtype, step = start.dtype, delta.scalar
         if is_float(dtype) or step is None:
             first, last, stride = map(self._bound, (start, limit, delta))
+            if is_float(dtype) and (first, stride) == (Literal(0.0), Literal(1.0)):
+                return self.make(self.arrays.arange, builtins.max(math.ceil(last), 0), dtype=dtype)
             span = last - first
             count = math.ceil(span / stride) if is_float(dtype) else -((first - last) // stride)
             counter = self.make(self.arrays.arange, builtins.max(count, 0), dtype=dtype)

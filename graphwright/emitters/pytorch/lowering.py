@@ -19,11 +19,14 @@ from graphwright.emitters.pytorch.spellings import Lowering
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.ir import Graph, Node
 from graphwright.ir.passes.channels_first import keep_channels_first
+from graphwright.ir.passes.counted_indices import scatter_as_concat
+from graphwright.ir.passes.fold_fills import fold_fills
 from graphwright.ir.passes.legalize import legalize
 from graphwright.ir.passes.merge_reshapes import merge_reshapes
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.widen_narrow import widen_narrow
+from graphwright.ir.rewrite import rewrite
 
 
 def _has_torch_dtypes(node: Node) -> bool:
@@ -53,6 +56,7 @@ def prepare(graph: Graph, *, quantized_layers: bool = True) -> Graph:
     """
     graph = graph.copy()
     changed = raise_layers(graph) | raise_recurrent_layers(graph)
+    changed |= rewrite(graph, scatter_as_concat) | fold_fills(graph)
     if quantized_layers:
         changed |= raise_quantized_layers(graph)
     if keep_channels_first(graph):

@@ -102,11 +102,15 @@ def _class_names(graph: Graph) -> dict[Path, str]:
 
 def _fill_between(graph: Graph, known: Paths) -> Paths:
     """Put each node without a scope in the module that holds its neighbours on both sides."""
-    paths = dict(known)
+    paths, ahead = dict(known), dict(known)
+    for node in reversed(graph.nodes):
+        if node not in known:
+            users = [ahead.get(user, ()) for value in node.outputs for user in value.consumers]
+            ahead[node] = common(users) if users else ()
     for node in graph.nodes:
         if node not in known:
             makers = [paths.get(value.producer, ()) for value in node.operands if value.producer]
-            users = [known.get(user, ()) for value in node.outputs for user in value.consumers]
+            users = [ahead.get(user, ()) for value in node.outputs for user in value.consumers]
             is_weight = node.kind in _QUANTISERS and node.inputs[0].data is not None
             paths[node] = common(makers + users) if users and (makers or is_weight) else ()
     return paths

@@ -1,6 +1,7 @@
-"""A GatherND whose indices only count along axes is a slice and a broadcast.
+"""A GatherND or a ScatterND whose indices only count along axes works on slices.
 
-transformers looks up its padding mask so, with an index for every pair of positions.
+transformers looks up its padding mask so, with an index for every pair of positions, and torch
+exports ``x[..., 0] = y`` so.
 """
 
 from __future__ import annotations
@@ -24,6 +25,43 @@ def gather_as_slice(node: Node, x: Value, indices: Value) -> Value | None:
     # The reshape fails where an index would have been out of range.
     placed = op.Reshape(corner, [*sizes, *x.shape[len(axes) :]], allowzero=True)
     return op.Expand(placed, list(node.output.shape))
+
+
+def scatter_as_concat(node: Node) -> Value | None:
+    """A ScatterND that replaces one place along an axis, as that place between its two sides."""
+    if node.kind != "ScatterND" or node.attrs["reduction"] != "none":
+        return None
+    x, indices, updates = node.inputs
+    joined = indices.made_by("Concat")
+    if joined is None or not joined.attrs["axis"] == len(joined.inputs) == indices.rank - 1:
+        return None
+    if indices.shape[-1] != len(joined.inputs):
+        return None
+    places = {
+        axis: _one_index(column)
+        for axis, column in enumerate(joined.inputs)
+        if not (_counted_axis(column) == axis and indices.shape[axis] == x.shape[axis])
+        and not (_one_index(column) == 0 and indices.shape[axis] == x.shape[axis] == 1)
+    }
+    if len(places) != 1:
+        return None
+    ((axis, index),) = places.items()
+    size = x.shape[axis]
+    if index is None or indices.shape[axis] != 1 or not isinstance(size, int):
+        return None
+    if not -size <= index < size:
+        return None
+    index %= size
+    before = [op.Slice(x, [0], [index], [axis])] if index else []
+    after = [op.Slice(x, [index + 1], [size], [axis])] if index + 1 < size else []
+    return op.Concat(*before, updates, *after, axis=axis)
+
+
+def _one_index(column: Value) -> int | None:
+    """The index that a column has throughout."""
+    while (node := column.producer) is not None and (node.op.reshapes or node.kind == "Expand"):
+        column = node.inputs[0]
+    return None if column.role is Role.PARAMETER or column.scalar is None else int(column.scalar)
 
 
 def _counted_axis(column: Value) -> int | None:

@@ -8,6 +8,7 @@ from graphwright.emitters.program.cache_inputs import optional_lists
 from graphwright.emitters.program.classes import Program
 from graphwright.emitters.program.naming import variable_name
 from graphwright.emitters.program.records import record_lines
+from graphwright.emitters.program.size_names import better_names, renamed
 from graphwright.emitters.state import describe_state
 from graphwright.emitters.structure.caches import PortList
 from graphwright.ir.mapped import is_large
@@ -74,8 +75,9 @@ def template_variables(program: Program) -> dict[str, object]:
     """What the template of every target's ``model.py`` is given."""
     graph, model = program.graph, program.classes[-1]
     ports = Ports.of(graph)
-    inputs = [port.record() for port in ports.inputs]
-    outputs = [port.record(graph.output_dims.get(port.name)) for port in ports.outputs]
+    sizes = better_names(graph)
+    inputs = [port.record(renamed(port, sizes)) for port in ports.inputs]
+    outputs = [x.record(renamed(x, sizes, graph.output_dims.get(x.name))) for x in ports.outputs]
     parameters = [parameter.name for parameter in model.parameters]
     past, present = [x.past for x in program.caches], [x.present for x in program.caches]
     names = list(graph.output_names)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from graphwright.emitters.names import identifier
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.naming import is_anonymous, reserved_locals, variable_name
+from graphwright.emitters.program.size_names import is_made_up
 from graphwright.emitters.program.uses import LONGEST_CHAIN, carried, is_cell, is_hidden, use_name
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.shortcuts import pads_channels
@@ -197,7 +198,7 @@ def layer_name(class_name: str, node: Node) -> str:
 def size_name(value: Value, axis: int) -> str:
     size = value.shape[axis]
     name = size.name if isinstance(size, Sym) else None
-    if name is not None and name.isidentifier() and not re.match(r"unk_|s\d+$", name):
+    if name is not None and name.isidentifier() and not is_made_up(name):
         return variable_name(_SHORT_SIZES.get(name, name.replace("sequence_length", "seq")), "size")
     if name is None and "seq" in str(size):
         return "length"

@@ -1,4 +1,4 @@
-"""Finding the layers that dynamic quantisation has left as five nodes each."""
+"""Finding the layers that dynamic quantisation has left as several nodes each."""
 
 from __future__ import annotations
 
@@ -22,12 +22,20 @@ def quantized_linear(
     return y if bias is None else y + bias
 
 
+@composite("QuantizedEmbedding")
+def quantized_embedding(ids: Value, weight: Value, scale: Value, zero_point: Value) -> Value:
+    """Rows of an 8-bit table that has one scale and one zero point."""
+    return op.DequantizeLinear(op.Gather(weight, ids, axis=0), scale, zero_point)
+
+
 def raise_quantized_layers(graph: Graph) -> bool:
-    """Put QuantizedLinear wherever it fits. Layers that share an input each quantise it."""
+    """Put these layers wherever they fit. Those that share an input each quantise it."""
     return rewrite(graph, _raise)
 
 
 def _raise(node: Node) -> Value | None:
+    if node.kind == "DequantizeLinear":
+        return _looked_up(node, *node.inputs)
     rule = {"Mul": _scaled_product, "Add": _with_bias}.get(node.kind)
     return rule and (rule(*node.inputs) or rule(*node.inputs[::-1]))
 
@@ -38,6 +46,21 @@ def _private_maker(value: Value, kind: str) -> Node | None:
 
 def _is_constant(factor: Value, shapes: list[Shape]) -> bool:
     return factor.data is not None and factor.shape in shapes
+
+
+def _looked_up(node: Node, rows: Value, scale: Value, zero_point: Value | None) -> Value | None:
+    lookup = _private_maker(rows, "Gather")
+    if lookup is None or lookup.attrs["axis"] or zero_point is None:
+        return None
+    table, ids = lookup.inputs
+    if table.data is None or table.rank != 2 or not table.only_consumer or ids.data is not None:
+        return None
+    if table.dtype.name not in ("int8", "uint8") or ids.dtype.name not in ("int32", "int64"):
+        return None
+    is_single = _is_constant(scale, [()]) and _is_constant(zero_point, [()])
+    if not is_single or not scale.dtype == node.output.dtype == FLOAT32:
+        return None
+    return op.QuantizedEmbedding(ids, table, scale, zero_point)
 
 
 def _scaled_product(sums: Value, scales: Value) -> Value | None:

@@ -23,7 +23,7 @@ class Gate(nn.Module):
         self.a, self.b = nn.Linear(4, 4), nn.Linear(4, 4)
 
     def forward(self, x, y):
-        return self.b(torch.tanh(self.a(x)) * torch.sigmoid(y)) - x
+        return self.b(torch.tanh(self.a(x)) * y) - x
 
 
 class Gates(nn.Module):

@@ -51,3 +51,19 @@ def test_products_become_layers_unless_they_share_a_weight(options, layers, tmp_
         assert_route_matches(model, route, {"x": X}, {"x": np.abs(X[:1])}, {"x": 0 * X})
     gw.emit(gw.load(model), tmp_path / "out")
     assert (tmp_path / "out" / "model.py").read_text().count("= QuantizedLinear(") == layers
+
+
+def test_a_quantised_table_is_a_layer(tmp_path):
+    ids, nodes, constants = np.array([[0, -1, 3]]), [], {}
+    for y, dtype in (("a", np.uint8), ("b", np.int8)):
+        constants[f"{y}.table"] = RANDOM.integers(0, 256, (5, 4)).astype(dtype)
+        constants[f"{y}.scale"], constants[f"{y}.zero"] = np.array(0.3, "f"), np.array(100, dtype)
+        nodes += [
+            make_node("Gather", [f"{y}.table", "ids"], [f"{y}0"]),
+            make_node("DequantizeLinear", [f"{y}0", f"{y}.scale", f"{y}.zero"], [y]),
+        ]
+    model = make_model(nodes, {"ids": ids}, "ab", constants, symbolic=[0])
+    for route in ("pytorch", ROUND_TRIP):
+        assert_route_matches(model, route, {"ids": ids})
+    gw.emit(gw.load(model), tmp_path / "out")
+    assert (tmp_path / "out" / "model.py").read_text().count("= QuantizedEmbedding(5, 4)") == 2

@@ -71,18 +71,26 @@ class Products(TorchContext):
         assert weight.data is not None and scale.data is not None
         zero = np.zeros((), weight.dtype) if zero_point is None else zero_point.data
         assert zero is not None
-        scales, zeros = np.broadcast_arrays(scale.data.reshape(-1), zero.reshape(-1))
+        scales, zeros = (np.resize(array, weight.data.shape[1]) for array in (scale.data, zero))
         arrays = {"scale": scales, "weight": _signed(weight.data), "zero_point": _signed(zeros)}
         buffers = {slot: constant(array, Role.BUFFER) for slot, array in arrays.items()}
         buffers["weight"].name = weight.name
-        constructor = helpers.QuantizedLinear(
-            *weight.shape,
-            per_channel=unless(False, scales.size > 1),
-            bias=unless(True, bias is not None),
-        )
+        constructor = helpers.QuantizedLinear(*weight.shape, bias=unless(True, bias is not None))
         layer = self.layer(constructor, {"bias": bias}, buffers)
         assert layer is not None
         return layer(self.tensor(x))
+
+    def emit_QuantizedEmbedding(
+        self, ids: Value, weight: Value, scale: Value, zero_point: Value
+    ) -> Expr:
+        assert weight.data is not None and scale.data is not None and zero_point.data is not None
+        zero = _signed(zero_point.data.reshape(1)).astype(FLOAT32).reshape(())
+        arrays = {"scale": scale.data, "weight": _signed(weight.data), "zero_point": zero}
+        buffers = {slot: constant(array, Role.BUFFER) for slot, array in arrays.items()}
+        buffers["weight"].name = weight.name
+        layer = self.layer(helpers.QuantizedEmbedding(*weight.shape), {}, buffers)
+        assert layer is not None
+        return layer(self.tensor(ids))
 
     @staticmethod
     def supports_ScaledDotProductAttention(node: Node) -> bool:

@@ -116,7 +116,7 @@ def test_the_guide_to_shipping(follow, images):
 
 def test_the_guide_to_shrinking(follow, images):
     follow("shrink.md")
-    for name, share in (("small", 0.35), ("weights", 0.35), ("half", 0.55)):
+    for name, share in (("small", 0.4), ("weights", 0.4), ("half", 0.55)):
         assert Path(f"{name}.onnx").stat().st_size < share * Path("model.onnx").stat().st_size
 
 

@@ -8,6 +8,7 @@ from torch import fft, linalg, nn, special
 
 import graphwright as gw
 from graphwright.errors import GraphwrightError, UnsupportedError
+from graphwright.ir.evaluate import evaluate
 from graphwright.runtime.frameworks.torch import load_emitted
 
 
@@ -115,3 +116,13 @@ def test_inputs_and_outputs_may_be_complex_except_in_onnx(tmp_path):
 def test_singular_vectors_are_refused():
     with pytest.raises(UnsupportedError, match="other signs"):
         gw.trace(Call(lambda x: linalg.svd(x).U), (torch.eye(3),))
+
+
+def test_elu_with_an_input_scale_of_either_sign():
+    class Scaled(torch.nn.Module):
+        def forward(self, x):
+            return tuple(torch.ops.aten.elu(x, 1.5, 2.0, scale) for scale in (-1.0, 0.0, 0.5))
+
+    x = torch.tensor([-2.0, -0.5, 0.0, 0.5, 2.0])
+    found = evaluate(gw.trace(Scaled().eval(), [x]), [x.numpy()])
+    np.testing.assert_allclose(found, torch.stack(Scaled()(x)), 1e-6)

@@ -47,7 +47,7 @@ lowers("replication_pad1d", "replication_pad2d", "replication_pad3d")(
 def _elu(x: Any, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
     if input_scale == 1:
         return F.elu(x, alpha) if scale == 1 else F.elu(x, alpha) * scale
-    return api.where(x > 0, x, F.elu(x * input_scale, alpha)) * scale
+    return api.where(x > 0, x, api.expm1(x * input_scale) * alpha) * scale
 
 
 @lowers("convolution")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from graphwright.errors import ShapeError
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim
 from graphwright.ir.evaluate import Interpreter
@@ -37,7 +38,7 @@ class Tally:
         if dim not in self._substituted:
             try:
                 self._substituted[dim] = dims.substitute(dim, self.sizes)
-            except ZeroDivisionError:  # In a branch that these sizes cannot take.
+            except ShapeError:  # A division by zero, in a branch that these sizes cannot take.
                 self._substituted[dim] = dim
         return self._substituted[dim]
 

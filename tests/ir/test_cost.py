@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from graphwright.frontends.onnx import load
-from graphwright.ir.tally import tally_on
+from graphwright.ir import dims
+from graphwright.ir.tally import Tally, tally_on
 from tests.support.models import parse
 
 
@@ -39,3 +40,8 @@ def test_only_the_branch_that_is_taken(taken, expected):
                           else_branch = b () => (q) { q = Neg (x) }>"""
     x = np.ones((4, 4), np.float32)
     assert count("float[4, 4] x, bool c", body, x, np.array(taken)) == expected
+
+
+def test_a_size_that_would_be_divided_by_zero_stays_unknown():
+    quotient = dims.symbol("n") // dims.symbol("m")
+    assert Tally({"n": 4, "m": 0}).size(quotient) == quotient

@@ -20,6 +20,8 @@ torch.fft.ihfft2(x); torch.fft.ifftn(i, dim=0); torch.fft.fftn(x, dim=(0, 0)); t
 torch.stft(Z, 4, 1); torch.istft(Z, 4, 1, return_complex=True)
 """
 REAL = """
+m.view_as(Z); b.expand_as(Z); m.reshape_as(Z); Z.to(float); Z.type(torch.FloatTensor)
+Z.type("torch.DoubleTensor"); Z.to(bool); torch.zeros_like(Z, dtype=float)
 Z.abs(); e.angle(); Z.norm(); Z == m; Z.to(torch.float64); Z.bool(); torch.fft.hfft(Z, 11)
 torch.fft.irfft(m); torch.fft.hfft2(Z, norm='forward'); torch.fft.irfftn(Z, (3, -1))
 torch.fft.ifftshift(x, 1); torch.fft.fftfreq(5, 0.1); torch.fft.rfftfreq(6, dtype=torch.float64)
@@ -72,9 +74,13 @@ def test_a_trace_refuses_a_write_that_a_conjugate_would_show():
         on_ours("traced", function, INPUTS["m"])
 
 
-@pytest.mark.parametrize(
-    "expression", rows("z.cumprod(0); torch.linalg.inv(z); torch.linalg.norm(z, 2); m.clamp(1j)")
-)
+WITHOUT_A_RULE = """
+z.cumprod(0); torch.linalg.inv(z); torch.linalg.norm(z, 2); m.clamp(1j); z.view(torch.float32)
+m[:, :4].view(torch.cfloat); z.scatter(1, m[:, :4].long() * 0, z, reduce="multiply")
+"""
+
+
+@pytest.mark.parametrize("expression", rows(WITHOUT_A_RULE))
 def test_a_function_without_a_rule_refuses_complex_numbers(expression):
     def function(torch, m):
         return [eval(expression, {"torch": torch, "m": m, "z": m[:, :4] * 1j})]

@@ -99,3 +99,12 @@ def test_initialisers_have_the_spread_of_torchs(name):
         return getattr(torch.nn.init, name)(torch.empty(60, 200)).numpy().std()
 
     assert spread(ours) == pytest.approx(spread(real), rel=0.03)
+
+
+def test_a_python_type_converts_a_module():
+    assert ours.nn.Linear(2, 2).to(float).weight.numpy().dtype == np.float64
+
+
+def test_the_first_argument_of_a_loss_is_not_its_reduction():
+    with pytest.raises(TypeError):
+        ours.nn.MSELoss("sum")

@@ -42,6 +42,11 @@ def _real_form(x: Any) -> Any:
     return x.real if isinstance(x, ComplexTensor) else x
 
 
+def _is_real_dtype(x: Any) -> bool:
+    """Whether ``x`` is like ``torch.float32``, ``float``, ``torch.FloatTensor`` or its name."""
+    return isinstance(x, dtypes.dtype | type) or (isinstance(x, str) and x.startswith("torch."))
+
+
 def _joined(real: Any, imag: Any) -> Any:
     if isinstance(real, list | tuple):
         return type(real)(map(_joined, real, imag))
@@ -56,8 +61,16 @@ def _linear(*places: int, is_view: bool = False) -> Rule:
     """The rule of a function that only moves or adds the items of its arguments at ``places``."""
 
     def rule(function: Rule, *arguments: Any, **keywords: Any) -> Any:
-        if isinstance(keywords.get("dtype"), dtypes.dtype):
+        given, first = [*arguments, *keywords.values()], arguments[0] if arguments else None
+        if is_view and any(isinstance(x, ComplexDType | dtypes.dtype) for x in given):
+            raise unsupported("a view as this dtype needs view_as_real or view_as_complex")
+        if is_view and isinstance(first, Tensor):  # The complex argument gives only a shape.
+            shapes = {key: _real_form(x) for key, x in keywords.items()}
+            return function(*map(_real_form, arguments), **shapes)
+        if _is_real_dtype(keywords.get("dtype")):
             raise unsupported("take the real part of a complex tensor before giving a real dtype")
+        if any(isinstance(x, str) and x == "multiply" for x in given):
+            raise unsupported("graphwright has no scatter that multiplies complex numbers")
         both = [parts(x) if i in places else [_real_form(x)] * 2 for i, x in enumerate(arguments)]
         named = {
             key: parts(x) if key in _ITEM_KEYWORDS and not is_view else [_real_form(x)] * 2
@@ -67,7 +80,6 @@ def _linear(*places: int, is_view: bool = False) -> Rule:
             function(*(x[i] for x in both), **{key: x[i] for key, x in named.items()})
             for i in (0, 1)
         )
-        first = arguments[0] if arguments else None
         if isinstance(first, ComplexTensor) and real is first.real and imag is first.imag:
             return first
         result = _joined(real, imag)
@@ -111,27 +123,24 @@ def _layer(
 def _converted(function: Rule, x: Any, *arguments: Any, **keywords: Any) -> Any:
     """A cast. One to real numbers drops the imaginary part."""
     given = [*arguments, *keywords.values()]
-    target = next((y for y in given if isinstance(y, Tensor | dtypes.dtype)), None)
 
     def convert(part: Any) -> Any:
         named = {key: _real_form(y) for key, y in keywords.items()}
         return function(part, *map(_real_form, arguments), **named)
 
-    if target is None:
+    if not any(isinstance(y, Tensor) or _is_real_dtype(y) for y in given):
         real, imag = map(convert, parts(x))
         is_same = isinstance(x, ComplexTensor) and real is x.real
         return x if is_same else from_parts(real.clone(), imag)
-    if (target.numpy_dtype if isinstance(target, Tensor) else target.numpy).kind == "b":
-        return ~maths.equal(x, 0)
-    return convert(x.real).clone()
+    real = convert(x.real)
+    return ~maths.equal(x, 0) if real.numpy_dtype.kind == "b" else real.clone()
 
 
 def _filled(function: Rule, *arguments: Any, **keywords: Any) -> Any:
     """A factory of real items, such as zeros."""
     named = {key: _real_form(x) for key, x in keywords.items()}
     real = function(*map(_real_form, arguments), **named)
-    is_real = isinstance(keywords.get("dtype"), dtypes.dtype)
-    return real if is_real else from_parts(real, zeros_like(real))
+    return real if _is_real_dtype(keywords.get("dtype")) else from_parts(real, zeros_like(real))
 
 
 def _norm(function: Rule, input: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -24,12 +24,14 @@ def _operator(on_dims: Any, on_values: Any, reflected: bool = False) -> Callable
     return lambda *pair: _arithmetic(on_dims, on_values, *(pair[::-1] if reflected else pair))
 
 
-def _floor_divide(a: Value, b: Value) -> Value:
-    return op.Floor(a / b) if is_float(a.dtype) else (a - a % b) / b
-
-
-def _modulo(a: Value, b: Value) -> Value:
-    return a - op.Floor(a / b) * b if is_float(a.dtype) else a % b
+def floor_quotient(a: Value, b: Value) -> Value:
+    """Python's ``//``. The floor of a rounded quotient can be one too high, as in ``4 // 0.1``."""
+    if not is_float(a.dtype):
+        return (a - op.Mod(a, b)) / b
+    rest = op.Mod(a, b, fmod=True)
+    whole = op.Round((a - rest) / b)
+    floored = op.Where(rest * op.Sign(b) < 0, whole - 1, whole)
+    return floored if b.scalar else op.Where(op.Equal(b, 0), a / b, floored)
 
 
 class Symbolic:
@@ -66,10 +68,10 @@ class Symbolic:
     __add__ = __radd__ = _operator(operator.add, operator.add)
     __mul__ = __rmul__ = _operator(operator.mul, operator.mul)
     __sub__ = _operator(operator.sub, operator.sub)
-    __floordiv__ = _operator(dims.floordiv, _floor_divide)
-    __rfloordiv__ = _operator(dims.floordiv, _floor_divide, reflected=True)
-    __mod__ = _operator(dims.mod, _modulo)
-    __rmod__ = _operator(dims.mod, _modulo, reflected=True)
+    __floordiv__ = _operator(dims.floordiv, floor_quotient)
+    __rfloordiv__ = _operator(dims.floordiv, floor_quotient, reflected=True)
+    __mod__ = _operator(dims.mod, op.Mod)
+    __rmod__ = _operator(dims.mod, op.Mod, reflected=True)
     __eq__ = _operator(None, op.Equal)
     __ne__ = _operator(None, lambda a, b: ~op.Equal(a, b))
     __lt__, __le__ = _operator(None, op.Less), _operator(None, op.LessOrEqual)

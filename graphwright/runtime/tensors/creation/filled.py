@@ -10,7 +10,7 @@ import numpy as np
 
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
-from graphwright.ir.types import FLOAT32, FLOAT64, INT64, DType, is_float
+from graphwright.ir.types import FLOAT32, FLOAT64, INT64, DType, is_float, is_integer
 from graphwright.runtime.tensors.core import tracing
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.lowering import lowered, result_type
@@ -81,11 +81,16 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Va
         start, end = 0, start
     is_whole = not is_float(result_type(start, end, step))
     dtype = chosen_dtype(options, INT64 if is_whole else FLOAT32)
-    bounds = [scalar(x, INT64 if is_whole else FLOAT64) for x in (start, end, step)]
+    # torch truncates all three for int64, and only the start and the step for other integers.
+    exact = INT64 if is_whole or dtype == INT64 else FLOAT64
+    bounds = [scalar(x, exact) for x in (start, end, step)]
     first, last, stride = (bound.scalar for bound in bounds)
     if stride == 0 or (None not in (first, last, stride) and (last - first) * stride < 0):
         raise TorchError("arange needs a step that leads from the start to the end")
-    return cast(op.Range(*bounds), dtype)
+    items = op.Range(*bounds)
+    if exact == FLOAT64 and is_integer(dtype):
+        items = scalar(start, INT64) + op.Range(0, items.shape[0], 1) * scalar(step, INT64)
+    return cast(items, dtype)
 
 
 def _spaced(start: Any, end: Any, steps: Any) -> Value:

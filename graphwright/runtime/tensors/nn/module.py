@@ -319,8 +319,10 @@ class Module:
     def to(self, *args: Any, non_blocking: bool = False, **kwargs: Any) -> Self:
         """Convert the floating-point state. The only device is the CPU."""
         for target in (*args, *kwargs.values()):
-            if isinstance(target, dtypes.dtype | Tensor):
-                self._convert(target.numpy_dtype if isinstance(target, Tensor) else target.numpy)
+            if isinstance(target, Tensor):
+                self._convert(target.numpy_dtype)
+            elif isinstance(target, dtypes.dtype | type):
+                self._convert(dtypes.numpy_dtype(target))
             elif str(target).startswith(("cuda", "mps", "xpu")):
                 raise unsupported(f"graphwright's runtime has no device {target}")
         return self

@@ -11,7 +11,7 @@ from graphwright.ir.ops.rules import cast, widened
 from graphwright.ir.types import BOOL, is_float
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.lowering import promote, result_type
-from graphwright.runtime.tensors.core.numbers import scalar
+from graphwright.runtime.tensors.core.numbers import floor_quotient, scalar
 from graphwright.runtime.tensors.pointwise.support import (
     arithmetic,
     by_dtype,
@@ -75,13 +75,7 @@ def _require_divisor(input: Any, other: Any) -> None:
 
 
 def _floored(a: Value, b: Value) -> Value:
-    """Python's ``//``. The rounded quotient of floats can be a whole number too high."""
-    if not is_float(refuse_bool(a, "floor division").dtype):
-        return (a - op.Mod(a, b)) / b
-    rest = op.Mod(a, b, fmod=True)
-    whole = op.Round((a - rest) / b)
-    lowered = op.Where(rest * op.Sign(b) < 0, whole - 1, whole)
-    return lowered if b.scalar else op.Where(op.Equal(b, 0), a / b, lowered)
+    return floor_quotient(refuse_bool(a, "floor division"), b)
 
 
 def truncated(x: Value) -> Value:

@@ -56,12 +56,11 @@ class _Stateless(Module):
 def _layer(name: str, function: Function, inputs: int = 1, order: str = "") -> Any:
     parameters = inspect.signature(function).parameters
     names = order.split() or [key for key in list(parameters)[inputs:] if key != "training"]
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     return variant(
         _Stateless,
         name,
         _function=staticmethod(function),
-        _settings=inspect.Signature([parameters[key].replace(kind=kind) for key in names]),
+        _settings=inspect.Signature([parameters[key] for key in names]),
         _has_modes="training" in parameters,
     )
 

@@ -1,9 +1,7 @@
-"""The short-time Fourier transform, its inverse, and windows for them."""
+"""The short-time Fourier transform and its inverse."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 from graphwright.ir import Value, dims, guards, op
@@ -18,14 +16,13 @@ from graphwright.runtime.tensors.complex_numbers.tensor import (
 )
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.lowering import lowered, promote
-from graphwright.runtime.tensors.core.numbers import maximum, scalar
+from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.tensor import Tensor, method
-from graphwright.runtime.tensors.creation.filled import arange, zeros
 from graphwright.runtime.tensors.matrices.factors import refuse_any
 from graphwright.runtime.tensors.nn.functional.padding import PAD_MODES
 from graphwright.runtime.tensors.pointwise.support import require_float
 
-__all__ = ["bartlett_window", "blackman_window", "istft", "kaiser_window", "stft"]
+__all__ = ["istft", "stft"]
 
 _LEAST_ENVELOPE = 1e-11
 
@@ -147,30 +144,3 @@ def istft(
 
 
 ComplexTensor.stft, ComplexTensor.istft = stft, istft  # type: ignore[attr-defined]
-
-
-def _taper(formula: Callable[[Any], Any], count: Any, periodic: bool, **options: Any) -> Any:
-    """The window that ``formula`` gives between -1 and 1. A single item is the middle one."""
-    span = maximum(count - int(not periodic), 1)
-    places = (2 * arange(count).double() / span - 1) * (count != 1)
-    return formula(places).to(zeros((), **options))
-
-
-def bartlett_window(window_length: Any, periodic: bool = True, **options: Any) -> Any:
-    return _taper(lambda x: 1 - x.abs(), window_length, periodic, **options)
-
-
-def blackman_window(window_length: Any, periodic: bool = True, **options: Any) -> Any:
-    def formula(x: Any) -> Any:
-        return 0.42 + 0.5 * (x * math.pi).cos() + 0.08 * (x * math.tau).cos()
-
-    return _taper(formula, window_length, periodic, **options)
-
-
-def kaiser_window(
-    window_length: Any, periodic: bool = True, beta: float = 12.0, **options: Any
-) -> Any:
-    def formula(x: Any) -> Any:
-        return (beta * (1 - x * x).sqrt()).i0() / x.new_full((), beta).i0()
-
-    return _taper(formula, window_length, periodic, **options)

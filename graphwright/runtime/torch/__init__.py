@@ -19,6 +19,7 @@ from graphwright.runtime.tensors.creation.filled import *
 from graphwright.runtime.tensors.creation.given import *
 from graphwright.runtime.tensors.creation.legacy import *
 from graphwright.runtime.tensors.creation.randomness import *
+from graphwright.runtime.tensors.creation.windows import *
 from graphwright.runtime.tensors.indexing.along import *
 from graphwright.runtime.tensors.indexing.masks import *
 from graphwright.runtime.tensors.indexing.picking import *

@@ -19,8 +19,8 @@ from graphwright.runtime.tensors.core.tensor import Tensor, method
 from graphwright.runtime.tensors.creation.support import chosen_dtype, dense, like, sizes_of
 
 __all__ = [
-    "arange", "empty", "empty_like", "eye", "full", "full_like", "hamming_window", "hann_window",
-    "linspace", "logspace", "ones", "ones_like", "zeros", "zeros_like",
+    "arange", "empty", "empty_like", "eye", "full", "full_like", "linspace", "logspace",
+    "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -120,21 +120,3 @@ def logspace(start: Any, end: Any, steps: Any, base: float = 10.0, **options: An
 def eye(n: Any, m: Any = None, **options: Any) -> Value:
     rows, columns = (op.Range(0, scalar(size, INT64), 1) for size in (n, n if m is None else m))
     return cast(op.Equal(op.Unsqueeze(rows, [1]), columns), chosen_dtype(options, FLOAT32))
-
-
-@lowered
-def hamming_window(
-    window_length: Any,
-    periodic: bool = True,
-    alpha: float = 0.54,
-    beta: float = 0.46,
-    **options: Any,
-) -> Value:
-    count = scalar(window_length, INT64)
-    turns = cast(op.Range(0, count, 1), FLOAT64) / cast(count - int(not periodic), FLOAT64)
-    window = op.Where(op.Equal(count, 1), 1, alpha - op.Cos(turns * math.tau) * beta)
-    return cast(window, chosen_dtype(options, FLOAT32))
-
-
-def hann_window(window_length: Any, periodic: bool = True, **options: Any) -> Any:
-    return hamming_window(window_length, periodic, 0.5, 0.5, **options)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """A model that starts from the cache builds no node."""
+        """The builder is imported on first use, since a model from the cache needs none."""
         if name not in ("bind", "building", "op"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.builder"), name)

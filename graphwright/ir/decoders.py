@@ -1,4 +1,4 @@
-"""Telling a decoder by its ports, which are optimum's."""
+"""Recognising a decoder with a cache, by the names that Optimum's exports give its ports."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Decoder(NamedTuple):
             if isinstance(type_, TensorType)
             and len(type_.shape or ()) in (2, 2 + (name in _TOKENS))
         }
-        if MASK in types and is_float(types[MASK].dtype):  # It may be one that is added.
+        if MASK in types and is_float(types[MASK].dtype):  # It may be added to the scores.
             del types[MASK]
         tokens = next((name for name in _TOKENS if name in types), None)
         has_cache = any(pair.input.startswith(_CACHE) for pair in ports.state)

@@ -368,11 +368,7 @@ _SPELLINGS = {
 
 
 def render(dim: Dim) -> str:
-    """Write ``dim`` as an expression.
-
-    A spelling that ends in a bracket is a call; any other is an infix operator that binds like
-    ``*``.
-    """
+    """Write ``dim`` as an expression in Python's syntax."""
 
     def factor(atom: Atom, alone: bool) -> str:
         if atom.kind == "symbol":

@@ -59,7 +59,7 @@ def unflatten_item(tables: Tables, arrays: list[Array]) -> Any:
 
 @cache
 def _dtype_name(dtype: DType) -> str:
-    """NumPy works it out anew each time, and slowly."""
+    """The name is cached, since NumPy computes it slowly on each access."""
     return str(dtype.name)
 
 

@@ -1,7 +1,7 @@
 """The SSA graph: values, nodes and graphs.
 
 Nodes stand in an order in which they can run. A subgraph reads outer values directly, and
-``captures`` lists them. Constants are values with ``data`` and no producer; they belong to no
+``Node.reads`` has them. Constants are values with ``data`` and no producer; they belong to no
 graph, and a tied weight is simply one value with several uses.
 """
 

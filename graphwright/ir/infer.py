@@ -49,7 +49,7 @@ def infer_node(node: Node) -> None:
 
 
 def _manageable(type_: Type) -> Type:
-    """Along a chain of nodes, a size could grow deeper and longer without end."""
+    """Give unwieldy sizes fresh symbols, or they could grow without end along a chain."""
     if not any(map(dims.is_unwieldy, tensor_of(type_).shape or ())):
         return type_
     return map_dims(type_, lambda size: dims.fresh() if dims.is_unwieldy(size) else size)

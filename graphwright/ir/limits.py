@@ -70,8 +70,8 @@ def _turns(node: Node, outer: int) -> int:
 
 
 def _check_made_constants(graph: Graph) -> None:
+    # For each value that depends on no input, the items of the largest constant behind it.
     stored = {value: _items(value) for value in graph.constants}
-    """For each value that depends on no input, the items of the largest constant behind it."""
     made: dict[Node, int] = {}
     for node in graph.walk():
         if node.outputs and not node.subgraphs and all(x in stored for x in node.operands):

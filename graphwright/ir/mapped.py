@@ -35,7 +35,7 @@ class MappedFile(mmap.mmap):
     """
 
     name: str | int
-    """That of the file, which is a number if it has none."""
+    """The name of the original file, or its descriptor if it has no name."""
     real_path: str
 
     def __new__(cls, file: BinaryIO, *, copy: bool = True) -> Self:

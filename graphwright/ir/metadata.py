@@ -9,7 +9,7 @@ from graphwright.errors import ModelError
 from graphwright.ir.graph import Graph
 
 METADATA_KEY = "graphwright.metadata"
-"""Where a format that has only named texts to spare, as TFLite, keeps the fields as JSON."""
+"""The key under which a format without these fields, such as TFLite, keeps them as JSON."""
 
 
 @dataclass(frozen=True)

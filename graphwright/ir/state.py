@@ -13,7 +13,7 @@ from graphwright.errors import ModelError
 from graphwright.ir.types import STRING, Array, TensorType, Type, dtype_named, is_float, is_integer
 
 METADATA_KEY = "graphwright.state"
-"""Where a format that has only texts to spare, as ONNX, keeps what ``to_json`` gives."""
+"""The key under which a format without state, such as ONNX, keeps what ``to_json`` gives."""
 
 
 class State(NamedTuple):

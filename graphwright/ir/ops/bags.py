@@ -68,7 +68,7 @@ def embedding_bag(
         slots = op.Where(op.Equal(indices, padding_idx), 0, slots)
     count, bags = offsets.shape[0] + 1, counting(offsets.shape[0] - include_last_offset)
     if include_last_offset:
-        # Where it is not, torch's result depends on the dtype and the mode.
+        # With any other last offset, torch's result depends on the dtype and the mode.
         is_whole = op.Equal(cast(op.Gather(offsets, -1), INT64), indices.shape[0])
         has_no_bags = op.Equal(offsets.shape[0], 1)
         op.Check(is_whole | has_no_bags, message="the last offset must be the number of indices")

@@ -17,7 +17,7 @@ from graphwright.ir.ops.matrices import (
     diagonal,
     for_each,
     identity,
-    matrix_shape,
+    packed_factor_shapes,
     row,
     row_numbers,
     rows_at,
@@ -53,12 +53,7 @@ def row_order(pivots: Value, count: Dim) -> Value:
     return for_each(pivots.shape[-1], [_unmoved(count, pivots.shape[:-1])], exchange)[0]
 
 
-def _lu_shapes(x: Value) -> list[Shape]:
-    *batch, height, width = matrix_shape(x)
-    return [x.shape, (*batch, dims.minimum(height, width))]
-
-
-@composite("LU", shape=_lu_shapes, dtype=lambda x: [x.dtype, INT32], outputs=2)
+@composite("LU", shape=packed_factor_shapes, dtype=lambda x: [x.dtype, INT32], outputs=2)
 @in_float64
 def lu(x: Value) -> list[Value]:
     """LAPACK's form: both factors in one matrix, and the row, from 1, that each step moved up."""

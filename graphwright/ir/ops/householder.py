@@ -10,6 +10,7 @@ from graphwright.ir.ops.matrices import (
     for_each,
     identity,
     matrix_shape,
+    packed_factor_shapes,
     row,
     row_numbers,
     total,
@@ -27,12 +28,7 @@ def _reflected(x: Value, below: Value, k: Value, tau: Value) -> Value:
     return x - tau * vector * total(vector * x, -2)
 
 
-def _reflector_shapes(x: Value) -> list[Shape]:
-    *batch, height, width = matrix_shape(x)
-    return [x.shape, (*batch, dims.minimum(height, width))]
-
-
-@composite("Householder", shape=_reflector_shapes, outputs=2)
+@composite("Householder", shape=packed_factor_shapes, outputs=2)
 @in_float64
 def householder(x: Value) -> list[Value]:
     """LAPACK's geqrf: R with the reflections' vectors under it, and their factors."""

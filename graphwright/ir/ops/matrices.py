@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphwright.ir import guards
+from graphwright.ir import dims, guards
 from graphwright.ir.builder import op
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Value
@@ -29,6 +29,12 @@ def square_shape(x: Value, *_: Any, **__: Any) -> Shape:
 def solution_shape(a: Value, b: Value, **_: Any) -> Shape:
     size = guards.same(matrix_shape(b)[-2], square_shape(a)[-1], "the number of rows on the right")
     return (*guards.broadcast_shapes(a.shape[:-2], b.shape[:-2]), size, b.shape[-1])
+
+
+def packed_factor_shapes(x: Value) -> list[Shape]:
+    """LAPACK's form of LU and QR: a matrix like ``x``, and a number for each step."""
+    *batch, height, width = matrix_shape(x)
+    return [x.shape, (*batch, dims.minimum(height, width))]
 
 
 def row_numbers(count: Dim) -> Value:

@@ -16,7 +16,7 @@ _IMAGE_LAYERS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 
 
 def keep_channels_first(graph: Graph) -> bool:
-    """Do so if most image layers have a transpose beside them; other graphs are as meant."""
+    """Apply ``make_channels_first`` only if most image layers have a transpose beside them."""
     layers = [node for node in graph.walk() if node.kind in _IMAGE_LAYERS]
     if 2 * sum(map(_is_wrapped, layers)) <= len(layers) or len(layers) < 2:
         return False

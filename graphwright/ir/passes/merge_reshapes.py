@@ -10,7 +10,7 @@ _MOST_JOINED = 16
 
 
 def merge_reshapes(graph: Graph) -> bool:
-    """This is for source that people read; the engines do not copy on a reshape anyway."""
+    """Merge each run. This only shortens emitted source, as engines copy nothing on a reshape."""
     return rewrite(graph, _merge)
 
 

@@ -96,7 +96,7 @@ def _restored(y: Value, source_axes: Sequence[int]) -> Value:
 
 
 def _through_all_operands(node: Node) -> Value | None:
-    """The operands that are not broadcast vote; on a tie only images move."""
+    """Sink the perm that most unbroadcast operands have. On a tie, only an image's perm sinks."""
     shape, joined = node.output.shape, node.kind == "Concat"
     voters = [x for x in node.operands if x.data is None and x.rank == len(shape)]
     if not joined:

@@ -47,7 +47,7 @@ class Layout:
 
 
 def stride_order(shape: Sequence[Dim], layouts: Sequence[Layout]) -> list[int]:
-    """The axes of a result from the outermost in. The first operand with an opinion decides."""
+    """The axes of a result from the outermost in, by the first operand that orders each pair."""
     rank, sizes = len(shape), _typical(tuple(shape))
     operands = []
     for layout in layouts:

@@ -125,7 +125,7 @@ def _commutes(first: Squeezed, tensors: list[Tensor], last: bool) -> bool:
     if last:
         weights = tensors[1:]
         are_plain = all(x.ndim <= rank for x, rank in zip(weights, (2, 1)))
-        return first is tensors[0] and behind > 0 and are_plain and isinstance(first, Squeezed)
+        return first is tensors[0] and behind > 0 and are_plain
     # A tensor with no axes counts for less when dtypes are promoted.
     if len(axes) == len(shape) and len({x.dtype for x in tensors}) > 1:
         return False

@@ -34,7 +34,7 @@ class TracedStorage:
     """Storages that are this one in some runs, depending on control flow."""
     is_uncertain: bool = False
     order: tuple[int, ...] | None = None
-    """The axes of the value as memory would hold them, from the outermost in, if not in turn."""
+    """The axes as memory would hold them, from the outermost in. None stands for row-major."""
 
     twins: list[tuple[TracedStorage, Aliasing]] = field(default_factory=list, repr=False)
     """Storages that are this one in the runs where some sizes are 1, and copies otherwise."""

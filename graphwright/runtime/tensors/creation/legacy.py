@@ -1,4 +1,4 @@
-"""The old constructors, such as ``torch.Tensor(3, 4)`` and ``torch.LongTensor([1, 2])``."""
+"""torch's class constructors, such as ``torch.Tensor(3, 4)`` and ``torch.LongTensor([1, 2])``."""
 
 from __future__ import annotations
 

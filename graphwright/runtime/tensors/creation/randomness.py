@@ -130,7 +130,7 @@ def multinomial(
             raise TorchError("multinomial needs finite weights of at least 0, with a positive sum")
     uniform = partial(rand, dtype=weights.dtype, generator=generator)
     if not replacement:
-        # Each class rings after an exponential wait, and the first to ring are taken.
+        # Efraimidis and Spirakis: the largest weights over exponential draws are a sample.
         return (weights / -uniform(input.shape).log()).topk(num_samples).indices
     totals = weights.cumsum(-1).unsqueeze(-2)
     draws = uniform(*input.shape[:-1], num_samples, 1) * totals.amax(-1, keepdim=True)

@@ -29,7 +29,7 @@ class _Registered(Tensor):
 
 
 class Parameter(_Registered):
-    """A weight, on the storage of ``data``. There is no autograd for ``requires_grad`` to ask."""
+    """A weight, on the storage of ``data``. Without autograd, ``requires_grad`` is ignored."""
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         super().__init__(data)

@@ -104,7 +104,7 @@ def by_dtype(on_bools: Binary, on_numbers: Binary) -> Binary:
 
 
 def arithmetic(formula: Callable[..., Value], *operands: Any, floating: bool = False) -> Value:
-    """``formula`` of promoted operands. Half precision is left if it would round a number."""
+    """``formula`` of promoted operands, in float32 if half precision would round a scalar."""
     dtype = result_type(*operands)
     if dtype in HALVES and any(_is_rounded(x, dtype) for x in operands):
         wide = (cast(x, np.dtype("f")) if isinstance(x, Value) else x for x in operands)

@@ -7,6 +7,7 @@ from typing import Any
 
 from graphwright.ir import Value, dims, op
 from graphwright.ir.builder import bind
+from graphwright.ir.ops.windows import overhang_pads
 from graphwright.runtime.tensors.core.errors import TorchError, unsupported
 from graphwright.runtime.tensors.core.numbers import as_dim, integers
 from graphwright.runtime.tensors.nn.functional.arguments import (
@@ -81,13 +82,11 @@ def _avg_pool(
     if divisor_override is None:
         attrs |= {"ceil_mode": bool(ceil_mode), "count_include_pad": bool(count_include_pad)}
         return batched(input, count, lambda x: op.AveragePool(x, **attrs))
-    kernel, starts = attrs["kernel_shape"], attrs["pads"][:count]
     if ceil_mode:
         # Padding as far as a last window can overhang gives the same windows, all of them whole.
-        ends = (min(p + s, k) - 1 for p, s, k in zip(starts, attrs["strides"], kernel))
-        attrs["pads"] = (*starts, *ends)
+        attrs["pads"] = overhang_pads(attrs | {"dilations": (1,) * count})
     means = batched(input, count, lambda x: op.AveragePool(x, count_include_pad=True, **attrs))
-    return means * (math.prod(kernel) / divisor_override)
+    return means * (math.prod(attrs["kernel_shape"]) / divisor_override)
 
 
 def _lp_pool(

@@ -1,8 +1,8 @@
 """Check the PyTorch source of each model as its user would use it, and time it.
 
-Every model is checked for formatting, gradients, ``.double()``, the meta device, export, deepcopy
-and pickle. A model that ``ORIGINALS`` knows is also compared with its transformers module: in its
-gradients, and in time.
+Every model is checked for formatting, gradients, ``.double()``, the meta device, export with its
+free sizes, deepcopy, pickle, and a fresh ``Model()`` with finite gradients. A model that
+``ORIGINALS`` knows is also compared with its transformers module: in its gradients, and in time.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ import torch
 
 import graphwright as gw
 from benchmarks.corpus import find_models, input_sets, model_parser
+from graphwright.ir import Graph
 from graphwright.runtime.timing import median_seconds
 
 ORIGINALS = {
@@ -43,14 +44,40 @@ def gradients(model: Any, inputs: list[torch.Tensor]) -> str:
     return f"{sum(reached)}/{len(reached)}"
 
 
-def try_out(load: Callable[[], Any], inputs: list[torch.Tensor]) -> dict[str, str]:
+def fresh(model: Any, inputs: list[torch.Tensor]) -> str:
+    """Whether a model with its initial values gives finite results and gradients."""
+    model = type(model)()
+    total = loss(model(*inputs))
+    total.backward()
+    found = [total, *(x.grad for x in model.parameters() if x.grad is not None)]
+    return "ok" if all(x.isfinite().all() for x in found) else "NOT FINITE"
+
+
+def exported(model: Any, graph: Graph, inputs: list[torch.Tensor]) -> str:
+    """Export with the graph's free sizes, and count those that stay free. torch fixes any at 1.
+
+    A scalar integer, such as a sample rate, picks a branch. It is given as a number.
+    """
+    given = tuple(x if x.ndim or x.is_floating_point() else x.item() for x in inputs)
+    free = [
+        {axis: torch.export.Dim.AUTO for axis, size in enumerate(x.shape) if type(size) is not int}
+        or None
+        for x in graph.inputs
+    ]
+    program = torch.export.export(model, given, dynamic_shapes=free)
+    program.module()(*given)
+    return f"ok with {len(program.range_constraints)} free"
+
+
+def try_out(load: Callable[[], Any], graph: Graph, inputs: list[torch.Tensor]) -> dict[str, str]:
     """How each use went: ok, a count, or the class of the error."""
     wide = [x.double() if x.is_floating_point() else x for x in inputs]
     uses = {
         "gradients": lambda: gradients(load(), inputs),
         "double": lambda: load().double()(*wide),
         "meta": lambda: load().to("meta")(*(x.to("meta") for x in inputs)),
-        "export": lambda: torch.export.export(load(), tuple(inputs)),
+        "export": lambda: exported(load(), graph, inputs),
+        "fresh": lambda: fresh(load(), inputs),
         "compile": lambda: torch.compile(load(), backend="eager")(*inputs),
         "copies": lambda: pickle.loads(pickle.dumps(copy.deepcopy(load()))),
     }
@@ -119,7 +146,7 @@ def main() -> None:
                 "lines": str(source.read_text().count("\n")),
                 "ruff": "FAILED" if any(faults) else "ok",
             }
-            row |= try_out(load, inputs)
+            row |= try_out(load, graph, inputs)
             if path.stem in ORIGINALS:
                 row |= compare(path.stem, load(), inputs, options.rounds)
             print(f"{path.stem:<12}", ", ".join(" ".join(pair) for pair in row.items()), flush=True)

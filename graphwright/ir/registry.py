@@ -81,6 +81,8 @@ class Op:
     """The kernel takes half-precision operands as they are, not widened to float32."""
     random: bool = False
     """Two runs differ, so the node is never folded or merged."""
+    idle: bool = False
+    """The result is the operand, except in emitted source that is being trained."""
     unfolded: bool = False
     """The node stays although its operands are constants, as they are the smaller form."""
     effect: bool = False

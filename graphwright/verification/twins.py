@@ -23,7 +23,7 @@ from graphwright.verification.items import gaps
 
 _HALF_TOLERANCE = 1e-3
 _SAMPLE = 4096
-_WITHOUT_EFFECT = ("momentum", "seed")
+_WITHOUT_EFFECT = ("dropout", "momentum", "seed")
 
 
 def differing_twins(first: Graph, second: Graph, *, half: bool = False) -> list[str]:
@@ -93,7 +93,7 @@ def _computes(node: Node) -> bool:
     """Whether it is a layer, as against a rearrangement or arithmetic on sizes."""
     is_lookup = node.op.selects and not node.op.rearranges and node.inputs[0].data is not None
     has_floats = any(is_float(value.dtype) for value in [*node.operands, *node.outputs])
-    is_layer = not node.op.moves_items and node.kind not in ("Cast", "Dims", "Dropout")
+    is_layer = not (node.op.moves_items or node.op.idle or node.kind in ("Cast", "Dims"))
     return (
         bool(node.outputs) and (is_lookup or is_layer) and (has_floats or bool(node.op.quantised))
     )

@@ -26,6 +26,7 @@ from graphwright.ir.graph import Graph
 from graphwright.ir.passes.fold_constants import fold_constants
 from graphwright.ir.passes.legalize import decompose_unsupported
 from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.widen_narrow import widen_narrow
 from graphwright.ir.rewrite import rewrite
@@ -82,6 +83,7 @@ def _weights_in(code: str, indices: dict[str, int]) -> frozenset[int]:
 
 def _lower(original: Graph) -> Graph:
     graph = original.copy()
+    remove_dropout(graph)
     to_integer_form(graph)
     keep_weights_compressed(graph)
     simplify(graph, weights=True)

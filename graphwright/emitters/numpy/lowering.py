@@ -16,6 +16,7 @@ from graphwright.ir.passes.fold_fills import fold_fills
 from graphwright.ir.passes.legalize import legalize
 from graphwright.ir.passes.merge_reshapes import merge_reshapes
 from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.widen_narrow import widen_narrow
 from graphwright.ir.rewrite import rewrite
@@ -47,6 +48,7 @@ def _widen_halves(node: Node) -> Any:
 def prepare(graph: Graph) -> Graph:
     """A copy of ``graph`` with its layers raised, in which every node has a spelling."""
     graph = graph.copy()
+    remove_dropout(graph)
     raise_layers(graph)
     if keep_channels_first(graph):
         raise_layers(graph)

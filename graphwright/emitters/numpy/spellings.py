@@ -221,7 +221,7 @@ class Layers(NumpyContext):
         return copied(layers.softmax)(self.tensor(x), axis=unless(-1, from_end(axis, x)))
 
     def emit_ScaledDotProductAttention(
-        self, *operands: Value | None, scale: float | None, is_causal: bool
+        self, *operands: Value | None, scale: float | None, is_causal: bool, dropout: float
     ) -> Expr:
         for operand, name in zip(operands, ("query", "key", "value", "mask")):
             self.suggest(operand, name)

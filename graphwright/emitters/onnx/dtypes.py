@@ -23,7 +23,7 @@ _KERNELS = {
     "Gelu GlobalAveragePool GlobalLpPool GlobalMaxPool HardSigmoid HardSwish Hardmax "
     "InstanceNormalization LRN LeakyRelu LpPool Mish PRelu Selu Sinh Softplus Softsign Tan "
     "ThresholdedRelu",
-    _FLOATS: "BatchNormalization Ceil Cos Dropout Exp Floor Gemm GroupNormalization Log LogSoftmax "
+    _FLOATS: "BatchNormalization Ceil Cos Exp Floor Gemm GroupNormalization Log LogSoftmax "
     "RMSNormalization Reciprocal Round Sigmoid Sin Softmax Sqrt Swish Tanh",
     _COMMON: "CumProd CumSum Einsum Pow Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "
     "ReduceMean ReduceProd ReduceSum ReduceSumSquare",

@@ -15,6 +15,7 @@ from graphwright.ir import Graph, Node, TensorType, Value, bind
 from graphwright.ir.infer import trace_decomposition
 from graphwright.ir.ops.rules import cast
 from graphwright.ir.passes.legalize import legalize
+from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.share_sizes import share_sizes
 from graphwright.ir.passes.slim import slim
 from graphwright.ir.rewrite import remove_dead_code
@@ -48,6 +49,7 @@ class OpsetGraph:
         self._expanded: dict[Any, OpsetGraph] = {}
         self._obstacles: dict[Node, Rebuild | UnsupportedError] = {}
         remove_dead_code(graph)
+        remove_dropout(graph)
         make_conditions_scalar(graph)
         keep_weights_quantized(graph)
         legalize(graph, self._supports, f"ONNX opset {opset}", [self._replace])

@@ -28,11 +28,20 @@ class Control(Context):
         self.refuse_if(failed, message)
 
     def _size_test(self, condition: Value, outcome: bool) -> Expr | None:
-        """That ``condition`` is ``outcome``, in plain numbers, if it compares sizes."""
+        """That ``condition`` is ``outcome``, in plain numbers, if it compares sizes.
+
+        ``torch.export`` follows such a test, but takes one of a tensor to depend on the data.
+        """
         node = condition.producer
-        if node is not None and node.kind == "Not":
-            return self._size_test(node.inputs[0], not outcome)
-        if node is None or node.kind not in _COMPARISONS or node.inputs[0].dtype != INT64:
+        if node is None:
+            return None
+        if node.kind == "Not" or node.op.reshapes:
+            return self._size_test(node.inputs[0], outcome != (node.kind == "Not"))
+        if node.kind in ("And", "Or"):
+            first, second = (self._size_test(operand, outcome) for operand in node.inputs)
+            joint = "and" if (node.kind == "And") == outcome else "or"
+            return first and second and binary(first, joint, second)
+        if node.kind not in _COMPARISONS or node.inputs[0].dtype != INT64:
             return None
         left, right = map(self.number, node.inputs)
         if left is None or right is None:
@@ -50,7 +59,7 @@ class Control(Context):
         return block
 
     def emit_If(self, condition: Value, *, then_branch: Graph, else_branch: Graph) -> None:
-        test = self.tensor(condition)
+        test = self._size_test(condition, True) or self.tensor(condition)
         results = [self.variable(value) for value in self.node.outputs]
         blocks = self._branch(then_branch, results), self._branch(else_branch, results)
         self.add(t.If, test, blocks=blocks)

@@ -47,9 +47,9 @@ class Keys:
         self._leaves: set[Path] = set()
         self._containers: set[Path] = set()
         self._parameter_lists: set[Path] = set()
-        owners = (block.paths.get(node, ()) for node in block.nodes() if is_learned(node))
+        self._owners = {block.paths.get(node, ()) for node in block.nodes() if is_learned(node)}
         self._holders = {
-            path[:depth] for path in owners for depth in range(len(block.path) + 1, len(path))
+            path[:depth] for path in self._owners for depth in range(len(block.path) + 1, len(path))
         }
         self.of_children = {
             child: self._claim(child.path, "_".join(child.path[len(block.path) :]), "block")
@@ -71,7 +71,8 @@ class Keys:
             # A tied weight may go by the name that it has in another module.
             is_here = len(path) > len(block.path) + 1 and path[: len(block.path)] == block.path
             path = path[:-1] if is_here or node is None else block.paths.get(node, ())
-            if not is_here and path in self._holders:
+            is_borrowed = not weights and path != block.path and path in self._owners
+            if is_borrowed or (not is_here and path in self._holders):
                 path = (*path, fallback)
         else:
             fallback = self._role(node, weights[0]) or fallback

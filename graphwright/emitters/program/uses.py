@@ -14,7 +14,7 @@ LONGEST_CHAIN = 8
 _FARTHEST_CANDIDATE = 4
 """How many nodes lie between a GRU's reset gate and the tanh of its candidate, at most."""
 
-_CONVERSIONS = ("Expand", "Cast", "Dropout", "Quantize", "FakeQuantize", "DynamicFakeQuantize")
+_CONVERSIONS = ("Expand", "Cast", "Quantize", "FakeQuantize", "DynamicFakeQuantize")
 _LAYERS = ("Conv", "ConvTranspose", "Linear", "MatMul", "Gemm", "Einsum")
 _SIGMOIDS = ("Sigmoid", "HardSigmoid")
 
@@ -82,7 +82,7 @@ def carried(node: Node) -> Value | None:
 
 
 def _converts(node: Node) -> bool:
-    return node.op.rearranges or node.kind in _CONVERSIONS
+    return node.op.rearranges or node.op.idle or node.kind in _CONVERSIONS
 
 
 def _source(value: Value) -> Value:

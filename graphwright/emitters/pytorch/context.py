@@ -9,9 +9,10 @@ from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.context import MOST_WRITTEN_OUT, Context
 from graphwright.emitters.program.literals import nested_numbers
 from graphwright.emitters.program.tree import Expr, Variable
+from graphwright.emitters.pytorch.initialization import initial_parameter, initial_table
 from graphwright.ir import Node, Role, TensorType, Value
 from graphwright.ir.ops.rules import cast, recomputed
-from graphwright.ir.types import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float
+from graphwright.ir.types import BOOL, FLOAT32, FLOAT64, INT64, Array, DType, is_float
 
 torch, nn, F = map(t.Library, ("torch", "nn", "F"))
 DIALECT = t.Dialect(
@@ -53,6 +54,18 @@ class TorchContext(Context):
         self._device = Variable("device")
         self._float_dtypes: dict[DType, Variable] = {}
 
+    def unkeyed_table(self, value: Value) -> Array | None:
+        """The items of a large constant that is not in the original's ``state_dict``."""
+        if value.role is not Role.LITERAL or value.data is None or self.has(value):
+            return None
+        return value.data if value.data.size > MOST_WRITTEN_OUT else None
+
+    def tensor(self, value: Value) -> Expr:
+        """Zeros that the model made as it ran, such as a first state, take no key."""
+        if (data := self.unkeyed_table(value)) is not None and not data.tobytes().strip(b"\0"):
+            return self.let(self.make(torch.zeros, *data.shape, dtype=value.dtype))
+        return super().tensor(value)
+
     def shape_tensor(self, shape: Expr) -> Expr:
         return self.make(torch.as_tensor, shape, dtype=INT64)
 
@@ -67,6 +80,10 @@ class TorchContext(Context):
         is_implied = dtype == INT64 and factory in (torch.arange, torch.tensor, torch.full)
         spelled = None if is_implied else self.dtype(dtype)
         return factory(*arguments, dtype=spelled, device=self._device)
+
+    def rate_in_training(self, rate: float) -> Expr | None:
+        """The dropout of a function that does not know the module's mode. C# leaves it out."""
+        return None
 
     def define_placement(self, inputs: Sequence[Value]) -> None:
         """Start ``forward`` by reading the device and the float dtypes that it needs."""
@@ -86,11 +103,10 @@ class TorchContext(Context):
 
     def stored_form(self, value: Value) -> tuple[str, str, Expr]:
         assert value.data is not None
-        shape = value.shape or [()]
         dtype = None if value.dtype == FLOAT32 else torch_dtype(value.dtype)
         if value.role is Role.PARAMETER and is_float(value.dtype):
-            return "parameter", "weight", nn.Parameter(torch.randn(*shape, dtype=dtype) * 0.02)
+            return "parameter", "weight", nn.Parameter(initial_parameter(value, dtype))
         if 0 < value.data.size <= MOST_WRITTEN_OUT:
             dtype = None if value.dtype in (INT64, BOOL) else dtype
             return "buffer", "constant", torch.tensor(nested_numbers(value.data), dtype=dtype)
-        return "buffer", "table", torch.zeros(*shape, dtype=dtype)
+        return "buffer", "table", initial_table(value, dtype)

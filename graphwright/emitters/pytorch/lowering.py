@@ -16,6 +16,7 @@ from graphwright.emitters.pytorch.fake_quantization import (
 from graphwright.emitters.pytorch.quantized import raise_quantized_layers
 from graphwright.emitters.pytorch.recurrent import raise_recurrent_layers
 from graphwright.emitters.pytorch.spellings import Lowering
+from graphwright.emitters.pytorch.stacked_layers import join_stacked_layers
 from graphwright.emitters.weights import DTYPE_CODES
 from graphwright.ir import Graph, Node
 from graphwright.ir.passes.channels_first import keep_channels_first
@@ -63,6 +64,7 @@ def prepare(graph: Graph, *, quantized_layers: bool = True) -> Graph:
         raise_layers(graph)
     if merge_reshapes(graph) or changed:
         simplify(graph)
+    join_stacked_layers(graph)
     if quantized_layers:
         raise_fake_quantization(graph)
     legalize_for_torch(graph)

@@ -19,6 +19,7 @@ from graphwright.ir import Graph, Node
 from graphwright.ir.passes.anchors import anchor_sizes_early
 from graphwright.ir.passes.legalize import decompose_unsupported, legalize
 from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.pattern import first_match
@@ -39,6 +40,7 @@ def lower(graph: Graph) -> tuple[Graph, dict[str, int], list[Grid]]:
     """A lowered copy, the default of each free size, and the grids of its quantised weights."""
     _check_ports(graph)
     graph = graph.copy()
+    remove_dropout(graph)
     simplify(graph)
     rewrite(graph, first_match(idioms.RULES))
     grids = find_grids(graph)

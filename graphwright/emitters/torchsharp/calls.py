@@ -18,7 +18,8 @@ _ELEMENTWISE = """
 _PLACED = "dtype:ScalarType device:Device"
 _NORM = "eps:double momentum:double affine:bool dtype:ScalarType"
 _RECURRENT = (
-    "input:long hidden:long num_layers>numLayers:long bias:bool bidirectional:bool dtype:ScalarType"
+    "input:long hidden:long num_layers>numLayers:long bias:bool dropout:double "
+    "bidirectional:bool dtype:ScalarType"
 )
 _RESIZE = "mode:interpolation align_corners:bool antialias:bool"
 
@@ -87,7 +88,7 @@ _CALLS = {
 _LAYERS = {
     "Linear": "inputs:long outputs:long bias>hasBias:bool dtype:ScalarType",
     "Embedding": "count:long width:long dtype:ScalarType",
-    "Dropout": "p:double",
+    **dict.fromkeys(["Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "AlphaDropout"], "p:double"),
     "LayerNorm": "shape:longs eps:double bias:bool dtype:ScalarType",
     "GroupNorm": "groups:long channels:long eps:double dtype:ScalarType",
     "LSTM": _RECURRENT,

@@ -53,9 +53,21 @@ def gelu(x: Value, *, approximate: str = "none") -> Value:
     return x * 0.5 * (op.Erf(x * math.sqrt(0.5)) + 1)
 
 
-@activation("Dropout")
+@composite("Dropout", shape=same_shape, elementwise=True, idle=True)
 def dropout(x: Value, *, ratio: float = 0.5) -> Value:
     """Does nothing at inference. It stays in the graph so that emitted source can be trained."""
+    return x
+
+
+@composite("AlphaDropout", shape=same_shape, elementwise=True, idle=True)
+def alpha_dropout(x: Value, *, ratio: float = 0.5) -> Value:
+    """The dropout that keeps the mean and the variance of SELU's results."""
+    return x
+
+
+@composite("ChannelDropout", shape=same_shape, idle=True)
+def channel_dropout(x: Value, *, ratio: float = 0.5) -> Value:
+    """The dropout of whole channels, for (batch, channels) and from one to three further axes."""
     return x
 
 

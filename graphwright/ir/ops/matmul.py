@@ -100,10 +100,12 @@ def scaled_dot_product_attention(
     *,
     scale: float | None = None,
     is_causal: bool = False,
+    dropout: float = 0.0,
 ) -> Value:
     """PyTorch's, on (..., positions, features). A bool mask keeps; a float one is added.
 
     The causal mask is aligned at the top left. A query that may see no key gives zeros.
+    ``dropout`` is the share of the weights that training drops.
     """
     features = query.shape[-1]
     scores = query @ swap_last_axes(key)
@@ -117,7 +119,9 @@ def scaled_dot_product_attention(
         rows, columns = (op.Range(0, size, 1) for size in scores.shape[-2:])
         scores = op.Where(columns <= op.Unsqueeze(rows, [1]), scores, -math.inf)
     if mask is None:
-        return op.Softmax(scores) @ value
-    scores = op.Where(mask, scores, -math.inf) if mask.dtype == BOOL else scores + mask
-    blind = op.Equal(op.ReduceMax(scores, [-1]), -math.inf)
-    return op.Where(blind, 0, op.Softmax(scores)) @ value
+        weights = op.Softmax(scores)
+    else:
+        scores = op.Where(mask, scores, -math.inf) if mask.dtype == BOOL else scores + mask
+        blind = op.Equal(op.ReduceMax(scores, [-1]), -math.inf)
+        weights = op.Where(blind, 0, op.Softmax(scores))
+    return (op.Dropout(weights, ratio=dropout) if dropout else weights) @ value

@@ -38,11 +38,13 @@ def torch_recurrent(
     bidirectional: bool = False,
     relu: bool = False,
     num_layers: int = 1,
+    dropout: float = 0.0,
 ) -> list[Value]:
     """``kind`` is LSTM, GRU or RNN, and the output is (steps, batch, directions * hidden_size).
 
     For each layer, and each direction in it, ``weights`` holds weight_ih and weight_hh, then both
-    biases if any. The states are in the same order along their first axis.
+    biases if any. The states are in the same order along their first axis. Training applies
+    ``dropout`` between the layers.
     """
     settings = kind, hidden_size, bidirectional, relu
     if num_layers == 1:

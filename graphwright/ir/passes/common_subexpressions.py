@@ -17,7 +17,7 @@ def merge_common_subexpressions(graph: Graph) -> bool:
     seen: dict[Hashable, Node] = {}
 
     def merge(node: Node) -> list[Value] | None:
-        if node.op.random or node.kind == "Dropout" or node.subgraphs:
+        if node.op.random or node.op.idle or node.attrs.get("dropout") or node.subgraphs:
             return None
         attrs = tuple(_attr_key(attr) for attr in node.attrs.values())
         first = seen.setdefault((node.graph, node.kind, *map(_value_key, node.inputs), attrs), node)

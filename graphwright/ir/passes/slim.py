@@ -8,14 +8,16 @@ from graphwright.ir.passes.fold_scales import fold_scales
 from graphwright.ir.passes.fold_weights import fold_weights
 from graphwright.ir.passes.merge_reshapes import merge_reshapes
 from graphwright.ir.passes.raising.convolution import PADDING_RULES
+from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.share_sizes import share_sizes
-from graphwright.ir.pattern import P, first_match
+from graphwright.ir.pattern import first_match
 from graphwright.ir.rewrite import rewrite
 
 
 def slim(graph: Graph) -> None:
     """The weights change, so the result is no longer the model that was trained."""
-    rewrite(graph, first_match([(P.Dropout("x"), lambda x: x), *PADDING_RULES]))
+    remove_dropout(graph)
+    rewrite(graph, first_match(PADDING_RULES))
     share_sizes(graph)  # A read of a layer's size would count as a second user of its result.
     fold_weights(graph)
     fold_scales(graph)

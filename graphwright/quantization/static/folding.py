@@ -14,6 +14,7 @@ from graphwright.ir.builder import credited_to
 from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.ops.matmul import swap_last_axes
 from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import FLOAT32, Array
@@ -30,6 +31,7 @@ from graphwright.quantization.static.layers import (
 def prepared(graph: Graph) -> Graph:
     """A float graph that computes the same, with as much as possible inside its layers."""
     graph = graph.copy()
+    remove_dropout(graph)
     simplify(graph)
     raise_layers(graph)
     if rewrite(graph, _computed_weight):

@@ -52,10 +52,13 @@ def projected_layers(
     weights: Sequence[Value],
     num_layers: int,
     directions: int,
+    dropout: float,
 ) -> list[Value]:
     """The output and the last states of a stack of layers, with time as the first axis."""
     each, passes = len(weights) // (num_layers * directions), list[list[Value]]()
     for index in range(num_layers * directions):
+        if dropout and index and index % directions == 0:
+            x = op.Dropout(x, ratio=float(dropout))
         initial = [op.Gather(state, index) for state in states]
         own = weights[index * each : (index + 1) * each]
         passes.append(_one_pass(x, lengths, initial, own, reverse=index % directions == 1))

@@ -48,14 +48,20 @@ def run_layers(
     num_layers: int,
     bidirectional: bool,
     batch_first: bool,
+    dropout: float,
 ) -> list[Value]:
-    """The output and the last states of a stack of layers. No ``states`` means zeros."""
+    """The output and the last states of a stack of layers. No ``states`` means zeros.
+
+    ``dropout`` acts only in training.
+    """
     each = len(weights) // num_layers
     if x.rank != 3:
         raise TorchError(f"{mode} needs an input of 2 or 3 axes")
     if each // (1 + bidirectional) % 2:
         x = swap_time_and_batch(x) if batch_first else x
-        y, *last = projected_layers(x, lengths, states, weights, num_layers, 1 + bidirectional)
+        y, *last = projected_layers(
+            x, lengths, states, weights, num_layers, 1 + bidirectional, dropout
+        )
         return [swap_time_and_batch(y) if batch_first else y, *last]
     # An LSTM is given both of its states or neither.
     h, c = [*([] if all(map(_is_zeros, states)) else states), None, None][:2]
@@ -68,6 +74,7 @@ def run_layers(
         bidirectional=bool(bidirectional),
         relu=mode == "RNN_RELU",
         num_layers=num_layers,
+        dropout=float(dropout) if num_layers > 1 else 0.0,
     )
     return [swap_time_and_batch(y) if batch_first else y, *last]
 
@@ -89,13 +96,15 @@ def call_layer(
     states = [] if hx is None else list(hx) if has_cell else [hx]
     stack = weights, layer.mode, layer.num_layers, layer.bidirectional
     if isinstance(input, packed):
-        y, *states = run(input.padded, input.lengths, states, *stack, False)
+        y, *states = run(input.padded, input.lengths, states, *stack, False, layer.dropout)
         y = packed(padded=y, lengths=input.lengths, is_padding_zero=True)
     elif input.ndim == 2:
         x, *states = (each.unsqueeze(1) for each in (input, *states))
-        y, *states = (each.squeeze(1) for each in run(x, None, states, *stack, False))
+        y, *states = (
+            each.squeeze(1) for each in run(x, None, states, *stack, False, layer.dropout)
+        )
     else:
-        y, *states = run(input, None, states, *stack, layer.batch_first)
+        y, *states = run(input, None, states, *stack, layer.batch_first, layer.dropout)
     return y, tuple(states) if has_cell else states[0]
 
 
@@ -115,7 +124,8 @@ def over_sequences(mode: str, run: Callable[..., Any] = run_layers) -> Callable[
     ) -> tuple[Any, ...]:
         refuse_dropout(dropout, train and num_layers > 1)
         states = hx if mode == "LSTM" else [hx]
-        return tuple(run(input, None, states, params, mode, num_layers, bidirectional, batch_first))
+        stack = params, mode, num_layers, bidirectional
+        return tuple(run(input, None, states, *stack, batch_first, dropout))
 
     return function
 

@@ -50,7 +50,6 @@ FORMS = {
     "group norm": (7, lambda x: op.GroupNormalization(x, num_groups=2), F.group_norm(T(X), 2)),
     "gelu": (9, op.Gelu, F.gelu(T(X))),
     "swish": (7, op.Swish, F.silu(T(X))),
-    "dropout": (7, op.Dropout, X),
     "clip": (7, lambda x: op.Clip(x, 0.5), X.clip(0.5)),
     "clip by rows": (8, lambda x: op.Clip(x, W[0]), X.clip(W[0])),
     "float mod": (10, lambda x: op.Mod(x, -0.75), X % np.float32(-0.75)),

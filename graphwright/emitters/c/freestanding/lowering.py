@@ -40,6 +40,7 @@ from graphwright.ir.passes.fold_shapes import fold_shapes
 from graphwright.ir.passes.keep_axes import keep_axes
 from graphwright.ir.passes.legalize import decompose_unsupported, describe
 from graphwright.ir.passes.raising import raise_layers
+from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.passes.transposes import reshape_trivial_transposes, sink_transposes
 from graphwright.ir.passes.widen_narrow import widen_narrow
@@ -50,6 +51,7 @@ from graphwright.ir.types import FLOAT32, FLOAT64, HALVES
 def lower(original: Graph) -> Graph:
     """A copy of the graph in which every node has a spelling."""
     graph = original.copy()
+    remove_dropout(graph)
     keep_axes(graph)
     _check_inputs(graph)
     _record_modules(graph)
@@ -110,7 +112,7 @@ def _stays_whole(node: Node) -> bool:
     """Activations stay whole for now, since transposes pass them and epilogues take them."""
     if is_code_reduction(node):
         return True
-    return node.kind != "Dropout" and (node.op.elementwise or _is_spelled(node))
+    return node.op.elementwise or _is_spelled(node)
 
 
 def _select_kernel(node: Node) -> Any:

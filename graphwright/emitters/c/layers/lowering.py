@@ -44,8 +44,6 @@ def _stays_whole(node: Node) -> bool:
 
     Activations stay whole, for the epilogues to recognise.
     """
-    if node.kind == "Dropout":
-        return False
     if select_codes.is_byte_quantiser(node):
         return True
     return node.op.elementwise or find_spelling(node) is not None

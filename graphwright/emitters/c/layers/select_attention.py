@@ -27,6 +27,7 @@ def select_attention(
     _: Node | None, query: Value, key: Value, value: Value, mask: Value | None, **attrs: Any
 ) -> Value | None:
     """The lowering of ScaledDotProductAttention. ``attrs`` are those of the kernel's op."""
+    attrs.pop("dropout", None)
     operands = [x for x in (query, key, value, mask) if x is not None]
     rank = max(x.rank for x in operands)
     if query.dtype != FLOAT32 or rank > 4 or min(query.rank, key.rank, value.rank) < 2:
@@ -54,7 +55,7 @@ def select_unraised_attention(graph: Graph) -> bool:
     """Find the attention that raising left as products and a softmax."""
 
     def build(parts: Parts) -> Value | None:
-        query, keys, value, mask, scale, zeroes = parts
+        query, keys, value, mask, scale, zeroes, _ = parts
         if min(query.rank, keys.rank, value.rank) < 3:
             return None
         attrs = {"scale": scale, "is_causal": False, "zero_masked_rows": zeroes}

@@ -97,11 +97,6 @@ def prelu(node: Node, call: Call, opset: int) -> None:
     require(node.inputs[0].shape == node.output.shape, "the slope is larger than the input")
 
 
-@adapter("Dropout")
-def dropout(node: Node, call: Call, opset: int) -> None:
-    call.inputs.append(constant(np.float32(call.attrs.pop("ratio"))))
-
-
 @adapter("Swish")
 def swish(node: Node, call: Call, opset: int) -> None:
     require(opset == 24, "ONNX Runtime loads Swish only in the opset that introduced it")

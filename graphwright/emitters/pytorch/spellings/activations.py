@@ -7,7 +7,7 @@ import math
 from graphwright.emitters.program.context import on_floats
 from graphwright.emitters.program.literals import from_end, number, unless
 from graphwright.emitters.program.tree import Expr, Global, helpers
-from graphwright.emitters.pytorch.context import F, TorchContext, computed_in, nn, torch
+from graphwright.emitters.pytorch.context import F, TorchContext, computed_in, torch
 from graphwright.ir import Node, Value
 from graphwright.ir.ops.exponentials import SELU_ALPHA, SELU_GAMMA
 from graphwright.ir.types import FLOAT32, FLOAT64, HALVES
@@ -76,9 +76,13 @@ class Activations(TorchContext):
         return F.softplus(self.tensor(x), threshold=40 if x.dtype == FLOAT64 else None)
 
     def emit_Dropout(self, x: Value, *, ratio: float) -> Expr:
-        layer = self.layer(nn.Dropout(number(ratio)), {})
+        kind = self.node.kind
+        name = f"Dropout{x.rank - 2}d" if kind == "ChannelDropout" else kind
+        layer = self.layer(Global("nn", name)(number(ratio)), {})
         assert layer is not None
         return layer(self.tensor(x))
+
+    emit_AlphaDropout = emit_ChannelDropout = emit_Dropout
 
     def emit_Softmax(self, x: Value, *, axis: int) -> Expr:
         return self.tensor(x).method("softmax", from_end(axis, x))

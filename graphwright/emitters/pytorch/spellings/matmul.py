@@ -100,12 +100,13 @@ class Products(TorchContext):
         return query.shape[:-2] == key.shape[:-2] == value.shape[:-2] == node.output.shape[:-2]
 
     def emit_ScaledDotProductAttention(
-        self, *operands: Value | None, scale: float | None, is_causal: bool
+        self, *operands: Value | None, scale: float | None, is_causal: bool, dropout: float
     ) -> Expr:
         for operand, name in zip(operands, ("query", "key", "value", "mask")):
             self.suggest(operand, name)
         return F.scaled_dot_product_attention(
             *map(self.tensor, self.node.operands),
+            dropout_p=self.rate_in_training(dropout),
             is_causal=unless(False, bool(is_causal)),
             scale=given_scale(self.node),
         )

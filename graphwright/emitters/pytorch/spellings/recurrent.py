@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.program.literals import unless
+from graphwright.emitters.program.literals import number, unless
 from graphwright.emitters.program.tree import Global, Variable, helpers
 from graphwright.emitters.pytorch.context import TorchContext, torch
 from graphwright.errors import UnsupportedError
@@ -25,6 +25,7 @@ class Recurrent(TorchContext):
         bidirectional: bool,
         relu: bool,
         num_layers: int,
+        dropout: float,
     ) -> None:
         directions = ("", "_reverse")[: 1 + bidirectional]
         suffixes = [f"_l{index}{way}" for index in range(num_layers) for way in directions]
@@ -37,6 +38,7 @@ class Recurrent(TorchContext):
                 num_layers=unless(1, num_layers),
                 nonlinearity="relu" if relu else None,
                 bias=unless(True, has_bias),
+                dropout=unless(0, number(dropout)),
                 bidirectional=unless(False, bidirectional),
             )
             names = (slot + suffix for suffix in suffixes for slot in slots)
@@ -67,7 +69,7 @@ class Recurrent(TorchContext):
             [self.tensor(weight) for weight in weights],
             has_biases=has_bias,
             num_layers=num_layers,
-            dropout=0.0,
+            dropout=self.rate_in_training(dropout) or 0.0,
             train=torch.is_grad_enabled(),
             bidirectional=bidirectional,
             batch_first=False,

@@ -13,6 +13,7 @@ import numpy as np
 from ml_dtypes import finfo
 
 from graphwright.frontends.keras.layers.activations import masked_score
+from graphwright.frontends.keras.layers.dense import with_dropout
 from graphwright.frontends.keras.layers.releases import (
     ATTENTION_ZEROES_MASKED,
     SOFTMAX_ZEROES_MASKED,
@@ -86,7 +87,7 @@ def _head_mask(call: Call, query: Value, key: Value, value: Value) -> Value | No
 )
 def multi_head_attention(call: Call) -> list[Masked]:
     query, value = call.kwargs.get("query") or call.input, call.kwargs["value"]
-    key, dropout = call.kwargs.get("key") or value, call.config.get("dropout")
+    key, dropout = call.kwargs.get("key") or value, float(call.config.get("dropout") or 0)
     if query.rank != 3 or as_list(call.config.get("attention_axes") or 1) not in ([1], [-2]):
         call.refuse("attention over other axes than that of a sequence")
     heads = call.config.get("num_heads") or call.config["num_query_heads"]
@@ -102,17 +103,17 @@ def multi_head_attention(call: Call) -> list[Masked]:
             q @ swap_last_axes(k) / math.sqrt(call.config.get("key_dim") or call.config["head_dim"])
         )
         scores = [_distribution(products, _allowed(mask, _causal(call, q, k)), zeroes)]
-        y = scores[0] @ v
+        y = with_dropout(scores[0], call.config) @ v
     elif mask is None:
         y = op.ScaledDotProductAttention(
-            q, k, v, is_causal=bool(call.kwargs.get("use_causal_mask"))
+            q, k, v, is_causal=bool(call.kwargs.get("use_causal_mask")), dropout=dropout
         )
     else:
         mask = _allowed(mask, _causal(call, q, k))
         if not (zeroes and dropout):
             # So large a term swallows the scores, which leaves a blind query equal weights.
             mask = op.Where(mask, np.zeros((), q.dtype), max(-1e30, float(finfo(q.dtype).min) / 2))
-        y = op.ScaledDotProductAttention(q, k, v, mask)
+        y = op.ScaledDotProductAttention(q, k, v, mask, dropout=dropout)
     y = merge_heads(y)
     if call.config.get("use_gate"):
         y = y * op.Sigmoid(_project(call, "gate", query))
@@ -144,7 +145,7 @@ def attention(call: Call) -> list[Masked]:
     weights = _distribution(
         _scores(call, query, key), mask, call.release >= ATTENTION_ZEROES_MASKED
     )
-    y = weights @ value
+    y = with_dropout(weights, call.config) @ value
     if query_mask is not None:
         y = op.Where(_allowed(_spread(query_mask, -1)), y, 0)
     scores = [Masked(weights)] if call.kwargs.get("return_attention_scores") else []

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from graphwright.frontends.common.tf_ops.reductions import reduce_any
 from graphwright.frontends.keras.layers.activations import activate
-from graphwright.frontends.keras.layers.support import in_ranks, layer
+from graphwright.frontends.keras.layers.support import channels_first, in_ranks, keras_layout, layer
 from graphwright.frontends.keras.registry import Call, Masked
 from graphwright.ir import Value, op
 from graphwright.ir.ops.rules import cast
@@ -83,7 +85,15 @@ def masking(call: Call) -> Masked:
     keeps_mask=True,
 )
 def dropout(call: Call) -> Value:
-    return op.Dropout(call.input, ratio=float(call.config["rate"]))
+    ratio = float(call.config["rate"])
+    if call.kind.startswith("Spatial"):
+        return keras_layout(call, op.ChannelDropout(channels_first(call), ratio=ratio))
+    return (op.AlphaDropout if call.kind == "AlphaDropout" else op.Dropout)(call.input, ratio=ratio)
+
+
+def with_dropout(x: Value, settings: dict[str, Any]) -> Value:
+    """``x`` after the ``dropout`` of a layer that has this among its settings."""
+    return op.Dropout(x, ratio=float(settings["dropout"])) if settings.get("dropout") else x
 
 
 @layer("GaussianNoise", "ActivityRegularization", reads="stddev l1 l2", keeps_mask=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from graphwright.frontends.common.tf_ops.reductions import reduce_any
 from graphwright.frontends.keras.layers.activations import HARD_SIGMOID_SLOPES
+from graphwright.frontends.keras.layers.dense import with_dropout
 from graphwright.frontends.keras.layers.releases import RECURRENT_DROPS_MASK
 from graphwright.frontends.keras.layers.support import check_settings, layer
 from graphwright.frontends.keras.registry import Call, Masked, Spec
@@ -227,7 +228,8 @@ def recurrent(call: Call) -> list[Masked]:
         x = move_axis(x, 1, 0)
         return flipped(x, 0) if call.config.get("go_backwards") else x
 
-    x, mask = by_time(cast(call.input, call.dtype)), obeyed_mask(call)
+    x = by_time(with_dropout(cast(call.input, call.dtype), _cell(call)[1]))
+    mask = obeyed_mask(call)
     initial = [cast(state, call.dtype) for state in initial_states(call)]
     if mask is None:
         y, *states = _sweep(call, x, None, initial)

@@ -11,6 +11,7 @@ from graphwright.frontends.torch.aten.registry import LOWERINGS
 
 _NEED_TORCH = {
     "detection",
+    "dropout",
     "numbers",
     "python",
     "recurrent",

@@ -12,6 +12,7 @@ from graphwright.ir.ops.adaptive import fractional_max_pool
 from graphwright.runtime import torch as api
 from graphwright.runtime.tensors.core.lowering import lowered
 from graphwright.runtime.tensors.nn.functional.arguments import batched
+from graphwright.runtime.tensors.nn.functional.dropping import idle_dropout
 from graphwright.runtime.torch import Tensor
 from graphwright.runtime.torch.nn import functional as F
 
@@ -24,14 +25,29 @@ def _first_of(count: int, lowering: Lowering) -> Lowering:
     return lambda *arguments: (lowering(*arguments), *[None] * (count - 1))
 
 
-@lowers("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
-def _dropout(x: Tensor, p: float, train: bool | None) -> Tensor:
-    if p and train is not False:
-        raise UnsupportedError("dropout is active, as in training: export the model in eval mode")
-    return x
+def _dropout(kind: str, inplace: bool = False) -> Lowering:
+    def lowering(x: Tensor, p: float, train: bool | None) -> Tensor:
+        if p and train is not False:
+            raise UnsupportedError(
+                "dropout is active, as in training: export the model in eval mode"
+            )
+        return idle_dropout(kind, x, p, inplace)
+
+    return lowering
 
 
-lowers("native_dropout")(_first_of(2, _dropout))
+DROPOUTS = {
+    "dropout": "Dropout",
+    "feature_dropout": "ChannelDropout",
+    "alpha_dropout": "AlphaDropout",
+    "feature_alpha_dropout": "AlphaDropout",
+}
+"""The op that records each of ATen's."""
+
+for _name, _kind in DROPOUTS.items():
+    lowers(_name)(_dropout(_kind))
+    lowers(f"{_name}_")(_dropout(_kind, inplace=True))
+lowers("native_dropout")(_first_of(2, _dropout("Dropout")))
 lowers("rrelu")(lambda x, *options: F.rrelu(x, *options[:3]))
 lowers("embedding")(lambda weight, indices, *_: F.embedding(indices, weight))
 lowers("constant_pad_nd")(lambda x, pad, value=0: F.pad(x, pad, value=value))

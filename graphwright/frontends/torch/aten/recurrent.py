@@ -30,7 +30,7 @@ for _name in recurrent.__all__:
 torch.library.define(
     "graphwright::run_layers",
     "(Tensor x, Tensor? lengths, Tensor[] states, Tensor[] weights, str mode, int num_layers,"
-    " bool bidirectional, bool batch_first) -> Tensor[]",
+    " bool bidirectional, bool batch_first, float dropout) -> Tensor[]",
 )
 torch.library.define(
     "graphwright::unpack",
@@ -49,6 +49,7 @@ def _layer_shapes(
     num_layers: int,
     bidirectional: bool,
     batch_first: bool,
+    dropout: float,
 ) -> list[Any]:
     passes, (gates, width) = 1 + bidirectional, weights[1].shape
     rows = num_layers * passes, x.shape[0 if batch_first else 1]

@@ -53,6 +53,11 @@ class Weights:
         for role, tensors in named.items():
             for name, tensor in tensors:
                 self._names.setdefault(id(tensor), (name, role))
+        for part in module.modules():
+            for name in part._non_persistent_buffers_set:
+                if (x := part._buffers.get(name)) is not None and not x.is_floating_point():
+                    # No checkpoint has such a table of indices, so source need not store it.
+                    self._names[id(x)] = self._names[id(x)][0], Role.LITERAL
 
     def lift(self, tensor: Any) -> Any:
         name, role = self._names.get(id(tensor), ("", Role.LITERAL))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from graphwright.frontends.torch.aten.dropout import keeping_dropout
 from graphwright.frontends.torch.aten.registry import find, op_name
 from graphwright.frontends.torch.export.interpreter import refusal
 
@@ -34,7 +35,8 @@ def with_known_ops(program: Any, gaps: bool = False) -> Any:
         ops = [target for target in missing if isinstance(target, torch._ops.OpOverload)]
         table = torch._decomp.get_decompositions(ops) | table
         try:
-            program = program.run_decompositions(dict(table))
+            with keeping_dropout(program):
+                program = program.run_decompositions(dict(table))
         except Exception as error:
             if gaps:
                 return program

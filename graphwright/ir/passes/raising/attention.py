@@ -31,6 +31,7 @@ class Parts(NamedTuple):
     scale: float
     zero_masked_rows: bool
     """The source itself gives zeros for a query that sees no key."""
+    dropout: float = 0.0
 
 
 def _batched_transpose(x: Value, turn: Node, node: Node) -> Value | None:
@@ -107,7 +108,7 @@ def _decomposed_parts(
 
 
 def _attention(parts: Parts) -> Value | None:
-    query, keys, value, mask, scale, _ = parts
+    query, keys, value, mask, scale, _, dropout = parts
     if query.rank < 3 or not query.shape[:-2] == keys.shape[:-2] == value.shape[:-2]:
         return None
     if mask is not None:
@@ -120,7 +121,9 @@ def _attention(parts: Parts) -> Value | None:
     features = query.shape[-1]
     usual = isinstance(features, int) and features > 0 and is_close(scale, features**-0.5, query)
     key = swap_last_axes(keys)
-    return op.ScaledDotProductAttention(query, key, value, mask, scale=None if usual else scale)
+    return op.ScaledDotProductAttention(
+        query, key, value, mask, scale=None if usual else scale, dropout=dropout
+    )
 
 
 _SEES_NOTHING = P.Equal(P.ReduceMax("scores", name="largest", keepdims=True), -math.inf)
@@ -146,10 +149,18 @@ _SPELLINGS: list[tuple[Any, Callable[..., Parts | None]]] = [
 def rules(build: Callable[[Parts], Value | None]) -> list[Rule]:
     """Rules that replace attention by what ``build`` makes of its parts, unless that is None."""
 
-    def apply(find: Callable[..., Parts | None], **bound: Any) -> Value | None:
-        return None if (parts := find(**bound)) is None else build(parts)
+    def apply(
+        find: Callable[..., Parts | None], drop: Node | None = None, **bound: Any
+    ) -> Value | None:
+        if (drop and not private(drop)) or (parts := find(**bound)) is None:
+            return None
+        return build(parts._replace(dropout=drop.attrs["ratio"]) if drop else parts)
 
-    return [(P.MatMul(weights, "value"), partial(apply, find)) for weights, find in _SPELLINGS]
+    return [
+        (P.MatMul(pattern, "value"), partial(apply, find))
+        for weights, find in _SPELLINGS
+        for pattern in (weights, P.Dropout(weights, name="drop"))
+    ]
 
 
 RULES = rules(_attention)

@@ -53,6 +53,7 @@ def _attend(
     heads: int,
     batch_first: bool,
     average: bool | None,
+    dropout: float,
 ) -> tuple[Value, Value | None]:
     """Attention up to the output projection, and its weights unless ``average`` is None.
 
@@ -74,7 +75,7 @@ def _attend(
             for x, extra in zip((k, v), pair)
         )
     mask = _merged_mask(q, *masks, len(extras))
-    y = op.ScaledDotProductAttention(q, k, v, mask)
+    y = op.ScaledDotProductAttention(q, k, v, mask, dropout=float(dropout))
     y = op.Transpose(y, perm=(0, 2, 1, 3) if batch_first else (2, 0, 1, 3))
     y = op.Reshape(y, [*y.shape[:2], width])
     if average is None:
@@ -149,6 +150,7 @@ class MultiheadAttention(Module):
             self.num_heads,
             self.batch_first or not is_batched,
             average_attn_weights if need_weights else None,
+            self.dropout,
         )
         if not is_batched:
             y, shares = y.squeeze(0), None if shares is None else shares.squeeze(0)

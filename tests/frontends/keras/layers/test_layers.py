@@ -156,4 +156,4 @@ def test_a_layer_that_cannot_be_read_is_named(name, cause, tmp_path):
 
 def test_spatial_dropout_keeps_its_rate(tmp_path):
     graph = keras.load(extract("keras-3.16", "shaping.keras", tmp_path))
-    assert [node.attrs["ratio"] for node in graph.walk() if node.kind == "Dropout"] == [0.5]
+    assert [node.attrs["ratio"] for node in graph.walk() if node.kind == "ChannelDropout"] == [0.5]

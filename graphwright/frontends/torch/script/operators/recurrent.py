@@ -55,7 +55,7 @@ def _layers(mode: str) -> Lowering:
         x, is_kept = _unpacked(data, batch_sizes)
         states = hx if mode == "LSTM" else [hx]
         stack = weights, mode, num_layers, bidirectional
-        y, *last = recurrent.run_layers(x, is_kept.sum(0), states, *stack, False)
+        y, *last = recurrent.run_layers(x, is_kept.sum(0), states, *stack, False, dropout)
         return y[is_kept], *last
 
     return lambda *operands: (packed if isinstance(operands[3], list) else padded)(*operands)

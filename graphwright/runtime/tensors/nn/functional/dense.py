@@ -22,6 +22,7 @@ from graphwright.runtime.tensors.core.errors import (
 from graphwright.runtime.tensors.core.lowering import flat, lowered
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.squeezed import rowwise
+from graphwright.runtime.tensors.training_rates import rate_in_training
 
 __all__ = [
     "bilinear", "embedding", "embedding_bag", "grouped_mm", "linear", "one_hot",
@@ -138,6 +139,11 @@ def one_hot(tensor: Value, num_classes: Any = -1) -> Value:
     return op.OneHot(tensor, depth, [0, 1])
 
 
+def attention_dropout() -> float:
+    """The ``dropout_p`` that the current call of attention would have in training."""
+    return rate_in_training("scaled_dot_product_attention", 4, "dropout_p")
+
+
 @lowered
 def scaled_dot_product_attention(
     query: Value,
@@ -152,6 +158,21 @@ def scaled_dot_product_attention(
 ) -> Value:
     if dropout_p != 0:
         raise unsupported("graphwright's runtime has no dropout inside attention: pass dropout_p=0")
+    rate = attention_dropout() if tracing.active() else 0.0
+    return attend(query, key, value, attn_mask, rate, is_causal, scale, enable_gqa)
+
+
+def attend(
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Value | None,
+    dropout: float,
+    is_causal: bool,
+    scale: Any,
+    enable_gqa: bool,
+) -> Value:
+    """Attention whose ``dropout`` acts only in training."""
     if enable_gqa:
         key, value = (repeat_heads(x, query.shape[-3]) for x in (key, value))
     if scale is not None and not isinstance(scale, int | float):
@@ -163,5 +184,11 @@ def scaled_dot_product_attention(
     if mask is not None and mask.dtype != BOOL:
         mask = cast(mask, query.dtype)
     return op.ScaledDotProductAttention(
-        query, key, value, mask, scale=scale and float(scale), is_causal=bool(is_causal)
+        query,
+        key,
+        value,
+        mask,
+        scale=scale and float(scale),
+        is_causal=bool(is_causal),
+        dropout=float(dropout),
     )

@@ -49,7 +49,7 @@ public sealed class Model : nn.Module<Tensor, (Tensor, Tensor)>
     public Model() : base(nameof(Model))
     {
         this.blocks = nn.Sequential([.. Repeated(2, () => new Block(8)), new Block(6)]);
-        this.params_1 = nn.Parameter(torch.randn([4]) * 0.02);
+        this.params_1 = nn.Parameter(torch.ones([4]));
         RegisterComponents();
     }
 

@@ -30,6 +30,13 @@ _QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 _PER_AXIS = 13
 """The first opset whose quantisers take a scale for each channel."""
 
+_LAST_KERNELS = {
+    **dict.fromkeys(["RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"], 21),
+    **dict.fromkeys(["GlobalLpPool", "MaxRoiPool", "Multinomial", "RoiAlign"], 21),
+    **dict.fromkeys([*_QUANTISERS, "Optional", "OptionalGetElement", "OptionalHasElement"], 27),
+}
+"""The ops that ONNX Runtime 1.32 runs only up to some opset."""
+
 _INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
 
 
@@ -157,7 +164,14 @@ def lower(graph: Graph, opset: int | None) -> OpsetGraph:
             raise UnsupportedError(f"{error}{_advice(graph, opset)}") from None
     first = min(max(graph.opset or DEFAULT, OLDEST), schemas.NEWEST)
     lowered = _attempt(graph, first) or _lowest_above(graph, first)
-    return _with_quantisers(graph, lowered)
+    return _with_kernels(graph, _with_quantisers(graph, lowered))
+
+
+def _with_kernels(graph: Graph, lowered: OpsetGraph) -> OpsetGraph:
+    """Go back to an older opset where the source's would give a file that does not run."""
+    kinds = {lowered.calls[node].kind for node in lowered.graph.walk() if node in lowered.calls}
+    last = min((_LAST_KERNELS[kind] for kind in kinds & _LAST_KERNELS.keys()), default=graph.opset)
+    return (_attempt(graph, last) if last < graph.opset else None) or lowered
 
 
 def _with_quantisers(graph: Graph, lowered: OpsetGraph) -> OpsetGraph:

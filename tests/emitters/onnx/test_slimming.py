@@ -158,6 +158,13 @@ def test_the_opset_rises_to_keep_weights_quantised():
     assert "DequantizeLinear" in kinds(written)
 
 
+def test_the_opset_falls_to_one_that_onnx_runtime_has_kernels_for():
+    weights = {"ratio": np.float32(0.5), "training": np.True_}
+    written = to_model(gw.load(model(ROWS, "y = Dropout(x, ratio, training)", weights, 22)))
+    (y,) = run_onnxruntime(written, {"x": np.ones((50, 4), "f")})
+    assert set(y.flat) == {0, 2}
+
+
 def test_each_size_is_read_once_and_old_reshapes_stay_single():
     layer = """flat{0} = Reshape(x{0}, rows) r{0} = Tanh(flat{0}) s{0} = Shape(x{0})
         x{1} = Reshape(r{0}, s{0}) """

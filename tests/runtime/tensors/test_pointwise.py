@@ -75,3 +75,7 @@ def test_promotion(form):
             pairs += itertools.product(["a", "a[1]"], ["True", "2", "2.5"])
         for pair in pairs:
             check(form.format(*pair), inputs, ["eager"])
+
+
+def test_logit_with_bounds_that_cross():
+    check("p.logit(0.6)")

@@ -176,6 +176,8 @@ def xlogy(input: Any, other: Any) -> Value:
 @pointwise()
 def logit(input: Value, eps: float | None = None) -> Value:
     x = real(input) if eps is None else op.Clip(real(input), eps, 1 - eps)
+    if eps is not None and eps > 0.5:  # The bounds cross, and torch tests the lower one first.
+        x = op.Where(real(input) < eps, eps, x)
     return op.Log(x / (1 - x))
 
 

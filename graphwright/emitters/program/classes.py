@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from graphwright.emitters.half import stored
 from graphwright.emitters.names import Namespace
-from graphwright.emitters.program import hints, naming, unify
+from graphwright.emitters.program import naming, unify
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.activations import share_activations
+from graphwright.emitters.program.class_names import class_names, tell_apart
 from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.forward import BlockLowering, Instance
+from graphwright.emitters.program.options import share_options
 from graphwright.emitters.program.tidy import tidy
+from graphwright.emitters.program.widths import name_widths
 from graphwright.emitters.structure import Block, recover
 from graphwright.emitters.structure.caches import Cache, find_caches
 from graphwright.ir import Graph, Value
@@ -70,6 +73,8 @@ def build_program(
             share_activations(
                 modules, spellings.activation_layer, spellings.dialect.layers.Identity()
             )
+            mined = [module for block, module in zip(blocks, modules) if block.is_mined]
+            share_options(mined, spellings.dialect.layers.Identity())
         for block, module in zip(blocks, modules):
             key, numbers = unify.outline(module)
             groups[key].append((block, module, numbers))
@@ -78,21 +83,27 @@ def build_program(
             if first is root:
                 shared.name = "Model"
             else:
-                options = hints.class_names([block for block, _, _ in group])
+                options = class_names([block for block, _, _ in group])
                 shared.name = names.claim(next(name for name in options if name not in names))
             for _, module, _ in group[1:]:
                 for statement, twin in zip(t.walk(shared.body), t.walk(module.body)):
                     statement.covers += twin.nodes
             arguments = unify.generalize(shared, [numbers for _, _, numbers in group])
+            if first.is_mined:
+                inner = "squeeze" if first.class_name == "SqueezeExcite" else "hidden"
+                arguments = name_widths(shared, arguments, f"{inner}_channels")
             shared.substitute(in_dialect)
             tidy(shared)
             for (block, module, _), given in zip(group, arguments):
                 instances[block] = Instance(shared, t.ClassName(shared)(*given), _state(module))
-    classes = {id(instances[block].module): instances[block].module for block in root.walk()}
+    classes: dict[t.Class, list[Block]] = defaultdict(list)
+    for block in root.walk():
+        classes[instances[block].module].append(block)
+    tell_apart(classes, names)
     weights = instances[root].weights
     keys = {value: key for key, value in weights.items()}
     ties = {keys[twin]: keys[table] for twin, table in root.ties}
-    return Program(graph, list(classes.values()), weights, ties, caches, instances)
+    return Program(graph, list(classes), weights, ties, caches, instances)
 
 
 def _align_inputs(blocks: Sequence[Block]) -> None:

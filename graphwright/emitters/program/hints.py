@@ -1,11 +1,8 @@
-"""What a person would call a value, a size or a class."""
+"""What a person would call a value, a size or a layer."""
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
 
 from graphwright.emitters.names import identifier
 from graphwright.emitters.program import tree as t
@@ -76,7 +73,6 @@ _BLAND_PORT = re.compile(r"([xy]|in|out|inputs?|outputs?|identity|\w*partitioned
 _SHORT_SIZES = {"batch_size": "batch", "sequence_length": "seq", "seq_len": "seq"}
 _SHORT_SIZES |= {f"{word}_sequence_length": word for word in ("past", "total")}
 _SIZES_BY_RANK = {4: ("batch", "channels", "height", "width"), 3: ("batch", "size", "size")}
-_BLAND_CLASSES = ("Layer", "Block", "Self", "Module", "Net", "Model")
 
 
 def value_name(value: Value) -> str:
@@ -176,6 +172,8 @@ def state_name(old: Value, new: Value) -> str:
 
 def parameter_name(value: Value, block: Block) -> str:
     """What a module calls an input that is not its first."""
+    if value.made_by("Identity"):
+        return "weight" if value.rank > 1 else "bias"
     if any(n.kind == "ScaledDotProductAttention" and n.inputs[3] is value for n in value.consumers):
         return "mask"
     name = value_name(value)
@@ -203,46 +201,3 @@ def size_name(value: Value, axis: int) -> str:
     if name is None and "seq" in str(size):
         return "length"
     return _SIZES_BY_RANK[value.rank][axis] if value.rank in _SIZES_BY_RANK else "size"
-
-
-def class_names(instances: Sequence[Block]) -> Iterator[str]:
-    """Names for the class of ``instances``, best first and without end."""
-    block = max(instances, key=lambda x: len(x.class_name) * x.is_mined)
-    usual = Counter(map(_words, instances)).most_common(1)[0][0]
-    options = ["".join(usual[-count:]) for count in (1, 2)]
-    if re.fullmatch(r"[A-Z][A-Za-z0-9]{0,40}", block.class_name):
-        options = [block.class_name]
-    elif options[0] in _BLAND_CLASSES:
-        options = _by_contents(block) + options
-    return itertools.chain(options, (f"{options[0]}{number}" for number in itertools.count(2)))
-
-
-def _words(block: Block) -> tuple[str, ...]:
-    """The names along a block's path, with a list's in the singular."""
-    words = []
-    for name, following in itertools.zip_longest(block.path, block.path[1:], fillvalue=""):
-        if not name.isdecimal():
-            singular = re.sub(
-                r"s(_?\d+)?$" if following.isdecimal() else r"(?<=block)\d+$", "", name
-            )
-            words.append(identifier(singular, "block").title().replace("_", ""))
-    return tuple(word if len(word) > 1 else "Block" for word in words) or ("Block",)
-
-
-def _by_contents(block: Block) -> list[str]:
-    """A name for a kind of block that is known by its ops, if this is one."""
-    kinds = Counter(node.kind for node in block.nodes())
-    if kinds["ScaledDotProductAttention"]:
-        name = "SelfAttention" if block.path[-1] == "self" else "Attention"
-        return [] if kinds["Add"] > 1 else [name]
-    if not kinds["Conv"]:
-        return []
-    if (kinds["GlobalAveragePool"] or kinds["ReduceMean"]) and kinds["Mul"] and kinds["Conv"] == 2:
-        return ["SqueezeExcite"]
-    convolutions = {node.output for node in block.nodes() if node.kind == "Conv"}
-    for node in (item for item in block.items if isinstance(item, Node)):
-        if node.kind == "Add" and all(value.data is None for value in node.operands):
-            if kinds["MaxPool"] or kinds["AveragePool"]:
-                return ["DownsampleBlock"]
-            return ["ProjectionBlock" if convolutions.issuperset(node.inputs) else "ResidualBlock"]
-    return ["ConvLayer" if kinds["Conv"] == 1 else "ConvBlock"]

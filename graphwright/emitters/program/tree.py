@@ -179,6 +179,8 @@ class Conditional(Expr):
     value: Expr
     test: Expr
     otherwise: Expr
+    flag: str = "activation"
+    """What to call ``test``, if that becomes an argument."""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ _SIGNATURES: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
 }
 """For the layers, what their positional arguments mean, and the defaults that are left out."""
 _USUAL = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "output_padding": 0}
+_USUAL |= {"squeeze_channels": 0}
 """The defaults of a class's own arguments. A flag or a layer's class defaults to the commonest."""
 
 
@@ -116,7 +117,7 @@ def _fill(module: t.Class, fill: Callable[[t.Expr, str, bool], t.Expr]) -> None:
         if isinstance(expr, t.Repeat):
             return t.Repeat(visit(expr.item, meaning, True), visit(expr.count, "repeats", True))
         meaning = expr.name if isinstance(expr, t.Keyword) else meaning
-        meaning = "activation" if isinstance(expr, t.Conditional) else meaning
+        meaning = expr.flag if isinstance(expr, t.Conditional) else meaning
         return expr.map(lambda child: visit(child, meaning, in_constructor))
 
     for statement in module.setup:

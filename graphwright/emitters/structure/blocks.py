@@ -176,14 +176,15 @@ def reads(item: Node | Block) -> list[Value]:
 
 
 def _connect(graph: Graph, root: Block) -> None:
-    """Find each block's inputs, activations first, and its outputs."""
+    """Find each block's inputs, activations first and weights last, and its outputs."""
     learned = learned_values(graph)
     uses = Counter(value for node in graph.nodes for value in node.reads) + Counter(graph.outputs)
     for block in root.walk():
         made = dict.fromkeys(value for item in block.items for value in item.outputs)
         needed = dict.fromkeys(value for item in block.items for value in reads(item))
         inner = Counter(value for node in block.nodes() for value in node.reads)
-        block.inputs = sorted((v for v in needed if v not in made), key=lambda v: v not in learned)
+        taken = (value for value in needed if value not in made)
+        block.inputs = sorted(taken, key=lambda v: (bool(v.made_by("Identity")), v not in learned))
         block.outputs = [value for value in made if uses[value] > inner[value]]
     root.inputs, root.outputs = list(graph.inputs), list(graph.outputs)
 

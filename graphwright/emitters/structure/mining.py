@@ -88,7 +88,8 @@ def _first_parts(graph: Graph, known: dict[Node, Path]) -> list[Part]:
         if node.kind != "Dims":
             groups[owners[node]].append(node)
     positions = {node: index for index, node in enumerate(graph.nodes)}
-    pinned = _pinned(graph)
+    users = shared_weights(graph)
+    sharing, pinned = {node for nodes in users.values() for node in nodes}, _pinned(users)
     parts = []
     for owner, nodes in groups.items():
         made = dict.fromkeys(value for node in nodes for value in node.outputs)
@@ -96,6 +97,7 @@ def _first_parts(graph: Graph, known: dict[Node, Path]) -> list[Part]:
         inputs = list(dict.fromkeys(value for value in read if not value.made_by("Dims")))
         outputs = [x for x in made if x in exits or any(owners[y] != owner for y in readers[x])]
         part = Part(nodes, inputs, outputs, positions[nodes[-1]], _signature(nodes))
+        part.shares_weights = not sharing.isdisjoint(nodes)
         part.is_pinned = not pinned.isdisjoint(nodes)
         if isinstance(owner, str):
             part.kind, part.name, part.signature = "known", owner, hash(owner)
@@ -109,13 +111,12 @@ def _signature(nodes: list[Node]) -> int:
     return hash(tuple("activation" if node.kind in ACTIVATIONS else node.kind for node in steps))
 
 
-def _pinned(graph: Graph) -> set[Node]:
+def _pinned(users: dict[Value, list[Node]]) -> set[Node]:
     """The nodes that call one layer again, or that share only some of their weights.
 
     Any other node that shares its weights can be given them as arguments.
     """
     pinned = set()
-    users = shared_weights(graph)
     for nodes in users.values():
         is_one_layer = len({(node.kind, repr(node.attrs)) for node in nodes}) == 1
         for node in nodes:

@@ -36,6 +36,7 @@ class Part:
     children: list[Part] = field(default_factory=list)
     inner: dict[Node, Path] = field(default_factory=dict)
     name: str = ""
+    shares_weights: bool = False
     is_pinned: bool = False
     """It shares a layer with other parts, and so stays beside them."""
 
@@ -59,8 +60,7 @@ class Part:
 
     @cached_property
     def downsamples(self) -> bool:
-        windows = (node for node in self.nodes if node.kind in CONVOLUTIONS + POOLS)
-        return any(max(node.attrs.get("strides") or [1]) > 1 for node in windows)
+        return any(map(is_strided, self.nodes))
 
     @cached_property
     def upsamples(self) -> bool:
@@ -74,6 +74,10 @@ class Part:
         yield self
         for child in self.children:
             yield from child.walk()
+
+
+def is_strided(node: Node) -> bool:
+    return node.kind in CONVOLUTIONS + POOLS and max(node.attrs.get("strides") or [1]) > 1
 
 
 def convolution_form(node: Node) -> str:
@@ -160,6 +164,7 @@ class Wiring:
         nodes = [node for part in children for node in part.nodes]
         position = max(part.position for part in parts)
         merged = Part(nodes, inputs, outputs, position, signature, kind, children)
+        merged.shares_weights = any(part.shares_weights for part in parts)
         self._add(merged)
         return merged
 

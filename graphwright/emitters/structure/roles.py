@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from graphwright.emitters.names import identifier
 from graphwright.emitters.structure.motifs import FORMULA, LAYER, NORMS, REGION, form, is_activated
 from graphwright.emitters.structure.parts import POOLS, SEQUENTIAL, TRANSPOSED, Part, Wiring
+from graphwright.emitters.structure.sections import SHARED
 from graphwright.emitters.structure.twins import TWIN
-from graphwright.ir import Value
 
 _MEMBER_NAMES = {"SqueezeExcite": "se", "CSPLayer": "csp", "UpBlock": "up", "DownBlock": "down"}
 _MEMBER_NAMES |= {"DoubleConv": "convs", "SeparableConv": "separable", "Focus": "stem"}
+_MEMBER_NAMES |= {"FilterBank": "filters", "MultirateFilterBank": "filter_bank"}
 _BLOCKS = ("Residual", "InvertedBottleneck", "Bottleneck")
 _SHORTEST_FILTER = 32
 
@@ -25,6 +26,8 @@ def class_name(part: Part, is_last: bool) -> str:
         return _residual_class(part)
     if part.kind in (TWIN, REGION, FORMULA):
         return _other_class(part, is_last)
+    if part.kind == SHARED:
+        return "MultirateFilterBank" if _is_filter_bank(part) else "SharedLayers"
     return part.kind
 
 
@@ -82,7 +85,7 @@ def _other_class(part: Part, is_last: bool) -> str:
         return "Head"
     if any(step.upsamples for step in steps):
         return "UpBlock"
-    if part.convolutions and all(_is_filter_bank(node.inputs[1]) for node in part.convolutions):
+    if _is_filter_bank(part):
         return "FilterBank"
     if steps[0].downsamples:
         return "DownBlock"
@@ -93,11 +96,13 @@ def _other_class(part: Part, is_last: bool) -> str:
     return "ConvBlock" if part.convolutions else "FeedForward"
 
 
-def _is_filter_bank(weight: Value) -> bool:
-    """Whether these are long filters on a single signal."""
-    if weight.data is None:
-        return False
-    return weight.data.shape[1] == 1 and max(weight.data.shape[2:]) >= _SHORTEST_FILTER
+def _is_filter_bank(part: Part) -> bool:
+    """Whether all its convolutions are long filters on a single signal."""
+    weights = [node.inputs[1].data for node in part.convolutions]
+    return bool(weights) and all(
+        x is not None and x.shape[1:2] == (1,) and max(x.shape[2:]) >= _SHORTEST_FILTER
+        for x in weights
+    )
 
 
 def member_names(owner: Part, last: set[Part]) -> dict[Part, str]:

@@ -9,9 +9,13 @@ from dataclasses import replace
 from graphwright.emitters.structure.motifs import LAYER, NORMS
 from graphwright.emitters.structure.parts import SEQUENTIAL, Part, Wiring
 from graphwright.emitters.structure.weights import stored_by
+from graphwright.ir import Value
 
 MOST_MEMBERS = 20
 """A class with more members than this is hard to read."""
+
+SHARED = "shared"
+"""The kind of a section in which the same weights are applied again and again."""
 
 _LONGEST_CHAIN = 16
 """A chain that takes more lines than this is cut into stages."""
@@ -31,8 +35,15 @@ def count_members(part: Part) -> int:
 
 
 def is_crowded(parts: list[Part]) -> bool:
-    pinned = {tuple(x for node in p.nodes for x in stored_by(node)) for p in parts if p.is_pinned}
-    return len(pinned) + sum(count_members(x) for x in parts if not x.is_pinned) > MOST_MEMBERS
+    pinned = {_weights(part) for part in parts if part.is_pinned}
+    passed = {x for p in parts if p.shares_weights and p.kind != SHARED for x in _weights(p)}
+    passed.difference_update(*pinned)
+    own = sum(count_members(part) for part in parts if not part.is_pinned)
+    return len(pinned) + len(passed) + own > MOST_MEMBERS
+
+
+def _weights(part: Part) -> tuple[Value, ...]:
+    return tuple(value for node in part.nodes for value in stored_by(node))
 
 
 def is_plain_layer(part: Part) -> bool:
@@ -95,7 +106,7 @@ def _stages(chain: list[Part]) -> list[list[Part]]:
 
 def split_sections(wiring: Wiring, *, is_model: bool) -> None:
     """Move parts into classes of their own until few enough members are left."""
-    sections = _backbone_neck_and_head(wiring) if is_model else {}
+    sections = (_sharing(wiring) or _backbone_neck_and_head(wiring)) if is_model else {}
     for kind, parts in sorted(sections.items(), key=lambda x: -sum(map(count_members, x[1]))):
         if is_crowded(list(wiring)) and sum(map(count_members, parts)) > 2:
             section = wiring.merge(parts, kind)
@@ -103,11 +114,27 @@ def split_sections(wiring: Wiring, *, is_model: bool) -> None:
             split_sections(inner, is_model=False)
             section.children = inner.in_order()
     while is_crowded(parts := wiring.in_order()):
-        stages = [x for x in _cut(wiring, parts) if sum(map(count_members, x)) > 1]
-        if not stages or any(part.is_pinned for part in parts):
+        cuts = (itertools.groupby(run, lambda x: x.is_pinned) for run in _cut(wiring, parts))
+        runs = (list(run) for cut in cuts for is_pinned, run in cut if not is_pinned)
+        stages = [run for run in runs if sum(map(count_members, run)) > 2]
+        if not stages:
             return
         for stage in stages:
             wiring.merge(stage, "Stage")
+
+
+def _sharing(wiring: Wiring) -> dict[str, list[Part]]:
+    """All from the first part that shares its weights to the last, and what joins their results."""
+    parts = wiring.in_order()
+    places = [index for index, part in enumerate(parts) if part.shares_weights]
+    if not places:
+        return {}
+    span = parts[places[0] : places[-1] + 1]
+    made = {value for part in span for value in part.outputs}
+    for part in parts[places[-1] + 1 :]:
+        if part.op == "Concat" and made.issuperset(part.inputs):
+            span.append(part)
+    return {SHARED: span} if len(span) < len(parts) else {}
 
 
 def _backbone_neck_and_head(wiring: Wiring) -> dict[str, list[Part]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from graphwright.emitters.half import stored
@@ -14,7 +14,7 @@ from graphwright.emitters.program.activations import share_activations
 from graphwright.emitters.program.class_names import class_names, tell_apart
 from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.forward import BlockLowering, Instance
-from graphwright.emitters.program.options import share_options
+from graphwright.emitters.program.options import derive_residual, share_options
 from graphwright.emitters.program.tidy import tidy
 from graphwright.emitters.program.widths import name_widths
 from graphwright.emitters.structure import Block, recover
@@ -73,7 +73,7 @@ def build_program(
             share_activations(
                 modules, spellings.activation_layer, spellings.dialect.layers.Identity()
             )
-            mined = [module for block, module in zip(blocks, modules) if block.is_mined]
+            mined = [module for block, module in zip(blocks, modules) if lists and block.is_mined]
             share_options(mined, spellings.dialect.layers.Identity())
         for block, module in zip(blocks, modules):
             key, numbers = unify.outline(module)
@@ -92,6 +92,7 @@ def build_program(
             if first.is_mined:
                 inner = "squeeze" if first.class_name == "SqueezeExcite" else "hidden"
                 arguments = name_widths(shared, arguments, f"{inner}_channels")
+                arguments = derive_residual(shared, arguments)
             shared.substitute(in_dialect)
             tidy(shared)
             for (block, module, _), given in zip(group, arguments):
@@ -103,7 +104,22 @@ def build_program(
     weights = instances[root].weights
     keys = {value: key for key, value in weights.items()}
     ties = {keys[twin]: keys[table] for twin, table in root.ties}
-    return Program(graph, list(classes), weights, ties, caches, instances)
+    return Program(graph, _used_first(classes), weights, ties, caches, instances)
+
+
+def _used_first(classes: Iterable[t.Class]) -> list[t.Class]:
+    """Each class after those that it constructs, which its first instance may have left out."""
+    ordered: dict[t.Class, None] = {}
+
+    def add(module: t.Class) -> None:
+        for part in (x for statement in module.setup for x in statement.value.walk()):
+            if isinstance(part, t.ClassName) and part.module not in ordered:
+                add(part.module)
+        ordered[module] = None
+
+    for module in classes:
+        add(module)
+    return list(ordered)
 
 
 def _align_inputs(blocks: Sequence[Block]) -> None:

@@ -47,6 +47,30 @@ def share_options(modules: Sequence[t.Class], identity: t.Call) -> None:
             _rewrite(group, fullest, identity)
 
 
+def derive_residual(module: t.Class, calls: list[list[t.Expr]]) -> list[list[t.Expr]]:
+    """Work the flag out from the sizes, if just those blocks have a shortcut that keep them.
+
+    ``calls`` has the arguments of each instance, which are returned without the flag.
+    """
+    named = {argument.name: argument for argument in module.arguments}
+    store = next((x for x in module.setup if x.value is named.get(_RESIDUAL)), None)
+    if store is None or not {"in_channels", "out_channels"} <= named.keys():
+        return calls
+    for call in calls:
+        given = dict(zip(named, map(_value, call)))
+        is_kept = given["in_channels"] == given["out_channels"]
+        is_kept &= given.get("stride", t.Literal(1)) == t.Literal(1)
+        if given[_RESIDUAL] != t.Literal(is_kept):
+            return calls
+    flag, index = named[_RESIDUAL], list(named).index(_RESIDUAL)
+    module.substitute(lambda expr: t.Code(store.place) if expr is flag else expr)
+    store.value = t.binary(named["in_channels"], "==", named["out_channels"])
+    if "stride" in named:
+        store.value = t.binary(t.binary(named["stride"], "==", 1), "and", store.value)
+    del module.arguments[index], module.annotations[index], module.defaults[_RESIDUAL]
+    return [call[:index] + call[index + 1 :] for call in calls]
+
+
 def _replaced(expr: t.Expr, new: dict[t.Expr, t.Expr]) -> t.Expr:
     if isinstance(expr, t.Variable | t.Member):
         return new.get(expr, expr)

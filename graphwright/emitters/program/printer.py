@@ -140,6 +140,9 @@ def wrapped(prefix: str, expr: t.Expr, suffix: str, depth: int) -> list[str]:
                 return [f"{margin}{prefix}{text(f)}(", *_inside(only, depth), f"{margin}){suffix}"]
             case t.Items((t.Repeat() as only,), True):
                 return [f"{margin}{prefix}[", *_inside(only, depth), f"{margin}]{suffix}"]
+            case t.Conditional(value, test, otherwise) if not prefix:
+                rest = [f"{margin}if {text(test)}", f"{margin}else {text(otherwise)}{suffix}"]
+                return [*wrapped("", value, "", depth), *rest]
             case t.Dict(pairs):
                 return _broken(prefix + "{", pairs, "}" + suffix, depth)
             case t.Call(function, items) if items and _is_path(function):

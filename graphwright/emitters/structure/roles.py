@@ -10,10 +10,11 @@ from graphwright.emitters.structure.motifs import FORMULA, LAYER, NORMS, REGION,
 from graphwright.emitters.structure.parts import POOLS, SEQUENTIAL, TRANSPOSED, Part, Wiring
 from graphwright.emitters.structure.sections import SHARED
 from graphwright.emitters.structure.twins import TWIN
+from graphwright.emitters.structure.weights import stored_by
 
 _MEMBER_NAMES = {"SqueezeExcite": "se", "CSPLayer": "csp", "UpBlock": "up", "DownBlock": "down"}
 _MEMBER_NAMES |= {"DoubleConv": "convs", "SeparableConv": "separable", "Focus": "stem"}
-_MEMBER_NAMES |= {"FilterBank": "filters", "MultirateFilterBank": "filter_bank"}
+_MEMBER_NAMES |= {"FilterBank": "bank", "MultirateFilterBank": "filter_bank"}
 _BLOCKS = ("Residual", "InvertedBottleneck", "Bottleneck")
 _SHORTEST_FILTER = 32
 
@@ -117,6 +118,9 @@ def member_names(owner: Part, last: set[Part]) -> dict[Part, str]:
             roles[child] = "norm"
         elif child not in roles and (child.children or (owner.kind and child.convolutions)):
             roles[child] = _noun(child, owner, child in last)
+    roles |= {x: "downsample" for x in roles if x.is_pinned and x.downsamples}
+    layers = {tuple(stored_by(x.nodes[-1])): x for x in reversed(owner.children) if x.is_pinned}
+    roles = {x: role for x, role in roles.items() if not x.is_pinned or x in layers.values()}
     counts, seen = Counter(roles.values()), Counter[str]()
     names = {}
     for child in owner.children:

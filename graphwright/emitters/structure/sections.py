@@ -129,7 +129,10 @@ def _sharing(wiring: Wiring) -> dict[str, list[Part]]:
     places = [index for index, part in enumerate(parts) if part.shares_weights]
     if not places:
         return {}
-    span = parts[places[0] : places[-1] + 1]
+    start = places[0]
+    while start and not parts[start - 1].layers and wiring.after(parts[start - 1]) is parts[start]:
+        start -= 1
+    span = parts[start : places[-1] + 1]
     made = {value for part in span for value in part.outputs}
     for part in parts[places[-1] + 1 :]:
         if part.op == "Concat" and made.issuperset(part.inputs):

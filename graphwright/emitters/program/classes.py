@@ -90,8 +90,8 @@ def build_program(
                     statement.covers += twin.nodes
             arguments = unify.generalize(shared, [numbers for _, _, numbers in group])
             if first.is_mined:
-                inner = "squeeze" if first.class_name == "SqueezeExcite" else "hidden"
-                arguments = name_widths(shared, arguments, f"{inner}_channels")
+                inner = "squeeze_channels" if first.class_name == "SqueezeExcite" else "width"
+                arguments = name_widths(shared, arguments, inner)
                 arguments = derive_residual(shared, arguments)
             shared.substitute(in_dialect)
             tidy(shared)

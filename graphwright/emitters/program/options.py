@@ -13,7 +13,8 @@ from typing import NamedTuple
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program import unify
 
-_OPTIONAL_MEMBERS = ("self.se", "self.dropout", "self.shortcut")
+_DROPOUT = "self.dropout"
+_OPTIONAL_MEMBERS = ("self.se", _DROPOUT, "self.shortcut")
 _RESIDUAL = "residual"
 _FEWEST_CHANNELS = 8
 """A smaller number that equals another one may do so by chance."""
@@ -138,6 +139,9 @@ def _rewrite(group: list[_Core], fullest: _Core, identity: t.Call) -> None:
         for place in flags
         if place != _RESIDUAL and not all(flags[place])
     }
+    go_together = _DROPOUT in constructors and flags[_DROPOUT] == flags.get(_RESIDUAL)
+    if is_dropout_inside := go_together and _feeds(fullest, _DROPOUT, _RESIDUAL):
+        constructors[_DROPOUT] = [x.children[0] for x in constructors[_DROPOUT]]
     model = replace(fullest.module)
     steps = {statement: name for name, statement in fullest.options.items()}
     for index, core in enumerate(group):
@@ -158,6 +162,8 @@ def _rewrite(group: list[_Core], fullest: _Core, identity: t.Call) -> None:
             value = statement.value
             if name == _RESIDUAL and not all(flags[name]):
                 (branch,) = (x for x in statement.reads if x not in model.parameters)
+                if is_dropout_inside:
+                    branch = fullest.options[_DROPOUT].reads[0]
                 value = t.Conditional(value, t.Literal(twin is not None), branch, _RESIDUAL)
             targets = tuple(replace(x) for x in (twin or statement).targets)
             written = replace(twin or replace(statement, node=None, covers=[]), targets=targets)
@@ -166,6 +172,10 @@ def _rewrite(group: list[_Core], fullest: _Core, identity: t.Call) -> None:
             new.update(zip(statement.targets, targets))
         module.setup = [stores[statement.place] for statement in model.setup]
         module.members, module.body = list(members.values()), body
+
+
+def _feeds(core: _Core, first: str, second: str) -> bool:
+    return core.options[first].targets[0] in core.options[second].reads
 
 
 def _optional_constructors(

@@ -114,6 +114,9 @@ def _fill(module: t.Class, fill: Callable[[t.Expr, str, bool], t.Expr]) -> None:
             usual = meaning if isinstance(next(iter(expr.arguments), None), t.Numbers) else "size"
             given = (visit(x, next(meanings, usual), in_constructor) for x in expr.arguments)
             return t.Call(function, tuple(given))
+        if isinstance(expr, t.Binary) and expr.operator == "/":
+            left = visit(expr.left, meaning, in_constructor)
+            return t.Binary(left, "/", visit(expr.right, "divisor", in_constructor))
         if isinstance(expr, t.Repeat):
             return t.Repeat(visit(expr.item, meaning, True), visit(expr.count, "repeats", True))
         meaning = expr.name if isinstance(expr, t.Keyword) else meaning
@@ -175,6 +178,11 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
         column = next(remaining)
         if column not in formulas:
             return hole
+        if meaning == "divisor":  # A true division is the same by 10 as by 10.0.
+            sizes = (
+                x for x in formulas if _integers(x) == [getattr(y, "value", 0) for y in column]
+            )
+            column, meaning = next(sizes, column), "size"
         is_pad = meaning == "padding" and not in_constructor
         if is_pad and (pair := _difference(column, arguments)):
             if column not in kept:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import tree as t
 
-_ORDER = ("in_channels", "hidden_channels", "out_channels")
+_ORDER = ("in_channels", "width", "out_channels")
 
 
 def name_widths(module: t.Class, calls: list[list[t.Expr]], inner: str) -> list[list[t.Expr]]:
@@ -13,7 +13,7 @@ def name_widths(module: t.Class, calls: list[list[t.Expr]], inner: str) -> list[
 
     ``calls`` has the arguments of each instance, which are returned in their new order.
     """
-    widths = [x for x in module.arguments if x.name.startswith(("out_channels", "hidden_channels"))]
+    widths = [x for x in module.arguments if x.name.startswith("out_channels")]
     layers = (x for s in module.setup for x in s.value.walk() if isinstance(x, t.Call))
     given = [x for layer in layers if (x := _out_channels(layer))]
     if not given or any(x.name in module.defaults for x in widths):

@@ -81,6 +81,9 @@ class Body:
         match test:
             case t.Unary("not", operand) if (truth := self._print(operand)).type == "Tensor":
                 return f"!{truth.operand()}.item<bool>()"
+            case t.Binary(left, "and" | "or" as joint, right):
+                operator = " && " if joint == "and" else " || "
+                return operator.join(f"({self._test(side)})" for side in (left, right))
             case t.Binary(t.Index(sizes, (t.Slice(start, stop, None),)), "!=", wanted):
                 ends = ("" if end is None else self._print(end).text for end in (start, stop))
                 return _differ(f"{self._print(sizes).operand()}[{'..'.join(ends)}]", wanted)

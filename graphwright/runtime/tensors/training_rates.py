@@ -20,15 +20,22 @@ _LIBRARIES = ("graphwright", "torch")
 _ARITHMETIC = {ast.Mult: operator.mul, ast.Add: operator.add, ast.Sub: operator.sub}
 
 
+class Zero(float):
+    """The zero that stands outside training for ``rate``, where an interpreter sees both."""
+
+    rate = 0.0
+
+
 def rate_in_training(function: str, position: int, keyword: str) -> float:
     """What training would give as this argument of the call of ``function``, or else 0."""
-    for depth, frame in enumerate(_callers()):
+    passed_on: set[str] = set()
+    for frame in _callers():
         scope = _function_at(frame)
         if scope is None:
             break
         calls = [x for x in ast.walk(scope) if isinstance(x, ast.Call) and _spans(x, frame)]
-        if depth:
-            given = [x.value for call in calls for x in call.keywords if "drop" in (x.arg or "")]
+        if passed_on:
+            given = [x.value for call in calls for x in call.keywords if x.arg in passed_on]
         else:
             calls = [x for x in calls if ast.unparse(x.func).rpartition(".")[2] == function]
             given = [x.value for call in calls for x in call.keywords if x.arg == keyword]
@@ -37,7 +44,10 @@ def rate_in_training(function: str, position: int, keyword: str) -> float:
             rate = _evaluate(argument, scope, frame)
             if isinstance(rate, float) and 0 < rate <= 1:
                 return rate
-        if frame.f_code.co_name == "forward" or not (depth or given):
+        # The rate may be a keyword argument of this function, which its caller gives.
+        if given:
+            passed_on = {x.id for x in given if isinstance(x, ast.Name)}
+        if frame.f_code.co_name == "forward" or not passed_on:
             break
     return 0.0
 

@@ -15,6 +15,7 @@ from graphwright.emitters.onnx import to_model
 from graphwright.ir import op
 from graphwright.ir.passes.raising import raise_layers
 from tests.ir.graphs import trace
+from tests.support.files import emit
 
 SOURCE = """
 import torch
@@ -122,12 +123,22 @@ def test_dropout_survives_torchs_decompositions(tmp_path):
     assert rates(source) == {"0.25": 1, "0.5": 1}
 
 
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rate = 0.125
+
+    def forward(self, x):
+        rate = self.rate if self.training else 0.0
+        return nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=rate)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_dropout_survives_torchscript(tmp_path):
-    net = nn.Sequential(nn.Dropout(0.25), nn.LSTM(8, 4, 2, dropout=0.5)).eval()
+    net = nn.Sequential(nn.Dropout(0.25), Attention(), nn.LSTM(8, 4, 2, dropout=0.5)).eval()
     torch.jit.script(net).save(tmp_path / "net.pt")
     source, _ = written(gw.load(tmp_path / "net.pt", shapes={"input": (2, 5, 8)}), tmp_path / "net")
-    assert rates(source) == {"0.25": 1, "0.5": 1}
+    assert rates(source) == {"0.25": 1, "0.125": 1, "0.5": 1}
 
 
 def test_other_targets_have_no_dropout(graph):
@@ -195,7 +206,10 @@ def test_size_checks_refuse_and_do_not_block_export(tmp_path):
         op.Check(is_fit, message="a wrong length")
         return x + 1
 
-    model = written(trace(checked, ("seq", 2)), tmp_path / "net")[1]["Model"]()
+    graph = trace(checked, ("seq", 2))
+    emit("torchsharp", graph, tmp_path / "sharp")
+    assert ") || ((" in (tmp_path / "sharp" / "Model.cs").read_text()
+    model = written(graph, tmp_path / "net")[1]["Model"]()
     free = {0: torch.export.Dim.DYNAMIC}
     program = torch.export.export(model, (torch.zeros(3, 2),), dynamic_shapes=(free,)).module()
     assert program(torch.zeros(16, 2)).eq(1).all()

@@ -48,6 +48,7 @@ from graphwright.ir import Graph, op
 from graphwright.ir.builder import current
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.numbers import Symbolic, maximum
+from graphwright.runtime.tensors.training_rates import Zero
 from graphwright.runtime.torch import Tensor
 
 MAX_STEPS = 250_000
@@ -158,7 +159,8 @@ class Interpreter:
                 if isinstance(node, ast.If):
                     test = branches.truth(self.evaluate(node.test, variables))
                     if not isinstance(test, Symbolic):
-                        pending += reversed(node.body if test else node.orelse)
+                        if not self._turns_dropout_off(node, bool(test), variables):
+                            pending += reversed(node.body if test else node.orelse)
                     elif not self._if(test, node, variables):
                         # Say that one side leaves None and the other a tensor: each runs the rest.
                         rest = pending[::-1]
@@ -172,6 +174,31 @@ class Interpreter:
                 else:
                     self._execute(node, variables)
         return {name: bounded(variables.get(name, UNUSED)) for name in wanted}
+
+    def _turns_dropout_off(self, node: ast.If, holds: bool, variables: Variables) -> bool:
+        """Run ``p = self.p if self.training else 0.0``, if it is that, and keep the rate."""
+        taken, other = (node.body, node.orelse) if holds else (node.orelse, node.body)
+        match taken:
+            case [ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=float(0.0)))]:
+                pass
+            case _:
+                return False
+        if "training" not in ast.unparse(node.test):
+            return False
+        known = dict(variables)
+        for statement in other:
+            match statement:
+                case ast.Assign(
+                    targets=[ast.Name()], value=ast.Name() | ast.Constant() | ast.Attribute()
+                ):
+                    self._execute(statement, known)
+                case _:
+                    return False
+        if type(rate := known.get(name)) is not float or not 0 < rate <= 1:
+            return False
+        zero = variables[name] = Zero()
+        zero.rate = rate
+        return True
 
     @contextmanager
     def _blaming(self, node: ast.stmt) -> Iterator[None]:

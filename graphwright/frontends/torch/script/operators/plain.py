@@ -28,6 +28,7 @@ from graphwright.ir.types import BOOL, FLOAT64, INT64
 from graphwright.runtime import torch as api
 from graphwright.runtime.tensors.core.errors import TorchError
 from graphwright.runtime.tensors.core.numbers import Symbolic, maximum, minimum, number, scalar
+from graphwright.runtime.tensors.training_rates import Zero
 from graphwright.runtime.torch import Tensor
 
 BUILTINS = {
@@ -101,7 +102,7 @@ def _int(x: Any) -> Any:
 
 
 def _divide(a: Any, b: Any) -> Any:
-    if type(b) in (int, float) and b == 0 and not isinstance(a, Symbolic):
+    if type(b) in (int, float, Zero) and b == 0 and not isinstance(a, Symbolic):
         return math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1, b)
     return a / b
 
@@ -292,7 +293,7 @@ def _format(template: str, *items: Any) -> str:
         raise TorchError("format is given too few arguments")
     text = first + "".join(_text(item) + after for item, after in zip(items, rest))
     is_known = all(
-        x is None or type(x) in (str, int, float, bool, list, tuple) for x in walk(items)
+        x is None or type(x) in (str, int, float, Zero, bool, list, tuple) for x in walk(items)
     )
     return text if is_known else _Message(text)
 

@@ -22,7 +22,7 @@ from graphwright.runtime.tensors.core.errors import (
 from graphwright.runtime.tensors.core.lowering import flat, lowered
 from graphwright.runtime.tensors.core.numbers import scalar
 from graphwright.runtime.tensors.core.squeezed import rowwise
-from graphwright.runtime.tensors.training_rates import rate_in_training
+from graphwright.runtime.tensors.training_rates import Zero, rate_in_training
 
 __all__ = [
     "bilinear", "embedding", "embedding_bag", "grouped_mm", "linear", "one_hot",
@@ -158,7 +158,10 @@ def scaled_dot_product_attention(
 ) -> Value:
     if dropout_p != 0:
         raise unsupported("graphwright's runtime has no dropout inside attention: pass dropout_p=0")
-    rate = attention_dropout() if tracing.active() else 0.0
+    if isinstance(dropout_p, Zero):
+        rate = dropout_p.rate
+    else:
+        rate = attention_dropout() if tracing.active() else 0.0
     return attend(query, key, value, attn_mask, rate, is_causal, scale, enable_gqa)
 
 

@@ -8,7 +8,14 @@ from graphwright.emitters.names import identifier
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.naming import is_anonymous, reserved_locals, variable_name
 from graphwright.emitters.program.size_names import is_made_up
-from graphwright.emitters.program.uses import LONGEST_CHAIN, carried, is_cell, is_hidden, use_name
+from graphwright.emitters.program.uses import (
+    LONGEST_CHAIN,
+    carried,
+    is_cell,
+    is_hidden,
+    use_name,
+    weight_role,
+)
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.shortcuts import pads_channels
 from graphwright.emitters.structure.weights import is_learned
@@ -33,6 +40,7 @@ _NOUNS = {
     "normed": "LayerNormalization RMSNormalization BatchNormalization GroupNormalization",
     "features": "Conv ConvTranspose QuantConv QuantConvTranspose",
     "projected": "Linear QuantizedLinear QuantLinear",
+    "embedded": "QuantizedEmbedding",
     "norm": "ReduceL1 ReduceL2",
     "padded": "Pad",
     "resized": "Resize",
@@ -83,7 +91,7 @@ def value_name(value: Value) -> str:
     is_input = value.producer is None and value.data is None and not _BLAND_PORT.fullmatch(made)
     if not (is_input or made in ("positions", "cos", "sin")):
         made = use_name(value) or _output_name(value) or made
-    return "y" if not made or made in reserved_locals() else made
+    return "y" if not made or (made in reserved_locals() and not is_input) else made
 
 
 def needs_own_line(value: Value, name: str) -> bool:
@@ -108,8 +116,9 @@ def _made_name(value: Value, depth: int) -> str:
     """A name for what makes ``value``. It keeps its name when it is reshaped, scaled or masked."""
     node = value.producer
     if node is None:
-        is_junk = is_anonymous(value.name) or (value.data is not None and "/" in value.name)
-        return "" if is_junk else value.name.rpartition(".")[2]
+        if value.data is not None and (is_anonymous(value.name) or "/" in value.name):
+            return weight_role(value)
+        return "" if is_anonymous(value.name) else value.name.rpartition(".")[2]
     if depth and node.kind != "Pad" and (source := carried(node) or _picked_from(node)):
         if name := _made_name(source, depth - 1):
             return name

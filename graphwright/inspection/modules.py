@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import networkx as nx
 
-from graphwright.emitters.structure.paths import Paths, common, find_paths
+from graphwright.emitters.structure.paths import Paths, common, find_modules
 from graphwright.emitters.structure.weights import Path, stored_by
 from graphwright.ir import Graph, Node, Value
 
@@ -57,7 +57,12 @@ def module_tree(graph: Graph, names: Mapping[Value, str]) -> Module:
 
 def _fill(root: Module, graph: Graph, names: Mapping[Value, str]) -> None:
     root.inputs = graph.inputs
-    paths, class_names = find_paths(graph)
+    found = find_modules(graph)
+    if found.mined and graph.owner is None:
+        from graphwright.emitters.pytorch.origins import as_emitted  # It is slow to import.
+
+        found = as_emitted(graph, found)
+    paths, class_names = found.paths, found.class_names
     nodes = _in_order_of_use(list(filter(is_shown, graph.nodes)))
     _follow_weights(nodes, paths)
     _adopt_strays(nodes, paths)

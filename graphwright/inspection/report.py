@@ -35,7 +35,7 @@ def as_text(
     graph, rows = survey.graph, rows_of(survey, survey.root)
     shown = overview(survey, rows) if depth is None else list(listed(rows, depth))
     others = [name_of(row.nodes) if name_of and not row.is_merged else "" for _, row in shown]
-    others = ["" if name == row.name else name for name, (_, row) in zip(others, shown)]
+    others = ["" if f"{x}.".startswith(f"{row.name}.") else x for x, (_, row) in zip(others, shown)]
     heading, *body, total = _table(survey, shown, others)
     if width is not None and max(map(len, [heading, *body])) > width:
         heading, *body, total = _table(survey, list(relative(shown)), others)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from graphwright.emitters.pytorch.listing import Listing, listing
+from graphwright.emitters.structure.weights import stored_by
 from graphwright.errors import GraphwrightError
 from graphwright.inspection.modules import is_shown
 from graphwright.ir import Graph, Node
@@ -25,6 +26,7 @@ class Source:
         self._names = {frozenset(filter(is_shown, nodes)): name for name, nodes in parts.items()}
 
     def name_of(self, nodes: Sequence[Node]) -> str:
-        """The module that is made of just these nodes, or else their one layer, if any."""
+        """The module of just these nodes, or else the one layer that they start with."""
         layers = {self.listing.layers[node] for node in nodes if node in self.listing.layers}
-        return self._names.get(frozenset(nodes)) or (layers.pop() if len(layers) == 1 else "")
+        is_one_layer = len(layers) == 1 and (len(nodes) == 1 or bool(stored_by(nodes[0])))
+        return self._names.get(frozenset(nodes)) or (layers.pop() if is_one_layer else "")

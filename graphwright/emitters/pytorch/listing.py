@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from graphwright.emitters.program import printer
@@ -12,6 +12,7 @@ from graphwright.emitters.program import tree as t
 from graphwright.emitters.program.classes import Program
 from graphwright.emitters.program.members import Keys
 from graphwright.emitters.pytorch.declarations import Declaration, PrintedStatement
+from graphwright.emitters.pytorch.origins import Origins
 from graphwright.emitters.pytorch.source import model_source, torch_program
 from graphwright.emitters.structure import Block
 from graphwright.ir import Graph, Node, Value
@@ -41,30 +42,13 @@ class Listing:
 
 def listing(graph: Graph) -> Listing:
     """What ``emit`` would write for ``graph``. No weight is written."""
-    # Passes hand a node's origin on to what replaces it, so a fresh one identifies the node.
-    marked = graph.copy()
-    for node in marked.walk():
-        node.origin = replace(node.origin)
-    by_origin = {id(twin.origin): node for twin, node in zip(marked.walk(), graph.walk())}
-    program = torch_program(marked)
-    return _Linker(program, _originals(graph, program.graph, by_origin)).listing
-
-
-def _originals(graph: Graph, lowered: Graph, by_origin: dict[int, Node]) -> dict[Node, list[Node]]:
-    """For each node of ``lowered``, the nodes of ``graph`` that it does the work of, in order."""
-    heirs: dict[Node, list[Node]] = defaultdict(list)
-    for node in lowered.walk():
-        if id(node.origin) in by_origin:
-            heirs[by_origin[id(node.origin)]].append(node)
+    origins = Origins(graph)
+    program = torch_program(origins.copy)
     originals: dict[Node, list[Node]] = defaultdict(list)
-    for node in reversed(list(graph.walk())):
-        # A node that became part of a layer, such as the mean in a norm, goes with its user.
-        if node not in heirs:
-            users = (user for value in node.outputs for user in value.consumers)
-            heirs[node] = next((heirs[user] for user in users if heirs.get(user)), [])
-        for heir in heirs[node]:
+    for node, heirs in origins.heirs(program.graph).items():
+        for heir in heirs:
             originals[heir].append(node)
-    return {heir: nodes[::-1] for heir, nodes in originals.items()}
+    return _Linker(program, originals).listing
 
 
 class _Linker:

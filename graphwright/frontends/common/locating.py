@@ -71,9 +71,11 @@ class Locator:
 
     @cached_property
     def _recovered(self) -> _Scopes:
-        from graphwright.emitters.structure.paths import find_paths  # It is slow to import.
+        # These are slow to import.
+        from graphwright.emitters.pytorch.origins import as_emitted
+        from graphwright.emitters.structure.paths import find_modules
 
-        paths, _ = find_paths(self._graph)
+        paths = as_emitted(self._graph, find_modules(self._graph)).paths
         return {node: tuple(map(Scope, paths[node])) for node in self._graph.nodes}
 
     def _owner(self, value: Value) -> Node | None:

@@ -83,7 +83,7 @@ function description(box) {
   const [parameters, macs, activations] = box.figures ?? [];
   const pairs = [
     ["Module", named?.name],
-    ["In model.py", box.layer !== named?.name && box.layer],
+    ["In model.py", !`${box.layer}.`.startsWith(`${named?.name}.`) && box.layer],
     ["Class", box.isGroup && box.kind],
     ["Node", box.origin],
     ["Nodes", box.isGroup && `${leavesOf(box).filter((leaf) => leaf.figures).length}`],

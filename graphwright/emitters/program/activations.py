@@ -79,7 +79,10 @@ def _share(group: list[_Stripped], layer: Layer, identity: t.Call) -> bool:
     if len(varying) > _MOST_ARGUMENTS or not all(constructors.values()):
         return False
     for index, own in enumerate(group if varying else ()):
-        members = {column: _add_member(own.module, x[index]) for column, x in constructors.items()}
+        members = {
+            column: unify.add_layer(own.module, "activation", x[index], {})
+            for column, x in constructors.items()
+        }
         own.module.body = []
         for place, statement in enumerate(own.body):
             own.module.body.append(statement)
@@ -100,14 +103,6 @@ def _constructors(column: Column, identity: t.Call) -> list[t.Expr]:
         return []
     classes = ((layer or identity).function for layer in column)
     return [t.LayerClass(x.module, x.name)() for x in classes if isinstance(x, t.Global)]
-
-
-def _add_member(module: t.Class, constructor: t.Expr) -> t.Member:
-    name = unify.free_member_names(module).claim("activation")
-    member = t.Member(name, "layer", constructor, {}, f"self.{name}")
-    module.members.append(member)
-    module.setup.append(t.Store(constructor, place=member.access))
-    return member
 
 
 def _activate(

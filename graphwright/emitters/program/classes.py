@@ -15,6 +15,7 @@ from graphwright.emitters.program.class_names import class_names, tell_apart
 from graphwright.emitters.program.context import Context
 from graphwright.emitters.program.forward import BlockLowering, Instance
 from graphwright.emitters.program.options import derive_residual, share_options
+from graphwright.emitters.program.quantizers import store_scales
 from graphwright.emitters.program.tidy import tidy
 from graphwright.emitters.program.widths import name_widths
 from graphwright.emitters.structure import Block, recover
@@ -79,6 +80,8 @@ def build_program(
             key, numbers = unify.outline(module)
             groups[key].append((block, module, numbers))
         for group in groups.values():
+            if len(group) > 1 and store_scales([module for _, module, _ in group]):
+                group[:] = [(x, module, unify.outline(module)[1]) for x, module, _ in group]
             first, shared, _ = group[0]
             if first is root:
                 shared.name = "Model"
@@ -133,8 +136,8 @@ def _align_inputs(blocks: Sequence[Block]) -> None:
             groups[key][block] = list(filter(set(block.inputs).__contains__, read))
     for group in groups.values():
         orders = Counter(tuple(map(read.index, x.inputs)) for x, read in group.items())
-        for block, read in group.items():
-            block.inputs = [read[index] for index in orders.most_common(1)[0][0]]
+        for block, inputs in group.items():
+            block.inputs = [inputs[index] for index in orders.most_common(1)[0][0]]
 
 
 def _state(module: t.Class) -> dict[str, Value]:

@@ -212,10 +212,10 @@ def head(statement: t.Statement, depth: int) -> list[str]:
         return [bare]
     is_plain = isinstance(statement, t.Unpack) and not statement.place
     has_many_targets = is_plain and len(margin + prefix) > WIDTH // 2
-    if has_many_targets and len(margin + prefix + text(value)) > WIDTH:
+    lines = wrapped(prefix, value, "", depth)
+    if has_many_targets and (len(lines[0]) > WIDTH or len(lines) > len(statement.targets)):
         opened = _broken("(", statement.targets, "", depth)[:-1]
         return opened + wrapped(") = ", value, "", depth)
-    lines = wrapped(prefix, value, "", depth)
     if isinstance(statement, t.Store) and len(lines[0]) > WIDTH:
         return [f"{margin}{prefix}(", *_inside(value, depth), f"{margin})"]
     return lines

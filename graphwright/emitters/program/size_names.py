@@ -25,7 +25,7 @@ def better_names(graph: Graph) -> dict[str, str]:
         if isinstance(x.type, TensorType) and x.has_rank
     }
     plain = {
-        size.name for x in graph.inputs if x.name in shapes for size in x.shape if _is_symbol(size)
+        str(size) for x in graph.inputs if x.name in shapes for size in x.shape if _is_symbol(size)
     }
     labels = {label for shape in shapes.values() for label in shape if isinstance(label, str)}
     if graph.state or labels != plain:

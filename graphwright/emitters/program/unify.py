@@ -12,6 +12,7 @@ from typing import Any
 from graphwright.emitters.names import Namespace
 from graphwright.emitters.program import naming
 from graphwright.emitters.program import tree as t
+from graphwright.ir import Value
 
 Column = tuple[t.Expr, ...]
 """What each instance has in one hole: a place for a number, in which instances may differ."""
@@ -84,7 +85,16 @@ def join_lists(module: t.Class) -> None:
         statement.value = join(statement.value)
 
 
-def free_member_names(module: t.Class) -> Namespace:
+def add_layer(module: t.Class, name: str, layer: t.Expr, weights: dict[str, Value]) -> t.Member:
+    """Give a class that is already lowered one more member."""
+    name = _free_member_names(module).claim(name)
+    member = t.Member(name, "layer", layer, weights, f"self.{name}")
+    module.members.append(member)
+    module.setup.append(t.Store(layer, place=member.access))
+    return member
+
+
+def _free_member_names(module: t.Class) -> Namespace:
     """A namespace in which the names of the members of ``module`` are taken."""
     names = naming.member_namespace()
     for name in dict.fromkeys(member.name.partition(".")[0] for member in module.members):
@@ -167,7 +177,7 @@ def generalize(module: t.Class, instances: list[list[t.Expr]]) -> list[list[t.Ex
     varying = [column for column in dict.fromkeys(columns) if len(set(column)) > 1]
     formulas = _formulas(varying)
     names = Namespace(naming.reserved_locals())
-    attributes = free_member_names(module)
+    attributes = _free_member_names(module)
     defaults: dict[Column, t.Expr] = {}
     arguments: dict[Column, t.Variable] = {}
     kept: dict[Column, t.Code] = {}

@@ -17,6 +17,7 @@ from graphwright.ir import Graph
 
 _NEEDS = {
     "fake_quantize": "quantize",
+    "Quantizer": "fake_quantize",
     "FakeQuantized": "fake_quantize",
     "QuantConvTranspose2d": "FakeQuantized",
     **{f"Quant{layer}": "FakeQuantized" for layer in ("Conv1d", "Conv2d", "Conv3d", "Linear")},

@@ -85,3 +85,26 @@ def test_an_onnx_model_whose_codes_are_moved_and_whose_weight_is_a_matrix(tmp_pa
     module = import_file(tmp_path / "out" / "model.py").load()
     assert isinstance(module.dense, torch.nn.Linear)
     assert has_all_gradients(module, x)
+
+
+def test_repeated_blocks_store_their_scales_and_read_back(tmp_path):
+    random = np.random.default_rng(0)
+    x, nodes, constants = random.standard_normal((2, 4), np.float32), [], {}
+    for n in range(3):
+        constants[f"layers.{n}.dense.weight"] = random.standard_normal((4, 4), np.float32)
+        constants[f"step{n}"], constants[f"zero{n}"] = np.float32(0.01 + n / 99), np.uint8(99 + n)
+        rounding, scope = [f"step{n}", f"zero{n}"], f"/layers.{n}"
+        nodes += [
+            make_node(
+                "MatMul", [f"x{n}", f"layers.{n}.dense.weight"], [f"a{n}"], f"{scope}/dense/M"
+            ),
+            make_node("QuantizeLinear", [f"a{n}", *rounding], [f"b{n}"], f"{scope}/Q"),
+            make_node("DequantizeLinear", [f"b{n}", *rounding], [f"c{n}"], f"{scope}/D"),
+            make_node("Tanh", [f"c{n}"], [f"x{n + 1}"], f"{scope}/Tanh"),
+        ]
+    model = make_model(nodes, {"x0": x}, ["x3"], constants, symbolic=[0])
+    assert_route_matches(model, "pytorch", {"x0": x})
+    gw.emit(gw.load(model), tmp_path / "out")
+    text = (tmp_path / "out" / "model.py").read_text()
+    assert text.count("= Quantizer(dtype=torch.uint8)") == 1 and "for _ in range(3)" in text
+    assert quantisers(gw.load(tmp_path / "out")) == quantisers(gw.load(model))

@@ -11,10 +11,10 @@ from typing import Any
 from graphwright import frontends
 from graphwright.api.quantizing import Quantizing, check_target, reading_for
 from graphwright.api.sources import Shapes, SourceLike, read_options
-from graphwright.api.strings import advice_on_strings
+from graphwright.api.strings import advising_on_strings
 from graphwright.api.targets import choose_target
 from graphwright.emitters import Target, WriteOptions
-from graphwright.errors import InputError, MismatchError, UnsupportedError
+from graphwright.errors import InputError, MismatchError
 from graphwright.frontends.common.channels_last import ChannelsLastSource
 from graphwright.frontends.common.source import Source
 from graphwright.ir import Graph
@@ -196,12 +196,8 @@ def _cross_toolchain(
 
 def _write(graph: Graph, target: Target, options: WriteOptions, stage: Stage) -> Sequence[str]:
     """Write the files, and return what the target has to say about them."""
-    try:
+    with advising_on_strings(graph):
         lowered, ports = target.emit(graph, stage.path, options), Ports.of(graph)
-    except UnsupportedError as error:
-        if "string" not in str(error) or not (advice := advice_on_strings(graph)):
-            raise
-        raise UnsupportedError(f"{error}\n{advice}") from None
     inputs, outputs = ([port.record() for port in side] for side in (ports.inputs, ports.outputs))
     stage.finish({"target": target.name, "inputs": inputs, "outputs": outputs, **lowered.manifest})
     return [*lowered.notes, *label_notes(graph)]

@@ -3,14 +3,28 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from graphwright.errors import UnsupportedError
 from graphwright.ir import Graph, Value
 from graphwright.ir.labels import label_notes
 from graphwright.ir.names import value_names
 from graphwright.ir.types import STRING
 
 
-def advice_on_strings(graph: Graph) -> str:
+@contextmanager
+def advising_on_strings(graph: Graph) -> Iterator[None]:
+    """If a target refuses ``graph`` for its strings, say how to leave them out."""
+    try:
+        yield
+    except UnsupportedError as error:
+        if "string" not in str(error) or not (advice := _advice(graph)):
+            raise
+        raise UnsupportedError(f"{error}\n{advice}") from None
+
+
+def _advice(graph: Graph) -> str:
     """The options that leave only numbers at the ports, or nothing if there are none to give."""
     numeric = [name for name, y in zip(graph.output_names, graph.outputs) if y.dtype != STRING]
     names, options = value_names(graph), []

@@ -8,6 +8,7 @@ from typing import Any
 from graphwright import frontends
 from graphwright.api.report import Report
 from graphwright.api.sources import SourceLike, read_options
+from graphwright.api.strings import advising_on_strings
 from graphwright.api.targets import check_options
 from graphwright.emitters import TARGETS, WriteOptions
 from graphwright.errors import InputError, UnsupportedError
@@ -79,7 +80,8 @@ def of_model(
     lacking = False
     for name, module in modules.items():
         try:
-            remark = module.lower(opened.graph, options).remark
+            with advising_on_strings(opened.graph):
+                remark = module.lower(opened.graph, options).remark
             lines.append(f"{name}: takes it{remark and ', '}{remark}")
         except UnsupportedError as error:
             lines.append(f"{name}: {error}")

@@ -32,7 +32,6 @@ KNOWN_FAILURES = [
         "the stored answer is 1.9e-7 of rounding noise for a true 0, and atol is 1e-7",
     ),
     (r"image_decoder_\w+", ("pytorch",), "refused", "torch alone cannot decode images"),
-    (r"ai_onnx_ml_tree_ensemble_\w+", None, "refused", "tree ensembles are not neural networks"),
 ]
 
 

@@ -80,7 +80,7 @@ def regular_table(data: Array, make: Callable[..., t.Expr]) -> t.Expr | None:
         return counter if data.ndim == 1 else counter.method("reshape", *data.shape)
     if data.ndim < 2 or min(data.shape[-2:]) < 2:
         return None
-    lower = np.tri(*data.shape[-2:], dtype=bool)
+    lower = np.tri(*data.shape[-2:], dtype=np.bool_)
     if (data == lower).all():
         return make(torch.ones, *data.shape).method("tril")
     if (data == ~lower).all():

@@ -64,7 +64,7 @@ def _at_inference_only(name: str, by_default: bool, unbatched_rank: int | None =
             raise unsupported(f"graphwright's runtime has no {name} in training mode: call .eval()")
         if input.is_traced and input.ndim == unbatched_rank:
             batch: Any = idle_dropout(kind, input.unsqueeze(0), p, inplace)
-            return batch.squeeze(0)  # type: ignore[no-any-return]
+            return batch.squeeze(0)
         return idle_dropout(kind, input, p, inplace)
 
     return drop

@@ -75,6 +75,7 @@ class _Writer:
             "name": graph.name,
             "doc": graph.doc,
             "metadata": dict(graph.metadata),
+            **({"is_layer_list": True} if graph.is_layer_list else {}),
             **{key: item for key in _OPTIONAL_KEYS if (item := getattr(graph, key))},
             **({"state": [list(map(self._item, x)) for x in graph.state]} if graph.state else {}),
             "failure": graph.failure,
@@ -156,6 +157,7 @@ class _Reader:
         graph = Graph(table["name"])
         graph.doc, graph.failure = table["doc"], table["failure"]
         graph.metadata = dict(table["metadata"])
+        graph.is_layer_list = table.get("is_layer_list", False)
         for key in table.keys() & _OPTIONAL_KEYS:
             setattr(graph, key, table[key])
         graph.inputs = [self._values[row] for row in table["inputs"]]

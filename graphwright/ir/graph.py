@@ -366,7 +366,7 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         from graphwright.ir.flat import flatten, unflatten
 
-        return unflatten, flatten(self), {"files": self.files, "is_layer_list": self.is_layer_list}
+        return unflatten, flatten(self), {"files": self.files}
 
     def __str__(self) -> str:
         from graphwright.ir.text import dump

@@ -41,3 +41,11 @@ def test_a_loaded_graph_gets_fresh_symbols_of_its_own():
     first, second = (node.output.shape[1] for node in pickle.loads(pickle.dumps(graph)).nodes)
     assert first == second
     assert dims.is_fresh(first.name, since)
+
+
+def test_a_list_of_layers_stays_one():
+    graph = trace(op.Sin, ("n",))
+    assert not unflatten(*flatten(graph)).is_layer_list
+    graph.is_layer_list = True
+    assert unflatten(*flatten(graph)).is_layer_list
+    assert pickle.loads(pickle.dumps(graph)).is_layer_list

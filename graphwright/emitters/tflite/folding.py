@@ -10,16 +10,15 @@ from graphwright.ir.types import FLOAT32, Array
 
 
 def open_hard_sigmoid(node: Node) -> Value | None:
-    """With a RELU6, which the layer before it can take in."""
+    """HardSigmoid in terms of a RELU6, which the layer before it can fuse."""
     if node.kind != "HardSigmoid" or node.output.dtype != FLOAT32:
         return None
-    return op.Clip(node.inputs[0] * (6 * node.attrs["alpha"]) + 6 * node.attrs["beta"], 0, 6) * (
-        1 / 6
-    )
+    sixths = node.inputs[0] * (6 * node.attrs["alpha"]) + 6 * node.attrs["beta"]
+    return op.Clip(sixths, 0, 6) * (1 / 6)
 
 
 def open_batch_norm(node: Node) -> Value | None:
-    """As one product and one sum."""
+    """A batch norm with stored statistics as one product and one sum."""
     if node.kind != "BatchNormalization":
         return None
     x, *vectors = node.inputs

@@ -23,7 +23,7 @@ class Grid(NamedTuple):
 
 
 def find_grids(graph: Graph) -> list[Grid]:
-    """Those of the graph's constants, with uint8 shifted to int8."""
+    """The grids of the graph's quantised constants, with uint8 shifted to int8."""
     grids = []
     for node in graph.walk():
         if node.kind != "DequantizeLinear" or node.attrs["block_size"]:

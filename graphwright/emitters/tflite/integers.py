@@ -162,7 +162,7 @@ def _integer_operands(
 
 
 def _bias(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor | None:
-    """In steps of the accumulator."""
+    """A stored bias as integers, in units of the product of the two scales."""
     if bias.data is None or not x.quantization or not weight.quantization:
         return None
     scales = np.array(weight.quantization.scales, FLOAT32) * np.float32(x.quantization.scales[0])

@@ -269,8 +269,10 @@ def _product(node: Node) -> Value | None:
     return op.Squeeze(op.Unsqueeze(a, [0]) @ b, [-2]) if a.rank == 1 else None
 
 
-def _quantiser(node: Node) -> Value | None:
-    """One with a single scale is elementwise, so that transposes pass it."""
+def lower_quantiser(node: Node) -> Value | None:
+    """A quantiser with a single scale as an elementwise op, which transposes can pass."""
+    if node.kind not in ("QuantizeLinear", "DequantizeLinear"):
+        return None
     x, scale, zero = node.inputs
     codes, real = (node.output, x) if node.kind == "QuantizeLinear" else (x, node.output)
     if (
@@ -287,10 +289,6 @@ def _quantiser(node: Node) -> Value | None:
     if codes is x:
         return bind("tflite.Dequantize", x, scale=step, zero_point=offset)
     return bind("tflite.Quantize", x, scale=step, zero_point=offset, to=codes.dtype)
-
-
-def lower_quantiser(node: Node) -> Value | None:
-    return _quantiser(node) if node.kind in ("QuantizeLinear", "DequantizeLinear") else None
 
 
 LAYERS: dict[str, Callable[[Node], Any]] = {

@@ -19,6 +19,8 @@ from graphwright.ir.types import BOOL, FLOAT32, INT32, INT64, DType
 Spell = Callable[["Writer", Node], None]
 FLOATS, NUMBERS = (FLOAT32,), (FLOAT32, INT32, INT64)
 WIDE = (*NUMBERS, BOOL)
+MOVABLE = (*WIDE, *map(np.dtype, ("int8", "uint8", "int16")))
+"""The dtypes of the builtins that only move items."""
 
 
 class Spelling(NamedTuple):

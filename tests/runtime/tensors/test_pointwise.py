@@ -79,3 +79,10 @@ def test_promotion(form):
 
 def test_logit_with_bounds_that_cross():
     check("p.logit(0.6)")
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("tolerances", ["rtol=0, atol=0", "rtol=0", "atol=0"])
+def test_isclose_on_integers_that_float32_cannot_tell_apart(dtype, tolerances):
+    inputs = {"a": np.array([2**24, 2**24 + 1, 2**30, 2**30 + 1, 5, 6], dtype)}
+    check(f"a.isclose(a[:, None], {tolerances})", inputs)

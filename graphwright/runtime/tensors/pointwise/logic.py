@@ -105,7 +105,10 @@ isneginf = _test(lambda x: op.Equal(x, -math.inf), "isneginf")
 def isclose(
     input: Value, other: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Value:
-    a, b = promote(input, other, floating=True)
+    a, b = promote(input, other)
+    if not is_float(a.dtype) and rtol == 0 and atol == 0:
+        return op.Equal(a, b)  # With any tolerance, torch compares integers as float32.
+    a, b = promote(a, b, floating=True)
     gap = op.Abs(a - b)
     close = op.Equal(a, b) | ((gap < math.inf) & (gap <= atol + op.Abs(b * rtol)))
     return close | (op.IsNaN(a) & op.IsNaN(b)) if equal_nan else close

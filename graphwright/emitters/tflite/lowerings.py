@@ -15,7 +15,7 @@ from graphwright.ir.ops.axes import move_axis
 from graphwright.ir.ops.reductions import value_range
 from graphwright.ir.ops.rules import anywhere, cast, positions_along, recomputed
 from graphwright.ir.ops.slicing import pad_amounts
-from graphwright.ir.types import FLOAT16, FLOAT32, INT32, INT64, DType
+from graphwright.ir.types import FLOAT16, FLOAT32, INT32, INT64, DType, is_float
 
 _WIDER: dict[DType, DType] = {
     FLOAT16: FLOAT32,
@@ -137,7 +137,13 @@ def _divide(_: Node, a: Value, b: Value) -> Value | None:
 
 
 def _remainder(node: Node, a: Value, b: Value) -> Value | None:
-    return op.Mod(op.Abs(a), op.Abs(b)) * op.Sign(a) if node.attrs["fmod"] else None
+    """The remainder with the sign of ``a``, from FLOOR_MOD's, which has the sign of ``b``."""
+    if not node.attrs["fmod"]:
+        return None
+    if is_float(a.dtype):
+        return op.Mod(op.Abs(a), op.Abs(b)) * op.Sign(a)
+    rest = op.Mod(a, b)  # The lowest integer has no absolute value.
+    return op.Where(op.Equal(rest, 0) | op.Equal(a < 0, b < 0), rest, rest - b)
 
 
 def _sign(_: Node, x: Value) -> Value | None:
@@ -160,7 +166,7 @@ def _top_k(node: Node, x: Value, k: Value) -> list[Value] | None:
         return None
 
     def ordered(v: Value) -> Value:
-        return v if largest else -v if v.dtype == FLOAT32 else -1 - v
+        return v if largest else -v if is_float(v.dtype) else -1 - v
 
     values, indices = op.TopK(ordered(move_axis(x, axis, -1)), k)
     return [move_axis(ordered(values), -1, axis), move_axis(indices, -1, axis)]

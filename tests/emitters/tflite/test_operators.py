@@ -8,7 +8,7 @@ import pytest
 import graphwright as gw
 from tests.support.files import run_written
 from tests.support.models import parse
-from tests.support.written_tflite import assert_right
+from tests.support.written_tflite import assert_right, start, write
 
 SEVEN = "float[2, 3, 2, 2, 3, 2, 2] x"
 CASES = {
@@ -110,3 +110,23 @@ def test_int64_division_is_exact(tmp_path):
     gw.emit(graph, tmp_path / "m.tflite")
     (y,) = run_written("tflite", tmp_path / "m.tflite", graph, {"a": a, "b": b})
     assert y.tolist() == [int(Fraction(*pair)) for pair in zip(a.tolist(), b.tolist())]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
+def test_truncated_remainders_at_the_ends_of_an_integer_type(dtype, tmp_path):
+    model = parse(f"""g ({dtype}[n, 1] a, {dtype}[n] b) => ({dtype}[n, n] y)
+        {{ y = Mod <fmod = 1> (a, b) }}""")
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    items = [low or 9, low + 2, high, high - 1, 1, 3, 6]
+    path, _ = write(model, tmp_path)
+    y = start(path)(a=np.array(items, dtype)[:, None], b=np.array(items, dtype))["y"]
+    assert y.tolist() == [[a - int(Fraction(a, b)) * b for b in items] for a in items]
+
+
+def test_the_smallest_float16_items_keep_their_values_and_order(tmp_path):
+    model = parse("""g (float16[4] x) => (float16[3] y, int64[3] i) <int64[1] k = {3}>
+        { y, i = TopK <largest = 0> (x, k) }""")
+    x = np.float16([2e-4, 1e-4, 5, -3e-4])
+    found = start(write(model, tmp_path)[0])(x=x)
+    assert found["i"].tolist() == [3, 1, 0]
+    assert found["y"].tolist() == x[[3, 1, 0]].tolist()

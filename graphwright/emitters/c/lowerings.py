@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Container
 from typing import Any
 
 from graphwright.emitters.c.scalars import is_native
-from graphwright.emitters.c.spelling import SPELLINGS
 from graphwright.ir.builder import op
 from graphwright.ir.graph import Node, Value
 from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.types import HALVES
 
 
-def widen_spelled_halves(node: Node) -> list[Value] | None:
-    """Compute in float32 an op that C spells, but not in half precision."""
-    if node.kind not in SPELLINGS or node.subgraphs:
-        return None
-    return widen_halves(node) if all(map(is_native, node.operands + node.outputs)) else None
+def widening_halves(spelled: Container[str]) -> Callable[[Node], Any]:
+    """The lowering to float32 of the ``spelled`` ops, where they have no half-precision form."""
+
+    def widen(node: Node) -> list[Value] | None:
+        if node.kind not in spelled or node.subgraphs:
+            return None
+        return widen_halves(node) if all(map(is_native, node.operands + node.outputs)) else None
+
+    return widen
 
 
 def expand_power(node: Node) -> Any:

@@ -12,10 +12,10 @@ from graphwright.emitters.c.interface import Program, keeps_state
 from graphwright.emitters.c.labels import name_layers
 from graphwright.emitters.c.layers import lowering
 from graphwright.emitters.c.layers.select_compressed import keep_weights_compressed
-from graphwright.emitters.c.lowerings import expand_power, widen_spelled_halves
+from graphwright.emitters.c.lowerings import expand_power, widening_halves
 from graphwright.emitters.c.modules import place_in_modules
 from graphwright.emitters.c.scalars import comment, is_native
-from graphwright.emitters.c.spelling import find_spelling
+from graphwright.emitters.c.spelling import SPELLINGS, find_spelling
 from graphwright.emitters.c.state import find_caches, spread_caches, stream_source
 from graphwright.emitters.c.steps import running
 from graphwright.emitters.c.text import WIDTH, identifiers, indented
@@ -90,7 +90,7 @@ def _lower(original: Graph) -> Graph:
     raise_layers(graph)
     place_in_modules(graph)
     lowering.lower(graph)
-    lowerings = [widen_narrow, widen_spelled_halves, *lowering.LOWERINGS]
+    lowerings = [widen_narrow, widening_halves(SPELLINGS), *lowering.LOWERINGS]
     decompose_unsupported(graph, lambda node: find_spelling(node) is not None, lowerings)
     fold_constants(graph, weights=True)
     rewrite(graph, expand_power)

@@ -13,6 +13,9 @@ from graphwright.ir.types import FLOAT32, Array, DType
 
 BYTES: tuple[DType, ...] = (np.dtype(np.int8), np.dtype(np.uint8))
 
+MOST_TAPS = 2**23 - 1
+"""So many codes always add up within an int32."""
+
 _SCALES = (2.0**-60, 2.0**60)
 """Within these, the product or the ratio of two scales is an ordinary float32."""
 

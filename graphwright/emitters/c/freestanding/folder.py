@@ -159,6 +159,6 @@ def _array(array: Array) -> str:
         items = [str(item) + suffix for item in flat]
     else:
         items = [literal(item, flat.dtype) for item in flat]
-    width = _ITEMS_PER_LINE.get(flat.dtype.kind, 8)
+    width = _ITEMS_PER_LINE.get(flat.dtype.kind, 8)  # bfloat16 is of none of these kinds.
     rows = (", ".join(items[start : start + width]) for start in range(0, len(items), width))
     return textwrap.indent(",\n".join(rows), "    ")

@@ -30,10 +30,8 @@ def arrange(c: Writer, steps: Sequence[Step], functions: list[str], depth: int =
             lines += [line for step in members for line in step.lines]
             continue
         body = arrange(c, members, functions, depth + 1)
-        if (
-            len({step.path[depth + 1 : depth + 2] or index for index, step in enumerate(members)})
-            < 2
-        ):
+        children = {step.path[depth + 1 : depth + 2] or i for i, step in enumerate(members)}
+        if len(children) < 2:
             lines += body  # The module only wraps another.
             continue
         function = c.names.claim(

@@ -17,6 +17,7 @@ from graphwright.emitters.c.layers.select import fits_window
 from graphwright.emitters.c.layers.select_integers import fuse_clip
 from graphwright.emitters.integer_form.operands import (
     BYTES,
+    MOST_TAPS,
     Quantiser,
     codes_of,
     private_producer,
@@ -31,9 +32,6 @@ from graphwright.ir.ops.reductions import reduced_axes
 from graphwright.ir.registry import composite, lookup
 from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import FLOAT32, INT32, Array
-
-MOST_TAPS = 2**23 - 1
-"""So many codes always add up within an int32."""
 
 
 @composite("c.CodeAveragePool")
@@ -63,7 +61,7 @@ def product(a: Value, b: Value, *, sources: Sequence[Quantiser], target: Quantis
 
 
 def select_integer_kernels(graph: Graph) -> None:
-    """Call it on the integer form, before anything is decomposed."""
+    """Give layers, pools and softmax their kernels. It must run before anything is decomposed."""
     rewrite(graph, _select)
 
 
@@ -77,7 +75,7 @@ def _has_items(node: Node) -> bool:
 
 
 def finish_integer_kernels(graph: Graph) -> None:
-    """Call it once transposes have sunk."""
+    """Fuse clips and give reductions their kernel. It must run after transposes have sunk."""
     rewrite(graph, lambda node: fuse_clip(node) or _one_sided_clip(node) or _reduction(node))
 
 
@@ -265,9 +263,8 @@ def _reduction(node: Node) -> Value | None:
     assert y is not None
     kept = [axis for axis in order if axis not in axes]
     sizes = [node.inputs[0].shape[axis] for axis in kept]
-    if [axis for axis, size in zip(kept, sizes) if size != 1] != sorted(
-        axis for axis, size in zip(kept, sizes) if size != 1
-    ):
+    longer = [axis for axis, size in zip(kept, sizes) if size != 1]
+    if longer != sorted(longer):
         y = op.Transpose(op.Reshape(y, sizes), perm=np.argsort(kept).tolist())
     return op.Reshape(y, list(node.output.shape))
 

@@ -13,15 +13,12 @@ from graphwright.emitters.c.freestanding.indexing import part
 from graphwright.emitters.c.freestanding.spelling import spelling
 from graphwright.emitters.c.freestanding.weights import laid_out, matrix, packed_matrix
 from graphwright.emitters.c.freestanding.writer import Writer, braces, count, scaled, sizes
+from graphwright.emitters.c.layers.arguments import is_float32
 from graphwright.emitters.c.layers.ops import window_size
 from graphwright.emitters.c.scalars import C_TYPES, literal
 from graphwright.ir.graph import Node
 from graphwright.ir.ops.windows import window_pads
 from graphwright.ir.types import FLOAT32, FLOAT64
-
-
-def _is_float32(node: Node) -> bool:
-    return node.output.dtype == FLOAT32
 
 
 def _start_sums(c: Writer, node: Node) -> str:
@@ -40,7 +37,7 @@ def _start_sums(c: Writer, node: Node) -> str:
 def _is_of_one_vector(node: Node) -> bool:
     x, weight = node.inputs[:2]
     is_stored = weight.data is not None and weight.rank == 2 and weight.data.size > 0
-    return _is_float32(node) and is_stored and count(x.shape[:-1]) == 1
+    return is_float32(node) and is_stored and count(x.shape[:-1]) == 1
 
 
 @spelling("c.MatMul", supports=_is_of_one_vector)
@@ -59,7 +56,7 @@ def emit_dense(c: Writer, node: Node) -> None:
     c.call("gw_dense", y, start, c.dense(x), c.pointer(w), *w.shape)
 
 
-@spelling("c.MatMul", supports=_is_float32, strided=True)
+@spelling("c.MatMul", supports=is_float32, strided=True)
 def emit_product(c: Writer, node: Node) -> None:
     left, right = node.inputs[:2]
     *batch, rows, columns = node.output.shape
@@ -94,7 +91,7 @@ def emit_product(c: Writer, node: Node) -> None:
 
 
 @spelling(
-    "MatMul", supports=lambda n: not _is_float32(n) and n.output.dtype.kind in "iuf", strided=True
+    "MatMul", supports=lambda n: not is_float32(n) and n.output.dtype.kind in "iuf", strided=True
 )
 def emit_plain_product(c: Writer, node: Node) -> None:
     """Integers are summed unsigned, where overflow wraps around and is not undefined."""
@@ -154,7 +151,7 @@ def window(c: Writer, node: Node, **others: object) -> str:
     return c.descriptor("gw_window", batch=batch, **channels, axes=listed, **others)
 
 
-@spelling("c.Conv", supports=_is_float32)
+@spelling("c.Conv", supports=is_float32)
 def emit_convolution(c: Writer, node: Node) -> None:
     x, weight = node.inputs[:2]
     taps = list(range(2, weight.rank))
@@ -172,7 +169,7 @@ def emit_plain_convolution(c: Writer, node: Node) -> None:
     c.call("gw_plain_conv", window(c, node), *map(c.dense, node.inputs[:3]), c.output(node.output))
 
 
-@spelling("c.ConvTranspose", supports=_is_float32)
+@spelling("c.ConvTranspose", supports=is_float32)
 def emit_transposed_convolution(c: Writer, node: Node) -> None:
     weight = node.inputs[1]
     _convolve(c, node, "conv_transpose", matrix(c, weight, [*range(1, weight.rank), 0]))
@@ -194,7 +191,7 @@ def emit_max_pool(c: Writer, node: Node) -> None:
     c.call(f"gw_max_pool_{dtype.name}", geometry, c.dense(node.inputs[0]), c.output(node.output))
 
 
-@spelling("c.AveragePool", supports=_is_float32)
+@spelling("c.AveragePool", supports=is_float32)
 def emit_average_pool(c: Writer, node: Node) -> None:
     c.include("average_pool.c")
     counts_pads = int(bool(node.attrs["window"].get("count_include_pad")))
@@ -202,7 +199,7 @@ def emit_average_pool(c: Writer, node: Node) -> None:
     c.call("gw_average_pool", window(c, node), counts_pads, x, c.output(node.output))
 
 
-@spelling("c.Softmax", "c.LayerNormalization", "c.RMSNormalization", supports=_is_float32)
+@spelling("c.Softmax", "c.LayerNormalization", "c.RMSNormalization", supports=is_float32)
 def emit_rowwise(c: Writer, node: Node) -> None:
     x, *affine = node.inputs
     operands = [c.dense(value) for value in node.inputs]

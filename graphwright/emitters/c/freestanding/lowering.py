@@ -23,16 +23,14 @@ from graphwright.emitters.c.freestanding.integers_select import (
 from graphwright.emitters.c.freestanding.spelling import SPELLINGS, find_spelling, is_fixed
 from graphwright.emitters.c.layers import select
 from graphwright.emitters.c.layers.epilogues import fuse_epilogues
-from graphwright.emitters.c.layers.ops import ACTIVATIONS
 from graphwright.emitters.c.layers.select_compressed import keep_weights_compressed
-from graphwright.emitters.c.lowerings import expand_power
+from graphwright.emitters.c.lowerings import expand_power, widening_halves
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.integer_form import to_integer_form
 from graphwright.emitters.structure.paths import find_paths
 from graphwright.errors import UnsupportedError
 from graphwright.ir.builder import bind
 from graphwright.ir.graph import Graph, Node, Origin, Scope, Value
-from graphwright.ir.ops.rules import widen_halves
 from graphwright.ir.passes.canonicalize import canonicalize
 from graphwright.ir.passes.common_subexpressions import merge_common_subexpressions
 from graphwright.ir.passes.fold_constants import fold_constants
@@ -69,7 +67,7 @@ def lower(original: Graph) -> Graph:
     fuse_epilogues(graph)
     rewrite(graph, _split_activation)
     rewrite(graph, expand_power)
-    lowerings = [widen_narrow, _widen_halves, *_LOWERINGS]
+    lowerings = [widen_narrow, widening_halves(SPELLINGS), *_LOWERINGS]
     decompose_unsupported(graph, _is_spelled, lowerings)
     fold_shapes(graph)
     fold_constants(graph, weights=True)
@@ -129,12 +127,6 @@ def _select_kernel(node: Node) -> Any:
 _LOWERINGS = [_select_kernel]
 
 
-def _widen_halves(node: Node) -> list[Value] | None:
-    if node.kind not in SPELLINGS or node.subgraphs:
-        return None
-    return widen_halves(node) if all(map(is_native, node.operands + node.outputs)) else None
-
-
 def _split_activation(node: Node) -> Value | None:
     """A layer keeps its bias and its residual. Its activation is a loop over the result."""
     if node.kind not in ("c.Conv", "c.ConvTranspose", "c.MatMul"):
@@ -143,8 +135,7 @@ def _split_activation(node: Node) -> Value | None:
         return None
     y = bind(node.kind, *node.inputs, **node.attrs | {"activation": None})
     y.name = node.output.name
-    y = ACTIVATIONS[activation.name](y, activation.alpha, activation.beta)
-    return y * activation.scale + activation.shift if activation.is_affine else y
+    return activation.applied_to(y)
 
 
 def _tidy(graph: Graph) -> None:

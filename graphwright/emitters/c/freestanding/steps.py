@@ -23,9 +23,8 @@ def write_steps(c: Writer, graph: Graph) -> Iterator[Node]:
         if node not in chains or chains[node].nodes[-1] is node
     }
     readers = Counter(value for reads in [*steps.values(), graph.outputs] for value in reads)
-    for value in [*graph.inputs, *(y for node in steps for y in node.outputs)]:
-        c.unread[value] = readers[value]
     own = {*graph.inputs, *(y for node in steps for y in node.outputs)}
+    c.unread.update((value, readers[value]) for value in own)
     for node, reads in steps.items():
         nodes = chains[node].nodes if node in chains else [node]
         kind = node.kind.rpartition(".")[2]

@@ -13,10 +13,10 @@ from graphwright.ir.registry import primitive
 from graphwright.ir.types import FLOAT32, Array
 
 STRIP = 32
-"""GW_STRIP."""
+"""The columns of a strip, as GW_STRIP in ``compressed.c``."""
 
 _GROUP = 4
-"""GW_GROUP."""
+"""The rows of a group, as GW_GROUP there."""
 
 _SCALE = np.dtype("<f4")
 _PIECE_ITEMS = 1 << 20

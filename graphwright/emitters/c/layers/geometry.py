@@ -15,10 +15,8 @@ from graphwright.ir.ops.windows import window_pads
 
 def _axes(c: Writer, node: Node, sizes: Sequence[Dim], filler: int) -> str:
     """Kernels are quickest along the last axis, so those where nothing happens are left out."""
-    kernel, shapes = (
-        window_size(node, node.attrs["window"]),
-        (node.inputs[0].shape, node.output.shape),
-    )
+    kernel = window_size(node, node.attrs["window"])
+    shapes = node.inputs[0].shape, node.output.shape
     axes = zip(sizes, kernel, *(shape[1:-1] for shape in shapes), *_pads(node), strict=True)
     kept = [size for size, *facts in axes if facts != [1, 1, 1, 0, 0]]
     return braces(c, [*[filler] * (MAX_SPATIAL_AXES - len(kept)), *kept])

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from graphwright.emitters.c.layers import geometry
 from graphwright.emitters.c.layers.arguments import output_and_epilogue, struct
 from graphwright.emitters.c.spelling import spelling
 from graphwright.emitters.c.views import View
 from graphwright.emitters.c.writer import Writer
+from graphwright.emitters.integer_form.operands import BYTES
 from graphwright.ir import dims
 from graphwright.ir.dims import Dim
 from graphwright.ir.graph import Node, Value
@@ -18,7 +17,7 @@ from graphwright.ir.types import FLOAT32, INT32, DType
 
 def are_bytes(x: Value, zero: Value | None) -> bool:
     """Whether the kernels read this factor and its zero point."""
-    return x.dtype in (np.int8, np.uint8) and (zero is None or zero.dtype == x.dtype)
+    return x.dtype in BYTES and (zero is None or zero.dtype == x.dtype)
 
 
 def _on_byte_matrices(node: Node) -> bool:

@@ -38,6 +38,11 @@ class Activation(NamedTuple):
     def is_affine(self) -> bool:
         return self.scale != 1 or self.shift != 0
 
+    def applied_to(self, x: Value) -> Value:
+        """The activation of ``x`` in ordinary ops."""
+        y = ACTIVATIONS[self.name](x, self.alpha, self.beta)
+        return y * self.scale + self.shift if self.is_affine else y
+
 
 ACTIVATIONS: dict[str, Any] = {
     "GW_RELU": lambda x, *_: op.Relu(x),
@@ -75,10 +80,7 @@ def _on_image(kind: str, x: Value, *operands: Value | None, **attrs: Any) -> Val
 
 def _finish(y: Value, residual: Value | None, activation: Activation | None) -> Value:
     y = y if residual is None else y + residual
-    if activation is None:
-        return y
-    y = ACTIVATIONS[activation.name](y, activation.alpha, activation.beta)
-    return y * activation.scale + activation.shift if activation.is_affine else y
+    return y if activation is None else activation.applied_to(y)
 
 
 def _convolution(

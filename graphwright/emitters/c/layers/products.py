@@ -18,7 +18,7 @@ from graphwright.ir import dims
 from graphwright.ir.graph import Node, Value
 
 _MAX_BATCH_AXES = 6
-"""GW_BATCH_AXES."""
+"""As GW_BATCH_AXES in ``matmul.c``."""
 
 
 def _is_stored_matrix(node: Node) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphwright.emitters.integer_form.operands import Quantiser, codes_of, quantiser_of
+from graphwright.emitters.integer_form.operands import MOST_TAPS, Quantiser, codes_of, quantiser_of
 from graphwright.emitters.integer_form.ops import ARITHMETIC, exact_steps
 from graphwright.ir import dims
 from graphwright.ir.builder import bind, op
@@ -20,7 +20,6 @@ from graphwright.ir.rewrite import rewrite
 from graphwright.ir.types import FLOAT32, DType
 
 _FEWEST_SUM_CHANNELS = 4
-_MOST_TAPS = 2**23 - 1
 
 
 @composite("c.Round", shape=same_shape, dtype=lambda _, dtype, **__: dtype, elementwise=True)
@@ -59,7 +58,7 @@ def select_byte_pool(node: Node) -> Value | None:
     x, source = found
     x = op.Transpose(x, **turn.attrs) if turn else x
     if node.kind == "c.AveragePool":
-        fits = math.prod(node.attrs["window"]["kernel_shape"]) <= _MOST_TAPS
+        fits = math.prod(node.attrs["window"]["kernel_shape"]) <= MOST_TAPS
         return bind("c.ByteAveragePool", x, source=source, **node.attrs) if fits else None
     axes = reduced_axes(*node.inputs)
     if not axes or axes != list(range(axes[0], axes[-1] + 1)):

@@ -18,7 +18,7 @@ from graphwright.ir.ops.reductions import reduced_axes, value_range
 from graphwright.ir.types import FLOAT64
 
 _LINE_BLOCK = 64
-"""GW_LINE_BLOCK"""
+"""The neighbouring lines that a reduction takes at once, as GW_LINE_BLOCK in ``lines.c``."""
 
 
 class Lines(NamedTuple):

@@ -56,10 +56,10 @@ typedef struct {
 
 enum {
     /* One pass sums this many products. Longer runs of additions lose accuracy, and their panels
-     * crowd the second-level cache, */
+     * crowd the second-level cache. */
     GW_BLOCK_DEPTH = 256,
     GW_BLOCK_TAPS = 64,
-    /* where a block of the output waits for its epilogue. */
+    /* A block of the output of this size stays in that cache until its epilogue. */
     GW_BLOCK_ROWS = 240,
     GW_BLOCK_COLUMNS = 256,
     /* This many weights stay there too, so rereading them for every few rows costs nothing. */

@@ -12,6 +12,7 @@ from graphwright.emitters.program import tree as t
 from graphwright.emitters.structure import Block
 from graphwright.emitters.structure.parts import POOLS, convolution_form, is_strided
 from graphwright.emitters.structure.repeats import is_residual_sum
+from graphwright.emitters.structure.roles import name_by_ops
 from graphwright.ir import Node
 
 _BLAND_CLASSES = ("Layer", "Block", "Self", "Module", "Net", "Model")
@@ -47,8 +48,10 @@ def class_names(instances: Sequence[Block]) -> Iterator[str]:
 
 
 def _fullness(block: Block) -> tuple[int, ...]:
-    """Of mined blocks that share a class, the one with the most steps names it."""
-    return (len(block.items), "Residual" in block.class_name) if block.is_mined else ()
+    """Of mined blocks that share a class, the fullest names it, a projection aside."""
+    name = block.class_name
+    rank = not name.startswith("Projection"), len(block.items), "Residual" in name
+    return rank if block.is_mined else ()
 
 
 def tell_apart(classes: Mapping[t.Class, Sequence[Block]], names: Namespace) -> None:
@@ -85,11 +88,12 @@ def _words(block: Block) -> tuple[str, ...]:
 def _by_contents(block: Block) -> list[str]:
     """A name for a kind of block that is known by its ops, if this is one."""
     kinds = Counter(node.kind for node in block.nodes())
+    is_nameless = any(re.fullmatch(r"blocks?\d*", name) for name in block.path[-2:])
     if kinds["ScaledDotProductAttention"]:
         name = "SelfAttention" if block.path[-1] == "self" else "Attention"
-        return [] if kinds["Add"] > 1 else [name]
+        return ["TransformerLayer"] * is_nameless if kinds["Add"] > 1 else [name]
     if not kinds["Conv"]:
-        return []
+        return [name_by_ops(block.nodes())] * is_nameless
     if (kinds["GlobalAveragePool"] or kinds["ReduceMean"]) and kinds["Mul"] and kinds["Conv"] == 2:
         return ["SqueezeExcite"]
     convolutions = {node.output for node in block.nodes() if node.kind == "Conv"}

@@ -70,6 +70,7 @@ class Keys:
                 path = (*path, "weight")  # Weights that were rearranged go by their layer's name.
             # A tied weight may go by the name that it has in another module.
             is_here = len(path) > len(block.path) + 1 and path[: len(block.path)] == block.path
+            is_here &= node is None or block.paths.get(node, ())[:-1] not in block.chains
             path = path[:-1] if is_here or node is None else block.paths.get(node, ())
             is_borrowed = not weights and path != block.path and path in self._owners
             if is_borrowed or (not is_here and path in self._holders):

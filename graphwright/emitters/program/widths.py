@@ -16,7 +16,8 @@ def name_widths(module: t.Class, calls: list[list[t.Expr]], inner: str) -> list[
     widths = [x for x in module.arguments if x.name.startswith("out_channels")]
     layers = (x for s in module.setup for x in s.value.walk() if isinstance(x, t.Call))
     given = [x for layer in layers if (x := _out_channels(layer))]
-    if not given or any(x.name in module.defaults for x in widths):
+    stored = [statement.value for statement in module.setup]
+    if not given or any(x in stored or x.name in module.defaults for x in widths):
         return calls
     names = Namespace(x.name for x in module.arguments if x not in widths)
     for width in widths:

@@ -32,7 +32,8 @@ _MANY_REPEATS = 8
 class Block:
     """One instance of a module. ``paths`` says where each of its nodes stood in the model.
 
-    It ``takes`` and ``gives`` some of its inputs and outputs as whole lists.
+    It ``takes`` and ``gives`` some of its inputs and outputs as whole lists. A layer in one of
+    the mined ``chains`` goes by its place there, whatever its weights are called.
     """
 
     path: Path
@@ -41,6 +42,7 @@ class Block:
     outputs: list[Value] = field(default_factory=list)
     class_name: str = ""
     is_mined: bool = False
+    chains: set[Path] = field(default_factory=set)
     paths: Paths = field(default_factory=dict)
     ties: list[Tie] = field(default_factory=list)
     takes: list[PortList] = field(default_factory=list)
@@ -99,7 +101,7 @@ def arrange(graph: Graph, homes: Paths, modules: Modules) -> Block:
     _connect(graph, root)
     for block in root.walk():
         block.class_name, block.paths = modules.class_names.get(block.path, ""), modules.paths
-        block.is_mined = block.path in modules.mined
+        block.is_mined, block.chains = block.path in modules.mined, modules.chains
     return root
 
 

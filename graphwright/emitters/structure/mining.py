@@ -9,7 +9,7 @@ from graphwright.emitters.names import Namespace
 from graphwright.emitters.structure import roles, sections, twins
 from graphwright.emitters.structure.layer_names import shared_layer_names
 from graphwright.emitters.structure.motifs import ACTIVATIONS, LAYER, merge_motifs
-from graphwright.emitters.structure.parts import SEQUENTIAL, Part, Wiring
+from graphwright.emitters.structure.parts import SEQUENTIAL, Part, Wiring, is_padded_unevenly
 from graphwright.emitters.structure.shortcuts import pads_channels
 from graphwright.emitters.structure.weights import Path, is_learned, shared_weights, stored_by
 from graphwright.ir import Graph, Node, Value
@@ -108,7 +108,8 @@ def _first_parts(graph: Graph, known: dict[Node, Path]) -> list[Part]:
 
 def _signature(nodes: list[Node]) -> int:
     steps = [node for node in nodes if not pads_channels(node)]
-    return hash(tuple("activation" if node.kind in ACTIVATIONS else node.kind for node in steps))
+    kinds = ("activation" if node.kind in ACTIVATIONS else node.kind for node in steps)
+    return hash((*kinds, is_padded_unevenly(nodes[-1])))
 
 
 def _pinned(users: dict[Value, list[Node]]) -> set[Node]:

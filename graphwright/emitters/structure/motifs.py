@@ -93,7 +93,8 @@ def _formula(wiring: Wiring, parts: list[Part]) -> None:
 def _squeeze_excite(wiring: Wiring, parts: list[Part]) -> None:
     weighted = [part for part in parts if part.layers]
     is_pooled = parts[0].op in (*MEANS, "AveragePool")
-    if parts[-1].op == "Mul" and is_pooled and weighted:
+    scales_input = not set(parts[0].inputs).isdisjoint(parts[-1].inputs)
+    if parts[-1].op == "Mul" and is_pooled and scales_input and weighted:
         wiring.merge(parts, "SqueezeExcite")
 
 
@@ -125,12 +126,12 @@ def _feeding_layers(wiring: Wiring) -> set[int]:
     """The positions of the parts whose results some weights are yet to be applied to."""
     found: set[int] = set()
     for part in reversed(wiring.in_order()):
-        if part.convolutions or part.position in found or any(map(_has_matrix, part.layers)):
+        if part.convolutions or part.position in found or any(map(has_matrix, part.layers)):
             found.update(source.position for source in wiring.sources(part))
     return found
 
 
-def _has_matrix(node: Node) -> bool:
+def has_matrix(node: Node) -> bool:
     return any(sum(size != 1 for size in value.shape) > 1 for value in stored_by(node))
 
 
@@ -171,7 +172,7 @@ def _branches(wiring: Wiring, parts: list[Part], feeding: set[int]) -> None:
     elif len(weighted) > 3 and len(join.inputs) > 2:
         wiring.merge(parts, "Inception")
     else:
-        is_dense = entry in join.inputs and len(weighted) > 1
+        is_dense = entry in join.inputs and len(weighted) == 2
         wiring.merge(parts, "DenseLayer" if is_dense else REGION)
 
 

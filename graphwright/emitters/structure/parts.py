@@ -80,6 +80,15 @@ def is_strided(node: Node) -> bool:
     return node.kind in CONVOLUTIONS + POOLS and max(node.attrs.get("strides") or [1]) > 1
 
 
+def is_padded_unevenly(node: Node) -> bool:
+    """Whether a convolution needs a step before it to pad its input."""
+    if node.kind not in CONVOLUTIONS:
+        return False
+    pads = node.attrs.get("pads") or ()
+    is_same = str(node.attrs.get("auto_pad")).startswith("SAME") and is_strided(node)
+    return is_same or pads[: len(pads) // 2] != pads[len(pads) // 2 :]
+
+
 def convolution_form(node: Node) -> str:
     """``depthwise``, ``pointwise`` or ``spatial``, and nothing for other ops."""
     if node.kind not in CONVOLUTIONS:

@@ -163,6 +163,13 @@ def _is_convolutional(nodes: list[Node]) -> bool:
     return convolutions > 0 and convolutions >= others and not kinds["ScaledDotProductAttention"]
 
 
+def _is_plain_residual(nodes: list[Node]) -> bool:
+    """Whether a block has a shortcut and one input, so that ``mining`` finds it too."""
+    made = {value for node in nodes for value in node.outputs}
+    read = {x for node in nodes for x in node.reads if x.data is None and not x.made_by("Dims")}
+    return len(read - made) == 1 and any(map(is_residual_sum, nodes))
+
+
 def _feeds_only(nodes: list[Node], following: list[Node]) -> bool:
     users = {user for value in nodes[-1].outputs for user in value.consumers}
     return bool(users) and all(user in following or user.kind == "Dims" for user in users)
@@ -188,6 +195,8 @@ def paths_from_repeats(graph: Graph) -> dict[Node, Path]:
         runs[-1].append(nodes)
     blocks: dict[Path, list[Node]] = {}
     for number, run in enumerate(runs, 1):
+        if len(run) == 1 and _is_plain_residual(run[0]):
+            continue
         suffix = str(number) if len(runs) > 1 else ""
         for index, nodes in enumerate(run):
             path: Path = (f"blocks{suffix}", str(index)) if len(run) > 1 else (f"block{suffix}",)

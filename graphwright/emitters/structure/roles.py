@@ -7,16 +7,27 @@ from collections.abc import Sequence
 
 from graphwright.emitters.names import identifier
 from graphwright.emitters.structure.motifs import FORMULA, LAYER, NORMS, REGION, form, is_activated
-from graphwright.emitters.structure.parts import POOLS, SEQUENTIAL, TRANSPOSED, Part, Wiring
+from graphwright.emitters.structure.parts import (
+    CONVOLUTIONS,
+    POOLS,
+    SEQUENTIAL,
+    TRANSPOSED,
+    Part,
+    Wiring,
+    is_padded_unevenly,
+)
 from graphwright.emitters.structure.sections import SHARED
 from graphwright.emitters.structure.twins import TWIN
 from graphwright.emitters.structure.weights import stored_by
+from graphwright.ir import Node
 
 _MEMBER_NAMES = {"SqueezeExcite": "se", "CSPLayer": "csp", "UpBlock": "up", "DownBlock": "down"}
 _MEMBER_NAMES |= {"DoubleConv": "convs", "SeparableConv": "separable", "Focus": "stem"}
 _MEMBER_NAMES |= {"FilterBank": "bank", "MultirateFilterBank": "filter_bank"}
 _BLOCKS = ("Residual", "InvertedBottleneck", "Bottleneck")
 _SHORTEST_FILTER = 32
+_RECURRENT = ("LSTM", "GRU", "RNN", "TorchRecurrent")
+_FOURIER = ("DFT", "STFT")
 
 
 def class_name(part: Part, is_last: bool) -> str:
@@ -34,7 +45,7 @@ def class_name(part: Part, is_last: bool) -> str:
 
 def _layer_class(part: Part) -> str:
     words = {
-        "Padded": part.has("Pad"),
+        "Padded": part.has("Pad") or any(map(is_padded_unevenly, part.nodes)),
         "ConvTranspose" if part.has(*TRANSPOSED) else "Conv": True,
         "Norm": part.has(*NORMS),
         "Affine": any(child.op in ("Mul", "Add") and child.layers for child in part.children),
@@ -45,11 +56,14 @@ def _layer_class(part: Part) -> str:
 
 def _projection(part: Part) -> Part | None:
     """The convolution on a residual block's shortcut."""
-    total = next((x for x in reversed(part.children) if x.op == "Add" and len(x.inputs) > 1), None)
-    convolutions = [child for child in part.children if form(child)]
-    for child in convolutions if total and len(convolutions) > 1 else ():
-        if total and child.outputs[0] in total.inputs and child.inputs[0] in part.inputs:
-            return child
+    wiring = Wiring(part.children, part.outputs)
+    starts = [x for x in part.children if x.convolutions and x.inputs[0] in part.inputs]
+    for start in starts if len(starts) > 1 else ():
+        end = start
+        while (following := wiring.after(end)) and not following.convolutions:
+            end = following
+        if form(start) and following is None:
+            return start
     return None
 
 
@@ -62,7 +76,9 @@ def _residual_class(part: Part) -> str:
     forms = [form(child) for child in _main_path(part)]
     if not forms:
         inner = [child.kind for child in part.children if child.kind]
-        return "ResidualSqueezeExcite" if inner == ["SqueezeExcite"] else "ResidualBlock"
+        if inner == ["SqueezeExcite"]:
+            return "ResidualSqueezeExcite"
+        return "ResidualBlock" if part.convolutions else name_by_ops(part.nodes)
     if _projection(part):
         return "ProjectionBottleneck" if len(forms) > 2 else "ProjectionBlock"
     if any(child.op in POOLS for child in part.children):
@@ -78,11 +94,11 @@ def _other_class(part: Part, is_last: bool) -> str:
     steps = part.children
     if not part.layers:
         return "Activation" if part.kind == FORMULA else "Transform"
-    if part.has("LSTM", "GRU", "RNN"):
-        return "RecurrentBlock"
     if part.has("ScaledDotProductAttention"):
-        return "Attention"
-    if is_last and part.convolutions:
+        return "AttentionBlock" if any(step.kind for step in steps) else "Attention"
+    if not part.convolutions or part.has(*_RECURRENT, *_FOURIER):
+        return name_by_ops(part.nodes)
+    if is_last:
         return "Head"
     if any(step.upsamples for step in steps):
         return "UpBlock"
@@ -94,7 +110,21 @@ def _other_class(part: Part, is_last: bool) -> str:
         return "FusionBlock"
     if any(step.op == "Mul" and len(step.inputs) > 1 for step in steps):
         return "GatedBlock"
-    return "ConvBlock" if part.convolutions else "FeedForward"
+    return "ConvBlock"
+
+
+def name_by_ops(nodes: list[Node]) -> str:
+    """What to call a block that is not made of convolutions."""
+    kinds = {node.kind for node in nodes}
+    if not kinds.isdisjoint(_FOURIER):
+        return "Spectrogram"
+    if not kinds.isdisjoint(_RECURRENT):
+        return "RecurrentBlock"
+    if "ScaledDotProductAttention" in kinds:
+        return "Attention"
+    if any(kind.endswith("Linear") or kind in ("MatMul", "Gemm") for kind in kinds):
+        return "GatedBlock" if {"Sigmoid", "Mul"} <= kinds else "FeedForward"
+    return "ConvBlock" if kinds.intersection(CONVOLUTIONS) else "Block"
 
 
 def _is_filter_bank(part: Part) -> bool:
@@ -168,7 +198,8 @@ def _noun(part: Part, owner: Part, is_last: bool) -> str:
     if part.kind == SEQUENTIAL:
         if owner.kind not in ("", "Backbone", "Neck", "Head", "Stage"):
             return "blocks"
-        if is_last and not part.downsamples and not owner.kind and part.inputs[0].producer:
+        is_minor = 2 * len(part.layers) < len(owner.layers)
+        if is_last and is_minor and not part.downsamples and not owner.kind:
             return "head"
         if all(child.kind in ("", LAYER) for child in part.children):
             is_stem = part.downsamples and part.inputs[0] in owner.inputs and len(part.layers) < 9
@@ -181,7 +212,7 @@ def _noun(part: Part, owner: Part, is_last: bool) -> str:
             return "depthwise"
         is_first = owner.kind in ("", "Backbone") and part.inputs[:1] == owner.inputs[:1]
         return "stem" if is_first else "conv"
-    if part.kind in _BLOCKS:
+    if part.kind in _BLOCKS and part.convolutions:
         return "blocks" if owner.kind == "CSPLayer" else "block"
     name = class_name(part, is_last)
     return _MEMBER_NAMES.get(name) or identifier(name, "block")

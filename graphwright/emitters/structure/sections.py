@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from graphwright.emitters.structure.motifs import LAYER, NORMS
-from graphwright.emitters.structure.parts import SEQUENTIAL, Part, Wiring
+from graphwright.emitters.structure.parts import SEQUENTIAL, Part, Wiring, is_padded_unevenly
 from graphwright.emitters.structure.weights import stored_by
 from graphwright.ir import Value
 
@@ -49,13 +49,15 @@ def _weights(part: Part) -> tuple[Value, ...]:
 def is_plain_layer(part: Part) -> bool:
     """Whether a step is the call of one of the framework's own layers."""
     is_layer = bool(part.convolutions) or part.op in ("BatchNormalization", "Linear")
+    is_layer &= not is_padded_unevenly(part.nodes[-1])
     return is_layer and not part.kind and len(part.nodes) == 1
 
 
 def merge_chains(wiring: Wiring, *, twins_only: bool) -> None:
     """Make a Sequential of each chain of modules, or with ``twins_only`` of equal blocks.
 
-    A single layer keeps the name that it has, unless the class has too many members.
+    A single layer keeps the name that it has, unless the class has too many members. One at the
+    end of a chain keeps it longest.
     """
     takes_layers = is_crowded(list(wiring))
 
@@ -64,15 +66,29 @@ def merge_chains(wiring: Wiring, *, twins_only: bool) -> None:
         is_module &= part.kind != "Head" and not (twins_only and part.kind in ("", LAYER))
         return is_module and len(part.inputs) == len(part.outputs) == 1 and not part.is_pinned
 
-    for part in wiring:
+    chains, seen = [], set[Part]()
+    for part in wiring.in_order():
+        if part in seen or not is_link(part):
+            continue
         chain = [part]
-        while is_link(part) and (following := wiring.after(chain[-1])) and is_link(following):
+        while (following := wiring.after(chain[-1])) and is_link(following):
             if twins_only and following.signature != part.signature:
                 break
             chain.append(following)
-        for stage in _stages(chain):
-            if len(stage) > (1 if any(link.kind for link in stage) else 2):
-                wiring.merge(stage, SEQUENTIAL)
+        seen.update(chain)
+        chains += _stages(chain)
+    trimmed = [_without_end_layers(chain) for chain in chains]
+    hidden = {link for chain in trimmed for link in chain[1:]}
+    if is_crowded([part for part in wiring if part not in hidden]):
+        trimmed = [chain for chain in chains if len(chain) > 2 or any(x.kind for x in chain)]
+    for chain in trimmed:
+        if len(chain) > 1:
+            wiring.merge(chain, SEQUENTIAL)
+
+
+def _without_end_layers(chain: list[Part]) -> list[Part]:
+    places = [index for index, link in enumerate(chain) if link.kind]
+    return chain[places[0] : places[-1] + 1] if places else []
 
 
 def list_lone_blocks(root: Part) -> None:

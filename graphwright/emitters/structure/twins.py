@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from graphwright.emitters.structure.motifs import FORMULA, LAYER, NORMS, REGION
+from graphwright.emitters.structure.motifs import FORMULA, LAYER, NORMS, REGION, has_matrix
 from graphwright.emitters.structure.parts import Part, Wiring
 
 TWIN = "twin"
@@ -118,11 +118,13 @@ def _is_worthy(part: Part, instances: int, places: int, is_large: bool) -> bool:
         if not part.layers:
             return places > 2 and len(part.nodes) >= _LONG_REGION // 2
         is_long = is_large and part.kind == REGION and len(part.nodes) >= _LONG_REGION
-        is_long &= not part.shares_weights
+        is_long &= not part.shares_weights and any(map(has_matrix, part.layers))
         is_chain = all(child.kind and len(child.inputs) == 1 for child in part.children)
         saved = (places - 1) * (steps - 1 - is_chain)
         has_block = any(child.kind not in _PLAIN for child in part.children)
         return is_long or (saved >= _FEWEST_LINES_SAVED if steps > 2 else saved > 2 and has_block)
+    if part.kind == "Residual" and steps == 2:
+        return places > 3
     if part.kind in _CHAINS:
         return places > 2 or (places == 2 and steps > 2) or (is_large and steps > 2)
     return instances > 1 or (is_large and (len(part.convolutions) > 1 or part.kind == "Focus"))

@@ -31,6 +31,11 @@ class ModuleDict(Module):
         setattr(self, name, item)
 
 
+class Identity(Module):
+    def forward(self, x: Array) -> Array:
+        return x
+
+
 class Sequential(list):
     def __init__(self, *layers: Module) -> None:
         super().__init__(layers)

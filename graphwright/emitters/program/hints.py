@@ -163,7 +163,9 @@ def _combined_name(value: Value, node: Node, depth: int) -> str:
             return "gated"
         if "mask" in names:
             return names[names[0] == "mask"] or "masked"
-    return names[0] if len(names) == 1 and names[0] in _NOUN_OF.values() else ""
+    if len(names) == 1 and names[0] in _NOUN_OF.values():
+        return names[0]
+    return "scaled" if len(names) == 1 and node.kind == "Mul" else ""
 
 
 def temporary_name(expr: t.Expr) -> str:

@@ -109,7 +109,8 @@ def _first_parts(graph: Graph, known: dict[Node, Path]) -> list[Part]:
 def _signature(nodes: list[Node]) -> int:
     steps = [node for node in nodes if not pads_channels(node)]
     kinds = ("activation" if node.kind in ACTIVATIONS else node.kind for node in steps)
-    return hash((*kinds, is_padded_unevenly(nodes[-1])))
+    ranks = (value.has_rank and value.rank for value in nodes[-1].outputs)
+    return hash((*kinds, *ranks, is_padded_unevenly(nodes[-1])))
 
 
 def _pinned(users: dict[Value, list[Node]]) -> set[Node]:

@@ -154,7 +154,9 @@ def _branches(wiring: Wiring, parts: list[Part], feeding: set[int]) -> None:
     weighted = [part for part in parts if part.convolutions]
     if join.op == "Add":
         activations = list(_following(wiring, join, _is_activation))
-        wiring.merge(parts + activations, "Residual" if any(x.layers for x in parts) else REGION)
+        is_even = len(weighted) == 2 and all(entry in part.inputs for part in weighted)
+        is_residual = any(part.layers for part in parts) and not is_even
+        wiring.merge(parts + activations, "Residual" if is_residual else REGION)
     elif join.op != "Concat":
         wiring.merge(parts, REGION)
     elif is_last and weighted:

@@ -12,6 +12,7 @@ import re
 from collections import Counter, defaultdict
 
 from graphwright.emitters.structure.layer_names import shared_layer_names
+from graphwright.emitters.structure.motifs import has_matrix
 from graphwright.emitters.structure.parts import CONVOLUTIONS, TRANSPOSED
 from graphwright.emitters.structure.weights import Path, is_learned, learned_values, stored_by
 from graphwright.ir import Graph, Node, Value
@@ -195,7 +196,7 @@ def paths_from_repeats(graph: Graph) -> dict[Node, Path]:
         runs[-1].append(nodes)
     blocks: dict[Path, list[Node]] = {}
     for number, run in enumerate(runs, 1):
-        if len(run) == 1 and _is_plain_residual(run[0]):
+        if len(run) == 1 and (_is_plain_residual(run[0]) or not any(map(has_matrix, run[0]))):
             continue
         suffix = str(number) if len(runs) > 1 else ""
         for index, nodes in enumerate(run):

@@ -98,12 +98,12 @@ def _other_class(part: Part, is_last: bool) -> str:
         return "AttentionBlock" if any(step.kind for step in steps) else "Attention"
     if not part.convolutions or part.has(*_RECURRENT, *_FOURIER):
         return name_by_ops(part.nodes)
+    if _is_filter_bank(part):
+        return "FilterBank"
     if is_last:
         return "Head"
     if any(step.upsamples for step in steps):
         return "UpBlock"
-    if _is_filter_bank(part):
-        return "FilterBank"
     if steps[0].downsamples:
         return "DownBlock"
     if len(part.inputs) > 1:
@@ -124,7 +124,9 @@ def name_by_ops(nodes: list[Node]) -> str:
         return "Attention"
     if any(kind.endswith("Linear") or kind in ("MatMul", "Gemm") for kind in kinds):
         return "GatedBlock" if {"Sigmoid", "Mul"} <= kinds else "FeedForward"
-    return "ConvBlock" if kinds.intersection(CONVOLUTIONS) else "Block"
+    if kinds.intersection(CONVOLUTIONS):
+        return "ConvBlock"
+    return "Norm" if "Sqrt" in kinds else "Block"
 
 
 def _is_filter_bank(part: Part) -> bool:

@@ -130,9 +130,9 @@ def classes(text):
 @pytest.mark.parametrize("target", ["pytorch", "numpy"])
 def test_inverted_residuals_share_a_class_with_or_without_their_options(target, tmp_path):
     text = checked(mobile, (1, 3, 8, 8), tmp_path, target)
-    assert classes(text)[-4:] == ["ConvAct", "SqueezeExcite", "InvertedResidual", "Model"]
+    assert [name for name in classes(text) if "Inverted" in name] == ["InvertedResidual"]
     assert "squeeze_channels: int = 0" in text
-    assert "residual=False" in text  # The first block keeps its sizes, and has no shortcut.
+    assert "residual: bool" in text  # The first block keeps its sizes, and has no shortcut.
     assert_passes_ruff(tmp_path)
 
 

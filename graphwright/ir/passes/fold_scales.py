@@ -150,9 +150,9 @@ def _largest(grouped: Array) -> Array:
 def _shifted(layer: _Layer, weight: Value, gain: Array, offset: Array) -> Array | None:
     """The bias that goes with the scaled ``weight``."""
     assert weight.data is not None
-    old = 0.0 if layer.bias is None else layer.bias.data
+    old = np.asarray(0.0 if layer.bias is None else layer.bias.data)
     own = gain * layer.node.attrs.get("beta", 1) * old
-    if own.size > max(gain.size, np.size(old)):
+    if own.size > max(gain.size, old.size):
         return None
     shift = (own + offset).astype(weight.dtype)
     excess = np.minimum(np.abs(own), np.abs(offset)) / _MOST_CANCELLED - np.abs(shift)

@@ -54,17 +54,19 @@ def fresh(model: Any, inputs: list[torch.Tensor]) -> str:
 
 
 def exported(model: Any, graph: Graph, inputs: list[torch.Tensor]) -> str:
-    """Export with the graph's free sizes, and count those that stay free. torch fixes any at 1.
+    """Export with the graph's free sizes, and count those that stay free.
 
     A scalar integer, such as a sample rate, picks a branch. It is given as a number.
     """
-    given = tuple(x if x.ndim or x.is_floating_point() else x.item() for x in inputs)
-    free = [
-        {axis: torch.export.Dim.AUTO for axis, size in enumerate(x.shape) if type(size) is not int}
-        or None
-        for x in graph.inputs
-    ]
-    program = torch.export.export(model, given, dynamic_shapes=free)
+    given, free = [], []
+    for value, x in zip(graph.inputs, inputs):
+        axes = [axis for axis, size in enumerate(value.shape) if type(size) is not int]
+        for axis in axes:
+            # torch would fix a size that is 1 in the example.
+            x = x if x.shape[axis] > 1 else torch.cat([x, x], axis)
+        given.append(x if x.ndim or x.is_floating_point() else x.item())
+        free.append(dict.fromkeys(axes, torch.export.Dim.AUTO) or None)
+    program = torch.export.export(model, tuple(given), dynamic_shapes=free)
     program.module()(*given)
     return f"ok with {len(program.range_constraints)} free"
 

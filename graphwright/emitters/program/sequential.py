@@ -24,7 +24,7 @@ def fuse_chains(module: t.Class, dialect: t.Dialect, shortest: int) -> None:
         for part in statement.value.walk()
         if isinstance(part, t.Variable | t.Member)
     )
-    calls = {
+    calls: dict[t.Expr, t.Statement] = {
         statement.value.function: statement
         for statement in module.body
         if isinstance(statement, t.Assign) and isinstance(statement.value, t.Call)

@@ -88,8 +88,8 @@ def _first_parts(graph: Graph, known: dict[Node, Path]) -> list[Part]:
         if node.kind != "Dims":
             groups[owners[node]].append(node)
     positions = {node: index for index, node in enumerate(graph.nodes)}
-    users = shared_weights(graph)
-    sharing, pinned = {node for nodes in users.values() for node in nodes}, _pinned(users)
+    shared = shared_weights(graph)
+    sharing, pinned = {node for nodes in shared.values() for node in nodes}, _pinned(shared)
     parts = []
     for owner, nodes in groups.items():
         made = dict.fromkeys(value for node in nodes for value in node.outputs)

@@ -11,8 +11,10 @@ from graphwright.ir import Node, Value
 
 ACTIVATIONS = (
     *("Relu", "LeakyRelu", "Clip", "Elu", "Selu", "Celu"),
-    *("Gelu", "Swish", "HardSwish", "Mish"),
+    *("Gelu", "Swish", "HardSwish", "Mish", "Max"),
 )
+"""A target that has no ReLU writes it as ``Max``, and others as formulas of ``_CURVES``."""
+_CURVES = ("Sigmoid", "HardSigmoid", "Tanh", "Erf", "Where", "Min")
 NORMS = tuple(f"{name}Normalization" for name in ("Batch", "Instance", "Group", "Layer"))
 MEANS = ("GlobalAveragePool", "ReduceMean")
 _ROUNDINGS = ("FakeQuantize", "QuantizeLinear", "DequantizeLinear")
@@ -50,7 +52,7 @@ def form(part: Part | None) -> str:
 
 
 def is_activated(part: Part) -> bool:
-    return part.has(*ACTIVATIONS, "PRelu") or any(x.kind == FORMULA for x in part.walk())
+    return part.has(*ACTIVATIONS, *_CURVES, "PRelu")
 
 
 def _merge_regions(
@@ -118,7 +120,7 @@ def _merge_layer(wiring: Wiring, convolution: Part) -> None:
     if (pad := wiring.before(convolution)) and pad.op == "Pad":
         parts.insert(0, pad)
     if len(parts) > 1:
-        steps = (part.signature for part in parts if part.op not in ACTIVATIONS)
+        steps = (x.signature for x in parts if x.op not in ACTIVATIONS and x.kind != FORMULA)
         wiring.merge(parts, LAYER, hash((LAYER, *steps)))
 
 

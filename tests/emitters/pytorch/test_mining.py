@@ -8,6 +8,7 @@ import torch
 
 from graphwright.ir import Role, constant, op
 from graphwright.ir.evaluate import evaluate
+from graphwright.ir.graph import Origin, Scope
 from tests.ir.graphs import trace
 from tests.support.files import assert_passes_ruff, emit
 from tests.support.routes import import_file
@@ -161,3 +162,18 @@ def test_repeated_work_on_shared_weights(tmp_path):
 def test_no_class_has_more_than_twenty_members(tmp_path):
     for source in checked(tangle, (1, 3, 2, 2), tmp_path).split("\nclass ")[1:]:
         assert 0 < len(re.findall(r"^ +self\.\w+ = ", source, re.MULTILINE)) <= 20
+
+
+@pytest.mark.parametrize("is_layer_list", [True, False])
+def test_only_a_list_of_layers_gives_up_its_names(is_layer_list, tmp_path):
+    graph = trace(mobile, (1, 3, 8, 8))
+    graph.is_layer_list, keys = is_layer_list, set()
+    for index, node in enumerate(graph.nodes):
+        node.origin = Origin(scope=(Scope(f"layer{index}"),))
+        for slot, value in zip(("weight", "bias"), node.inputs[1:] if node.kind == "Conv" else ()):
+            value.name = f"layer{index}.{slot}"
+            keys.add(value.name)
+    emit("pytorch", graph, tmp_path)
+    file = import_file(tmp_path / "model.py")
+    assert hasattr(file, "InvertedResidual") == is_layer_list
+    assert (file.load().state_dict().keys() == keys) != is_layer_list

@@ -28,12 +28,23 @@ def test_the_docs_list_the_public_names():
     "name", ["load", "trace", "emit", "convert", "verify", "compile", "quantize"]
 )
 def test_the_docs_give_the_real_signature(name):
-    """The order of keywords is free, and the docs show a function as ``...``."""
+    """The order of keywords is free. The docs show a function as ``...``, and the keywords of
+    ``load`` as ``**reading``.
+    """
 
     def form(function):
         parameters = inspect.signature(function).parameters.values()
         defaults = {p.name: ... if inspect.isfunction(p.default) else p.default for p in parameters}
-        return [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY], defaults
+        if defaults.pop("reading", None):
+            defaults = keywords(gw.load) | defaults
+        return [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD], defaults
 
-    written = re.search(rf"^`gw\.{name}\((.*?)\)`$", API, re.MULTILINE | re.DOTALL)[1]
-    assert form(getattr(gw, name)) == form(eval(f"(lambda {written}: None)"))
+    def keywords(function):
+        positional, defaults = form(function)
+        return {key: x for key, x in defaults.items() if key not in positional}
+
+    pattern = rf"^gw\.{name}\((.*?)\)(  # and the keywords of emit)?$"
+    written, takes_emits = re.search(pattern, API, re.MULTILINE | re.DOTALL).groups()
+    positional, defaults = form(eval(f"(lambda {written}: None)"))
+    defaults |= keywords(gw.emit) if takes_emits else {}
+    assert form(getattr(gw, name)) == (positional, defaults)

@@ -180,7 +180,7 @@ def test_other_code_or_flags_miss(path, work, monkeypatch):
     check(path, model_of())
     set_code(monkeypatch, "another version")
     check(path, model_of())
-    monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", "-O0")
+    monkeypatch.setenv("GRAPHWRIGHT_CFLAGS", "-O0 -g")
     check(path, model_of())
     assert work == ["load", "generate", "load", "generate", "generate"]
 
@@ -232,7 +232,7 @@ def test_a_store_that_cannot_be_written_is_done_without(path):
 
 
 def test_a_stored_program_has_every_field(path):
-    (cold, library, _), (warm, same, _) = (programs.prepare(gw.load(path)) for _ in range(2))
+    (cold, library, *_), (warm, same, *_) = (programs.prepare(gw.load(path)) for _ in range(2))
     assert library == same and not warm.source
     for name in {field.name for field in dataclasses.fields(cold)} - {"source", "graph"}:
         np.testing.assert_equal(getattr(warm, name), getattr(cold, name), name)

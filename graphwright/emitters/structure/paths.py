@@ -101,7 +101,10 @@ def _class_names(graph: Graph) -> dict[Path, str]:
 
 
 def _fill_between(graph: Graph, known: Paths) -> Paths:
-    """Put each node without a scope in the module that holds its neighbours on both sides."""
+    """Put each node without a scope in the module that holds its neighbours on both sides.
+
+    A run of such nodes between two items of a list stands outside the list.
+    """
     paths, ahead = dict(known), dict(known)
     for node in reversed(graph.nodes):
         if node not in known:
@@ -112,7 +115,10 @@ def _fill_between(graph: Graph, known: Paths) -> Paths:
             makers = [paths.get(value.producer, ()) for value in node.operands if value.producer]
             users = [ahead.get(user, ()) for value in node.outputs for user in value.consumers]
             is_weight = node.kind in _QUANTISERS and node.inputs[0].data is not None
-            paths[node] = common(makers + users) if users and (makers or is_weight) else ()
+            path = common(makers + users) if users and (makers or is_weight) else ()
+            is_list = any("".join(own[len(path) :][:1]).isdecimal() for own in makers)
+            is_run = any(user not in known for value in node.outputs for user in value.consumers)
+            paths[node] = path[:-1] if is_list and is_run else path
     return paths
 
 

@@ -43,7 +43,7 @@ def test_the_docs_give_the_real_signature(name):
         positional, defaults = form(function)
         return {key: x for key, x in defaults.items() if key not in positional}
 
-    pattern = rf"^gw\.{name}\((.*?)\)(  # and the keywords of emit)?$"
+    pattern = rf'^gw\.{name}\(([^"]*?)\)(  # and the keywords of emit)?$'
     written, takes_emits = re.search(pattern, API, re.MULTILINE | re.DOTALL).groups()
     positional, defaults = form(eval(f"(lambda {written}: None)"))
     defaults |= keywords(gw.emit) if takes_emits else {}

@@ -22,6 +22,9 @@ def ints(*items):
 X = floats(3, 4, 4)
 BYTES = (RNG.integers(0, 256, X.shape, np.uint8), np.float32(0.1), np.uint8(128))
 REDUCTIONS = ["ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin"]
+CHILDREN = np.int64([[0] * 4, [1] * 4, [0, 0, 1, 1]])
+STUMP = ints(2)[None], ints(0, 0, 0), np.float32([0, 0, X[0, 0, 0]]), CHILDREN, floats(2, 1)
+"""One split, whose threshold is the first row's own feature."""
 CALLS = {
     "Identity": ([X], {}),
     "Reshape": ([X, ints(6, 8)], {}),
@@ -46,6 +49,7 @@ CALLS = {
     "Conv": ([X, floats(2, 4, 3)], {}),
     "ConvTranspose": ([X, floats(4, 2, 3)], {}),
     "Det": ([X], {}),
+    "Forest": ([X[0], *STUMP], {}),
     "DFT": ([X[..., None]], {}),
     **dict.fromkeys(["MaxPool", "AveragePool"], ([X], {"kernel_shape": (2,)})),
     **dict.fromkeys(["ArgMax", "ArgMin"], ([X], {"axis": 1})),

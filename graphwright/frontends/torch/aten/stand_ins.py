@@ -51,7 +51,9 @@ def _unique_consecutive(
 ) -> Any:
     """Export gets the shape wrong for an axis that is counted from the end."""
     axis = dim if dim is None or dim >= 0 else dim + max(input.ndim, 1)
-    return torch.unique_consecutive(input, return_inverse, return_counts, axis)
+    # By position, torch takes the two flags in one order and picks the results in the other.
+    flags = {"return_inverse": return_inverse, "return_counts": return_counts}
+    return torch.unique_consecutive(input, dim=axis, **flags)
 
 
 STAND_INS[torch.unique_consecutive] = _unique_consecutive

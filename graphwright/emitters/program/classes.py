@@ -20,6 +20,7 @@ from graphwright.emitters.program.tidy import tidy
 from graphwright.emitters.program.widths import name_widths
 from graphwright.emitters.structure import Block, recover
 from graphwright.emitters.structure.caches import Cache, find_caches
+from graphwright.emitters.structure.weights import weight_path
 from graphwright.ir import Graph, Value
 from graphwright.ir.types import Array
 
@@ -44,14 +45,22 @@ class Program(NamedTuple):
 
 
 def build_program(
-    graph: Graph, spellings: type[Context], *, flat: bool = False, lists: bool = True
+    graph: Graph,
+    spellings: type[Context],
+    *,
+    flat: bool = False,
+    lists: bool = True,
+    numbered: bool = False,
 ) -> Program:
     """``spellings`` must take every node of ``graph``. The last class is the model itself.
 
     Without ``lists``, each tensor of a cache and each number of a list is an argument of its own.
+    With ``numbered``, a model that was a Sequential keeps keys such as ``0.weight``.
     """
     caches = find_caches(graph) if lists else []
     root = recover(graph, caches, flat=flat)
+    if numbered and not (flat or root.ties):
+        root.is_numbered = any(x[0].isdecimal() for x in map(weight_path, graph.constants) if x)
 
     def in_dialect(expr: t.Expr) -> t.Expr:
         return (

@@ -44,6 +44,8 @@ class Keys:
     def __init__(self, block: Block) -> None:
         self._block = block
         self._names = naming.member_namespace()
+        for name in _DICT_ATTRIBUTES if block.is_numbered else ():
+            self._names.claim(name)
         self._leaves: set[Path] = set()
         self._containers: set[Path] = set()
         self._parameter_lists: set[Path] = set()
@@ -106,13 +108,15 @@ class Keys:
         """No container takes a numbered buffer, nor anything else beside numbered parameters."""
         if kind != "layer" and key[-1].isdecimal():
             is_apart = key[:-1] in self._parameter_lists or key[:-1] not in self._containers
-            if kind == "buffer" or not is_apart:
+            if kind == "buffer" or not is_apart or len(key) == 1:
                 return False
             key = key[:-1]
         return not any(key[:length] in self._parameter_lists for length in range(len(key)))
 
     def _is_free(self, key: Path) -> bool:
-        if not key or key[0].isdecimal() or len(".".join(key)) > _LONGEST_KEY:
+        if not key or len(".".join(key)) > _LONGEST_KEY:
+            return False
+        if key[0].isdecimal() and not self._block.is_numbered:
             return False
         reserved = naming.member_namespace()
         for name in key:

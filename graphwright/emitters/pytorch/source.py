@@ -31,7 +31,7 @@ def torch_program(graph: Graph, *, flat: bool = False) -> Program:
     for value in graph.inputs + graph.outputs:
         if value.dtype.name not in DTYPE_CODES and value.dtype.kind != "c":
             raise UnsupportedError(f"PyTorch source cannot hold {value.name!r}, a {value.type}")
-    program = build_program(graph, IdiomaticLowering, flat=flat)
+    program = build_program(graph, IdiomaticLowering, flat=flat, numbered=True)
     for twin, table in program.ties.items():
         program.classes[-1].setup.append(t.Store(t.Code(f"self.{table}"), place=f"self.{twin}"))
     return program
@@ -48,8 +48,14 @@ def model_source(program: Program, widened: dict[str, bool]) -> str:
         helpers=_with_needed(name.name for name in used if name.module == "helpers"),
         widens=any(widened.values()),
         kept=kept and printer.source("kept = ", kept),
-        classes=[printer.class_source(module, "nn.Module", "Tensor") for module in program.classes],
+        classes=[printer.class_source(x, _base(x), "Tensor") for x in program.classes],
     )
+
+
+def _base(module: t.Class) -> str:
+    """Only a container can reach a member whose name is a number."""
+    is_numbered = any(member.name.partition(".")[0].isdecimal() for member in module.members)
+    return "nn.ModuleDict" if is_numbered else "nn.Module"
 
 
 def _with_needed(helpers: Iterable[str]) -> list[str]:

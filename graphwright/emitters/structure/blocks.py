@@ -42,6 +42,8 @@ class Block:
     outputs: list[Value] = field(default_factory=list)
     class_name: str = ""
     is_mined: bool = False
+    is_numbered: bool = False
+    """Its members may have numbers for names, as those of a Sequential have."""
     chains: set[Path] = field(default_factory=set)
     paths: Paths = field(default_factory=dict)
     ties: list[Tie] = field(default_factory=list)

@@ -241,3 +241,15 @@ def test_stacked_layers_of_an_onnx_file_keep_their_keys(tmp_path):
     torch.testing.assert_close(model(*inputs), net(*inputs))
     torch.testing.assert_close(names["load"]()(*inputs), net(*inputs))
     assert "torch.cat" not in source
+
+
+def test_a_model_that_is_a_sequential_keeps_its_keys(tmp_path):
+    def make():
+        inner = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4))
+        return nn.Sequential(nn.Linear(3, 4), nn.ReLU(), inner, nn.Linear(4, 2)).eval()
+
+    x, other = torch.randn(2, 3), make()
+    gw.emit(gw.trace(make(), (x,)), tmp_path / "net")
+    emitted = runpy.run_path(str(tmp_path / "net" / "model.py"))["load"]()
+    emitted.load_state_dict(other.state_dict())
+    torch.testing.assert_close(emitted(x), other(x))

@@ -86,12 +86,44 @@ def linear():
     return make_model([node], inputs, constants={"weight": floats(2, 2)}), inputs
 
 
+def forest():
+    tree = {
+        "nodes_treeids": [0, 0, 0],
+        "nodes_nodeids": [0, 1, 2],
+        "nodes_featureids": [1, 0, 0],
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"],
+        "nodes_values": [0.25, 0.0, 0.0],
+        "nodes_truenodeids": [1, 0, 0],
+        "nodes_falsenodeids": [2, 0, 0],
+        "target_treeids": [0, 0],
+        "target_nodeids": [1, 2],
+        "target_ids": [0, 0],
+        "target_weights": [-1.5, 2.0],
+        "n_targets": 1,
+    }
+    inputs = {"x": np.float32([[0, 0.25], [0, 0.5], [1, -1]])}
+    node = onnx.helper.make_node("TreeEnsembleRegressor", ["x"], ["y"], domain="ai.onnx.ml", **tree)
+    return make_model([node], inputs), inputs
+
+
+def counter():
+    """With ``--state``, which only version 2 of ``.gw`` holds."""
+    inputs = {"x": floats(3), "total": floats(3)}
+    nodes = [
+        onnx.helper.make_node("Mul", ["x", "total"], ["y"]),
+        onnx.helper.make_node("Add", ["x", "total"], ["sum"]),
+    ]
+    return make_model(nodes, inputs, ["y", "sum"]), inputs
+
+
 def store(folder):
     """Of a C folder only the header is kept: the rest is large, and graphwright never reads it."""
     outputs = {
         network: ["pytorch", "numpy", "onnx-python", "c", "torchsharp"],
         helpers: ["pytorch"],
         linear: ["model.gw", "model.onnx"],
+        forest: ["model.gw", "pytorch", "numpy"],
+        counter: ["model.gw", "pytorch"],
     }
     for make, names in outputs.items():
         home, (model, inputs) = folder / make.__name__, make()
@@ -99,8 +131,9 @@ def store(folder):
         results = zip((y.name for y in model.graph.output), run_onnxruntime(model, inputs))
         np.savez(home / "inputs.npz", **inputs)
         np.savez(home / "expected.npz", **dict(results))
+        state = {"sum": "total"} if make is counter else None
         for name in names:
-            gw.emit(gw.load(model), home / name, None if "." in name else name)
+            gw.emit(gw.load(model, state=state), home / name, None if "." in name else name)
     for path in [*folder.glob("*/c/*"), *folder.glob("*/torchsharp/*")]:
         if path.name not in ("model.h", "Model.cs"):
             path.unlink()

@@ -95,3 +95,9 @@ def test_the_kernels_of_the_first_release_keep_their_meanings():
     table = RELEASED.read_bytes()
     assert hashlib.sha256(table).hexdigest().startswith("8fcbfcd36fe7080b")
     assert json.loads(table).keys() <= {*OPS, *LAYERS, "broadcast_size"}
+
+
+@samples("counter/model.gw", "counter/pytorch")
+def test_it_keeps_its_state(copy):
+    stream, x = gw.compile(copy, "numpy").stream(), np.float32([1, 2, 3])
+    assert [stream.run({"x": x})["y"].tolist() for _ in range(2)] == [[0, 0, 0], [1, 4, 9]]

@@ -36,8 +36,6 @@ _LAST_KERNELS = {
     **dict.fromkeys([*_QUANTISERS, "Optional", "OptionalGetElement", "OptionalHasElement"], 27),
 }
 """The ops that ONNX Runtime 1.32 runs only up to some opset."""
-_LAST_LOADED = 28
-"""The newest opset that it loads at all."""
 
 _INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
 
@@ -172,7 +170,9 @@ def lower(graph: Graph, opset: int | None) -> OpsetGraph:
 def _with_kernels(graph: Graph, lowered: OpsetGraph) -> OpsetGraph:
     """Go back to an older opset where the source's would give a file that does not run."""
     kinds = {lowered.calls[node].kind for node in lowered.graph.walk() if node in lowered.calls}
-    last = min((_LAST_KERNELS[kind] for kind in kinds & _LAST_KERNELS.keys()), default=_LAST_LOADED)
+    last = min(
+        (_LAST_KERNELS.get(kind, NEWEST_LOADABLE) for kind in kinds), default=NEWEST_LOADABLE
+    )
     return (_attempt(graph, last) if last < graph.opset else None) or lowered
 
 

@@ -56,7 +56,7 @@ def _folded(node: Node) -> Value | None:
     if (x := _only_computed(node)) is None or (layer := _layer_of(x)) is None:
         return None
     with np.errstate(all="ignore"):
-        if (affine := _affine(node, x, layer.axis)) is None:
+        if (affine := channel_affine(node, x, layer.axis)) is None:
             return None
         gain, offset = affine
         weight = _scaled(layer, gain, may_vanish=node.kind == "BatchNormalization")
@@ -100,7 +100,7 @@ def _layer_of(x: Value) -> _Layer | None:
     return layer if is_usual and 0 <= layer.axis < x.rank else None
 
 
-def _affine(node: Node, x: Value, axis: int) -> tuple[Array, Array] | None:
+def channel_affine(node: Node, x: Value, axis: int) -> tuple[Array, Array] | None:
     """The gain and the offset that ``node`` gives each channel of ``x``, if that is all it does."""
     count, is_first = x.shape[axis], node.inputs[0] is x
     if not isinstance(count, int):

@@ -13,15 +13,15 @@ from graphwright.ir import Graph, Node, Role, Value, bind, constant, op
 from graphwright.ir.builder import credited_to
 from graphwright.ir.evaluate import run_kernel
 from graphwright.ir.ops.matmul import swap_last_axes
+from graphwright.ir.passes.fold_scales import channel_affine
 from graphwright.ir.passes.raising import raise_layers
 from graphwright.ir.passes.remove_dropout import remove_dropout
 from graphwright.ir.passes.simplify import simplify
 from graphwright.ir.rewrite import rewrite
-from graphwright.ir.types import FLOAT32, Array
+from graphwright.ir.types import FLOAT32
 from graphwright.quantization.static.layers import (
     bias_of,
     channel_axis,
-    channel_count,
     is_float32,
     is_layer,
     scaled_outputs,
@@ -117,14 +117,14 @@ def _folded(node: Node) -> Value | None:
         layer, reshape = layer.inputs[0].producer, layer
     if layer is None or layer.graph is not node.graph or not is_layer(layer):
         return None
-    axis, count = channel_axis(layer), channel_count(layer)
+    axis = channel_axis(layer)
     kept = slice(-1, None) if axis == -1 else slice(2)
     if not x.rank or x.shape[kept] != layer.output.shape[kept] or x.shape != node.output.shape:
         return None
     with np.errstate(all="ignore"):
-        if (affine := _affine(node, x, axis % x.rank, count)) is None:
+        if (affine := channel_affine(node, x, axis % x.rank)) is None:
             return None
-        gain, offset = affine
+        gain, offset = (part.astype(FLOAT32) for part in affine)
         weight, bias = layer.inputs[1:]
         if (gain != 1).any():
             if weight.only_consumer is not layer:
@@ -137,25 +137,3 @@ def _folded(node: Node) -> Value | None:
     with credited_to(layer.origin):
         y = bind(layer.kind, layer.inputs[0], weight, bias, **layer.attrs)
     return bind(reshape.kind, y, *reshape.inputs[1:], **reshape.attrs) if reshape else y
-
-
-def _affine(node: Node, x: Value, axis: int, count: int) -> tuple[Array, Array] | None:
-    """The gain and the offset that ``node`` gives each channel of ``x``, if that is all it does."""
-    is_first = node.inputs[0] is x
-    if node.kind == "BatchNormalization":
-        if axis != 1 or not is_first:
-            return None
-        scale, bias, mean, variance = (v.data.astype(np.float64) for v in node.inputs[1:])
-        gain = scale / np.sqrt(variance + node.attrs["epsilon"])
-        return gain.astype(FLOAT32), (bias - mean * gain).astype(FLOAT32)
-    data = node.inputs[is_first].data
-    shape = (1,) * (x.rank - data.ndim) + data.shape
-    if data.size != shape[axis] or (node.kind == "Div" and not is_first):
-        return None
-    vector = np.broadcast_to(data.reshape(-1), count)
-    ones, zeros = np.ones(count, FLOAT32), np.zeros(count, FLOAT32)
-    if node.kind == "Sub":
-        return (ones, -vector) if is_first else (-ones, vector)
-    if node.kind == "Add":
-        return ones, vector
-    return (vector if node.kind == "Mul" else 1 / vector), zeros

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 
 import graphwright as gw
 from benchmarks.corpus import QUANTISED_TOLERANCE, TOLERANCE
-from benchmarks.tables import Table
+from benchmarks.tables import Table, tabulate
 from graphwright import frontends
 from graphwright.api.benchmarking import Timer
 from graphwright.frontends.common.source import ReadOptions
@@ -52,15 +51,8 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("files", nargs="+", type=Path, help="float or quantised .tflite files")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
     parser.add_argument("--round-trip", action="store_true", help="also to PyTorch and back")
-    options, table, failures = parser.parse_args(arguments), Table(), []
-    for path in options.files:
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                measure(path, table, options, Path(folder))
-        except gw.GraphwrightError as error:
-            failures.append(f"- {path}: {error}")
-    print(table, *failures, sep="\n")
-    return int(bool(failures))
+    options = parser.parse_args(arguments)
+    return tabulate(((str(path), path) for path in options.files), measure, options)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import math
 import statistics
+import tempfile
+from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from graphwright import GraphwrightError
 
 
 class Table:
@@ -40,3 +46,20 @@ class Table:
         for model, cells in {**self._rows, "geometric mean": means}.items():
             rows.append([model, *(cells.get(column, "-") for column in self._columns)])
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def tabulate(
+    models: Iterable[tuple[str, Path]],
+    measure: Callable[[Path, Table, Namespace, Path], None],
+    options: Namespace,
+) -> int:
+    """Measure each named model in a scratch folder, print the table, and give the exit status."""
+    table, failures = Table(), []
+    for name, path in models:
+        try:
+            with tempfile.TemporaryDirectory() as work:
+                measure(path, table, options, Path(work))
+        except GraphwrightError as error:
+            failures.append(f"- {name}: {error}")
+    print(table, *failures, sep="\n")
+    return int(bool(failures))

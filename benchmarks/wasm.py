@@ -5,12 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import subprocess
-import tempfile
 from pathlib import Path
 
 import graphwright as gw
 from benchmarks.corpus import Reference, find_models, input_sets, model_parser
-from benchmarks.tables import Table
+from benchmarks.tables import Table, tabulate
 from graphwright import frontends
 from graphwright.emitters.wasm.javascript import ARRAYS
 from graphwright.frontends.common.source import ReadOptions
@@ -54,15 +53,9 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--peer", type=Path, required=True, help="where npm installed the peer")
     parser.add_argument("--rounds", type=int, default=11, help="turns for each (default: 11)")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the converted models")
-    options, table, failures = parser.parse_args(arguments), Table(), []
-    for model in find_models(options.folder, options.names):
-        try:
-            with tempfile.TemporaryDirectory() as work:
-                measure(model, table, options, Path(work))
-        except gw.GraphwrightError as error:
-            failures.append(f"- {model.stem}: {error}")
-    print(table, *failures, sep="\n")
-    return int(bool(failures))
+    options = parser.parse_args(arguments)
+    models = find_models(options.folder, options.names)
+    return tabulate(((model.stem, model) for model in models), measure, options)
 
 
 if __name__ == "__main__":

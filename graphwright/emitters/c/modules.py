@@ -15,7 +15,7 @@ from typing import NamedTuple
 from graphwright.emitters.c.scalars import comment
 from graphwright.emitters.c.text import indented
 from graphwright.emitters.c.unit import Unit
-from graphwright.emitters.structure.paths import find_paths
+from graphwright.emitters.structure.paths import find_modules
 from graphwright.emitters.structure.weights import Path, common, stored_by, weight_path
 from graphwright.ir.graph import Graph, Node, Scope
 
@@ -36,7 +36,7 @@ def place_in_modules(graph: Graph, outer: Path = ()) -> None:
         if not node.origin.scope and (match := _INLINED.match(node.origin.name)):
             names = [match["branch"], *match["modules"].split("/")[1:-1]]
             node.origin = replace(node.origin, scope=tuple(map(Scope, names[:_DEEPEST])))
-    paths, _ = find_paths(graph)
+    paths = find_modules(graph).paths
     for node in graph.nodes:
         path = paths[node]
         if node.subgraphs and not node.origin.scope:

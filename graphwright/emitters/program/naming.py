@@ -11,7 +11,7 @@ from functools import cache
 
 from graphwright.emitters.names import Namespace, identifier
 from graphwright.emitters.program import tree as t
-from graphwright.emitters.structure.weights import weight_path
+from graphwright.emitters.structure.weights import PADDLE_SLOT, weight_path
 from graphwright.emitters.templates import list_templates
 from graphwright.emitters.tensorflow_names import is_tensor_name, own_layer
 from graphwright.ir import Node, Value
@@ -29,7 +29,6 @@ _MODULE_ATTRIBUTES = """
 
 _SLOT = re.compile(r"[._/](weights?|bias|kernel|scale|gamma|[wb](_\d+)?)$")
 _BARE_SLOT = re.compile(r"[wb]|weight|bias|scale|(coefficient|intercepts)\d*", re.IGNORECASE)
-_NUMBERED_SLOT = re.compile(r"\.[wb]_\d+$")
 
 _VARIABLE_LIMIT = 24
 _LONG_LIFE = 12
@@ -69,7 +68,7 @@ def member_name(node: Node | None, weights: list[Value], fallback: str, is_layer
         if is_anonymous(name) or _is_named_for_operation(name):
             continue
         if not is_layer:
-            return identifier(_NUMBERED_SLOT.sub(f"_{fallback}", name), fallback)
+            return identifier(PADDLE_SLOT.sub(f"_{fallback}", name), fallback)
         if not _BARE_SLOT.fullmatch(stem := _SLOT.sub("", name)):
             return identifier(stem, fallback)
     if node is None:

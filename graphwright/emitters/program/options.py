@@ -6,7 +6,7 @@ So one class serves the inverted residuals with and without squeeze-and-excite o
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,10 +21,9 @@ _FEWEST_CHANNELS = 8
 
 
 class _Core(NamedTuple):
-    """A class, its ``body`` without the ``options``, and the numbers in the rest of its setup."""
+    """A class, its ``options``, and the numbers in the rest of its setup."""
 
     module: t.Class
-    body: list[t.Statement]
     options: dict[str, t.Statement]
     numbers: list[t.Expr]
 
@@ -36,11 +35,11 @@ def share_options(modules: Sequence[t.Class], identity: t.Call) -> None:
         is_plain = all(x.place for x in module.setup) and not any(x.blocks for x in module.body)
         if is_plain and len(module.members) > 1:
             unify.outline(module)  # This writes out the defaults, so that arguments line up.
-            body, options = _without_options(module)
-            setup = [replace(x) for x in module.setup if x.place not in options]
-            key, numbers = unify.outline(replace(module, setup=setup, body=body))
-            in_body = unify.outline(replace(module, setup=[], body=body))[1]
-            groups[key, *in_body].append(_Core(module, body, options, numbers))
+            options = _options(module)
+            reduced = _without(module, options)
+            key, numbers = unify.outline(reduced)
+            in_body = unify.outline(replace(reduced, setup=[]))[1]
+            groups[key, *in_body].append(_Core(module, options, numbers))
     for group in groups.values():
         fullest = max(group, key=lambda core: len(core.options))
         group = [core for core in group if _is_part_of(core, fullest)]
@@ -78,18 +77,29 @@ def _replaced(expr: t.Expr, new: dict[t.Expr, t.Expr]) -> t.Expr:
     return expr.map(lambda child: _replaced(child, new))
 
 
-def _without_options(module: t.Class) -> tuple[list[t.Statement], dict[str, t.Statement]]:
-    body: list[t.Statement] = []
+def _options(module: t.Class) -> dict[str, t.Statement]:
+    """The first statement of each option."""
     options: dict[str, t.Statement] = {}
-    skipped: dict[t.Expr, t.Expr] = {}
     for statement in module.body:
         name, operand = _option(statement, module)
-        if operand is None or name in options:
-            body.append(replace(statement, value=_replaced(statement.value, skipped)))
-        else:
-            options[name] = statement
+        if operand is not None:
+            options.setdefault(name, statement)
+    return options
+
+
+def _without(module: t.Class, options: Mapping[str, t.Statement]) -> t.Class:
+    """A copy of ``module`` that leaves these options out."""
+    body: list[t.Statement] = []
+    skipped: dict[t.Expr, t.Expr] = {}
+    for statement in module.body:
+        if statement in options.values():
+            operand = _option(statement, module)[1]
+            assert operand is not None
             skipped[statement.targets[0]] = skipped.get(operand, operand)
-    return body, options
+        else:
+            body.append(replace(statement, value=_replaced(statement.value, skipped)))
+    setup = [replace(x) for x in module.setup if x.place not in options]
+    return replace(module, setup=setup, body=body)
 
 
 def _option(statement: t.Statement, module: t.Class) -> tuple[str, t.Variable | None]:
@@ -115,20 +125,8 @@ def _is_part_of(core: _Core, fullest: _Core) -> bool:
     """Whether ``core`` is ``fullest`` less some options, with the others of one kind and place."""
     if not core.options.keys() <= fullest.options.keys():
         return False
-    lacking = {
-        x.targets[0]: name for name, x in fullest.options.items() if name not in core.options
-    }
-    body: list[t.Statement] = []
-    skipped: dict[t.Expr, t.Expr] = {}
-    for statement in fullest.module.body:
-        if statement.targets and statement.targets[0] in lacking:
-            operand = _option(statement, fullest.module)[1]
-            assert operand is not None
-            skipped[statement.targets[0]] = skipped.get(operand, operand)
-        else:
-            body.append(replace(statement, value=_replaced(statement.value, skipped)))
-    setup = [replace(x) for x in fullest.module.setup if x.place not in lacking.values()]
-    reduced = replace(fullest.module, setup=setup, body=body)
+    lacking = {name: x for name, x in fullest.options.items() if name not in core.options}
+    reduced = _without(fullest.module, lacking)
     return unify.outline(reduced)[0] == unify.outline(core.module)[0]
 
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from graphwright.emitters.program import tree as t
 from graphwright.emitters.program import unify
+from graphwright.emitters.structure.sections import MOST_MEMBERS
 from graphwright.ir import Role, constant
 from graphwright.ir.types import FLOAT32
-
-_MOST_MEMBERS = 20
 
 
 def store_scales(modules: Sequence[t.Class]) -> bool:
@@ -24,7 +23,7 @@ def store_scales(modules: Sequence[t.Class]) -> bool:
         settings = tuple(_settings(statement.value) for statement in twins)
         if all(settings) and len(set(settings)) > 1:
             places.setdefault(settings, []).append(twins)
-    if len(first.setup) + len(places) > _MOST_MEMBERS:
+    if len(first.setup) + len(places) > MOST_MEMBERS:
         return False
     for settings, users in places.items():
         for module, own, statements in zip(modules, settings, zip(*users)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from graphwright.emitters.names import identifier
+from graphwright.emitters.structure.weights import is_vector
 from graphwright.ir import Node, Role, Value
 from graphwright.ir.types import BOOL
 
@@ -152,7 +153,7 @@ def follows(node: Node) -> str:
 
 
 def _term_role(term: Value, other: Value) -> str:
-    if term.has_rank and sum(size != 1 for size in term.shape) > 1:
+    if term.has_rank and not is_vector(term):
         is_sequence = other.has_rank and other.rank == 3 and term.role is Role.PARAMETER
         return "position_embedding" if is_sequence else "offset"
     return "bias" if _source(other).made_by(*_LAYERS) else "shift"

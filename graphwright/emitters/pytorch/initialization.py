@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from graphwright.emitters.program import tree as t
+from graphwright.emitters.structure import weights
 from graphwright.ir import Node, Value
 from graphwright.ir.types import Array
 
@@ -57,7 +58,7 @@ def _filled(value: Value, fill: float, dtype: t.Expr | None) -> t.Expr:
 
 def initial_parameter(value: Value, dtype: t.Expr | None) -> t.Expr:
     """Gains start at one and biases at zero. Only matrices and embeddings are random."""
-    fill = _start(value, is_vector=sum(size != 1 for size in value.shape) <= 1)
+    fill = _start(value, is_vector=weights.is_vector(value))
     if fill is None:
         return torch.randn(*value.shape or [()], dtype=dtype) * 0.02
     return _filled(value, fill, dtype)

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Callable, Iterator
 
 from graphwright.emitters.structure.parts import POOLS, Part, Wiring, convolution_form
-from graphwright.emitters.structure.weights import stored_by
+from graphwright.emitters.structure.weights import is_vector, stored_by
 from graphwright.ir import Node, Value
 
 ACTIVATIONS = (
@@ -134,7 +134,7 @@ def _feeding_layers(wiring: Wiring) -> set[int]:
 
 
 def has_matrix(node: Node) -> bool:
-    return any(sum(size != 1 for size in value.shape) > 1 for value in stored_by(node))
+    return not all(map(is_vector, stored_by(node)))
 
 
 def _branches(wiring: Wiring, parts: list[Part], feeding: set[int]) -> None:

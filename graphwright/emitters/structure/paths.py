@@ -29,13 +29,8 @@ _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "Quantize", "FakeQuantize")
 """Tools add these to a model after its export, so they have no scopes of their own."""
 
 
-def find_paths(graph: Graph) -> tuple[Paths, dict[Path, str]]:
-    """Each node's path, and the class name of each module that has one."""
-    modules = find_modules(graph)
-    return modules.paths, modules.class_names
-
-
 def find_modules(graph: Graph) -> Modules:
+    """Each node's path, and the class name of each module that has one."""
     named = {node: path[:_DEEPEST] for node in graph.nodes if (path := _named_module(node))}
     scoped = {node: path for node in graph.nodes if (path := _scope_path(node))}
     added = {node for node in graph.nodes if node.kind in _QUANTISERS and node not in scoped}

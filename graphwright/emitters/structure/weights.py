@@ -12,7 +12,7 @@ from graphwright.ir import Graph, Node, Role, Value
 Path = tuple[str, ...]
 """The attribute names that lead from the model to a module or a weight."""
 
-_PADDLE_SLOT = re.compile(r"\.[wb]_\d+$")
+PADDLE_SLOT = re.compile(r"\.[wb]_\d+$")
 _LARGEST_COPIED_BUFFER = 4096
 """Modules that share a buffer of at most this many items each get their own."""
 
@@ -64,14 +64,14 @@ def _angles(graph: Graph) -> set[Value]:
     """What sines and cosines are taken of, where no weights but a vector of frequencies go in."""
     angles = {node.inputs[0] for node in graph.nodes if node.kind in ("Cos", "Sin")}
     if angles:
-        angles -= _results_of(graph, lambda node: not all(map(_is_vector, stored_by(node))))
+        angles -= _results_of(graph, lambda node: not all(map(is_vector, stored_by(node))))
         for node in reversed(graph.nodes):
             if node.kind != "Dims" and not angles.isdisjoint(node.outputs):
                 angles.update(node.reads)
     return angles
 
 
-def _is_vector(value: Value) -> bool:
+def is_vector(value: Value) -> bool:
     return sum(size != 1 for size in value.shape) <= 1
 
 
@@ -79,5 +79,5 @@ def weight_path(value: Value) -> Path:
     """A weight's key in the original ``state_dict``, if its name has that form."""
     # ONNX's inliner prefixes the names inside an If with the branch's.
     name = re.sub(r"^\w*?(then|else)_branch__Inline_\d+__", r"\1_branch.", value.name[:512])
-    is_key = re.fullmatch(r"\w+(\.\w+)+", name, re.ASCII) and not _PADDLE_SLOT.search(name)
+    is_key = re.fullmatch(r"\w+(\.\w+)+", name, re.ASCII) and not PADDLE_SLOT.search(name)
     return tuple(name.split(".")) if is_key else ()

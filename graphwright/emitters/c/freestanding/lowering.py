@@ -27,7 +27,7 @@ from graphwright.emitters.c.layers.select_compressed import keep_weights_compres
 from graphwright.emitters.c.lowerings import expand_power, widening_halves
 from graphwright.emitters.c.scalars import is_native
 from graphwright.emitters.integer_form import to_integer_form
-from graphwright.emitters.structure.paths import find_paths
+from graphwright.emitters.structure.paths import find_modules
 from graphwright.errors import UnsupportedError
 from graphwright.ir.builder import bind
 from graphwright.ir.graph import Graph, Node, Origin, Scope, Value
@@ -98,7 +98,7 @@ def _check_inputs(graph: Graph) -> None:
 
 def _record_modules(graph: Graph) -> None:
     """Keep each node's recovered module in its origin, which its replacements inherit."""
-    for node, path in find_paths(graph)[0].items():
+    for node, path in find_modules(graph).paths.items():
         node.origin = Origin(node.origin.name, tuple(map(Scope, path)))
 
 
